@@ -1,0 +1,90 @@
+"""Fixtures for every test: real databases, and an environment that reaches no other machine.
+
+Servers start on first use, one of each kind for each pytest process.
+"""
+
+import os
+from collections.abc import Iterator
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from seg_assets_tests.servers import (
+    Database,
+    MariaDBServer,
+    NotInstalledError,
+    PostgresServer,
+    Server,
+    Settings,
+)
+
+# Set on import, so that it holds while tests are collected and in every subprocess.
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+os.environ.update(
+    DAGSTER_DISABLE_TELEMETRY="1",
+    AWS_EC2_METADATA_DISABLED="true",
+    # Delta Lake's object store ignores that switch, but asks no metadata service if it has keys.
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_REGION="us-east-1",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+)
+
+settings.register_profile(
+    "quick",
+    max_examples=50,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+def _serve(kind: type[Server], fast: Settings) -> Iterator[Server]:
+    try:
+        with kind.running(fast) as server:
+            yield server
+    except NotInstalledError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def postgres_server() -> Iterator[Server]:
+    yield from _serve(PostgresServer, {"fsync": "off", "full_page_writes": "off"})
+
+
+@pytest.fixture(scope="session")
+def mariadb_server() -> Iterator[Server]:
+    yield from _serve(MariaDBServer, {"innodb_flush_log_at_trx_commit": 0, "debug_no_sync": 1})
+
+
+@pytest.fixture
+def postgres(postgres_server: Server) -> Iterator[Database]:
+    with postgres_server.fresh_database() as database:
+        yield database
+
+
+@pytest.fixture
+def mariadb(mariadb_server: Server) -> Iterator[Database]:
+    with mariadb_server.fresh_database() as database:
+        yield database
+
+
+@pytest.fixture
+def sqlite(tmp_path_factory: pytest.TempPathFactory) -> Database:
+    path = tmp_path_factory.mktemp("sqlite") / "source.db"
+    path.touch()
+    return Database("sqlite", f"sqlite:///{path}")
+
+
+@pytest.fixture(params=["postgres", "mariadb", "sqlite"])
+def database(request: pytest.FixtureRequest) -> Database:
+    """A fresh, empty database of each engine in turn."""
+    fresh: Database = request.getfixturevalue(request.param)
+    return fresh
