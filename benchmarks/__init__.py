@@ -1,0 +1,1 @@
+"""Timings of seg-assets beside its peers. Run `python -m benchmarks --help`."""

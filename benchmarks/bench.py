@@ -1,0 +1,85 @@
+"""What suites share: the peers' environment, the servers and the loaded data.
+
+Each is made when it is first needed, and kept in the cache for the next command.
+"""
+
+import subprocess
+import sys
+import venv
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from benchmarks import lineitem
+from seg_assets_tests.servers import Database, Engine, MariaDBServer, PostgresServer, Server
+
+REQUIREMENTS = Path(__file__).with_name("requirements.txt")
+
+
+class Bench:
+    def __init__(self, cache: Path, servers: ExitStack) -> None:
+        self._cache = cache
+        self._servers = servers
+
+    @cached_property
+    def peers(self) -> Path:
+        """The `bin` folder of the peers' virtual environment."""
+        home = self._cache / "peers"
+        installed = home / REQUIREMENTS.name
+        if not installed.exists() or installed.read_text() != REQUIREMENTS.read_text():
+            print(f"Installing the peers in {home}", file=sys.stderr)
+            venv.create(home, clear=True, symlinks=True, with_pip=True)
+            install = [str(home / "bin/pip"), "install", "--quiet", "-r", str(REQUIREMENTS)]
+            subprocess.run(install, stdout=sys.stderr, check=True)
+            installed.write_text(REQUIREMENTS.read_text())
+        return home / "bin"
+
+    def database(self, engine: Engine, scale: float) -> Database:
+        """A database that holds `lineitem`. It is shared, so nothing may write to it."""
+        name = _database_name(scale)
+        folder = self._cache / engine
+        folder.mkdir(parents=True, exist_ok=True)
+        loaded = folder / f"{name}.loaded"
+        if engine == "sqlite":
+            database = Database(engine, f"sqlite:///{folder / name}.db")
+        else:
+            server = self._postgres if engine == "postgres" else self._mariadb
+            database = server.database(name)
+            if not loaded.exists():
+                server.drop_database(name)
+                server.admin.execute(f"create database {name}")
+        if not loaded.exists():
+            print(f"Loading lineitem at scale {scale:g} into {engine}", file=sys.stderr)
+            lineitem.load(database, scale, generator=self.peers / "tpchgen-cli")
+            loaded.touch()
+        return database
+
+    @contextmanager
+    def scratch_copy(self, scale: float) -> Iterator[Database]:
+        """A copy of the PostgreSQL database to write to, dropped afterwards."""
+        self.database("postgres", scale)
+        server = self._postgres
+        server.drop_database("scratch")
+        server.admin.execute(f"create database scratch template {_database_name(scale)}")
+        try:
+            yield server.database("scratch")
+        finally:
+            server.drop_database("scratch")
+
+    @cached_property
+    def _postgres(self) -> Server:
+        # Autovacuum would take a core from whichever case it fell on.
+        settings = {"autovacuum": "off", "max_wal_size": "4GB"}
+        running = PostgresServer.running(settings, self._cache / "postgres")
+        return self._servers.enter_context(running)
+
+    @cached_property
+    def _mariadb(self) -> Server:
+        # InnoDB bypasses the page cache, from which the other engines read.
+        settings = {"innodb_buffer_pool_size": "2G"}
+        return self._servers.enter_context(MariaDBServer.running(settings, self._cache / "mariadb"))
+
+
+def _database_name(scale: float) -> str:
+    return f"tpch_{scale:f}".rstrip("0").rstrip(".").replace(".", "_")

@@ -1,0 +1,73 @@
+"""seg-assets as a user runs it: a project in a folder, and the installed commands."""
+
+import json
+import sys
+import sysconfig
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from benchmarks import lineitem
+from benchmarks.process import Sample, timed
+from seg_assets_tests.servers import Database
+
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+CONFIG = "segments.yaml"
+DEFINITIONS = "definitions.py"
+
+Segmentation = Mapping[str, object]
+AUTO: Segmentation = {"type": "auto"}
+
+
+def write_project(folder: Path, database: Database, segmentation: Segmentation = AUTO) -> None:
+    table = {"source": {"connection": "tpch", "table": "lineitem"}, "segmentation": segmentation}
+    project = {"connections": {"tpch": {"url": database.url}}, "tables": {"lineitem": table}}
+    # JSON is YAML.
+    (folder / CONFIG).write_text(json.dumps(project, indent=2))
+    (folder / DEFINITIONS).write_text(
+        f"import seg_assets\n\ndefs = seg_assets.load_definitions({str(folder / CONFIG)!r})\n"
+    )
+
+
+def cli(folder: Path, command: str = "run") -> Sample:
+    return timed(folder, SCRIPTS / "seg-assets", command, "-c", CONFIG, "--json")
+
+
+def segments(sample: Sample) -> Any:
+    """What `cli` said of the segments: a list from `plan`, counts from `run`."""
+    return json.loads(sample.stdout)["tables"][0]["segments"]
+
+
+def python(folder: Path) -> Sample:
+    program = f"import seg_assets; seg_assets.run(config={CONFIG!r})"
+    return timed(folder, sys.executable, "-c", program)
+
+
+def create_dagster_instance(folder: Path, *partition_keys: str) -> None:
+    """A deployment's instance exists before its runs do, so no case pays for creating it."""
+    (folder / "dagster.yaml").write_text("telemetry: {enabled: false}\n")
+    program = lineitem.PROGRAMS / "dagster_instance.py"
+    timed(folder, sys.executable, program, CONFIG, *partition_keys)
+
+
+def dagster(folder: Path, *arguments: str) -> Sample:
+    return timed(folder, SCRIPTS / "dagster", *arguments, "-f", DEFINITIONS)
+
+
+def dagster_job(folder: Path) -> Sample:
+    create_dagster_instance(folder)
+    return dagster(folder, "job", "execute", "-j", "load_lineitem")
+
+
+def load(
+    folder: Path,
+    database: Database,
+    segmentation: Segmentation = AUTO,
+    through: Callable[[Path], Sample] = cli,
+) -> Sample:
+    """Load `lineitem` into the folder's lake, and check the published table."""
+    write_project(folder, database, segmentation)
+    expected = lineitem.totals(database)
+    sample = through(folder)
+    lineitem.check_output(folder, expected)
+    return sample
