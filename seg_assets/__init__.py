@@ -1,0 +1,36 @@
+"""Load large tables in segments on Dagster, and merge them into one Delta table."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from seg_assets.api import plan, read_table, run
+    from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
+    from seg_assets.definitions import load_definitions
+
+__all__ = [
+    "ConfigError",
+    "LoadError",
+    "SegAssetsError",
+    "load_definitions",
+    "plan",
+    "read_table",
+    "run",
+]
+
+# Names load on first use, so that the command line and the workers start without Dagster.
+_HOMES = {
+    "ConfigError": "core.errors",
+    "LoadError": "core.errors",
+    "SegAssetsError": "core.errors",
+    "load_definitions": "definitions",
+    "plan": "api",
+    "read_table": "api",
+    "run": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'seg_assets' has no attribute {name!r}")
+    return getattr(import_module(f"seg_assets.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""The project: `segments.yaml` and the models it is read into."""

@@ -1,0 +1,134 @@
+"""A project and its tables, as models. `load_project` makes them from YAML."""
+
+import re
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, PrivateAttr, StringConstraints, model_validator
+
+from seg_assets.core.errors import ConfigError, did_you_mean
+from seg_assets.core.settings import Scalar, Settings, expand
+from seg_assets.modes.attributes import DwhAttributes
+from seg_assets.modes.auto import Auto
+from seg_assets.modes.perimeter import Perimeter
+from seg_assets.modes.registry import AnyMode
+from seg_assets.sources.database.settings import Connection, DatabaseSource
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def _duration(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return value
+    match = re.fullmatch(r"(\d{1,6}) *([a-z]+)", str(value).strip().lower())
+    unit = _UNITS.get(match[2][0], "") if match else ""
+    if not match or not unit.startswith(match[2]):
+        raise ValueError("write a number and a unit, such as 30m, 6h, 1d or 2w")
+    return timedelta(**{unit: int(match[1])})
+
+
+def _share(value: Any) -> Any:
+    text = str(value).strip()
+    share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    if not 0 <= share <= 1:
+        raise ValueError("write a share of the table's rows, such as 10% or 0.1")
+    return share
+
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
+Columns = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+class Table(Settings):
+    source: DatabaseSource
+    segmentation: AnyMode = Auto()
+    perimeter: Perimeter | None = None
+    types: Mapping[str, str] = {}
+    primary_key: Columns = ()
+    schedule: str | None = None
+    description: str | None = None
+    retries: int = Field(default=3, ge=0, le=20)
+    retention_days: float = Field(default=5, ge=0, le=36_500)
+    on_delete: Literal["keep", "remove"] = "keep"
+    max_shrink: Annotated[float, BeforeValidator(_share)] | None = None
+    expect_every: Annotated[timedelta, BeforeValidator(_duration)] | None = None
+
+
+class Project(Settings):
+    lake: str = "lake"
+    timezone: ZoneInfo = ZoneInfo("UTC")
+    parameters: Mapping[str, Scalar] = {}
+    connections: Mapping[str, Connection] = {}
+    tables: Mapping[Name, Table] = {}
+
+    _file: Path | None = PrivateAttr(default=None)
+    _lines: Mapping[tuple[str, ...], int] = PrivateAttr(default_factory=dict)
+
+    @property
+    def folder(self) -> Path:
+        """Where relative paths start."""
+        return self._file.resolve().parent if self._file else Path.cwd()
+
+    @property
+    def lake_uri(self) -> str:
+        lake = expand(self.lake)
+        return lake.rstrip("/") if "://" in lake else str(self.folder / Path(lake).expanduser())
+
+    def read_from(self, file: Path, lines: Mapping[tuple[str, ...], int]) -> Self:
+        self._file, self._lines = file, lines
+        return self
+
+    def place(self, table: str, setting: str = "") -> str:
+        """The file and line of a table's setting, to start a message with."""
+        path = ("tables", table, *setting.split("."))
+        line = next((self._lines[p] for n in range(9, 1, -1) if (p := path[:n]) in self._lines), 0)
+        return f"{self._file}:{line}: {table}" if line else table
+
+    def upstream(self, name: str) -> tuple[str, ...]:
+        """The project's tables that this one takes its values from."""
+        table = self.tables[name]
+        blocks = [b for b in (table.segmentation, table.perimeter) if isinstance(b, DwhAttributes)]
+        # A table that names itself means its namesake in the source.
+        return tuple({b.object for b in blocks if b.object in self.tables} - {name})
+
+    def select(self, names: Sequence[str] = ()) -> list[str]:
+        """These tables, or all, each after the ones it depends on."""
+        for name in names:
+            if name not in self.tables:
+                raise ConfigError(f"there is no table {name}. {did_you_mean(name, self.tables)}")
+        order = TopologicalSorter({name: self.upstream(name) for name in self.tables})
+        return [name for name in order.static_order() if not names or name in names]
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        taken: dict[str, str] = {}
+        for name, table in self.tables.items():
+            connection = table.source.connection
+            if connection not in self.connections:
+                raise ConfigError(
+                    f"there is no connection {connection}. "
+                    + did_you_mean(connection, self.connections),
+                    f"tables.{name}.source.connection",
+                )
+            for asset in (name, f"{name}_segments"):
+                if (other := taken.setdefault(asset.lower(), name)) != name:
+                    raise ConfigError(
+                        f"tables {other} and {name} both need the name {asset}. Rename one.",
+                        f"tables.{name}",
+                    )
+            if table.perimeter:
+                table.perimeter.check_fits(table.segmentation, f"tables.{name}.perimeter")
+        try:
+            self.select()
+        except CycleError as cycle:
+            names = cycle.args[1]
+            raise ConfigError(
+                f"these tables take their values from each other: {' -> '.join(names)}. "
+                "Point one `object` at a table of the source.",
+                f"tables.{names[0]}",
+            ) from None
+        return self

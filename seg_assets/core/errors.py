@@ -1,0 +1,67 @@
+"""Errors meant for users. Each message gives the place, the cause and the way out.
+
+A message is redacted when the error is made, so it is safe wherever it goes.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+from seg_assets.core.secrets import redact
+
+
+class SegAssetsError(Exception):
+    """Anything that is reported without a traceback."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
+
+
+class ConfigError(SegAssetsError):
+    """The settings or the request are wrong. `setting` is a dotted path within the table."""
+
+    def __init__(self, message: str, setting: str = "") -> None:
+        super().__init__(message)
+        self.setting = setting
+
+
+class LoadError(SegAssetsError):
+    """The work failed, and would fail again."""
+
+
+class RejectedError(LoadError):
+    """The database refused a statement."""
+
+
+class TransientError(LoadError):
+    """The work failed, and may succeed if it is tried again."""
+
+
+class CrowdedOutError(TransientError):
+    """A worker cannot share the snapshot, but the snapshot's holder can still read."""
+
+
+class StartOverError(TransientError):
+    """The snapshot is lost or outdated, so the table needs a new one."""
+
+
+@contextmanager
+def blaming(setting: str) -> Iterator[None]:
+    """Report a refused statement or value as a mistake in `setting`."""
+    try:
+        yield
+    except RejectedError as error:
+        raise ConfigError(f"`{setting}` does not work: {error}", setting) from None
+    except ConfigError as error:
+        error.setting = error.setting or setting
+        raise
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that names the nearest choice, or else lists some."""
+    folded = {choice.casefold(): choice for choice in choices}
+    if near := get_close_matches(word.casefold(), folded, n=1):
+        return f"Did you mean {folded[near[0]]}?"
+    names = list(folded.values())
+    more = ", ..." if len(names) > 20 else "."
+    return f"Choose from: {', '.join(names[:20])}{more}" if names else "There are none."

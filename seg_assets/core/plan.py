@@ -1,0 +1,84 @@
+"""A table cut into segments, as plain data."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Literal
+
+from seg_assets.core.date_format import DateFormat
+from seg_assets.core.errors import ConfigError
+from seg_assets.core.slices import Slice
+
+MAX_SEGMENTS = 100_000
+
+KeyKind = Literal[
+    "integer",
+    "decimal",
+    "float",
+    "date",
+    "timestamp",  # wall-clock time
+    "instant",  # time with a zone
+    "text",
+    "boolean",
+    "binary",
+    "composite",  # several columns, compared in order
+    "position",  # a row's place in its table's pages: page * ROWS_PER_PAGE + row
+]
+TIME_KINDS = ("date", "timestamp", "instant")
+NUMBER_KINDS = ("integer", "decimal", "float")
+ROWS_PER_PAGE = 2**16
+
+
+@dataclass(frozen=True)
+class Key:
+    """What a table is split on."""
+
+    name: str
+    sql: tuple[str, ...]
+    kind: KeyKind
+    indexed: bool = False
+    stored_as: DateFormat | None = None
+    null_values: tuple[str, ...] = ()
+    on_partner: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    key: str
+    slice: Slice
+    closes_at: datetime | None = None
+    """When a date window ends."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Segments in order. A row belongs to the first one that matches it.
+
+    Ranges are adjacent and ascending. `leftover` is the rows that are counted and not loaded.
+    """
+
+    segments: tuple[Segment, ...]
+    key: Key | None = None
+    leftover: Slice | None = None
+    leftover_fails: bool = False
+    segments_per_task: int = 1
+
+    @cached_property
+    def slices(self) -> tuple[Slice, ...]:
+        """Each segment's slice, then the leftover. Sources know a slice by its index here."""
+        own = tuple(segment.slice for segment in self.segments)
+        return own if self.leftover is None else (*own, self.leftover)
+
+
+def check_count(segments: int, way_out: str, setting: str) -> None:
+    """Refuse a plan that is too large, before it is built."""
+    if segments > MAX_SEGMENTS:
+        raise ConfigError(
+            f"this would make {segments:,} segments, and the limit is {MAX_SEGMENTS:,}. {way_out}",
+            f"segmentation.{setting}",
+        )
+
+
+def check_buckets(items: int, chunksize: int) -> None:
+    enough = -(-items // MAX_SEGMENTS)
+    check_count(-(-items // chunksize), f"Set `chunksize` to {enough} or more.", "chunksize")

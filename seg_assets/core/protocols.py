@@ -1,0 +1,139 @@
+"""What modes and the engine ask of a source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from seg_assets.core.plan import Cut, Key
+from seg_assets.core.slices import KeyRange, Slice, Value
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+    from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A chunk of a scan."""
+
+    table: pa.Table
+    labels: NDArray[np.int64] | None = None
+    """Each row's slice index, if the scan reads several slices."""
+    proofs: NDArray[np.uint64] | None = None
+    """Each row's share of its segment's fingerprint, if the source's reads prove themselves."""
+
+
+Emit = Callable[[Rows], None]
+
+
+class Scan(Protocol):
+    """One pass over some slices. Plain data, so that it can be sent to a worker."""
+
+    def run(self, emit: Emit) -> None:
+        """Emit every row on a connection of its own, or raise."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """A slice's row count and, if there is one, the sum of its rows' proofs."""
+
+    rows: int
+    proof: int | None = None
+
+
+@dataclass(frozen=True)
+class TimeFilter:
+    """The bounds that a `where` puts on a key."""
+
+    key: Key
+    lower: Value | None
+    upper: Value | None
+    upper_included: bool
+    admits_null: bool
+
+
+class Keyed(Protocol):
+    """A source that modes can cut by a key."""
+
+    def key(self, column: str) -> Key:
+        """Resolve a column's name, or else a SQL expression."""
+
+    def range_columns(self) -> list[str]:
+        """The columns that hold dates or numbers."""
+
+    def row_key(self, *, unique: bool) -> Key | None:
+        """A key that is never NULL and is cheap to read in ranges."""
+
+    def pages(self) -> int | None:
+        """The table's length, if `row_key(unique=False)` is a position."""
+
+    def estimate(self) -> int | None:
+        """About how many rows there are, if that is known without a scan."""
+
+    def count(self, key: Key | None, within: Slice) -> int: ...
+
+    def extremes(self, key: Key, within: KeyRange) -> tuple[Value, Value] | None: ...
+
+    def every_nth(self, key: Key, within: KeyRange, n: int) -> list[Value]:
+        """The distinct keys at rows n + 1, 2n + 1, ..., in the source's order."""
+
+    def scalar(self, query: str) -> Value | None: ...
+
+    def distinct(self, table: str, column: str, limit: int) -> list[Value | None]: ...
+
+    def time_filter(self) -> TimeFilter: ...
+
+    def check_filter(self, condition: str) -> None: ...
+
+
+class View(Keyed, Protocol):
+    """A table's source, as one snapshot sees it."""
+
+    @property
+    def schema(self) -> pa.Schema: ...
+
+    @property
+    def consistency(self) -> str:
+        """A sentence on what a run sees while the source is written to."""
+
+    @property
+    def basis(self) -> str:
+        """What proofs depend on. They compare only while this stays the same."""
+
+    @property
+    def reads_prove(self) -> bool:
+        """Whether scans emit proofs, so that a first load needs none from `survey`."""
+
+    @property
+    def shareable(self) -> bool:
+        """Whether other connections can read for this snapshot."""
+
+    def stamp(self, cut: Cut) -> str | None:
+        """Equal stamps show, without a scan, that no slice of the cut has changed."""
+
+    def moved(self) -> bool:
+        """Whether other connections may have read something else than this snapshot holds."""
+
+    def narrowed(self, key: Key, within: Slice) -> View: ...
+
+    def lake_expression(self, key: Key) -> str | None:
+        """The key in DuckDB's SQL over the published columns, if it can be said there."""
+
+    def condition(self, cut: Cut, index: int) -> str:
+        """A slice as a filter, for people to read."""
+
+    def labels_rows(self, cut: Cut) -> bool:
+        """Whether one scan can serve several slices."""
+
+    def survey(self, cut: Cut, indexes: Sequence[int], *, prove: bool) -> dict[int, Tally]:
+        """Tally these slices. Refuses a row that two filters match."""
+
+    def scan(self, cut: Cut, indexes: Sequence[int]) -> Scan: ...
+
+    def read(self, cut: Cut, indexes: Sequence[int], emit: Emit) -> None:
+        """Do what `scan` would, on the snapshot's own connection."""
+
+    def free_connections(self) -> int | None: ...

@@ -1,0 +1,37 @@
+"""What all settings models share."""
+
+import os
+import re
+from datetime import date, datetime
+from decimal import Decimal
+
+from pydantic import BaseModel, ConfigDict, StrictBool, StrictInt, StrictStr
+
+from seg_assets.core.errors import ConfigError
+
+Scalar = StrictStr | StrictBool | StrictInt | datetime | date | Decimal
+"""A value as the user wrote it. The key that it is compared with decides its type."""
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+class Settings(BaseModel):
+    # Inputs are hidden because a URL may hold a password.
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        hide_input_in_errors=True,
+        coerce_numbers_to_str=True,
+    )
+
+
+def expand(text: str) -> str:
+    """Replace each `${NAME}`. Called at the time of use, so definitions load without secrets."""
+
+    def lookup(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise ConfigError(f"the environment variable {match[1]} is not set. Set it and retry.")
+        return os.environ[match[1]]
+
+    return _VARIABLE.sub(lookup, text)

@@ -1,0 +1,58 @@
+"""Slices say which rows a segment holds. Modes make them and sources read them.
+
+Bounds and values are exact Python values in the key's own terms: naive datetimes for a
+timestamp key, UTC ones for an instant key, tuples for a key of several columns.
+"""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from typing import TypeAlias
+
+Value: TypeAlias = "bool | int | float | Decimal | str | bytes | date | datetime | tuple[Value, ...]"
+
+
+@dataclass(frozen=True, slots=True)
+class Whole:
+    """Every row."""
+
+
+@dataclass(frozen=True, slots=True)
+class KeyRange:
+    """Keys from `start` up to `stop`, which counts only if `closed`. None is an open end."""
+
+    start: "Value | None" = None
+    stop: "Value | None" = None
+    closed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ValueSet:
+    """Keys equal to one of the values. None stands for NULL."""
+
+    values: "tuple[Value | None, ...]"
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """Rows that match the user's SQL condition."""
+
+    sql: str
+
+
+@dataclass(frozen=True, slots=True)
+class RowRange:
+    """Rows by their position in one scan, for a source that has no key."""
+
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True, slots=True)
+class Rest:
+    """Rows that no slice before this one matches."""
+
+
+Slice = Whole | KeyRange | ValueSet | Filter | RowRange | Rest
+
+NULL_KEY = ValueSet((None,))

@@ -1,0 +1,1 @@
+"""Plans, reads, checks and publishes. Knows nothing of Dagster or the terminal."""

@@ -1,0 +1,29 @@
+"""What a caller asks of a run, beyond the project's settings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    first_day: date | None = None
+    last_day: date | None = None
+    """With `first_day`, replaces the perimeter's dates. Either may stand alone."""
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    full: bool = False
+    """Read every segment in the perimeter, whatever its fingerprint says."""
+    failed: bool = False
+    """Only tables with failed segments and, where segments accumulate, only those segments."""
+    workers: int | None = None
+    allow_shrink: bool = False
+    picked: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Segment keys by table. A merge of a full load still takes in all the others."""
+    read_only: frozenset[str] = frozenset()
+    """Tables whose segments are read and left waiting, with no merge."""
+    waiting_only: bool = False
+    """Where segments accumulate, merge the waiting ones and leave the perimeter alone."""
+
+    @property
+    def has_dates(self) -> bool:
+        return self.first_day is not None or self.last_day is not None

@@ -1,0 +1,174 @@
+"""What the engine tells its callers. Plain data, with no secret in it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+Outcome = Literal["read", "unchanged", "failed"]
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    """The least and greatest values are text, and None where they are not known."""
+
+    nulls: int
+    min: str | None
+    max: str | None
+
+
+@dataclass(frozen=True)
+class SegmentPlan:
+    key: str
+    filter: str
+    rows: int
+    """In the source, now."""
+    read: bool
+    reason: str
+    """Why it is read, or why it need not be."""
+
+
+@dataclass(frozen=True)
+class TablePlan:
+    name: str
+    strategy: str
+    tasks: int
+    segments: tuple[SegmentPlan, ...]
+    """Those in the run's perimeter."""
+    keys: tuple[str, ...]
+    """Every key of the table in order, those outside the perimeter too."""
+    left_out: int
+    workers: int
+    consistency: str
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SegmentRun:
+    table: str
+    key: str
+    outcome: Outcome
+    filter: str
+    reason: str
+    rows: int = 0
+    bytes: int = 0
+    version: str | None = None
+    """A hash of the rows, whatever their order."""
+    profile: Mapping[str, ColumnProfile] = field(default_factory=dict)
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class RowsRead:
+    """Progress: this many more rows have come from the source."""
+
+    table: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class Retrying:
+    table: str
+    error: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class TableRun:
+    name: str
+    published: bool = False
+    """The merge succeeded, so the table is current; `changed` says whether it took a commit."""
+    changed: bool = False
+    rows: int = 0
+    """In the published table, which after a failure is the previous one."""
+    source_rows: int = 0
+    """What the source counted in the perimeter, under the run's snapshot."""
+    loaded_rows: int = 0
+    """What the segments of the perimeter hold."""
+    left_out: int = 0
+    segments: tuple[SegmentRun, ...] = ()
+    version: str | None = None
+    """A hash of the table's columns and rows."""
+    seconds: float = 0.0
+    error: str | None = None
+    misconfigured: bool = False
+    """The error is in the settings or the request, and not in the load."""
+
+    def count(self, outcome: Outcome) -> int:
+        return sum(segment.outcome == outcome for segment in self.segments)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "published": self.published,
+            "changed": self.changed,
+            "rows": self.rows,
+            "left_out": self.left_out,
+            "segments": {state: self.count(state) for state in ("read", "unchanged", "failed")},
+            "failures": {s.key: s.error for s in self.segments if s.outcome == "failed"},
+            "error": self.error,
+        }
+
+
+Event = TablePlan | RowsRead | SegmentRun | Retrying | TableRun
+"""For each table: a plan, progress and segments, then one `TableRun`.
+
+A table that starts over sends a new plan and its segments again. One that cannot be planned
+sends its `TableRun` alone.
+"""
+
+
+@dataclass(frozen=True)
+class SegmentStatus:
+    key: str
+    state: Literal["published", "waiting", "failed"]
+    rows: int
+    checked_at: datetime
+    """When the source last vouched for it, or when it failed."""
+    version: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class TableStatus:
+    name: str
+    uri: str
+    rows: int | None
+    """None until the table is published."""
+    columns: Mapping[str, str]
+    version: str | None
+    checked_at: datetime | None
+    """The last successful merge, with or without a change."""
+    overdue: bool
+    """That merge is older than `expect_every`."""
+    picked_at: datetime | None
+    """When segments were last read without a merge, if they are still waiting for one."""
+    segments: tuple[SegmentStatus, ...]
+
+
+@dataclass(frozen=True)
+class SegmentVerdict:
+    key: str
+    source_rows: int
+    table_rows: int
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class TableVerdict:
+    name: str
+    segments: tuple[SegmentVerdict, ...] = ()
+    problem: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return not (self.problem or any(segment.problem for segment in self.segments))
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    name: str
+    files: int
+    bytes: int
+    busy: bool = False
+    """A load is running, so no data file was removed."""

@@ -1,0 +1,1 @@
+"""Segmentation modes. Each is a settings model that cuts a source into segments."""

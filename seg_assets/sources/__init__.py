@@ -1,0 +1,1 @@
+"""Sources. Each describes its rows and reads the slices that a mode cut."""

@@ -1,0 +1,1 @@
+"""SQL text: literals, keys, predicates and type names. Opens no connection."""
