@@ -1,0 +1,266 @@
+"""Read published tables: whole, through SQL, or into files.
+
+Each call sees one version of each table, and none touches a source or changes the lake.
+"""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import duckdb
+import pyarrow as pa
+
+from seg_assets.config.project import Project
+from seg_assets.core.errors import ConfigError, LoadError, did_you_mean
+from seg_assets.lake import duck
+from seg_assets.lake.table import LakeTable
+
+BATCH_ROWS = 16_384
+PART_SIZE = "256MB"
+
+Kind = Literal["number", "boolean", "json", "text"]
+Row = tuple[str | None, ...]
+
+_NUMBER = re.compile(r"u?(tiny|small|big|huge)int|u?integer|bignum|decimal|float|double")
+_NESTED = ("list", "array", "struct", "map")
+_CATALOGUE = re.compile(r"^\s*show\b|\binformation_schema\b", re.IGNORECASE)
+_FORMATS = ("csv", "parquet")
+_OTHER_SUFFIXES = (".gz", ".zst", ".zip", ".json", ".jsonl", ".tsv", ".txt", ".xls", ".xlsx")
+
+
+@dataclass(frozen=True)
+class TextResult:
+    """Rows as exact text. Python's own types lose infinite dates, BC years and nanoseconds."""
+
+    names: tuple[str, ...]
+    kinds: tuple[Kind, ...]
+    batches: Iterator[list[Row]]
+
+
+@dataclass(frozen=True)
+class Exported:
+    rows: int
+    files: tuple[Path, ...]
+    replaced: bool
+
+
+def read_table(project: Project, name: str, limit: int | None = None) -> pa.Table:
+    if limit is not None and limit < 0:
+        raise ConfigError(f"a limit of {limit} rows is not possible. Use 0 or more.")
+    with _explained(), closing(_connect(project)) as connection:
+        schema = _attach_published(connection, project, name)
+        rows = connection.sql(f'from "{name}"' + ("" if limit is None else f" limit {limit:d}"))
+        return rows.to_arrow_table().rename_columns(schema.names).cast(schema)
+
+
+def query(project: Project, sql: str) -> pa.RecordBatchReader:
+    """Run one DuckDB query on the published tables. Rows come as they are asked for."""
+    connection = _connect(project)
+    with _explained():
+        reader = _bind(connection, project, sql).to_arrow_reader(BATCH_ROWS)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with _explained(), closing(connection):
+            yield from reader
+
+    return pa.RecordBatchReader.from_batches(reader.schema, batches())
+
+
+@contextmanager
+def query_as_text(project: Project, sql: str) -> Iterator[TextResult]:
+    """As `query`, for printing."""
+    with closing(_connect(project)) as connection:
+        with _explained():
+            result = _bind(connection, project, sql)
+            kinds = tuple(_kind(column_type.id) for column_type in result.types)
+            text = result.project(", ".join(_as_text(i, k) for i, k in enumerate(kinds, 1)))
+
+        def batches() -> Iterator[list[Row]]:
+            with _explained():
+                while rows := text.fetchmany(BATCH_ROWS):
+                    yield rows
+
+        yield TextResult(tuple(result.columns), kinds, batches())
+
+
+def export(project: Project, name: str, path: str | Path, format: str | None = None) -> Exported:
+    """Write one file if `path` ends in .csv or .parquet, and else a folder of files.
+
+    The result appears by a rename. It replaces the file of that name, or a folder that holds
+    nothing but an earlier export of this table.
+    """
+    if "://" in str(path):
+        raise ConfigError(f"cannot export to {path}: it is not on this machine. Name a local path.")
+    given = Path(path).expanduser()
+    target = given.resolve()
+    format, one_file = _layout(given, format)
+    options = "format csv, header, compression none" if format == "csv" else "format parquet"
+    if not one_file:
+        options += f", file_size_bytes '{PART_SIZE}', filename_pattern '{name}.part-{{i}}'"
+
+    with _explained(), closing(_connect(project)) as connection:
+        _attach_published(connection, project, name)
+        _check_outside_tables(project, target)
+        replaced = _check_replaceable(target, name, one_file)
+        # To keep the order, DuckDB would hold in memory whatever a quicker thread has read.
+        connection.execute("set preserve_insertion_order = false")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".seg-assets-", dir=target.parent) as scratch:
+            new = Path(scratch, "new")
+            literal = str(new).replace("'", "''")
+            [(rows,)] = connection.execute(f"copy \"{name}\" to '{literal}' ({options})").fetchall()
+            # Files may have come while the table was written.
+            _check_replaceable(target, name, one_file)
+            _move(new, target)
+    return Exported(rows, (target,) if one_file else tuple(sorted(target.iterdir())), replaced)
+
+
+def _connect(project: Project) -> duckdb.DuckDBPyConnection:
+    connection = duck.connect(project.timezone)
+    # Or else `from project` would find a Python variable, and a slow query would draw on stdout.
+    connection.execute("set python_enable_replacements = false")
+    connection.execute("set enable_progress_bar = false")
+    return connection
+
+
+def _attach(connection: duckdb.DuckDBPyConnection, project: Project, name: str) -> pa.Schema | None:
+    table = LakeTable(project.lake_uri, name)
+    if (live := table.live()) is None:
+        return None
+    duck.attach(connection, name, table, live.schema, list(live.paths))
+    return live.schema
+
+
+def _attach_published(
+    connection: duckdb.DuckDBPyConnection, project: Project, name: str
+) -> pa.Schema:
+    if name not in project.tables or (schema := _attach(connection, project, name)) is None:
+        raise _missing(project, name)
+    return schema
+
+
+def _missing(project: Project, name: str) -> ConfigError | LoadError:
+    if name in project.tables:
+        return LoadError(f"{name} is not published yet. Load it with `seg-assets run {name}`.")
+    return ConfigError(f"there is no table {name}. {did_you_mean(name, project.tables)}")
+
+
+def _bind(
+    connection: duckdb.DuckDBPyConnection, project: Project, sql: str
+) -> duckdb.DuckDBPyRelation:
+    if not _is_one_query(connection, sql):
+        raise ConfigError(
+            "only a query can run here, and one at a time. Write a SELECT; to change a table "
+            "use `seg-assets run` or `drop`, and to write files use `seg-assets export`."
+        )
+    words = set(re.findall(r"\w+", sql.lower()))
+    for name in project.tables:
+        if name.lower() in words or _CATALOGUE.search(sql):
+            _attach(connection, project, name)
+    try:
+        return connection.sql(sql)
+    except duckdb.CatalogException as error:
+        if not (match := re.search(r"Table with name (.+?) does not exist!", str(error))):
+            raise
+        spelling = {name.lower(): name for name in project.tables}
+        raise _missing(project, spelling.get(match[1].lower(), match[1])) from None
+
+
+def _is_one_query(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:
+    types = [statement.type for statement in connection.extract_statements(sql)]
+    if types != [duckdb.StatementType.MULTI]:
+        return types == [duckdb.StatementType.SELECT]
+    # Any statement with a PIVOT in it has this type. Only a query can be a subquery.
+    try:
+        connection.extract_statements(f"from ({sql.rstrip().rstrip(';')}\n)")
+    except duckdb.ParserException:
+        return False
+    return True
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
+        raise ConfigError(f"the query does not work: {error}") from None
+    # Arrow reports what fails in the middle of a stream as an OSError.
+    except (duckdb.Error, OSError) as error:
+        raise LoadError(str(error)) from None
+
+
+def _kind(type_id: str) -> Kind:
+    if _NUMBER.fullmatch(type_id):
+        return "number"
+    if type_id in _NESTED:
+        return "json"
+    return "boolean" if type_id == "boolean" else "text"
+
+
+def _as_text(position: int, kind: Kind) -> str:
+    if kind == "number":
+        # DuckDB writes 0.5 as .5 where the type has no room for a digit before the point.
+        return rf"regexp_replace(#{position}::varchar, '^(-?)\.', '\10.')"
+    return f"to_json(#{position})::varchar" if kind == "json" else f"#{position}::varchar"
+
+
+def _layout(path: Path, format: str | None) -> tuple[str, bool]:
+    """The format, and whether `path` names one file."""
+    suffix = path.suffix.lower()
+    if format not in (None, *_FORMATS):
+        raise ConfigError(f"cannot export as {format}. Choose from: csv, parquet.")
+    if suffix in _OTHER_SUFFIXES:
+        raise ConfigError(
+            f"cannot write a {suffix} file. Name a .csv or .parquet file, or a folder."
+        )
+    if suffix[1:] not in _FORMATS:
+        return format or "csv", False
+    if format not in (None, suffix[1:]):
+        raise ConfigError(f"{path} is no name for a {format} file. Change the name or the format.")
+    return suffix[1:], True
+
+
+def _check_outside_tables(project: Project, target: Path) -> None:
+    ours = {Path(project.lake_uri, name).resolve() for name in project.tables}
+    for folder in (target, *target.parents):
+        if folder in ours or (folder / "_delta_log").is_dir():
+            raise ConfigError(
+                f"cannot export to {target}: {folder} is a table's own folder. "
+                "Name a path outside the lake."
+            )
+
+
+def _check_replaceable(target: Path, name: str, one_file: bool) -> bool:
+    """Whether there is something to replace."""
+    if not target.exists():
+        return False
+    if not (target.is_file() if one_file else target.is_dir()):
+        wanted = "file" if one_file else "folder"
+        raise ConfigError(f"{target} exists and is not a {wanted}. Name another path.")
+    if one_file:
+        return True
+    part = re.compile(rf"{name}\.part-\d+\.(csv|parquet)")
+    entries = list(target.iterdir())
+    if target == Path.cwd() or not all(part.fullmatch(e.name) and e.is_file() for e in entries):
+        raise ConfigError(
+            f"an export needs a folder of its own, and {target} is in use. "
+            f"Name a new one, such as {target / name}, or a file, such as {target / name}.csv."
+        )
+    return bool(entries)
+
+
+def _move(new: Path, target: Path) -> None:
+    if not target.is_dir():
+        new.replace(target)
+        return
+    old = new.with_name("old")
+    try:
+        target.rename(old)
+        new.rename(target)
+    finally:
+        if not target.exists():
+            old.rename(target)
