@@ -10,11 +10,14 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, PrivateAttr, StringConstraints, model_validator
 
+from seg_assets.config.document import Lines, line_of
 from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.core.settings import Scalar, Settings, expand
 from seg_assets.modes.attributes import DwhAttributes
 from seg_assets.modes.auto import Auto
-from seg_assets.modes.perimeter import Perimeter
+from seg_assets.modes.bounds import Parameter
+from seg_assets.modes.perimeter import Perimeter, check_fits
+from seg_assets.modes.ranges import Range
 from seg_assets.modes.registry import AnyMode
 from seg_assets.sources.database.settings import Connection, DatabaseSource
 
@@ -66,7 +69,7 @@ class Project(Settings):
     tables: Mapping[Name, Table] = {}
 
     _file: Path | None = PrivateAttr(default=None)
-    _lines: Mapping[tuple[str, ...], int] = PrivateAttr(default_factory=dict)
+    _lines: Lines = PrivateAttr(default_factory=dict)
 
     @property
     def folder(self) -> Path:
@@ -78,15 +81,14 @@ class Project(Settings):
         lake = expand(self.lake)
         return lake.rstrip("/") if "://" in lake else str(self.folder / Path(lake).expanduser())
 
-    def read_from(self, file: Path, lines: Mapping[tuple[str, ...], int]) -> Self:
+    def read_from(self, file: Path, lines: Lines) -> Self:
         self._file, self._lines = file, lines
         return self
 
     def place(self, table: str, setting: str = "") -> str:
         """The file and line of a table's setting, to start a message with."""
-        path = ("tables", table, *setting.split("."))
-        line = next((self._lines[p] for n in range(9, 1, -1) if (p := path[:n]) in self._lines), 0)
-        return f"{self._file}:{line}: {table}" if line else table
+        line = line_of(self._lines, ("tables", table, *setting.split(".")))
+        return f"{self._file}:{line}: {table}" if self._file else table
 
     def upstream(self, name: str) -> tuple[str, ...]:
         """The project's tables that this one takes its values from."""
@@ -94,6 +96,14 @@ class Project(Settings):
         blocks = [b for b in (table.segmentation, table.perimeter) if isinstance(b, DwhAttributes)]
         # A table that names itself means its namesake in the source.
         return tuple({b.object for b in blocks if b.object in self.tables} - {name})
+
+    def bounds(self) -> set[str]:
+        """The parameters that tables take their bounds from."""
+        modes = [table.segmentation for table in self.tables.values()]
+        ends = [
+            end for mode in modes if isinstance(mode, Range) for end in (mode.lower, mode.upper)
+        ]
+        return {end.parameter for end in ends if isinstance(end, Parameter)}
 
     def select(self, names: Sequence[str] = ()) -> list[str]:
         """These tables, or all, each after the ones it depends on."""
@@ -121,7 +131,7 @@ class Project(Settings):
                         f"tables.{name}",
                     )
             if table.perimeter:
-                table.perimeter.check_fits(table.segmentation, f"tables.{name}.perimeter")
+                check_fits(table.perimeter, table.segmentation, f"tables.{name}.perimeter")
         try:
             self.select()
         except CycleError as cycle:

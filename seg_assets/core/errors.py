@@ -3,7 +3,7 @@
 A message is redacted when the error is made, so it is safe wherever it goes.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -31,6 +31,10 @@ class LoadError(SegAssetsError):
 
 class RejectedError(LoadError):
     """The database refused a statement."""
+
+
+class UnfitValueError(LoadError):
+    """A value does not fit its column's type."""
 
 
 class TransientError(LoadError):
@@ -65,3 +69,13 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     names = list(folded.values())
     more = ", ..." if len(names) > 20 else "."
     return f"Choose from: {', '.join(names[:20])}{more}" if names else "There are none."
+
+
+def match_name(name: str, names: Sequence[str], what: str) -> str:
+    """The name as the source spells it. Letter case matters only where it tells two apart."""
+    if name in names:
+        return name
+    alike = [other for other in names if other.casefold() == name.casefold()]
+    if len(alike) == 1:
+        return alike[0]
+    raise ConfigError(f"there is no {what} {name}. {did_you_mean(name, alike or names)}")

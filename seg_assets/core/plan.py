@@ -7,7 +7,7 @@ from typing import Literal
 
 from seg_assets.core.date_format import DateFormat
 from seg_assets.core.errors import ConfigError
-from seg_assets.core.slices import Slice
+from seg_assets.core.slices import RowRange, Slice
 
 MAX_SEGMENTS = 100_000
 
@@ -41,6 +41,11 @@ class Key:
     null_values: tuple[str, ...] = ()
     on_partner: bool = False
 
+    @property
+    def identity(self) -> str:
+        """Slices of an earlier cut mean the same only while this is the same."""
+        return f"{self.name} {self.kind}"
+
 
 @dataclass(frozen=True, slots=True)
 class Segment:
@@ -68,6 +73,11 @@ class Cut:
         """Each segment's slice, then the leftover. Sources know a slice by its index here."""
         own = tuple(segment.slice for segment in self.segments)
         return own if self.leftover is None else (*own, self.leftover)
+
+    @property
+    def by_position(self) -> bool:
+        """Whether the segments fit together only if they come from one scan."""
+        return any(isinstance(segment.slice, RowRange) for segment in self.segments[:1])
 
 
 def check_count(segments: int, way_out: str, setting: str) -> None:

@@ -43,6 +43,9 @@ class Tally:
     rows: int
     proof: int | None = None
 
+    def plus(self, rows: int, proof: int) -> Tally:
+        return Tally(self.rows + rows, ((self.proof or 0) + proof) % 2**64)
+
 
 @dataclass(frozen=True)
 class TimeFilter:
@@ -58,8 +61,11 @@ class TimeFilter:
 class Keyed(Protocol):
     """A source that modes can cut by a key."""
 
-    def key(self, column: str) -> Key:
-        """Resolve a column's name, or else a SQL expression."""
+    def key(self, column: str, *, ordered: bool = False) -> Key:
+        """Resolve a column's name, or else a SQL expression.
+
+        If it is to be `ordered`, text that is known to hold dates counts as dates.
+        """
 
     def range_columns(self) -> list[str]:
         """The columns that hold dates or numbers."""
@@ -69,9 +75,6 @@ class Keyed(Protocol):
 
     def pages(self) -> int | None:
         """The table's length, if `row_key(unique=False)` is a position."""
-
-    def estimate(self) -> int | None:
-        """About how many rows there are, if that is known without a scan."""
 
     def count(self, key: Key | None, within: Slice) -> int: ...
 
@@ -104,11 +107,10 @@ class View(Keyed, Protocol):
         """What proofs depend on. They compare only while this stays the same."""
 
     @property
-    def reads_prove(self) -> bool:
-        """Whether scans emit proofs, so that a first load needs none from `survey`."""
+    def assumes_types(self) -> bool:
+        """Whether a look at the values could give wider types than `schema` has."""
 
-    @property
-    def shareable(self) -> bool:
+    def shareable(self, cut: Cut) -> bool:
         """Whether other connections can read for this snapshot."""
 
     def stamp(self, cut: Cut) -> str | None:
@@ -119,8 +121,8 @@ class View(Keyed, Protocol):
 
     def narrowed(self, key: Key, within: Slice) -> View: ...
 
-    def lake_expression(self, key: Key) -> str | None:
-        """The key in DuckDB's SQL over the published columns, if it can be said there."""
+    def in_lake(self, key: Key) -> Key | None:
+        """The key in DuckDB's SQL over the published columns, if it means the same there."""
 
     def condition(self, cut: Cut, index: int) -> str:
         """A slice as a filter, for people to read."""
@@ -129,7 +131,10 @@ class View(Keyed, Protocol):
         """Whether one scan can serve several slices."""
 
     def survey(self, cut: Cut, indexes: Sequence[int], *, prove: bool) -> dict[int, Tally]:
-        """Tally these slices. Refuses a row that two filters match."""
+        """Tally these slices. Unless asked to `prove`, a source may leave proofs to its scans."""
+
+    def check_overlap(self, cut: Cut) -> None:
+        """Refuse a row that two filters match."""
 
     def scan(self, cut: Cut, indexes: Sequence[int]) -> Scan: ...
 

@@ -5,11 +5,11 @@ timestamp key, UTC ones for an instant key, tuples for a key of several columns.
 """
 
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date
 from decimal import Decimal
 from typing import TypeAlias
 
-Value: TypeAlias = "bool | int | float | Decimal | str | bytes | date | datetime | tuple[Value, ...]"
+Value: TypeAlias = bool | int | float | Decimal | str | bytes | date | tuple["Value", ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,8 +21,8 @@ class Whole:
 class KeyRange:
     """Keys from `start` up to `stop`, which counts only if `closed`. None is an open end."""
 
-    start: "Value | None" = None
-    stop: "Value | None" = None
+    start: Value | None = None
+    stop: Value | None = None
     closed: bool = False
 
 
@@ -30,7 +30,7 @@ class KeyRange:
 class ValueSet:
     """Keys equal to one of the values. None stands for NULL."""
 
-    values: "tuple[Value | None, ...]"
+    values: tuple[Value | None, ...]
 
 
 @dataclass(frozen=True, slots=True)

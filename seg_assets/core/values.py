@@ -17,7 +17,7 @@ _LONGEST_KEY = 100
 _UNSAFE = re.compile(r"""[%|,\[\]"\\\x00-\x1f\x7f]|(?<=\.)\.|^[(.\s]|[.\s]$""")
 
 
-def spell(value: "Value | None") -> str:
+def spell(value: Value | None) -> str:
     """A segment key that Dagster accepts. Different texts give different keys."""
     if value is None:
         return NULL_SEGMENT
@@ -81,7 +81,7 @@ def time_for(key: Key, value: date, zone: tzinfo) -> date:
     return moment.date() if key.kind == "date" else moment.replace(tzinfo=None, fold=0)
 
 
-def value_for(key: Key, value: "Value | None", zone: tzinfo) -> "Value | None":
+def value_for(key: Key, value: Value | None, zone: tzinfo) -> Value | None:
     """The value in the key's own type, so that "1" finds the integer 1 and 1 finds the text."""
     if value is None or (key.kind == "binary" and isinstance(value, bytes)):
         return value

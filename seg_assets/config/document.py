@@ -1,0 +1,84 @@
+"""Read YAML so that values stay as they were typed, and note the line of each key.
+
+YAML 1.1 would turn the country NO into false, the code 007 into 7 and the version 1.10 into 1.1.
+Here only null, true, false and plain integers are anything but text.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from seg_assets.core.errors import ConfigError
+
+Lines = Mapping[tuple[str, ...], int]
+
+MAX_NODES = 1_000_000
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,37}")
+
+
+def read_document(file: Path) -> tuple[Any, Lines]:
+    try:
+        root = yaml.compose(file.read_bytes(), Loader=yaml.CBaseLoader)
+    except OSError as error:
+        raise ConfigError(f"{file}: {error.strerror}. Check the file's permissions.") from None
+    except yaml.MarkedYAMLError as error:
+        # The parser's own message quotes the line, which may hold a password.
+        mark = error.problem_mark
+        raise ConfigError(
+            f"{file}:{mark.line + 1 if mark else 1}: this is not valid YAML: {error.problem}. "
+            "Indent with spaces, and put quotes around a value that has ': ', '{' or ',' in it "
+            "or starts with '*'."
+        ) from None
+    except yaml.YAMLError:
+        raise ConfigError(f"{file}: this is not UTF-8 text. Save it as UTF-8.") from None
+    reader = _Reader(file)
+    return (reader.value(root, ()) if root else None) or {}, reader.lines
+
+
+def line_of(lines: Lines, path: tuple[str, ...]) -> int:
+    """The line of this key, or of the nearest one above it."""
+    return next((lines[path[:n]] for n in range(len(path), 0, -1) if path[:n] in lines), 1)
+
+
+class _Reader:
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.lines: dict[tuple[str, ...], int] = {}
+        self.nodes = 0
+
+    def value(self, node: yaml.Node, path: tuple[str, ...]) -> Any:
+        self.nodes += 1
+        if self.nodes > MAX_NODES or len(path) > 20:
+            raise self._error(node, "the file is too large or too deep. Check its aliases.")
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, path)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.value(item, (*path, str(n))) for n, item in enumerate(node.value)]
+        if getattr(node, "style", None):
+            return node.value
+        if _INTEGER.fullmatch(node.value):
+            return int(node.value)
+        return _WORDS.get(node.value.lower(), node.value)
+
+    def _mapping(self, node: yaml.MappingNode, path: tuple[str, ...]) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._error(key, "a key must be a word. Put quotes around a value with '{'.")
+            if key.value in own:
+                raise self._error(key, f"`{key.value}` is given twice. Keep one.")
+            self.lines[(*path, key.value)] = key.start_mark.line + 1
+            own[key.value] = self.value(value, (*path, key.value))
+        merged = own.pop("<<", [])
+        for base in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(base, dict):
+                raise self._error(node, "`<<` takes the alias of a mapping.")
+            own = base | own
+        return own
+
+    def _error(self, node: yaml.Node, text: str) -> ConfigError:
+        return ConfigError(f"{self.file}:{node.start_mark.line + 1}: {text}")

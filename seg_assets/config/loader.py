@@ -1,0 +1,35 @@
+"""Find and read `segments.yaml`. Touches no source and needs no secret."""
+
+import os
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from seg_assets.config.document import line_of, read_document
+from seg_assets.config.mistakes import explain
+from seg_assets.config.project import Project
+from seg_assets.core.errors import ConfigError
+
+
+def find_config(path: str | Path | None = None) -> Path:
+    file = Path(path or os.environ.get("SEG_ASSETS_CONFIG") or "segments.yaml").expanduser()
+    if file.is_dir():
+        file /= "segments.yaml"
+    if not file.is_file():
+        raise ConfigError(
+            f"there is no {file}. Name the file with -c, start a project with `seg-assets init`, "
+            "or try `seg-assets demo`."
+        )
+    return file
+
+
+def load_project(path: str | Path | None = None) -> Project:
+    file = find_config(path)
+    data, lines = read_document(file)
+    try:
+        return Project.model_validate(data).read_from(file, lines)
+    except ValidationError as error:
+        mistakes = explain(error, data)
+    except ConfigError as error:
+        mistakes = [(tuple(error.setting.split(".")), str(error))]
+    raise ConfigError("\n".join(f"{file}:{line_of(lines, at)}: {text}" for at, text in mistakes))

@@ -1,0 +1,92 @@
+"""Turn pydantic's findings into sentences that name the key and the way out."""
+
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from seg_assets.config.project import Project
+from seg_assets.core.errors import did_you_mean
+from seg_assets.modes.base import VENDOR_SPELLINGS
+
+Path = tuple[str, ...]
+_MOST = 10
+
+
+def explain(error: ValidationError, data: Any) -> list[tuple[Path, str]]:
+    found: dict[Path, str] = {}
+    # A misspelt key also leaves the right one missing, and the first is the better report.
+    details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+    for detail in details:
+        path = _written_path(detail["loc"], data)
+        if not any(seen[: len(path)] == path for seen in found):
+            found[path] = _sentence(detail, path)
+    return list(found.items())[:_MOST]
+
+
+def _written_path(location: tuple[int | str, ...], data: Any) -> Path:
+    """The keys as they are in the file, without the names of union members among them."""
+    path = []
+    for step in location:
+        if isinstance(data, list) and isinstance(step, int):
+            path.append(str(step))
+            data = data[step]
+        elif isinstance(data, dict):
+            name = next((k for k in data if step in (k, VENDOR_SPELLINGS.get(k))), None)
+            if name is not None:
+                path.append(name)
+                data = data[name]
+    return tuple(path)
+
+
+def _sentence(detail: ErrorDetails, path: Path) -> str:
+    where = ".".join(path) or "the file"
+    last, context = str(detail["loc"][-1]) if detail["loc"] else "", detail.get("ctx", {})
+    match detail["type"]:
+        case "extra_forbidden":
+            keys = _valid_keys(detail["loc"][:-1])
+            return f"{where}: unknown key `{path[-1]}`. {did_you_mean(last, keys)}"
+        case "missing":
+            return f"{where}: `{last}` is missing. Add it."
+        case "union_tag_invalid":
+            tags = context["expected_tags"].replace("'", "").split(", ")
+            return f"{where}: unknown type `{context['tag']}`. {did_you_mean(context['tag'], tags)}"
+        case "union_tag_not_found":
+            return f"{where}: `type` is missing. Add it, such as `type: range`."
+        case "string_pattern_mismatch":
+            return (
+                f"{where}: a name has up to 100 letters, digits and underscores, and does not "
+                "start with a digit. Rename it; `source.table` holds the name in the source."
+            )
+        case "model_type" | "dict_type" | "model_attributes_type":
+            return f"{where}: this should be keys with values. Check the indentation."
+        case kind if kind.startswith("date_"):
+            return f"{where}: this is not a date. Write it as 2024-12-31."
+        case "tuple_type":
+            return f"{where}: this should be a list, such as [a, b]."
+        case _:
+            return f"{where}: {detail['msg'].removeprefix('Value error, ')}."
+
+
+def _valid_keys(location: tuple[int | str, ...]) -> list[str]:
+    models: list[type[BaseModel]] = [Project]
+    for step in location:
+        fields = [m.model_fields[step] for m in models if step in m.model_fields]
+        tagged = [m for m in models if step in (m.__name__, _tag(m))]
+        if len(models) > 1 and tagged:
+            models = tagged
+        elif fields:
+            models = [model for field in fields for model in _models_in(field.annotation)]
+    return [name for model in models for name in model.model_fields]
+
+
+def _tag(model: type[BaseModel]) -> Any:
+    return model.model_fields["type"].default if "type" in model.model_fields else "dates"
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

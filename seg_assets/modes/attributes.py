@@ -1,0 +1,84 @@
+"""`dwh_attributes`: buckets of the distinct values of a reference table's column.
+
+A value stays in its bucket when others come and go, so only buckets that change are read again.
+"""
+
+from typing import Any, Literal
+
+from seg_assets.core.errors import ConfigError, blaming
+from seg_assets.core.partitions import DynamicKeys, Partitions
+from seg_assets.core.plan import Cut, Key, Segment, check_buckets
+from seg_assets.core.protocols import Keyed
+from seg_assets.core.slices import Value, ValueSet
+from seg_assets.core.values import value_for
+from seg_assets.modes.base import ChunkSize, Context, Mode, RestPolicy, with_rest
+from seg_assets.modes.value_list import bucket_key
+
+MAX_VALUES = 1_000_000
+
+
+class DwhAttributes(Mode):
+    type: Literal["dwh_attributes"] = "dwh_attributes"
+    column: str
+    object: str
+    attribute: str
+    chunksize: ChunkSize = 1
+    rest: RestPolicy = "skip"
+
+    def members(self, source: Keyed, key: Key, context: Context) -> list[Value | None]:
+        """The reference values in order, NULL last."""
+        found = context.project_values(self.object, self.attribute)
+        if found is None:
+            found = source.distinct(self.object, self.attribute, MAX_VALUES + 1)
+        if len(found) > MAX_VALUES:
+            raise ConfigError(
+                f"{self.object}.{self.attribute} has more than {MAX_VALUES:,} values. "
+                "Split by `range`, and filter with a `join`."
+            )
+        values: set[Any] = {value_for(key, value, context.zone) for value in found}
+        return sorted(values - {None}) + ([None] if None in values else [])
+
+    def _keys(self, context: Context) -> Partitions:
+        return DynamicKeys(watched=True)
+
+    def _cut(self, source: Keyed, context: Context) -> Cut:
+        with blaming("segmentation.column"):
+            key = source.key(self.column)
+        with blaming("segmentation.object"):
+            current = self.members(source, key, context)
+            earlier = {
+                s.key: [value_for(key, value, context.zone) for value in s.slice.values]
+                for s, _ in context.previous
+                if isinstance(s.slice, ValueSet)
+            }
+        if not context.keep_gone:
+            present = set(current)
+            kept = {name: [v for v in old if v in present] for name, old in earlier.items()}
+            earlier = {name: values for name, values in kept.items() if values}
+        placed = {value for values in earlier.values() for value in values}
+        fresh = [value for value in current if value not in placed]
+        check_buckets(len(placed) + len(fresh), self.chunksize)
+        buckets = earlier
+        if not self._fits(earlier):
+            buckets, fresh = {}, [value for values in earlier.values() for value in values] + fresh
+        self._fill(buckets, fresh)
+        segments = [Segment(name, ValueSet(tuple(values))) for name, values in buckets.items()]
+        return with_rest(segments, key, self.rest)
+
+    def _fits(self, buckets: dict[str, list[Value | None]]) -> bool:
+        """Whether these buckets can have been made with the present `chunksize`."""
+        return all(
+            len(values) <= self.chunksize
+            and (name == bucket_key(values[0], 1)) == (self.chunksize == 1)
+            for name, values in buckets.items()
+        )
+
+    def _fill(self, buckets: dict[str, list[Value | None]], fresh: list[Value | None]) -> None:
+        last = next(reversed(buckets.values()), None)
+        for value in fresh:
+            if last is None or len(last) >= self.chunksize:
+                name = bucket_key(value, self.chunksize)
+                while name in buckets:  # named for a value that left it, and has come back
+                    name += "+"
+                last = buckets[name] = []
+            last.append(value)

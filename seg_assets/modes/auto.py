@@ -1,0 +1,64 @@
+"""`auto`: page ranges where the table has pages, else quantiles of its key.
+
+The last cut is kept for as long as it is balanced, since only a segment with the same rows as
+before can be skipped. Both ends are open, so a stale estimate loses no row.
+"""
+
+from math import ceil
+from typing import Literal
+
+from seg_assets.core.plan import ROWS_PER_PAGE, Cut, Key
+from seg_assets.core.protocols import Keyed
+from seg_assets.core.slices import KeyRange, Value, Whole
+from seg_assets.modes.base import WHOLE, Context, Mode
+from seg_assets.modes.splitting import (
+    MOST_AUTOMATIC_SEGMENTS,
+    between,
+    numbered,
+    rows_per_segment,
+)
+
+_AIM = 32
+_FEWEST_PAGES, _MOST_PAGES = 128, 8192
+_FEWEST_ROWS = 10_000
+_SLACK = 4
+
+
+class Auto(Mode):
+    type: Literal["auto"] = "auto"
+
+    def _cut(self, source: Keyed, context: Context) -> Cut:
+        key = source.row_key(unique=False)
+        if key is None:
+            return WHOLE
+        previous = context.previous if context.previous_key == key.identity else ()
+        earlier = [(s.slice, rows) for s, rows in previous if isinstance(s.slice, KeyRange)]
+        pages = source.pages()
+        edges = _quantiles(source, key, earlier) if pages is None else _page_edges(pages, earlier)
+        return Cut(tuple(numbered(between(KeyRange(), edges))), key)
+
+
+def _page_edges(pages: int, earlier: list[tuple[KeyRange, int]]) -> list[Value]:
+    fitting = min(max(pages // _AIM, _FEWEST_PAGES), _MOST_PAGES)
+    size = 1 << (max(fitting, pages // MOST_AUTOMATIC_SEGMENTS) - 1).bit_length()
+    if earlier and isinstance(first_stop := earlier[0][0].stop, int):
+        before = first_stop // ROWS_PER_PAGE
+        if size // _SLACK <= before <= size * _SLACK:
+            size = before
+    return [page * ROWS_PER_PAGE for page in range(size, pages, size)]
+
+
+def _quantiles(source: Keyed, key: Key, earlier: list[tuple[KeyRange, int]]) -> list[Value]:
+    rows = source.count(None, Whole())
+    size = min(max(ceil(rows / _AIM), _FEWEST_ROWS), rows_per_segment(rows))
+    loaded = sum(count for _, count in earlier)
+    if not earlier or len(earlier) > _SLACK * ceil(rows / size):
+        return source.every_nth(key, KeyRange(), size)
+    edges: list[Value] = []
+    for piece, count in earlier:
+        if piece.start is not None:
+            edges.append(piece.start)
+        # New rows mostly come last.
+        if count + (max(rows - loaded, 0) if piece.stop is None else 0) > 2 * size:
+            edges += source.every_nth(key, piece, size)
+    return edges

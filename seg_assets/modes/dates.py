@@ -1,0 +1,82 @@
+"""`workflow_dates`: one segment for each hour, day, week or month. The segments accumulate."""
+
+from datetime import date
+from typing import ClassVar, Literal
+
+from seg_assets.core.errors import ConfigError, blaming
+from seg_assets.core.partitions import Partitions, WindowKeys
+from seg_assets.core.plan import MAX_SEGMENTS, TIME_KINDS, Cut, Key, Segment, check_count
+from seg_assets.core.protocols import Keyed
+from seg_assets.core.slices import NULL_KEY, KeyRange
+from seg_assets.core.values import time_for
+from seg_assets.core.windows import HOURS, Calendar, Granularity
+from seg_assets.modes.base import ChunkSize, Context, Mode
+from seg_assets.modes.splitting import range_key
+
+
+class WorkflowDates(Mode):
+    type: Literal["workflow_dates"] = "workflow_dates"
+    column: str
+    start: date | None = None
+    granularity: Granularity = "day"
+    chunksize: ChunkSize = 1
+
+    _accumulates: ClassVar[bool] = True
+
+    @property
+    def date_column(self) -> str:
+        return self.column
+
+    def layout(self) -> str:
+        return f"{super().layout()} by {self.granularity}"
+
+    def first_day(self, context: Context) -> date | None:
+        """`start`, or else the earliest day that a perimeter has asked for."""
+        loaded = [date.fromisoformat(s.key[:10]) for s, _ in context.previous[:1] if s.closes_at]
+        return self.start or min(filter(None, (context.first_day, *loaded)), default=None)
+
+    def _keys(self, context: Context) -> Partitions:
+        calendar = Calendar(self.granularity, context.zone)
+        ahead = ((context.last_day or context.today) - context.today).days
+        start = calendar.floor(self.first_day(context) or context.today)
+        return WindowKeys(calendar, start, max(ahead, 0))
+
+    def _cut(self, source: Keyed, context: Context) -> Cut:
+        first_day = self.first_day(context)
+        if first_day is None:
+            raise ConfigError(
+                "`workflow_dates` needs a first day. Add `start: 2024-01-01` or a `perimeter`, "
+                "or run with --from.",
+                "segmentation",
+            )
+        with blaming("segmentation.column"):
+            key = range_key(source, self.column, self.type, TIME_KINDS)
+        if self.granularity == "hour" and key.kind == "date":
+            raise ConfigError(
+                f"{self.column} has no time of day, so it cannot be split by the hour. "
+                "Use `granularity: day`, or a timestamp column.",
+                "segmentation.granularity",
+            )
+        loaded = [date.fromisoformat(s.key[:10]) for s, _ in context.previous[-1:] if s.closes_at]
+        last_day = max(context.today, context.last_day or first_day, first_day, *loaded)
+        self._check_size((last_day - first_day).days + 1)
+        segments = self._windows(key, first_day, last_day, context)
+        return Cut(segments, key, leftover=NULL_KEY, segments_per_task=self.chunksize)
+
+    def _check_size(self, days: int) -> None:
+        enough = next((g for g, h in HOURS.items() if days * 24 // h <= MAX_SEGMENTS), "month")
+        check_count(
+            days * 24 // HOURS[self.granularity],
+            f"Each window is a segment whatever the `chunksize`, so set `granularity: {enough}` "
+            "or choose fewer days.",
+            "granularity",
+        )
+
+    def _windows(self, key: Key, first: date, last: date, context: Context) -> tuple[Segment, ...]:
+        zone = context.zone
+        return tuple(
+            Segment(
+                w.key, KeyRange(time_for(key, w.start, zone), time_for(key, w.stop, zone)), w.stop
+            )
+            for w in Calendar(self.granularity, zone).windows(first, last)
+        )

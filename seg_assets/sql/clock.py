@@ -1,0 +1,38 @@
+"""Give a user's SQL one `now`, so that every connection of a run filters alike."""
+
+import re
+from collections.abc import Mapping
+
+_CLOCK = re.compile(
+    r"\b(now|current_(date|time|timestamp)|local(time|timestamp)|\w+_timestamp\s*\(\s*\)|today"
+    r"|yesterday|tomorrow|random(blob)?|(date|time|datetime|julianday|unixepoch)\s*\(\s*\))",
+    re.IGNORECASE,
+)
+
+
+def reads_clock(sql: str) -> bool:
+    """Whether the SQL may give other rows tomorrow from the same data. In doubt, yes."""
+    return bool(_CLOCK.search(sql))
+
+
+def pin_clock(sql: str, dialect: str, pinned: Mapping[str, str]) -> str:
+    """Replace the calls that `pinned` has, such as `now()`, and keep the rest as it was typed."""
+    if not pinned or not reads_clock(sql):
+        return sql
+    import sqlglot  # late: most runs need no parser
+
+    try:
+        tokens = sqlglot.tokenize(sql, read=dialect)
+    except sqlglot.errors.TokenError:
+        return sql  # the source will say what is wrong with it
+    words = ["", *(sql[token.start : token.end + 1].lower() for token in tokens), "", ""]
+    for at in range(len(tokens), 0, -1):
+        before, word, after = words[at - 1], words[at], words[at + 1]
+        width = 3 if (after, words[at + 2]) == ("(", ")") else 1
+        name = "".join(words[at : at + width])
+        if word.startswith("'") and before not in ("(", ","):
+            continue
+        if name in pinned and before not in (".", "as") and (width == 3 or after != "("):
+            start, end = tokens[at - 1].start, tokens[at + width - 2].end
+            sql = sql[:start] + pinned[name] + sql[end + 1 :]
+    return sql

@@ -1,0 +1,76 @@
+"""Change a column's type without changing a value, or say which value would change."""
+
+import pyarrow as pa
+
+from seg_assets.core.errors import UnfitValueError
+from seg_assets.sql.types import INSTANT, TIMESTAMP, type_name
+
+ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
+
+
+def unfit(field: pa.Field, value: object) -> UnfitValueError:
+    shown = repr(value) if len(repr(value)) <= 60 else f"{repr(value)[:60]}..."
+    other = "binary" if isinstance(value, bytes) else "text"
+    return UnfitValueError(
+        f"column {field.name} holds {shown}, which is not an exact {type_name(field.type)}. "
+        f"Load it as {other} with `types: {{{field.name}: {other}}}`, or leave the row out with "
+        "`where`."
+    )
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table's first columns, with this schema's names and types."""
+    columns = [
+        column if column.type == field.type else convert(column.combine_chunks(), field)
+        for column, field in zip(table.columns, schema, strict=False)
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def convert(array: pa.Array, field: pa.Field) -> pa.Array:
+    try:
+        return _exactly(array, field.type)
+    except ARROW_ERRORS:
+        pass
+    while len(array) > 1:
+        half = len(array) // 2
+        try:
+            _exactly(array[:half], field.type)
+            array = array[half:]
+        except ARROW_ERRORS:
+            array = array[:half]
+    raise unfit(field, array[0].as_py() if len(array) else None)
+
+
+def _exactly(array: pa.Array, target: pa.DataType) -> pa.Array:
+    source = array.type
+    if source == target:
+        return array
+    if array.null_count == len(array):
+        return pa.nulls(len(array), target)
+    if pa.types.is_decimal(target) and not pa.types.is_decimal(source):
+        # By way of text, since a cast from a float rounds and from an integer wants 19 digits.
+        return _exactly_decimal(array.cast(pa.string()), target)
+    if pa.types.is_decimal(source) and pa.types.is_floating(target):
+        return array.cast(pa.string()).cast(target)  # correctly rounded, unlike the direct cast
+    if source == pa.string() and target == pa.date32():
+        return _exactly(array.cast(TIMESTAMP), target)
+    if source == pa.string() and target == INSTANT:
+        import pyarrow.compute as pc  # late: it slows every worker's start
+
+        zoned = pc.match_substring_regex(array, r":\d\d(\.\d+)?(Z|[+-][\d:]+)$")
+        return pc.coalesce(
+            pc.if_else(zoned, array, None).cast(INSTANT),
+            pc.if_else(zoned, None, array).cast(TIMESTAMP).cast(INSTANT),
+        )
+    result = array.cast(target)
+    silent = pa.types.is_timestamp(source) and target == pa.date32()
+    if (silent or target == pa.bool_() != source != pa.string()) and result.cast(source) != array:
+        raise pa.ArrowInvalid("the cast drops part of a value")
+    return result
+
+
+def _exactly_decimal(text: pa.Array, target: pa.DataType) -> pa.Array:
+    result = text.cast(target)
+    result.validate(full=True)
+    return result
