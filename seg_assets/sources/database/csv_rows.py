@@ -1,0 +1,72 @@
+"""Decode the CSV that a server writes: a bare empty field is NULL, and binary values are hex."""
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from seg_assets.core.errors import LoadError
+from seg_assets.core.protocols import Rows
+from seg_assets.sources.database.link import Statement
+from seg_assets.sql.convert import conform
+
+CHUNK_BYTES = 2 * 2**20
+MAX_ROW_BYTES = 2**30
+
+
+class CsvDecoder:
+    """Takes whole rows, and parses them as one block, so that no value is ever cut in two."""
+
+    def __init__(self, statement: Statement, *, proved: bool = False, trusted: bool = False):
+        self._statement = statement
+        self._proved = proved
+        self._trusted = trusted
+        self._extra = [pa.int64()] * statement.labelled + [pa.uint64()] * proved
+        self._types = [pa.string() if t == pa.binary() else t for t in statement.wire.types]
+
+    def decode(self, chunk: bytes | memoryview) -> Rows:
+        wire = self._statement.wire
+        if len(chunk) > MAX_ROW_BYTES:
+            raise LoadError("a row is larger than 1 GB. Leave its largest column out of `columns`.")
+        try:
+            table = self._parse(chunk, self._types)
+        except pa.ArrowInvalid as error:
+            # Once more as text, to learn the column and the value.
+            conform(self._parse(chunk, [pa.string()] * len(wire)), self._statement.schema)
+            raise LoadError(f"the source sent what cannot be read: {error}") from None
+        for at, field in enumerate(wire):
+            if field.type == pa.binary():
+                table = table.set_column(at, field.name, _unhex(table[at].combine_chunks()))
+        return Rows(
+            conform(table, self._statement.schema),
+            labels=table[len(wire)].to_numpy() if self._statement.labelled else None,
+            proofs=table[table.num_columns - 1].to_numpy() if self._proved else None,
+        )
+
+    def _parse(self, chunk: bytes | memoryview, types: list[pa.DataType]) -> pa.Table:
+        columns = {str(at): kind for at, kind in enumerate(types + self._extra)}
+        # The parser drops a byte order mark at the start, where it would be part of a value.
+        marked = chunk[:3] == b"\xef\xbb\xbf"
+        return csv.read_csv(
+            pa.BufferReader(b"\xef\xbb\xbf" + chunk if marked else chunk),
+            csv.ReadOptions(
+                use_threads=False, block_size=len(chunk) + 16, column_names=list(columns)
+            ),
+            csv.ParseOptions(newlines_in_values=False, ignore_empty_lines=False),
+            csv.ConvertOptions(
+                column_types=columns,
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+                true_values=["t"],
+                false_values=["f"],
+                check_utf8=not self._trusted,
+            ),
+        )
+
+
+def _unhex(text: pa.Array) -> pa.Array:
+    valid, offsets, data = text.buffers()
+    ends = np.frombuffer(offsets, np.int32, text.offset + len(text) + 1)
+    raw = bytes.fromhex(data[: ends[-1]].to_pybytes().decode()) if ends[-1] else b""
+    buffers = [valid, pa.py_buffer(ends // 2), pa.py_buffer(raw)]
+    return pa.Array.from_buffers(pa.binary(), len(text), buffers, offset=text.offset)

@@ -1,0 +1,1 @@
+"""Any other engine, streamed through its SQLAlchemy dialect."""

@@ -1,0 +1,135 @@
+"""An engine that we know only through SQLAlchemy: no snapshot, and no fingerprint."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from seg_assets.core.errors import ConfigError
+from seg_assets.sources.database.generic.link import GenericLink
+from seg_assets.sources.database.object_rows import ANY_DECIMAL
+from seg_assets.sources.database.probing import ProbingSession
+from seg_assets.sources.database.session import Column, Evidence, TableFacts, match_table
+from seg_assets.sql.clock import reads_clock
+from seg_assets.sql.dialect import Dialect
+from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
+
+_IN_SQLGLOT = {"postgresql": "postgres", "mssql": "tsql"}
+_ANY = [pa.string(), pa.binary()]
+_BY_VALUE: dict[type, list[pa.DataType]] = {
+    bool: [pa.bool_()],
+    int: [pa.int64(), ANY_DECIMAL, pa.float64()],
+    Decimal: [ANY_DECIMAL],
+    float: [pa.float64()],
+    date: [pa.date32(), TIMESTAMP],
+    datetime: [TIMESTAMP, INSTANT],
+}
+
+
+class GenericSession(ProbingSession):
+    link: GenericLink
+    consistency = (
+        "each segment is read at a moment of its own, and its row count is checked. "
+        "Rows that change during a run may come from different moments."
+    )
+
+    def __init__(self, name: str, max_parallel: int | None, url: sa.URL, zone: ZoneInfo) -> None:
+        try:
+            super().__init__(GenericLink(name=name, max_parallel=max_parallel, address=url), zone)
+        except (sa.exc.NoSuchModuleError, ImportError) as error:
+            raise ConfigError(
+                f"connection {name} needs a SQLAlchemy dialect and driver for {url.drivername}: "
+                f"{error}. Install them, or correct the URL."
+            ) from None
+        theirs = self.connection.dialect
+        quotes = theirs.identifier_preparer
+        self.dialect = Dialect(
+            _IN_SQLGLOT.get(theirs.name, theirs.name), quotes.initial_quote, quotes.final_quote
+        )
+        self._reflected: dict[str, Any] = {}
+
+    def table(self, name: str) -> TableFacts:
+        with self.using() as connection:
+            inspector = sa.inspect(connection)
+            wanted = name.rpartition(".")[0].strip('"`[]').casefold()
+            schemas = [s for s in inspector.get_schema_names() if s.casefold() == wanted]
+            found = [
+                (schema or "", table, schema is None)
+                for schema in (None, *schemas)
+                for table in inspector.get_table_names(schema) + inspector.get_view_names(schema)
+            ]
+            schema, table, _ = match_table(name, found)
+            primary = inspector.get_pk_constraint(table, schema or None)["constrained_columns"]
+            indexes = inspector.get_indexes(table, schema or None)
+            columns = inspector.get_columns(table, schema or None)
+        quotes = connection.dialect.identifier_preparer
+        alias = quotes.quote(table)
+        self._reflected |= {f"{alias}.{self.dialect.quote(c['name'])}": c["type"] for c in columns}
+        leading = [*primary[:1], *(index["column_names"][0] for index in indexes)]
+        return TableFacts(
+            f"{quotes.quote_schema(schema)}.{alias}" if schema else alias,
+            alias,
+            unique_key=tuple(primary),
+            indexed=frozenset(filter(None, leading)),
+        )
+
+    def describe(self, select: str, origin: str) -> list[Column]:
+        with self.cursor(f"SELECT * FROM (SELECT {select} FROM {origin}) t WHERE 1 = 0") as result:
+            names = list(result.keys())
+        columns = []
+        for name in names:
+            quoted = self.dialect.quote(name)
+            sql = select.removesuffix("*") + quoted if select.endswith("*") else select
+            kind = _declared(self._reflected.get(sql))
+            if kind is None:
+                inner = f"SELECT {sql} AS v FROM {origin}"
+                first = self.rows(f"SELECT v FROM ({inner}) t WHERE v IS NOT NULL", limit=1)
+                kind = _BY_VALUE.get(type(first[0][0]), _ANY)[0] if first else pa.string()
+                if first and getattr(first[0][0], "tzinfo", None) and kind == TIMESTAMP:
+                    kind = INSTANT
+            columns.append(Column(name, "", kind, unsettled=True))
+        return columns
+
+    def candidates(self, column: Column) -> tuple[list[pa.DataType], bool]:
+        wider = next((types for types in _BY_VALUE.values() if types[0] == column.type), [])
+        return list(dict.fromkeys([column.type, *wider, *_ANY])), column.type != ANY_DECIMAL
+
+    def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
+        return Evidence(shareable=not reads_clock(body))
+
+    @contextmanager
+    def cursor(self, sql: str) -> Iterator[Any]:
+        with self.reading() as connection, self.link.cursor(connection, sql) as result:
+            yield result
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self.connection.rollback()
+
+
+def _declared(kind: Any) -> pa.DataType | None:
+    if isinstance(kind, sa.Boolean):
+        return pa.bool_()
+    if isinstance(kind, sa.Integer):
+        return pa.int64()
+    if isinstance(kind, sa.Float):
+        return pa.float64()
+    if isinstance(kind, sa.Numeric):
+        precision, scale = kind.precision or 0, kind.scale or 0
+        fits = 0 <= scale <= precision and 1 <= precision <= MAX_PRECISION
+        return pa.decimal128(precision, scale) if fits else ANY_DECIMAL
+    if isinstance(kind, sa.DateTime):
+        return INSTANT if kind.timezone else TIMESTAMP
+    if isinstance(kind, sa.Date):
+        return pa.date32()
+    if isinstance(kind, sa.LargeBinary | sa.BINARY | sa.VARBINARY):
+        return pa.binary()
+    return None if kind is None else pa.string()

@@ -1,0 +1,219 @@
+"""What modes ask of a database: keys, their extremes and quantiles, and reference values."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Any
+
+from seg_assets.core.date_format import DateFormat
+from seg_assets.core.errors import ConfigError, RejectedError, match_name
+from seg_assets.core.plan import NUMBER_KINDS, ROWS_PER_PAGE, TIME_KINDS, Key, KeyKind
+from seg_assets.core.protocols import TimeFilter
+from seg_assets.core.slices import KeyRange, Slice, Value
+from seg_assets.core.values import as_text
+from seg_assets.sources.database.relation import Relation, pinned
+from seg_assets.sources.database.session import Column, Session, Typing
+from seg_assets.sources.database.settings import DatabaseSource
+from seg_assets.sql.predicates import Predicates, enclosed
+from seg_assets.sql.types import kind_of
+
+_PLAIN_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)?")
+
+
+@dataclass(frozen=True)
+class DatabaseKeys:
+    session: Session
+    source: DatabaseSource
+    relation: Relation
+
+    def key(self, column: str, *, ordered: bool = False) -> Key:
+        key = self._resolve(column)
+        if not ordered:
+            return key
+        if key.kind in ("text", "integer") or self.session.dialect.name == "sqlite":
+            key = replace(key, null_values=self.source.null_values)
+            if self.source.date_format and key.kind in ("text", "integer"):
+                return self._stored_dates(key, DateFormat.parse(self.source.date_format))
+        key = self.session.time_key(key, self.relation.pairs())
+        return key if key.kind in TIME_KINDS else replace(key, null_values=())
+
+    def range_columns(self) -> list[str]:
+        kinds = TIME_KINDS + NUMBER_KINDS
+        return [column.name for column in self.relation.own if kind_of(column.type) in kinds]
+
+    def row_key(self, *, unique: bool) -> Key | None:
+        table = self.relation.sole_table if unique else self.relation.table
+        if table is None:
+            return None
+        if table.row_id and not unique:
+            return table.row_id
+        columns = [self.relation.column(name) for name in table.unique_key]
+        if columns and all(column.sortable for column in columns):
+            name, sql = ", ".join(table.unique_key), tuple(column.sql for column in columns)
+            # Taken as the source gives them, without being read as dates or numbers.
+            return Key(name, sql, "composite", indexed=True)
+        return table.row_id if table.row_id_unique else None
+
+    def pages(self) -> int | None:
+        return self.relation.table.pages if self.relation.table else None
+
+    def count(self, key: Key | None, within: Slice) -> int:
+        return int(self.session.scan(f"SELECT COUNT(*) FROM {self._within(key, within)}")[0][0])
+
+    def extremes(self, key: Key, within: KeyRange) -> tuple[Value, Value] | None:
+        sql = self._predicates(key).ordered
+        [ends] = self.session.scan(
+            f"SELECT MIN({sql}), MAX({sql}) FROM {self._within(key, within)}"
+        )
+        first, last = (_typed(key, end) for end in ends)
+        return None if first is None or last is None else (first, last)
+
+    def every_nth(self, key: Key, within: KeyRange, n: int) -> list[Value]:
+        terms = key.sql if key.kind == "composite" else (self._predicates(key).ordered,)
+        named = ", ".join(f"{sql} AS k{at}" for at, sql in enumerate(terms))
+        names = ", ".join(f"k{at}" for at in range(len(terms)))
+        rows = self.session.scan(
+            f"SELECT DISTINCT {names} FROM (SELECT {named}, ROW_NUMBER() OVER "
+            f"(ORDER BY {', '.join(terms)}) AS n FROM {self._within(key, within)}) t "
+            f"WHERE n > 1 AND (n - 1) % {n} = 0 ORDER BY {names}"
+        )
+        if key.kind == "composite":
+            return [tuple(map(_plain, row)) for row in rows]
+        edges: set[Any] = {_typed(key, value) for (value,) in rows}
+        return sorted(edges - {None, within.start})
+
+    def scalar(self, query: str) -> Value | None:
+        rows = self.session.scan(pinned(query, self.session), limit=2)
+        if len(rows) > 1 or (rows and len(rows[0]) > 1):
+            raise ConfigError("the query gives more than one value. Have it give one, as MAX does.")
+        return _plain(rows[0][0]) if rows else None
+
+    def distinct(self, table: str, column: str, limit: int) -> list[Value | None]:
+        facts = self.session.table(table)
+        names = [found.name for found in self.session.describe(f"{facts.alias}.*", facts.name)]
+        quoted = self.session.dialect.quote(match_name(column, names, f"column of {table} named"))
+        rows = self.session.scan(f"SELECT DISTINCT {quoted} FROM {facts.name}", limit)
+        return [_plain(value) for (value,) in rows]
+
+    def time_filter(self) -> TimeFilter:
+        from seg_assets.sql.analysis import limits_in  # late: most runs need no parser
+
+        found = limits_in(self.source.where or "", self.session.dialect.name)
+        keys = [(self.key(name, ordered=True), limits) for name, limits in found.items()]
+        if not keys:
+            raise ConfigError(
+                "`time_filter` takes its column and bounds from the source's `where`, and finds "
+                "none there. Write one such as `day >= '2024-01-01'`, or use `type: range`."
+            )
+        key, limits = min(keys, key=lambda pair: pair[0].kind not in TIME_KINDS)
+        lower, upper = (
+            sql and self.scalar(f"SELECT {sql}") for sql in (limits.lower, limits.upper)
+        )
+        # A stand-in for no date passes a filter that NULL does not.
+        admits_null = limits.admits_null or bool(key.null_values)
+        return TimeFilter(key, lower, upper, limits.upper_included, admits_null)
+
+    def check_filter(self, condition: str) -> None:
+        self.relation.check(self.session, enclosed(pinned(condition, self.session)))
+
+    def names_partner(self, sql: str) -> bool:
+        """Whether the SQL reads the other side of a join. In doubt, yes."""
+        if not self.relation.only_filters:
+            return False
+        try:
+            self.session.rows(f"SELECT 1 FROM {self.relation.origin} WHERE 1 = 0 AND {sql}")
+        except RejectedError:
+            return True
+        return False
+
+    def _resolve(self, column: str) -> Key:
+        relation = self.relation
+        name = column.strip()
+        if name[:1] in '"`[' and name[1:-1] in relation.names():
+            name = name[1:-1]
+        is_known = name.casefold() in map(str.casefold, relation.names())
+        if is_known or _PLAIN_NAME.fullmatch(name):
+            found = relation.column(name)
+            own = found in relation.own
+            facts = relation.table if own else relation.partner
+            indexed = facts is not None and found.name in facts.indexed
+            on_partner = relation.only_filters and not own
+            return Key(column, (found.sql,), self._kind(found), indexed, on_partner=on_partner)
+        sql = enclosed(pinned(column, self.session))
+        described = self.session.describe(sql, relation.joined)
+        kind = self._kind(replace(described[0], sql=sql))
+        return Key(column, (sql,), kind, on_partner=self.names_partner(f"{sql} IS NULL"))
+
+    def _kind(self, column: Column) -> KeyKind:
+        loaded = next((c for c in self.relation.columns if c.sql == column.sql), None)
+        if loaded is None or (loaded.wire and column.unsettled):
+            [loaded] = self.session.settle([column], self.relation.pairs(), Typing())
+        kind, declared = kind_of(loaded.type), kind_of(column.type)
+        return "decimal" if (kind, declared) == ("integer", "decimal") else kind
+
+    def _stored_dates(self, key: Key, stored: DateFormat) -> Key:
+        numeric = key.kind == "integer"
+        if numeric and not stored.sorts:
+            return replace(key, null_values=())
+        nulls = tuple(v for v in key.null_values if not numeric or v.lstrip("-").isdigit())
+        dated = replace(
+            key,
+            kind="timestamp" if stored.has_time else "date",
+            stored_as=replace(stored, numeric=numeric),
+            null_values=nulls,
+            indexed=key.indexed and stored.sorts,
+        )
+        sql, body = key.sql[0], self._within(dated, KeyRange())
+        [ends] = self.session.scan(f"SELECT MIN({sql}), MAX({sql}) FROM {body}")
+        strays = [end for end in ends if end is not None and not stored.read(as_text(end))]
+        if numeric and len(strays) == 2:
+            return replace(key, null_values=())  # a plain number; the format is for another column
+        if strays:
+            raise ConfigError(
+                f"{key.name} holds {as_text(strays[0])!r}, which is not a date in the format "
+                f"{self.source.date_format}. Correct `date_format`, or, if it stands for no date, "
+                f"give the source `null_values: [{as_text(strays[0])!r}]`."
+            )
+        return dated
+
+    def _predicates(self, key: Key | None) -> Predicates:
+        return Predicates(self.session.dialect, key)
+
+    def _within(self, key: Key | None, within: Slice) -> str:
+        condition = self._predicates(key).union([within])
+        relation = self.relation
+        return relation.pairs(condition) if key and key.on_partner else relation.body(condition)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, memoryview | bytearray):
+        return bytes(value)
+    plain = value is None or isinstance(value, bool | int | float | Decimal | str | bytes | date)
+    return value if plain else str(value)
+
+
+def _typed(key: Key, value: Any) -> Value | None:
+    """A key as the source gave it, in the key's terms. None if it cannot be an edge."""
+    if value is None:
+        return None
+    if key.kind == "position":
+        page, row = map(int, value.strip("()").split(","))
+        return page * ROWS_PER_PAGE + row
+    if key.kind in NUMBER_KINDS:
+        if isinstance(value, str | bytes) or not math.isfinite(value):
+            return None
+        return int(value) if key.kind == "integer" else Decimal(str(value))
+    if stored := key.stored_as:
+        value = (stored if stored.sorts else stored.sortable()).read(as_text(value))
+    elif isinstance(value, str):
+        try:
+            value = datetime.fromisoformat(value)
+        except ValueError:
+            return None
+    if not isinstance(value, datetime):
+        return value  # type: ignore[no-any-return]
+    if key.kind == "instant":
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+    return value.date() if key.kind == "date" else value.replace(tzinfo=None)

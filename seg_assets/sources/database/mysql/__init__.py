@@ -1,0 +1,1 @@
+"""MySQL and MariaDB, read as CSV lines that the server builds."""

@@ -1,0 +1,96 @@
+"""Read from MySQL. Each row comes as one CSV line, since the driver parses fields in Python."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import pymysql
+from pymysql.cursors import SSCursor
+
+from seg_assets.core.errors import (
+    CrowdedOutError,
+    LoadError,
+    RejectedError,
+    StartOverError,
+    TransientError,
+)
+from seg_assets.core.protocols import Emit
+from seg_assets.sources.database.csv_rows import CHUNK_BYTES, CsvDecoder
+from seg_assets.sources.database.link import Link, Statement
+
+PROVED = "/* proved */"
+"""Starts the select list of a statement whose lines end in a proof."""
+
+_CROWDED = (1040, 1203, 1205, 1226)
+_TRANSIENT = (0, 1053, 1158, 1159, 1160, 1161, 1213, 1317, 1927, 2003, 2006, 2013, 2055, 4031)
+_REFUSED = (1044, 1045, 1049, 1130, 1698)
+_TABLE_CHANGED = 1412
+_DAY = 86_400
+
+
+@dataclass(frozen=True, kw_only=True)
+class MySQLLink(Link):
+    now: float
+    patient: bool = True
+
+    def connect(self) -> Any:
+        connection = pymysql.connect(**{"connect_timeout": 15} | self.address)
+        # Whoever waits for the holder's lock would keep a worker waiting for ever.
+        wait = "" if self.patient else ", lock_wait_timeout = 1"
+        for sql in (
+            f"SET time_zone = '+00:00', timestamp = {self.now}, sql_select_limit = {2**64 - 1}, "
+            f"wait_timeout = {7 * _DAY}, net_write_timeout = 3600{wait}",
+            "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+            "START TRANSACTION READ ONLY, WITH CONSISTENT SNAPSHOT",
+        ):
+            self.rows(connection, sql)
+        return connection
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except pymysql.Error as error:
+            raise _ours(error) from None
+
+    def stream(self, connection: Any, statement: Statement, emit: Emit) -> None:
+        decoder = CsvDecoder(statement, proved=statement.sql.startswith(f"SELECT {PROVED}"))
+        with closing(connection.cursor(SSCursor)) as cursor:
+            cursor.execute(statement.sql)
+            chunk = bytearray()
+            for (line,) in cursor.fetchall_unbuffered():
+                if line is None:
+                    raise LoadError(
+                        "a row is longer than the server's max_allowed_packet. Raise that, or "
+                        "leave the row's largest column out of `columns`."
+                    )
+                chunk += line
+                chunk += b"\n"
+                if len(chunk) >= CHUNK_BYTES:
+                    emit(decoder.decode(memoryview(chunk)))
+                    chunk = bytearray()
+            if chunk:
+                emit(decoder.decode(memoryview(chunk)))
+
+    @contextmanager
+    def _try_slot(self, connection: Any, number: int) -> Iterator[bool]:
+        lock = f"'seg-assets {self._slot_id(number, self.address.get('database', ''))}'"
+        [(taken,)] = self.rows(connection, f"SELECT GET_LOCK({lock}, 0)")
+        try:
+            yield bool(taken)
+        finally:
+            if taken:
+                with suppress(pymysql.Error):  # then it goes with the connection
+                    self.rows(connection, f"SELECT RELEASE_LOCK({lock})")
+
+
+def _ours(error: pymysql.Error) -> LoadError:
+    code, text = error.args[0], str(error.args[-1]) or "the connection was lost"
+    if code in _CROWDED:
+        return CrowdedOutError(text)
+    if code == _TABLE_CHANGED:
+        return StartOverError(text)
+    if code in _TRANSIENT or isinstance(error, pymysql.InterfaceError):
+        return TransientError(text)
+    return LoadError(text) if code in _REFUSED else RejectedError(text)

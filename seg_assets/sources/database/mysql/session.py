@@ -1,0 +1,166 @@
+"""Hold a MySQL snapshot.
+
+MySQL cannot share one. So workers read on their own, and each row brings a hash. A segment counts
+only if its hashes add up to what the snapshot has; otherwise it is read again, here.
+"""
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pymysql
+from pymysql.constants import FIELD_TYPE, FLAG
+from sqlalchemy.dialects.mysql.pymysql import MySQLDialect_pymysql
+
+from seg_assets.core.errors import ConfigError
+from seg_assets.sources.database.mysql.link import PROVED, MySQLLink
+from seg_assets.sources.database.session import (
+    Column,
+    Evidence,
+    Session,
+    TableFacts,
+    match_table,
+)
+from seg_assets.sql.dialect import MYSQL
+from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
+
+_OURS = "table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
+_BINARY_CHARSET = 63
+_WIDE = pa.decimal128(20, 0)
+# Signed, then unsigned. Delta has no unsigned types.
+_INTEGERS = {
+    FIELD_TYPE.TINY: (pa.int16(), pa.int16()),
+    FIELD_TYPE.SHORT: (pa.int16(), pa.int32()),
+    FIELD_TYPE.YEAR: (pa.int16(), pa.int16()),
+    FIELD_TYPE.INT24: (pa.int32(), pa.int32()),
+    FIELD_TYPE.LONG: (pa.int32(), pa.int64()),
+    FIELD_TYPE.LONGLONG: (pa.int64(), _WIDE),
+}
+_TIMES = {
+    FIELD_TYPE.DATE: pa.date32(),
+    FIELD_TYPE.NEWDATE: pa.date32(),
+    FIELD_TYPE.DATETIME: TIMESTAMP,
+}
+_QUOTED = "CONCAT('\"', REPLACE(CAST(CONVERT({} USING utf8mb4) AS BINARY), '\"', '\"\"'), '\"')"
+_HEX = "CONCAT('\"', HEX({}), '\"')"
+
+
+class MySQLSession(Session):
+    dialect = MYSQL
+    consistency = "one instant: each segment is checked against one snapshot, row by row."
+
+    def __init__(
+        self, name: str, max_parallel: int | None, url: "URL", zone: ZoneInfo, now: datetime
+    ) -> None:
+        dialect: Any = MySQLDialect_pymysql
+        _, address = dialect().create_connect_args(url)
+        address = {**address, "charset": "utf8mb4", "program_name": "seg-assets"}
+        link = MySQLLink(name=name, max_parallel=max_parallel, address=address, now=now.timestamp())
+        try:
+            super().__init__(link, zone)
+        except TypeError as error:
+            raise ConfigError(f"`connections.{name}.url` has an unknown option: {error}") from None
+        self.link = replace(link, patient=False)
+        # Other storage engines have no snapshot, so there our own reads need proof as well.
+        self._isolated = not self.rows(
+            "SELECT 1 FROM information_schema.tables "
+            "WHERE table_schema = DATABASE() AND engine <> 'InnoDB' LIMIT 1"
+        )
+
+    def table(self, name: str) -> TableFacts:
+        tables = self.rows(
+            "SELECT table_schema, table_name, table_schema = DATABASE() "
+            f"FROM information_schema.tables WHERE {_OURS}"
+        )
+        schema, table, _ = match_table(name, tables)
+        alias = MYSQL.quote(table)
+        indexes: dict[str, list[tuple[str, bool]]] = {}
+        for index, column, sound in self.rows(
+            "SELECT index_name, column_name, NOT non_unique AND nullable = '' AND sub_part IS NULL "
+            f"FROM information_schema.statistics WHERE table_schema = {MYSQL.text(schema)} "
+            f"AND table_name = {MYSQL.text(table)} "
+            "ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index"
+        ):
+            indexes.setdefault(index, []).append((column, sound))
+        unique = (index for index in indexes.values() if all(sound for _, sound in index))
+        return TableFacts(
+            f"{MYSQL.quote(schema)}.{alias}",
+            alias,
+            unique_key=tuple(column for column, _ in next(unique, [])),
+            indexed=frozenset(index[0][0] for index in indexes.values()),
+        )
+
+    def describe(self, select: str, origin: str) -> list[Column]:
+        with self.using() as connection, closing(connection.cursor()) as cursor:
+            cursor.execute(f"SELECT {select} FROM {origin} LIMIT 0")
+            # The DBAPI description has neither the sign nor the character set.
+            return [_column(field) for field in cursor._result.fields]
+
+    def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
+        return Evidence(_proof(_fields(columns)))
+
+    def select_list(self, columns: Sequence[Column], label: str | None, *, own: bool) -> str:
+        fields = _fields(columns)
+        proved = not (own and self._isolated)
+        line = _line(fields + ([label] if label else []) + [_proof(fields)] * proved)
+        return f"{PROVED} {line}" if proved else line
+
+    def moved(self) -> bool:
+        return True
+
+    def free_connections(self) -> int | None:
+        [(most, mine)] = self.rows("SELECT @@max_connections, @@max_user_connections")
+        [(_, used)] = self.rows("SHOW GLOBAL STATUS LIKE 'Threads_connected'")
+        return min(int(most) - int(used), int(mine) - 1 if mine > 0 else int(most))
+
+    def interrupt(self) -> None:
+        with suppress(pymysql.Error), closing(self.link.connect()) as other:
+            self.link.rows(other, f"KILL {self.connection.thread_id():d}")
+
+
+def _fields(columns: Sequence[Column]) -> list[str]:
+    return [f"IF(ISNULL({c.sql}), '', CAST({c.sent} AS BINARY))" for c in columns]
+
+
+def _line(fields: Sequence[str]) -> str:
+    # CONCAT gives NULL if any part is too long, where CONCAT_WS would leave the part out.
+    separated = ", ',', ".join(fields)
+    return f"CONCAT(_binary'', {separated})"
+
+
+def _proof(fields: Sequence[str]) -> str:
+    return f"CAST(CONV(LEFT(SHA2({_line(fields)}, 256), 16), 16, 10) AS UNSIGNED)"
+
+
+def _column(field: Any) -> Column:
+    name, code, unsigned = field.name, field.type_code, bool(field.flags & FLAG.UNSIGNED)
+    if code in _INTEGERS:
+        padded = field.flags & FLAG.ZEROFILL
+        return Column(name, "", _INTEGERS[code][unsigned], "({} + 0)" if padded else "{}")
+    if code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):
+        precision = field.length - bool(field.scale) - (not unsigned)
+        # A value that needs more digits than Delta has is refused by name.
+        kind = pa.decimal128(max(min(precision, MAX_PRECISION), field.scale, 1), field.scale)
+        return Column(name, "", kind)
+    if code in (FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE):
+        # As a double, since a FLOAT is shown with six digits only.
+        kind = pa.float32() if code == FIELD_TYPE.FLOAT else pa.float64()
+        return Column(name, "", kind, "({} + 0e0)", sortable=False)
+    if code in _TIMES:
+        return Column(name, "", _TIMES[code])
+    if code == FIELD_TYPE.TIMESTAMP:
+        return Column(name, "", INSTANT, wire=TIMESTAMP)
+    if code == FIELD_TYPE.BIT:
+        return Column(name, "", pa.int64() if field.length < 64 else _WIDE, "({} + 0)")
+    textual = code in (FIELD_TYPE.TIME, FIELD_TYPE.JSON, FIELD_TYPE.NULL)
+    if field.charsetnr == _BINARY_CHARSET and not textual:
+        return Column(name, "", pa.binary(), _HEX)
+    listed = field.flags & (FLAG.ENUM | FLAG.SET)
+    return Column(name, "", pa.string(), _QUOTED, sortable=not (textual or listed))

@@ -1,0 +1,139 @@
+"""Turn the Python values that a driver gives into Arrow columns, or say which value is unfit."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from seg_assets.core.errors import UnfitValueError
+from seg_assets.core.protocols import Rows
+from seg_assets.core.values import as_text
+from seg_assets.sources.database.link import Statement
+from seg_assets.sql.convert import ARROW_ERRORS, conform, convert, unfit
+from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
+
+Row = tuple[Any, ...]
+ANY_DECIMAL = pa.decimal128(MAX_PRECISION, 0)
+"""As a candidate: a decimal with as many places as the values need."""
+
+_CHUNK_BYTES = 4 * 2**20
+_MOST_ROWS = 4096  # more would not fit the processor's cache, and is slower
+_NUMBERS = {int, float, Decimal}
+_NATIVE: dict[type, pa.DataType] = {
+    int: pa.int64(),
+    float: pa.float64(),
+    str: pa.string(),
+    bytes: pa.binary(),
+    bool: pa.bool_(),
+    date: pa.date32(),
+}
+
+
+def chunks(cursor: Any) -> Iterator[list[Row]]:
+    """A cursor's rows, in lists that stay small when the rows are large."""
+    size = 16
+    while rows := cursor.fetchmany(size):
+        yield rows
+        sample = rows[:: len(rows) // 4 + 1]
+        width = sum(len(v) if isinstance(v, str | bytes) else 8 for row in sample for v in row)
+        size = max(1, min(size * 4, _MOST_ROWS, _CHUNK_BYTES * len(sample) // max(width, 1)))
+
+
+def decode(rows: Sequence[Row], statement: Statement) -> Rows:
+    columns = list(zip(*rows, strict=True))
+    arrays = [to_arrow(v, field) for v, field in zip(columns, statement.wire, strict=False)]
+    table = conform(pa.Table.from_arrays(arrays, schema=statement.wire), statement.schema)
+    return Rows(table, np.array(columns[-1], np.int64) if statement.labelled else None)
+
+
+def to_arrow(values: Sequence[Any], field: pa.Field) -> pa.Array:
+    kinds = set(map(type, values)) - {NoneType}
+    target = field.type
+    if not kinds:
+        return pa.nulls(len(values), target)
+    if target == pa.binary():
+        return pa.array([_as_bytes(value) for value in values], target)
+    if target == pa.string() and kinds != {str}:
+        return pa.array([_as_text(value, field) for value in values], target)
+    if misfits := kinds - _takes(target):
+        raise unfit(field, next(value for value in values if type(value) in misfits))
+    try:
+        if len(kinds) == 1 and (native := _NATIVE.get(next(iter(kinds)))):
+            return convert(pa.array(values, native), field)
+        if kinds == {int, float}:
+            return convert(pa.array(values, pa.float64()), field)  # refuses to round an integer
+    except (*ARROW_ERRORS, OverflowError):
+        pass
+    if pa.types.is_floating(target) and kinds != {Decimal}:
+        raise unfit(field, max((v for v in values if v is not None), key=abs))
+    return convert(pa.array([_as_text(value, field) for value in values], pa.string()), field)
+
+
+def narrowest(
+    rows: Iterable[Sequence[Row]], names: Sequence[str], candidates: Sequence[Sequence[pa.DataType]]
+) -> list[pa.DataType | None]:
+    """For each column, the first candidate that holds every value; None if all are NULL."""
+    left = [list(types) for types in candidates]
+    places, whole = [0] * len(names), [0] * len(names)
+    seen = [False] * len(names)
+    for chunk in rows:
+        for at, values in enumerate(zip(*chunk, strict=True)):
+            seen[at] = seen[at] or any(value is not None for value in values)
+            if ANY_DECIMAL in left[at]:
+                for number in (Decimal(v) for v in values if type(v) in (int, Decimal)):
+                    if number.is_finite():
+                        places[at] = max(places[at], -int(number.as_tuple().exponent))
+                        whole[at] = max(whole[at], number.adjusted() + 1)
+                if places[at] + whole[at] > MAX_PRECISION:
+                    left[at].remove(ANY_DECIMAL)
+            left[at] = [
+                kind
+                for kind in left[at]
+                if kind == pa.binary() or _holds(values, names[at], _sized(kind, places[at]))
+            ]
+    return [_sized(left[at][0], places[at]) if seen[at] else None for at in range(len(names))]
+
+
+def _sized(kind: pa.DataType, places: int) -> pa.DataType:
+    return pa.decimal128(MAX_PRECISION, places) if kind == ANY_DECIMAL else kind
+
+
+def _holds(values: Sequence[Any], name: str, kind: pa.DataType) -> bool:
+    try:
+        to_arrow(values, pa.field(name, kind))
+    except UnfitValueError:
+        return False
+    return True
+
+
+def _takes(target: pa.DataType) -> set[type]:
+    if target == pa.string():
+        return {str}
+    if target == pa.bool_():
+        return {bool, int}
+    if target in (pa.date32(), TIMESTAMP, INSTANT):
+        return {str, date, datetime}
+    return _NUMBERS
+
+
+def _as_bytes(value: Any) -> bytes | None:
+    if value is None or isinstance(value, bytes | bytearray | memoryview):
+        return None if value is None else bytes(value)
+    return as_text(value).encode()
+
+
+def _as_text(value: Any, field: pa.Field) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, bytes | bytearray | memoryview):
+        raise unfit(field, bytes(value))
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC)
+    return as_text(value)

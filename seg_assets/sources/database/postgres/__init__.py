@@ -1,0 +1,1 @@
+"""PostgreSQL, read by COPY under one exported snapshot."""

@@ -1,0 +1,51 @@
+"""Types for engines whose catalogue does not fix them: the narrowest that holds every value."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from seg_assets.sources.database.object_rows import chunks, narrowest
+from seg_assets.sources.database.session import Column, Session, Typing
+
+
+class ProbingSession(Session):
+    @abstractmethod
+    def candidates(self, column: Column) -> tuple[list[pa.DataType], bool]:
+        """The types to try in order, and whether the first is likely to do."""
+
+    def settle(self, columns: Sequence[Column], body: str, typing: Typing) -> list[Column]:
+        """A likely type is taken on trust. A value that breaks it makes the next look thorough."""
+        settled = {column.name: column for column in columns}
+        doubtful = []
+        for column in columns:
+            types, likely = self.candidates(column)
+            published = typing.published.get(column.name)
+            if column.name in typing.declared:
+                settled[column.name] = _as_declared(column, typing.declared[column.name])
+            elif typing.thorough or (published != types[0] if published else not likely):
+                doubtful.append(column)
+        if doubtful:
+            options = [self.candidates(column) for column in doubtful]
+            with self.cursor(f"SELECT {', '.join(c.sql for c in doubtful)} FROM {body}") as cursor:
+                found = narrowest(
+                    chunks(cursor), [c.name for c in doubtful], [types for types, _ in options]
+                )
+            for column, (types, likely), kind in zip(doubtful, options, found, strict=True):
+                unseen = types[0] if likely else typing.published.get(column.name, pa.string())
+                settled[column.name] = replace(column, type=kind or unseen)
+        return list(settled.values())
+
+    @contextmanager
+    def cursor(self, sql: str) -> Iterator[Any]:
+        with self.reading() as connection, closing(connection.execute(sql)) as cursor:
+            yield cursor
+
+
+def _as_declared(column: Column, kind: pa.DataType) -> Column:
+    # By way of text, which holds numbers and digits that were stored as text alike.
+    wire = kind if kind == pa.binary() else pa.string()
+    return replace(column, type=kind, wire=wire, unsettled=False)

@@ -1,0 +1,130 @@
+"""A source's settings as SQL: its columns, and what follows FROM.
+
+A join that adds no column only filters. It is written with EXISTS, so it multiplies no row.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from seg_assets.core.errors import ConfigError, blaming, match_name
+from seg_assets.sources.database.session import Column, Session, TableFacts
+from seg_assets.sources.database.settings import DatabaseSource
+from seg_assets.sql.clock import pin_clock
+from seg_assets.sql.predicates import ALWAYS, all_of, enclosed
+
+_QUERY_ALIAS = "source"
+
+
+@dataclass(frozen=True)
+class Relation:
+    origin: str
+    table: TableFacts | None
+    own: tuple[Column, ...]
+    columns: tuple[Column, ...] = ()
+    """Those that are loaded."""
+    where: str = ALWAYS
+    partner: TableFacts | None = None
+    partners: tuple[Column, ...] = ()
+    on: str = ALWAYS
+    only_filters: bool = False
+
+    @classmethod
+    def of(cls, source: DatabaseSource, session: Session) -> Self:
+        def users(sql: str) -> str:
+            return enclosed(pinned(sql, session))
+
+        if source.query:
+            origin = f"{users(source.query)} {_QUERY_ALIAS}"
+            with blaming("source.query"):
+                relation = cls(origin, None, _columns(session, _QUERY_ALIAS, origin))
+        else:
+            with blaming("source.table"):
+                table = session.table(source.table or "")
+                relation = cls(table.name, table, _columns(session, table.alias, table.name))
+        if source.join:
+            with blaming("source.join.table"):
+                partner = session.table(source.join.table)
+                partners = _columns(session, partner.alias, partner.name)
+            on = users(source.join.condition)
+            relation = replace(relation, partner=partner, partners=partners, on=on)
+            with blaming("source.join.condition"):
+                relation.check(session, ALWAYS)
+        if source.where:
+            relation = replace(relation, where=users(source.where))
+            with blaming("source.where"):
+                relation.check(session, ALWAYS)
+        with blaming("source.columns" if source.columns else "source"):
+            columns = tuple(map(relation.column, source.columns)) or relation.own
+            _check_distinct(columns)
+        only_filters = relation.partner is not None and set(columns) <= set(relation.own)
+        return replace(relation, columns=columns, only_filters=only_filters)
+
+    @property
+    def joined(self) -> str:
+        """Where every column of both sides can be named."""
+        return (
+            f"{self.origin} JOIN {self.partner.name} ON {self.on}" if self.partner else self.origin
+        )
+
+    @property
+    def sole_table(self) -> TableFacts | None:
+        """The table whose rows these are, one for one."""
+        return self.table if self.partner is None or self.only_filters else None
+
+    def body(self, condition: str = ALWAYS) -> str:
+        """The rows that match a condition on their own columns."""
+        if not self.only_filters:
+            return self.pairs(condition)
+        return f"{self.origin} WHERE {all_of(self.has_partner(ALWAYS), condition)}"
+
+    def pairs(self, condition: str = ALWAYS) -> str:
+        """As `body`, with a row for each partner."""
+        return f"{self.joined} WHERE {all_of(self.where, condition)}"
+
+    def has_partner(self, condition: str) -> str:
+        assert self.partner
+        matching = all_of(self.on, self.where, condition)
+        return f"EXISTS (SELECT 1 FROM {self.partner.name} WHERE {matching})"
+
+    def check(self, session: Session, condition: str) -> None:
+        """On the plain join, where a name that both sides have is an error and not a guess."""
+        session.rows(f"SELECT 1 FROM {self.pairs(all_of(condition, '1 = 0'))}")
+
+    def names(self) -> dict[str, Column]:
+        """Each way to name a column. A bare name means the table's own, if it has one."""
+        found: dict[str, Column] = {}
+        for facts, columns in ((self.partner, self.partners), (self.table, self.own)):
+            prefix = (
+                facts.alias[1:-1] if facts and facts.alias[0] in '"`[' else facts and facts.alias
+            )
+            found |= {f"{prefix}.{column.name}": column for column in columns if prefix}
+            found |= {column.name: column for column in columns}
+        return found
+
+    def column(self, name: str) -> Column:
+        names = self.names()
+        bare = [known for known, column in names.items() if "." in name or known == column.name]
+        return names[match_name(name, bare, "column")]
+
+
+def pinned(sql: str, session: Session) -> str:
+    """A user's SQL with the run's `now`, and without a closing semicolon."""
+    return pin_clock(sql.strip().rstrip(";"), session.dialect.name, session.pinned_clock)
+
+
+def _columns(session: Session, alias: str, origin: str) -> tuple[Column, ...]:
+    described = session.describe(f"{alias}.*", origin)
+    return tuple(replace(c, sql=f"{alias}.{session.dialect.quote(c.name)}") for c in described)
+
+
+def _check_distinct(columns: tuple[Column, ...]) -> None:
+    seen: set[str] = set()
+    for column in columns:
+        if column.name.lower() in seen:
+            raise ConfigError(
+                f"two columns are named {column.name}, and a Delta table ignores letter case. "
+                "Pick one with `columns`, or rename one in a `query`."
+            )
+        seen.add(column.name.lower())
+    if not columns:
+        raise ConfigError("the source has no columns. Name another table.")

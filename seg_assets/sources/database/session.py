@@ -1,0 +1,218 @@
+"""The connection that holds a run's snapshot, and what each engine has to say about itself."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+
+from seg_assets.core.errors import (
+    LoadError,
+    StartOverError,
+    TransientError,
+    match_name,
+)
+from seg_assets.core.plan import Key
+from seg_assets.core.protocols import Emit, Tally
+from seg_assets.sources.database.link import Link, Statement
+from seg_assets.sql.dialect import Dialect
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    sql: str
+    type: pa.DataType
+    sent_as: str = "{}"
+    """The expression that carries it to us, with {} for the column."""
+    wire: pa.DataType | None = None
+    """Its type on arrival, if that is another."""
+    unsettled: bool = False
+    """Only its values can tell its exact type."""
+    sortable: bool = True
+    """It sorts as it compares with a literal."""
+    declared: str = ""
+
+    @property
+    def sent(self) -> str:
+        return self.sent_as.replace("{}", self.sql)
+
+
+@dataclass(frozen=True)
+class TableFacts:
+    name: str
+    """Quoted, and with its schema if the user gave one."""
+    alias: str
+    """What stands before its columns."""
+    unique_key: tuple[str, ...] = ()
+    """Columns that are never NULL and tell rows apart."""
+    indexed: frozenset[str] = frozenset()
+    """Columns that lead an index."""
+    row_id: Key | None = None
+    row_id_unique: bool = True
+    pages: int | None = None
+    handle: Any = None
+    """Whatever else the engine knows it by."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """How a relation's rows prove that they are unchanged."""
+
+    row_proof: str | None = None
+    """SQL for an integer that changes when its row does."""
+    epoch: str = ""
+    """Proofs compare only while this stays the same."""
+    shareable: bool = True
+    """Another connection, which has another clock, would see the same rows."""
+
+
+@dataclass(frozen=True)
+class Typing:
+    """What is known of the columns' types before any value is seen."""
+
+    declared: Mapping[str, pa.DataType] = field(default_factory=dict)
+    """By the user, in `types`."""
+    published: Mapping[str, pa.DataType] = field(default_factory=dict)
+    thorough: bool = False
+    """Look at the values, even where the declared or published type is likely to do."""
+
+
+class Session(ABC):
+    """Any thread may use it, one at a time."""
+
+    dialect: Dialect
+    consistency: str
+    pinned_clock: Mapping[str, str] = {}
+
+    def __init__(self, link: Link, zone: ZoneInfo) -> None:
+        self.link = link
+        self.zone = zone
+        self.opened_at = datetime.now(UTC)
+        self._lock = threading.RLock()
+        try:
+            with link.explained():
+                self.connection = link.connect()
+        except LoadError as error:
+            raise type(error)(
+                f"cannot connect to {link.name}: {str(error).rstrip('.')}. "
+                f"Check `connections.{link.name}.url`, and that the database is up."
+            ) from None
+
+    @abstractmethod
+    def table(self, name: str) -> TableFacts:
+        """Find a table or view as the user named it."""
+
+    @abstractmethod
+    def describe(self, select: str, origin: str) -> list[Column]:
+        """The columns of `SELECT select FROM origin`. The caller fills in their `sql`."""
+
+    @abstractmethod
+    def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
+        """For these columns of `FROM body`. `table` is where they all come from, if known."""
+
+    def settle(self, columns: Sequence[Column], body: str, typing: Typing) -> list[Column]:
+        """Give each column its exact type."""
+        return list(columns)
+
+    def select_list(self, columns: Sequence[Column], label: str | None, *, own: bool) -> str:
+        """What `link.stream` expects. `own` is for the snapshot's own connection."""
+        return ", ".join([column.sent for column in columns] + ([label] if label else []))
+
+    def tally(
+        self, parts: Sequence[tuple[str, str]], columns: Sequence[Column], proof: str | None
+    ) -> dict[int, Tally]:
+        """Count and prove by label. Each part is a label and what follows FROM."""
+        selects = []
+        for label, body in parts:
+            if label.isdigit():
+                total = f"SUM({proof})" if proof else "0"
+                selects.append(f"SELECT {label}, COUNT(*), {total} FROM {body}")
+            else:
+                rows = f"SELECT {label} AS label, {proof or 0} AS proof FROM {body}"
+                total = "SUM(proof)" if proof else "0"
+                selects.append(f"SELECT label, COUNT(*), {total} FROM ({rows}) t GROUP BY label")
+        return {
+            int(label): Tally(int(rows), int(total or 0) % 2**64 if proof else None)
+            for label, rows, total in self.scan(" UNION ALL ".join(selects))
+        }
+
+    def wants_proof(self, asked: bool) -> bool:
+        return True
+
+    def time_key(self, key: Key, body: str) -> Key:
+        """The key, as a date or a time if its values are known to be that."""
+        return key
+
+    def stamp(self) -> str | None:
+        return None
+
+    def moved(self) -> bool:
+        return False
+
+    def free_connections(self) -> int | None:
+        return None
+
+    def interrupt(self) -> None:  # noqa: B027
+        """From another thread, end the statement that is running."""
+
+    def rows(self, sql: str, limit: int | None = None) -> list[tuple[Any, ...]]:
+        with self.using() as connection:
+            return self.link.rows(connection, sql, limit)
+
+    def scan(self, sql: str, limit: int | None = None) -> list[tuple[Any, ...]]:
+        """As `rows`, for a statement that counts against `max_parallel`."""
+        with self.reading() as connection:
+            return self.link.rows(connection, sql, limit)
+
+    def stream(self, statement: Statement, emit: Emit) -> None:
+        with self.reading() as connection:
+            self.link.stream(connection, statement, emit)
+
+    @contextmanager
+    def using(self) -> Iterator[Any]:
+        with self._held(), self._guarded():
+            yield self.connection
+
+    @contextmanager
+    def reading(self) -> Iterator[Any]:
+        with self._held(), self.link.slot(self.connection), self._guarded():
+            yield self.connection
+
+    @contextmanager
+    def _held(self) -> Iterator[None]:
+        try:
+            with self._lock, self.link.explained():
+                yield
+        except TransientError as error:
+            raise StartOverError(str(error)) from None
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        """Keep the snapshot if the statement fails."""
+        yield
+
+    def close(self) -> None:
+        with suppress(Exception):  # it may be lost already
+            self.connection.close()
+
+
+def match_table(name: str, tables: Sequence[tuple[str, str, bool]]) -> tuple[str, str, bool]:
+    """Find `table` or `schema.table` among (schema, table, whether it needs no schema).
+
+    The third item of the result says whether the user named the schema.
+    """
+    spellings = {f"{schema}.{table}": (schema, table, True) for schema, table, _ in tables}
+    bare = {table: (schema, table, False) for schema, table, near in tables if near}
+    if name not in bare:
+        name = ".".join(part.strip('"`[]') for part in name.split("."))
+    hidden = [f"{schema}.{table}" for schema, table, near in tables if not near]
+    spellings |= bare
+    return spellings[
+        match_name(name, list(spellings) if "." in name else [*bare, *hidden], "table")
+    ]

@@ -1,0 +1,1 @@
+"""SQLite, where any column may hold any value."""

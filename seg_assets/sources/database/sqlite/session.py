@@ -1,0 +1,195 @@
+"""Hold a read transaction on a SQLite file.
+
+Workers have transactions of their own. They saw the same rows if nothing was committed meanwhile.
+"""
+
+import sqlite3
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+
+from seg_assets.core.errors import ConfigError
+from seg_assets.core.plan import TIME_KINDS, Key, KeyKind
+from seg_assets.core.protocols import Tally
+from seg_assets.core.sums import sums_by_label
+from seg_assets.sources.database.object_rows import chunks
+from seg_assets.sources.database.probing import ProbingSession
+from seg_assets.sources.database.session import Column, Evidence, TableFacts, match_table
+from seg_assets.sources.database.sqlite.link import SQLiteLink, proofs
+from seg_assets.sources.database.sqlite.types import candidates, is_promise
+from seg_assets.sql.clock import reads_clock
+from seg_assets.sql.dialect import SQLITE
+
+_IN_PYTHON = "the hash of each row"
+_DAY = "[0-9][0-9][0-9][0-9]-[01][0-9]-[0-3][0-9]"
+_SETTLED_SECONDS = 2  # a file's times are this coarse on some file systems
+
+
+class SQLiteSession(ProbingSession):
+    dialect = SQLITE
+    consistency = "one instant: the run holds one read transaction on the file."
+
+    def __init__(
+        self, name: str, max_parallel: int | None, path: Path, zone: ZoneInfo, now: datetime
+    ) -> None:
+        if not path.is_file():
+            raise ConfigError(
+                f"there is no SQLite file {path}. Correct `connections.{name}.url`: a relative "
+                "path follows sqlite:/// and an absolute one sqlite:////."
+            )
+        link = SQLiteLink(name=name, max_parallel=max_parallel, address=path.resolve())
+        stamp = _stamp(link.address)
+        # A writer that waits for our snapshot keeps new readers out, so they must not wait.
+        impatient = replace(link, patience=0.2)
+        self._watcher = impatient.open()
+        self._version = self._data_version()
+        super().__init__(link, zone)
+        self.link = impatient
+        self._stamp = stamp if stamp == _stamp(link.address) else None
+        moment = now.astimezone(UTC).replace(tzinfo=None)
+        day, clock = f"'{moment.date()}'", f"'{moment:%H:%M:%S}'"
+        self.pinned_clock = {
+            "'now'": f"'{moment}'",
+            **dict.fromkeys(("current_timestamp", "datetime()"), f"'{moment:%Y-%m-%d %H:%M:%S}'"),
+            **dict.fromkeys(("current_date", "date()"), day),
+            **dict.fromkeys(("current_time", "time()"), clock),
+        }
+
+    def table(self, name: str) -> TableFacts:
+        kinds = dict(
+            self.rows("SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view')")
+        )
+        _, table, _ = match_table(name, [("main", found, True) for found in kinds])
+        quoted, text = SQLITE.quote(table), SQLITE.text(table)
+        columns = self.rows(
+            f'SELECT name, pk, "notnull" FROM pragma_table_xinfo({text}) ORDER BY pk'
+        )
+        primary = [(column, required) for column, place, required in columns if place]
+        leading = self.rows(
+            f"SELECT i.name FROM pragma_index_list({text}) l, pragma_index_info(l.name) i "
+            "WHERE i.seqno = 0 AND NOT l.partial"
+        )
+        row_id = None
+        if kinds[table] == "table" and all(column.lower() != "rowid" for column, *_ in columns):
+            with suppress(sqlite3.OperationalError):  # WITHOUT ROWID
+                self.connection.execute(f"SELECT rowid FROM {quoted} LIMIT 0")
+                row_id = Key("rowid", (f"{quoted}.rowid",), "integer", indexed=True)
+        usable = not row_id and all(required for _, required in primary)
+        return TableFacts(
+            quoted,
+            quoted,
+            unique_key=tuple(column for column, _ in primary) if usable else (),
+            indexed=frozenset(column for column, *_ in [*leading, *primary[:1]]),
+            row_id=row_id,
+        )
+
+    def describe(self, select: str, origin: str) -> list[Column]:
+        # Only a view tells the declared types behind a query.
+        with self.using() as connection:
+            cursor = connection.execute(f"SELECT {select} FROM {origin} LIMIT 0")
+            connection.execute(f"CREATE TEMP VIEW _described AS SELECT {select} FROM {origin}")
+            try:
+                types = connection.execute("SELECT type FROM pragma_table_info('_described')")
+                pairs = list(zip(cursor.description, types.fetchall(), strict=True))
+            finally:
+                connection.execute("DROP VIEW temp._described")
+        return [
+            Column(name, "", candidates(declared)[0], unsettled=True, declared=declared)
+            for (name, *_), (declared,) in pairs
+        ]
+
+    def candidates(self, column: Column) -> tuple[list[pa.DataType], bool]:
+        return candidates(column.declared), is_promise(column.declared)
+
+    def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
+        views = self.rows("SELECT name, sql FROM sqlite_master WHERE type = 'view'")
+        hidden = (
+            [sql for _, sql in views] if any(n.lower() in body.lower() for n, _ in views) else []
+        )
+        return Evidence(_IN_PYTHON, shareable=not any(map(reads_clock, [body, *hidden])))
+
+    def wants_proof(self, asked: bool) -> bool:
+        return asked
+
+    def tally(
+        self, parts: Sequence[tuple[str, str]], columns: Sequence[Column], proof: str | None
+    ) -> dict[int, Tally]:
+        if proof is None:
+            return super().tally(parts, columns, None)
+        totals: dict[int, Tally] = {}
+        for label, body in parts:
+            sql = f"SELECT {self.select_list(columns, label, own=True)} FROM {body}"
+            with self.reading() as connection, closing(connection.execute(sql)) as cursor:
+                for rows in chunks(cursor):
+                    labels = np.array([row[-1] for row in rows], np.int64)
+                    for index, count, total in sums_by_label(labels, proofs(rows, labelled=True)):
+                        totals[index] = totals.get(index, Tally(0, 0)).plus(count, total)
+        return totals
+
+    def time_key(self, key: Key, body: str) -> Key:
+        """Times are text here, and compare rightly only if all are ISO and share a zone."""
+        if key.stored_as or key.kind not in (*TIME_KINDS, "text"):
+            return key
+        sql = key.sql[0]
+        value = f"NULLIF({sql}, NULL)"
+        for text in key.null_values:
+            value = f"NULLIF({value}, {SQLITE.text(text)})"
+        tail = "rtrim(replace(substr(v, 17), '+00:00', ''), 'Z')"
+        is_iso = (
+            f"v GLOB '{_DAY}' OR v GLOB '{_DAY}[ T][0-2][0-9]:[0-5][0-9]*' "
+            f"AND {tail} NOT GLOB '*[^0-9:.]*'"
+        )
+        [(stray, length, zoned, first)] = self.scan(
+            f"SELECT max(CASE WHEN NOT ({is_iso}) THEN v END), max(length(v)), "
+            f"max(v GLOB '*Z' OR v GLOB '*+00:00'), max(v GLOB '{_DAY}*') "
+            f"FROM (SELECT {value} AS v FROM {body})"
+        )
+        if stray is not None and key.kind == "text" and not first:
+            return key
+        if stray is not None:
+            raise ConfigError(
+                f"{key.name} holds {stray!r}, which is not a date such as 2024-12-31 or a time "
+                "such as 2024-12-31 23:59:59. If it stands for no date, list it in the source's "
+                f"`null_values`. If times have offsets, split on datetime({key.name})."
+            )
+        kind: KeyKind = "date" if key.kind == "date" and (length or 0) <= 10 else "timestamp"
+        return replace(key, kind="instant" if zoned else kind)
+
+    def stamp(self) -> str | None:
+        return self._stamp
+
+    def moved(self) -> bool:
+        version = self._data_version()
+        return version is None or version != self._version
+
+    def interrupt(self) -> None:
+        with suppress(sqlite3.Error):
+            self.connection.interrupt()
+
+    def close(self) -> None:
+        self._watcher.close()
+        super().close()
+
+    def _data_version(self) -> int | None:
+        try:
+            return int(self._watcher.execute("PRAGMA data_version").fetchone()[0])
+        except sqlite3.Error:
+            return None
+
+
+def _stamp(path: Path) -> str | None:
+    """What any write changes. None if the last write is too recent to tell from the next."""
+    files = [path.stat()]
+    with suppress(FileNotFoundError):
+        if (log := Path(f"{path}-wal").stat()).st_size:
+            files.append(log)
+    if any(time.time() - file.st_ctime < _SETTLED_SECONDS for file in files):
+        return None
+    return repr([(f.st_dev, f.st_ino, f.st_size, f.st_mtime_ns, f.st_ctime_ns) for f in files])

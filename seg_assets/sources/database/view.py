@@ -1,0 +1,229 @@
+"""A database source under one snapshot: tally its slices, and read them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from xxhash import xxh3_64_hexdigest
+
+from seg_assets.core.errors import ConfigError, blaming, match_name
+from seg_assets.core.plan import Cut, Key
+from seg_assets.core.protocols import Emit, Rows, Scan, Tally
+from seg_assets.core.slices import Filter, Rest, RowRange, Slice, Whole
+from seg_assets.sources.database.keys import DatabaseKeys
+from seg_assets.sources.database.link import DatabaseScan, Statement
+from seg_assets.sources.database.relation import Relation, pinned
+from seg_assets.sources.database.session import Column, Evidence, Session, Typing
+from seg_assets.sources.database.settings import DatabaseSource
+from seg_assets.sql.clock import reads_clock
+from seg_assets.sql.dialect import DUCKDB
+from seg_assets.sql.predicates import ALWAYS, UNWANTED, all_of, enclosed, flag, sum_of
+from seg_assets.sql.types import INSTANT, kind_of
+
+_SELECTS_AT_ONCE = 200
+
+
+@dataclass(frozen=True)
+class DatabaseView(DatabaseKeys):
+    schema: pa.Schema
+    evidence: Evidence
+
+    @classmethod
+    def of(cls, session: Session, source: DatabaseSource, typing: Typing) -> Self:
+        relation = Relation.of(source, session)
+        names = [column.name for column in relation.columns]
+        with blaming("types"):
+            declared = {match_name(n, names, "column"): t for n, t in typing.declared.items()}
+        settled = session.settle(
+            relation.columns, relation.body(), replace(typing, declared=declared)
+        )
+        columns = tuple(_sent_for(column, declared.get(column.name)) for column in settled)
+        schema = pa.schema([(c.name, declared.get(c.name, c.type)) for c in columns])
+        evidence = session.evidence(columns, relation.sole_table, relation.body())
+        return cls(session, source, replace(relation, columns=columns), schema, evidence)
+
+    @property
+    def consistency(self) -> str:
+        return self.session.consistency
+
+    @property
+    def basis(self) -> str:
+        sent = [column.sent for column in self.relation.columns]
+        return xxh3_64_hexdigest(repr((self.evidence.epoch, sent, self.schema.types)).encode())
+
+    @property
+    def assumes_types(self) -> bool:
+        return any(column.unsettled for column in self.relation.columns)
+
+    def shareable(self, cut: Cut) -> bool:
+        filters = (piece.sql for piece in self._slices(cut) if isinstance(piece, Filter))
+        keys = cut.key.sql if cut.key else ()
+        return self.evidence.shareable and not any(map(reads_clock, [*filters, *keys]))
+
+    def stamp(self, cut: Cut) -> str | None:
+        stamp = self.session.stamp()
+        if stamp is None or not self.shareable(cut):
+            return None
+        asked = (stamp, self.basis, self.relation.body(), cut.key, self._slices(cut))
+        return xxh3_64_hexdigest(repr(asked).encode())
+
+    def moved(self) -> bool:
+        return self.session.moved()
+
+    def free_connections(self) -> int | None:
+        return self.session.free_connections()
+
+    def narrowed(self, key: Key, within: Slice) -> Self:
+        where = all_of(self.relation.where, self._predicates(key).union([within]))
+        return replace(self, relation=replace(self.relation, where=where))
+
+    def in_lake(self, key: Key) -> Key | None:
+        loaded = {column.sql: column for column in self.relation.columns}
+        column, template = loaded.get(key.sql[0]), "{}"
+        if column is None:
+            from seg_assets.sql.analysis import day_of  # late: most runs need no parser
+
+            name = day_of(key.name, self.session.dialect.name) or ""
+            column = next((c for c in loaded.values() if c.name.lower() == name.lower()), None)
+            template = "CAST({} AS DATE)"
+        if column is None or key.on_partner:
+            return None
+        sql, kind = DUCKDB.quote(column.name), self.schema.field(column.name).type
+        if template != "{}":
+            # Only PostgreSQL takes an instant's date in the project's zone.
+            in_utc = kind == INSTANT and self.session.dialect.name != "postgres"
+            sql = template.format(f"({sql} AT TIME ZONE 'UTC')" if in_utc else sql)
+            return replace(key, sql=(sql,))
+        if key.stored_as:
+            same = key.stored_as.numeric == (kind_of(kind) == "integer")
+            return (
+                replace(key, sql=(sql,)) if same and kind_of(kind) in ("integer", "text") else None
+            )
+        if kind == pa.string() and key.kind in ("date", "timestamp", "instant"):
+            cast = {"date": "DATE", "timestamp": "TIMESTAMP", "instant": "TIMESTAMPTZ"}[key.kind]
+            return replace(key, sql=(f"TRY_CAST({sql} AS {cast})",), null_values=())
+        return replace(key, sql=(sql,))
+
+    def condition(self, cut: Cut, index: int) -> str:
+        match piece := cut.slices[index]:
+            case Whole():
+                return "every row"
+            case Rest():
+                return "rows that no other segment matches"
+            case RowRange(start, stop):
+                return f"rows {start + 1} to {stop} of one scan"
+            case Filter(sql):
+                return sql
+            case _:
+                assert cut.key
+                key = cut.key
+                shown = replace(key, sql=tuple(key.name.split(", ", len(key.sql) - 1)))
+                condition = self._predicates(shown).union([piece])
+                return "every row" if condition == ALWAYS else condition
+
+    def labels_rows(self, cut: Cut) -> bool:
+        return not self._on_partner(cut)
+
+    def survey(self, cut: Cut, indexes: Sequence[int], *, prove: bool) -> dict[int, Tally]:
+        session, columns = self.session, self.relation.columns
+        proof = self.evidence.row_proof if session.wants_proof(prove or cut.by_position) else None
+        nothing = Tally(0, 0 if proof else None)
+        if cut.by_position:
+            whole = session.tally([("0", self.relation.body())], columns, proof).get(0, nothing)
+            return {index: _share(whole, cut.slices[index]) for index in indexes}
+        groups = [list(indexes)]
+        if not self.labels_rows(cut) or (cut.key and cut.key.kind == "position"):
+            groups = [[index] for index in indexes]
+        found: dict[int, Tally] = {}
+        for at in range(0, len(groups), _SELECTS_AT_ONCE):
+            parts = [
+                self._select(cut, group, rough=True) for group in groups[at:][:_SELECTS_AT_ONCE]
+            ]
+            found |= session.tally(parts, columns, proof)
+        return {index: found.get(index, nothing) for index in indexes}
+
+    def check_overlap(self, cut: Cut) -> None:
+        named = {
+            segment.key: flag(enclosed(piece.sql))
+            for segment, piece in zip(cut.segments, self._slices(cut), strict=False)
+            if isinstance(piece, Filter)
+        }
+        if len(named) < 2:
+            return
+        flags = list(named.values())
+        twice = self.relation.pairs(f"{sum_of(flags)} > 1")
+        totals = ", ".join(f"SUM({term})" for term in flags)
+        [(rows, *hits)] = self.session.scan(f"SELECT COUNT(*), {totals} FROM {twice}")
+        if rows:
+            names = [name for name, hit in zip(named, hits, strict=True) if hit]
+            raise ConfigError(
+                f"the filters {', '.join(names[:10])} overlap: more than one matches {rows:,} of "
+                "the rows, which would be loaded twice. Make them exclude each other.",
+                "segmentation.filters",
+            )
+
+    def scan(self, cut: Cut, indexes: Sequence[int]) -> Scan:
+        return DatabaseScan(self.session.link, self._statement(cut, indexes, own=False))
+
+    def read(self, cut: Cut, indexes: Sequence[int], emit: Emit) -> None:
+        if not cut.by_position:
+            return self.session.stream(self._statement(cut, indexes, own=True), emit)
+        first, seen = cut.slices[0], 0
+        assert isinstance(first, RowRange)
+
+        def by_position(rows: Rows) -> None:
+            nonlocal seen
+            labels = np.arange(seen, seen := seen + len(rows.table)) // first.stop
+            emit(Rows(rows.table, np.where(np.isin(labels, indexes), labels, UNWANTED)))
+
+        self.session.stream(self._statement(cut, [0], own=True), by_position)
+
+    def _statement(self, cut: Cut, indexes: Sequence[int], *, own: bool) -> Statement:
+        label, body = self._select(cut, indexes, rough=False)
+        labelled, columns = len(indexes) > 1, self.relation.columns
+        select = self.session.select_list(columns, label if labelled else None, own=own)
+        wire = pa.schema([(column.name, column.wire or column.type) for column in columns])
+        return Statement(f"SELECT {select} FROM {body}", wire, self.schema, labelled)
+
+    def _select(self, cut: Cut, indexes: Sequence[int], *, rough: bool) -> tuple[str, str]:
+        """The label, and what follows FROM. If `rough`, rows may come with the label UNWANTED."""
+        predicates, slices, relation = self._predicates(cut.key), self._slices(cut), self.relation
+        if len(indexes) > 1:
+            condition = predicates.condition(slices, indexes, rough=rough)
+            return predicates.label(slices, indexes), relation.body(condition)
+        [index] = indexes
+        if not self._on_partner(cut):
+            return str(index), relation.body(predicates.condition(slices, indexes))
+        # A row whose partners fall in several segments belongs to the first.
+        condition = relation.has_partner(predicates.union([slices[index]]))
+        if index:
+            condition += f" AND NOT {relation.has_partner(predicates.union(slices[:index]))}"
+        return str(index), f"{relation.origin} WHERE {condition}"
+
+    def _slices(self, cut: Cut) -> Sequence[Slice]:
+        if not (cut.slices and isinstance(cut.slices[0], Filter)):
+            return cut.slices
+        return [
+            Filter(pinned(s.sql, self.session)) if isinstance(s, Filter) else s for s in cut.slices
+        ]
+
+    def _on_partner(self, cut: Cut) -> bool:
+        if cut.key:
+            return cut.key.on_partner
+        return self.relation.only_filters and isinstance(cut.slices[0], Filter)
+
+
+def _sent_for(column: Column, declared: pa.DataType | None) -> Column:
+    """What is to be text comes as the source spells it, so even infinity and BC dates fit."""
+    if declared is None or column.type == pa.binary():
+        return column
+    as_text = declared == pa.string() or pa.types.is_decimal(column.type)
+    return replace(column, wire=pa.string()) if as_text else column
+
+
+def _share(whole: Tally, piece: Slice) -> Tally:
+    """Any change may move every row, so each segment has the proof of the whole."""
+    assert isinstance(piece, RowRange)
+    return Tally(max(0, min(whole.rows, piece.stop) - piece.start), whole.proof)
