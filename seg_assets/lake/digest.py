@@ -1,0 +1,105 @@
+"""A hash of a table's rows that ignores their order, and how they are cut into chunks.
+
+It is a sum of row hashes. It is part of the lake's format, and tells changes apart; it is not
+meant to withstand someone who looks for a collision.
+"""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+Words = NDArray[np.uint64]
+
+_ODD = np.uint64(0x9FB21C651E98DF25)
+_NULL = np.uint64(0xB5AD4ECEDA1CE2A9)
+_SEED = np.uint64(0x243F6A8885A308D3)
+_SHORT = 64
+_BLOCK_ROWS = 16_384  # its work arrays stay in the processor's cache
+_MASKS = np.array([2 ** (8 * n) - 1 for n in range(9)], np.uint64)
+
+
+def digest(table: pa.Table) -> int:
+    total = 0
+    for batch in table.to_batches(_BLOCK_ROWS):
+        if not batch.num_rows:
+            continue
+        hashes = np.full(batch.num_rows, _SEED)
+        for column in batch.columns:
+            _absorb(hashes, column)
+        _mix(hashes, _SEED)
+        _mix(hashes, _SEED)
+        total += int(hashes.sum())
+    return total % 2**64
+
+
+def _mix(hashes: Words, words: Words | np.uint64) -> None:
+    hashes ^= words
+    hashes ^= hashes >> np.uint64(32)
+    hashes *= _ODD
+
+
+def _absorb(hashes: Words, column: pa.Array) -> None:
+    rows, start = len(column), column.offset
+    buffers = column.buffers()
+    nulls = _bits(buffers[0], start, rows) == 0 if column.null_count else None
+
+    def mix(words: Words) -> None:
+        _mix(hashes, words if nulls is None else np.where(nulls, _NULL, words))
+
+    if column.type == pa.bool_():
+        mix(_bits(buffers[1], start, rows).astype(np.uint64))
+    elif column.type in (pa.string(), pa.binary()):
+        offsets = np.frombuffer(buffers[1], np.int32, rows + 1, start * 4).astype(np.intp)
+        lengths = np.diff(offsets)
+        if nulls is not None:
+            lengths[nulls] = 0
+        mix(lengths.astype(np.uint64))
+        if lengths.any():
+            _absorb_bytes(hashes, memoryview(buffers[2]), offsets, lengths)
+    elif (width := column.type.byte_width) == 16:
+        halves = np.frombuffer(buffers[1], np.uint64, rows * 2, start * 16)
+        mix(halves[::2])
+        if column.type.precision > 18:
+            mix(halves[1::2])
+    else:
+        mix(
+            np.frombuffer(buffers[1], f"u{width}", rows, start * width).astype(
+                np.uint64, copy=False
+            )
+        )
+
+
+def _absorb_bytes(
+    hashes: Words, data: memoryview, offsets: NDArray[np.intp], lengths: NDArray[np.intp]
+) -> None:
+    """Short values eight bytes at a time, in all rows at once; long ones one by one."""
+    data, starts = data[offsets[0] : offsets[-1]], offsets[:-1] - offsets[0]
+    if (long := np.flatnonzero(lengths > _SHORT)).size:
+        ends = zip(starts[long].tolist(), (starts + lengths)[long].tolist(), strict=True)
+        own = hashes[long]
+        _mix(
+            own, np.fromiter((xxh3_64_intdigest(data[a:b]) for a, b in ends), np.uint64, len(long))
+        )
+        hashes[long] = own
+        lengths[long] = 0
+    if not (longest := int(lengths.max())):
+        return
+    padded = b"".join((data, bytes(_SHORT + 8)))
+    words: Words = np.ndarray((len(padded) - 7,), np.uint64, padded, strides=(1,))
+    shortest = int(lengths.min())
+    for at in range(0, longest, 8):
+        word = words[at:][starts]
+        if shortest < at + 8:
+            word &= _MASKS[np.clip(lengths - at, 0, 8)]
+        if shortest > at:
+            _mix(hashes, word)
+        else:
+            mixed = hashes.copy()
+            _mix(mixed, word)
+            np.copyto(hashes, mixed, where=lengths > at)
+
+
+def _bits(buffer: pa.Buffer, start: int, rows: int) -> NDArray[np.uint8]:
+    packed = np.frombuffer(buffer, np.uint8)[start // 8 : (start + rows + 7) // 8]
+    return np.unpackbits(packed, bitorder="little")[start % 8 :][:rows]

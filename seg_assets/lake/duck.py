@@ -1,0 +1,72 @@
+"""DuckDB over the lake's files. It uses no extension that would have to be downloaded."""
+
+import glob
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from uuid import uuid4
+from zoneinfo import ZoneInfo
+
+import duckdb
+import pyarrow as pa
+
+from seg_assets.lake.table import LakeTable
+from seg_assets.sql.dialect import DUCKDB
+from seg_assets.sql.types import type_name
+
+FILE = "_seg_assets_file"
+
+
+def connect(zone: ZoneInfo) -> duckdb.DuckDBPyConnection:
+    spill = Path(tempfile.gettempdir(), f"seg-assets-{uuid4().hex}")
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "temp_directory": str(spill)}
+    )
+    connection.execute(f"SET TimeZone = {DUCKDB.text(zone.key)}")
+    # Or else `from project` would find a Python variable, and a slow query would draw on stdout.
+    connection.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
+    return connection
+
+
+def attach(
+    connection: duckdb.DuckDBPyConnection,
+    name: str,
+    table: LakeTable,
+    schema: pa.Schema,
+    paths: Iterable[str],
+    *,
+    with_file: bool = False,
+) -> None:
+    """Show these files as a view. A column that a file lacks is NULL.
+
+    `with_file` adds the column FILE, whose values are `table.store.locate(path)`.
+    """
+    store = table.store
+    files = [store.locate(path) for path in sorted(paths)]
+    nulls = [f"NULL::{type_name(f.type)} AS {DUCKDB.quote(f.name)}" for f in schema]
+    names = [DUCKDB.quote(field.name) for field in schema]
+    if with_file:
+        nulls.append(f"NULL::text AS {FILE}")
+        names.append(FILE)
+    sql = f"SELECT {', '.join(nulls)} WHERE false"
+    if files and store.is_local:
+        listed = ", ".join(DUCKDB.text(glob.escape(file)) for file in files)
+        options = f", filename = '{FILE}'" if with_file else ""
+        read = f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false{options})"
+        sql = f"SELECT {', '.join(names)} FROM ({sql} UNION ALL BY NAME FROM {read})"
+    elif files:
+        from pyarrow import dataset
+
+        labelled = schema.append(pa.field(FILE, pa.string()))
+        connection.register(
+            f"{name} files",
+            dataset.FileSystemDataset.from_paths(
+                files,
+                labelled,
+                dataset.ParquetFileFormat(),
+                store.system,
+                partitions=[dataset.field(FILE) == file for file in files],
+            ),
+        )
+        sql = f"SELECT {', '.join(names)} FROM {DUCKDB.quote(f'{name} files')}"
+    connection.execute(f"CREATE OR REPLACE TEMP VIEW {DUCKDB.quote(name)} AS {sql}")

@@ -1,0 +1,97 @@
+"""What the lake remembers of a table, beside its rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from xxhash import xxh3_64_hexdigest
+
+from seg_assets.core.plan import Segment
+from seg_assets.core.slices import Rest
+
+Columns = tuple[tuple[str, str], ...]
+"""Names and SQL types."""
+Profile = Mapping[str, tuple[int, str | None, str | None]]
+"""By column: the NULLs, and bounds on the values."""
+
+KEPT = Segment("(kept)", Rest())
+"""Rows outside the perimeter that belong to no segment."""
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """A segment's rows: one Parquet file, or none if there are no rows."""
+
+    columns: Columns
+    rows: int = 0
+    digest: int = 0
+    path: str | None = None
+    size: int = 0
+    profile: Profile = field(default_factory=dict)
+
+    @property
+    def version(self) -> str:
+        return xxh3_64_hexdigest(repr((self.columns, self.rows, self.digest)).encode())
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    segment: Segment
+    part: Part
+    checked_at: datetime
+    """The last snapshot in which the source held these rows."""
+    fingerprint: str | None = None
+    stamp: str | None = None
+    as_read: str | None = None
+    """The part's version before rows that came again later were taken out of it."""
+
+    @property
+    def key(self) -> str:
+        return self.segment.key
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    key: str
+    error: str
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """The segments that one Delta commit publishes."""
+
+    columns: Columns
+    receipts: tuple[Receipt, ...]
+    checked_at: datetime
+    layout: str
+    """What the segments' keys mean."""
+    key: str = ""
+    perimeter: str = ""
+    """What narrowed a full load."""
+    primary_key: tuple[str, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return sum(receipt.part.rows for receipt in self.receipts)
+
+    @property
+    def paths(self) -> set[str]:
+        return {receipt.part.path for receipt in self.receipts if receipt.part.path}
+
+    @property
+    def version(self) -> str:
+        """The same for the same rows, however they are cut."""
+        total = sum(receipt.part.digest for receipt in self.receipts) % 2**64
+        return Part(self.columns, self.rows, total).version
+
+
+@dataclass(frozen=True)
+class Note:
+    """Segments that were read or failed, and that no merge has taken in yet."""
+
+    layout: str
+    receipts: tuple[Receipt, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    picked: bool = False
+    """They were asked for by name, so the next merge takes them in whatever its perimeter."""

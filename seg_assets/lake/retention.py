@@ -1,0 +1,72 @@
+"""Remove files that a table has not needed for a while, and never one that a load needs.
+
+A load holds a lease, which it renews. While any lease is fresh, nothing is removed.
+"""
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from uuid import uuid4
+
+from seg_assets.core.errors import LoadError
+from seg_assets.lake.state import JOURNAL, State
+from seg_assets.lake.store import Entry
+from seg_assets.lake.table import MANIFESTS, RETIRED, LakeTable
+from seg_assets.lake.writer import DATA
+
+LEASES = "_segments/runs"
+LEASE_SECONDS = 300
+
+
+@contextmanager
+def lease(table: LakeTable) -> Iterator[None]:
+    path, done = f"{LEASES}/{uuid4().hex}", threading.Event()
+
+    def renew() -> None:
+        while not done.wait(LEASE_SECONDS / 5):
+            with suppress(LoadError):  # the load itself will meet the same error
+                table.store.write(path, b"")
+
+    table.store.write(path, b"")
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+        with suppress(LoadError):
+            table.store.delete(path)
+
+
+def remove_expired(table: LakeTable, days: float) -> dict[str, Entry] | None:
+    """What was removed, or None if a load is running."""
+    store, now = table.store, time.time()
+    horizon = now - days * 86_400
+    # Files, then leases, then the state: whoever wrote a listed file still has a lease, or has
+    # had its say in the state.
+    markers = store.list(RETIRED)
+    drafts = {path: e for path, e in store.list(JOURNAL).items() if path.endswith(".draft")}
+    listed = store.list(DATA) | store.list(MANIFESTS) | markers | drafts
+    old = {path: entry for path, entry in listed.items() if entry.modified <= horizon}
+    leases = store.list(LEASES)
+    if any(now - entry.modified < LEASE_SECONDS for entry in leases.values()):
+        return None
+    for path in leases:
+        store.delete(path)
+    if not old:
+        return {}
+
+    state = State.read(table)
+    needed = {r.part.path for note in state.notes.values() for r in note.receipts}
+    if published := state.published:
+        needed |= {published.manifest_path, *published.manifest.paths, *published.live.paths}
+    if old.keys() - needed:
+        # A file's age counts from when it left the table.
+        for path in store.list(RETIRED).keys() - old.keys():
+            if path.endswith(".json"):
+                needed.update(json.loads(store.read(path) or b"[]"))
+    expired = {path: entry for path, entry in old.items() if path not in needed}
+    for path in expired:
+        store.delete(path)
+    return expired

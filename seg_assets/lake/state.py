@@ -1,0 +1,94 @@
+"""All that the lake knows of a table: what is published, and what waits in the journal."""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+from uuid import uuid4
+
+from seg_assets.lake import codec
+from seg_assets.lake.records import Failure, Manifest, Note, Receipt
+from seg_assets.lake.store import Entry
+from seg_assets.lake.table import LakeTable, Published, is_intact
+from seg_assets.lake.writer import DATA
+
+JOURNAL = "_segments/journal"
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """The latest word on each segment since it was last published."""
+
+    receipts: Mapping[str, Receipt]
+    failures: Mapping[str, Failure]
+    picked: frozenset[str]
+
+
+@dataclass(frozen=True)
+class State:
+    table: LakeTable
+    published: Published | None
+    notes: dict[str, Note]
+
+    @classmethod
+    def read(cls, table: LakeTable) -> Self:
+        # The journal first: a merge commits and then clears it, so nothing is missed in between.
+        notes = {}
+        for path in sorted(table.store.list(JOURNAL)):
+            if path.endswith(".json") and (data := table.store.read(path)):
+                notes[path] = codec.load_note(data)
+        return cls(table, table.published(), notes)
+
+    @property
+    def manifest(self) -> Manifest | None:
+        return self.published.manifest if self.published else None
+
+    @property
+    def receipts(self) -> tuple[Receipt, ...]:
+        return self.manifest.receipts if self.manifest else ()
+
+    @cached_property
+    def files(self) -> dict[str, Entry]:
+        return self.table.store.list(DATA)
+
+    def holds(self, receipt: Receipt) -> bool:
+        return is_intact(receipt.part, self.files)
+
+    def waiting(self, layout: str) -> Waiting:
+        same = self.manifest and self.manifest.layout == layout
+        merged = {r.key: r.checked_at for r in self.receipts} if same else {}
+        receipts: dict[str, Receipt] = {}
+        failures: dict[str, Failure] = {}
+        picked: set[str] = set()
+        for note in self.notes.values():
+            if note.layout != layout:
+                continue
+            for receipt in note.receipts:
+                if receipt.key not in merged or receipt.checked_at > merged[receipt.key]:
+                    receipts[receipt.key] = receipt
+                    failures.pop(receipt.key, None)
+                    picked.update([receipt.key] * note.picked)
+            for failure in note.failures:
+                if failure.key not in merged or failure.at > merged[failure.key]:
+                    failures[failure.key] = failure
+                    picked.update([failure.key] * note.picked)
+        return Waiting(receipts, failures, frozenset(picked))
+
+    def note(self, note: Note) -> None:
+        path = f"{JOURNAL}/{time.time_ns()}-{uuid4().hex[:8]}.json"
+        self.table.store.write(path, codec.dump_note(note))
+        self.notes[path] = note
+
+    def tidy(self, layout: str, open_keys: Collection[str]) -> None:
+        """Leave of the notes that we know only the latest word on these segments."""
+        waiting, old = self.waiting(layout), list(self.notes)
+        for picked in (False, True):
+            keys = {key for key in open_keys if (key in waiting.picked) == picked}
+            receipts = tuple(r for key, r in waiting.receipts.items() if key in keys)
+            failures = tuple(f for key, f in waiting.failures.items() if key in keys)
+            if receipts or failures:
+                self.note(Note(layout, receipts, failures, picked))
+        for path in old:
+            self.table.store.delete(path)
+            del self.notes[path]

@@ -1,0 +1,101 @@
+"""Files under one folder, on this machine or on S3."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from uuid import uuid4
+
+import pyarrow as pa
+from pyarrow import fs
+
+from seg_assets.core.errors import ConfigError, LoadError, TransientError
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    size: int
+    modified: float
+
+
+@dataclass(frozen=True)
+class Store:
+    uri: str
+
+    def __post_init__(self) -> None:
+        if not (self.is_local or self.uri.startswith("s3://")):
+            raise ConfigError("`lake` is a folder or s3://bucket/prefix. Correct it.")
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.uri
+
+    @property
+    def system(self) -> fs.FileSystem:
+        if self.is_local:
+            return fs.LocalFileSystem()
+        # Only what is set here tells one client from another; the rest is AWS's usual chain.
+        names = ("AWS_ENDPOINT_URL", "AWS_REGION", "AWS_ACCESS_KEY_ID")
+        return _s3(*(os.environ.get(name) for name in names))
+
+    def locate(self, path: str) -> str:
+        """As `system` knows it."""
+        return f"{self.uri.removeprefix('s3://')}/{path}"
+
+    def list(self, folder: str) -> dict[str, Entry]:
+        with self.explained():
+            found = self.system.get_file_info(
+                fs.FileSelector(self.locate(folder), allow_not_found=True)
+            )
+        return {
+            f"{folder}/{info.base_name}": Entry(info.size, info.mtime_ns / 1e9)
+            for info in found
+            if info.is_file
+        }
+
+    def read(self, path: str) -> bytes | None:
+        with (
+            self.explained(),
+            suppress(FileNotFoundError),
+            self.system.open_input_stream(self.locate(path)) as file,
+        ):
+            return bytes(file.read())
+        return None
+
+    def write(self, path: str, data: bytes) -> None:
+        """Readers see the earlier content or this, and never a part."""
+        draft = f"{path}.{uuid4().hex}.draft" if self.is_local else path
+        with self.explained():
+            with self.create(draft) as file:
+                file.write(data)
+            if self.is_local:
+                os.replace(self.locate(draft), self.locate(path))
+
+    def create(self, path: str) -> pa.NativeFile:
+        if self.is_local:
+            os.makedirs(os.path.dirname(self.locate(path)), exist_ok=True)
+        return self.system.open_output_stream(self.locate(path), compression=None)
+
+    def copy(self, path: str, to: str) -> None:
+        with self.explained():
+            self.system.copy_file(self.locate(path), self.locate(to))
+
+    def delete(self, path: str) -> None:
+        with self.explained(), suppress(FileNotFoundError):
+            self.system.delete_file(self.locate(path))
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            kind = LoadError if self.is_local or "ACCESS_DENIED" in str(error) else TransientError
+            raise kind(
+                f"cannot use the lake at {self.uri}: {error}. Check its permissions and free space."
+            ) from None
+
+
+@cache
+def _s3(endpoint: str | None, region: str | None, _key: str | None) -> fs.FileSystem:
+    return fs.S3FileSystem(endpoint_override=endpoint, region=region)

@@ -1,0 +1,99 @@
+"""Write one segment's rows as one Parquet file, in bounded memory."""
+
+from contextlib import suppress
+from typing import Any
+from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from seg_assets.lake.digest import digest
+from seg_assets.lake.profile import profile_of
+from seg_assets.lake.records import Columns, Part
+from seg_assets.lake.store import Store
+from seg_assets.sql.types import type_name
+
+DATA = "_segments/data"
+"""Another tool's VACUUM spares a folder that starts with an underscore."""
+
+_ROW_GROUP_BYTES = 32 * 2**20
+_SAMPLE = 256
+
+
+def new_path() -> str:
+    return f"{DATA}/{uuid4().hex}.parquet"
+
+
+def columns_of(schema: pa.Schema) -> Columns:
+    return tuple((field.name, type_name(field.type)) for field in schema)
+
+
+class PartWriter:
+    """With no store, it only counts and hashes."""
+
+    def __init__(self, store: Store | None, schema: pa.Schema) -> None:
+        self._store, self._schema = store, schema
+        self._path = new_path()
+        self._held: list[pa.Table] = []
+        self._bytes = self._rows = self._digest = 0
+        self._file: Any = None
+        self._writer: Any = None
+        self._footers: list[Any] = []
+
+    def write(self, table: pa.Table) -> None:
+        self._rows += len(table)
+        self._digest = (self._digest + digest(table)) % 2**64
+        if self._store and len(table):
+            self._held.append(table)
+            self._bytes += table.nbytes
+            if self._bytes >= _ROW_GROUP_BYTES:
+                self._flush(self._store)
+
+    def close(self) -> Part:
+        columns = columns_of(self._schema)
+        if not (self._store and self._rows):
+            return Part(columns, self._rows, self._digest)
+        self._flush(self._store)
+        with self._store.explained():
+            self._writer.close()
+            size = self._file.tell()
+            self._file.close()
+        profile = profile_of(self._footers[0], self._schema)
+        return Part(columns, self._rows, self._digest, self._path, size, profile)
+
+    def discard(self) -> None:
+        if self._store and self._file:
+            for close in (self._writer and self._writer.close, self._file.close):
+                with suppress(Exception):  # the first error is the one to report
+                    close()
+            self._store.delete(self._path)
+
+    def _flush(self, store: Store) -> None:
+        if not self._held:
+            return
+        table = pa.concat_tables(self._held)
+        self._held, self._bytes = [], 0
+        with store.explained():
+            if self._writer is None:
+                self._file = store.create(self._path)
+                self._writer = pq.ParquetWriter(
+                    self._file,
+                    self._schema,
+                    use_dictionary=_repetitive(table),
+                    store_decimal_as_integer=True,
+                    store_schema=False,
+                    write_batch_size=4096,
+                    metadata_collector=self._footers,
+                )
+            self._writer.write_table(table, row_group_size=len(table))
+
+
+def _repetitive(table: pa.Table) -> list[str]:
+    """The columns for which a dictionary is quicker than compression alone."""
+    return [
+        name
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if column.type == pa.string()
+        and len(table) > 16 * _SAMPLE
+        and len(column.slice(0, _SAMPLE).unique()) < _SAMPLE // 4
+    ]
