@@ -5,10 +5,12 @@ Servers start on first use, one of each kind for each pytest process.
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from seg_assets_tests.projects import Sandbox
 from seg_assets_tests.servers import (
     Database,
     MariaDBServer,
@@ -88,3 +90,8 @@ def database(request: pytest.FixtureRequest) -> Database:
     """A fresh, empty database of each engine in turn."""
     fresh: Database = request.getfixturevalue(request.param)
     return fresh
+
+
+@pytest.fixture
+def sandbox(tmp_path: Path) -> Sandbox:
+    return Sandbox(tmp_path)

@@ -51,7 +51,7 @@ class Exported:
 def read_table(project: Project, name: str, limit: int | None = None) -> pa.Table:
     if limit is not None and limit < 0:
         raise ConfigError(f"a limit of {limit} rows is not possible. Use 0 or more.")
-    with _explained(), closing(_connect(project)) as connection:
+    with _explained(), closing(duck.connect(project.timezone)) as connection:
         schema = _attach_published(connection, project, name)
         rows = connection.sql(f'from "{name}"' + ("" if limit is None else f" limit {limit:d}"))
         return rows.to_arrow_table().rename_columns(schema.names).cast(schema)
@@ -59,7 +59,7 @@ def read_table(project: Project, name: str, limit: int | None = None) -> pa.Tabl
 
 def query(project: Project, sql: str) -> pa.RecordBatchReader:
     """Run one DuckDB query on the published tables. Rows come as they are asked for."""
-    connection = _connect(project)
+    connection = duck.connect(project.timezone)
     with _explained():
         reader = _bind(connection, project, sql).to_arrow_reader(BATCH_ROWS)
 
@@ -73,11 +73,11 @@ def query(project: Project, sql: str) -> pa.RecordBatchReader:
 @contextmanager
 def query_as_text(project: Project, sql: str) -> Iterator[TextResult]:
     """As `query`, for printing."""
-    with closing(_connect(project)) as connection:
+    with closing(duck.connect(project.timezone)) as connection:
         with _explained():
             result = _bind(connection, project, sql)
             kinds = tuple(_kind(column_type.id) for column_type in result.types)
-            text = result.project(", ".join(_as_text(i, k) for i, k in enumerate(kinds, 1)))
+            text = result.select(", ".join(_as_text(i, k) for i, k in enumerate(kinds, 1)))
 
         def batches() -> Iterator[list[Row]]:
             with _explained():
@@ -102,7 +102,7 @@ def export(project: Project, name: str, path: str | Path, format: str | None = N
     if not one_file:
         options += f", file_size_bytes '{PART_SIZE}', filename_pattern '{name}.part-{{i}}'"
 
-    with _explained(), closing(_connect(project)) as connection:
+    with _explained(), closing(duck.connect(project.timezone)) as connection:
         _attach_published(connection, project, name)
         _check_outside_tables(project, target)
         replaced = _check_replaceable(target, name, one_file)
@@ -119,19 +119,11 @@ def export(project: Project, name: str, path: str | Path, format: str | None = N
     return Exported(rows, (target,) if one_file else tuple(sorted(target.iterdir())), replaced)
 
 
-def _connect(project: Project) -> duckdb.DuckDBPyConnection:
-    connection = duck.connect(project.timezone)
-    # Or else `from project` would find a Python variable, and a slow query would draw on stdout.
-    connection.execute("set python_enable_replacements = false")
-    connection.execute("set enable_progress_bar = false")
-    return connection
-
-
 def _attach(connection: duckdb.DuckDBPyConnection, project: Project, name: str) -> pa.Schema | None:
     table = LakeTable(project.lake_uri, name)
     if (live := table.live()) is None:
         return None
-    duck.attach(connection, name, table, live.schema, list(live.paths))
+    duck.attach(connection, name, table, live.schema, live.paths)
     return live.schema
 
 

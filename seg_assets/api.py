@@ -1,0 +1,74 @@
+"""Plan, run and read from Python, without Dagster."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+
+from seg_assets.config.loader import load_project
+from seg_assets.config.project import Project
+from seg_assets.core.errors import ConfigError, LoadError
+from seg_assets.engine.options import RunOptions
+from seg_assets.engine.reports import TablePlan, TableRun
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+Config = str | Path | Project | None
+
+
+class Options(TypedDict, total=False):
+    """As the command line's options of the same meaning."""
+
+    first_day: date | None
+    last_day: date | None
+    parameters: Mapping[str, Any]
+    full: bool
+    failed: bool
+    workers: int | None
+    allow_shrink: bool
+
+
+def plan(*names: str, config: Config = None, **options: Unpack[Options]) -> list[TablePlan]:
+    """The segments of these tables, or of all, and what a run would read."""
+    from seg_assets.engine.plan import plan as plan_tables
+
+    return plan_tables(_project(config), names, RunOptions(**options))
+
+
+def run(*names: str, config: Config = None, **options: Unpack[Options]) -> list[TableRun]:
+    """Load these tables, or all. If any fails, this raises once the others are done."""
+    from seg_assets.engine.run import run as run_tables
+
+    with closing(run_tables(_project(config), names, RunOptions(**options))) as events:
+        tables = [event for event in events if isinstance(event, TableRun)]
+    if errors := [table.error for table in tables if table.error]:
+        kind = ConfigError if any(table.misconfigured for table in tables) else LoadError
+        raise kind("\n".join(errors))
+    return tables
+
+
+def read_table(
+    name: str,
+    config: Config = None,
+    *,
+    format: Literal["arrow", "pandas"] = "arrow",
+    limit: int | None = None,
+) -> "pa.Table | pd.DataFrame":
+    """A published table. A DataFrame has Arrow's types, so a NULL turns no integer into a float."""
+    from seg_assets.engine.reading import read_table as read
+
+    if format not in ("arrow", "pandas"):
+        raise ConfigError(f"cannot read a table as {format}. Choose from: arrow, pandas.")
+    table = read(_project(config), name, limit)
+    if format == "arrow":
+        return table
+    import pandas as pd
+
+    return table.to_pandas(types_mapper=pd.ArrowDtype)
+
+
+def _project(config: Config) -> Project:
+    return config if isinstance(config, Project) else load_project(config)

@@ -1,0 +1,73 @@
+"""Do the work in a thread of its own, so that the caller can show events and stop it at once.
+
+A database driver may not return until its statement ends, and would hold back Ctrl-C.
+"""
+
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 10
+
+
+class Stopped(BaseException):
+    """The caller no longer listens."""
+
+
+class Control(Generic[T]):
+    def __init__(self) -> None:
+        self.events: queue.SimpleQueue[tuple[T] | BaseException | None] = queue.SimpleQueue()
+        self._stopped = threading.Event()
+        self._brakes: list[Callable[[], None]] = []
+
+    def emit(self, event: T) -> None:
+        self.check()
+        self.events.put((event,))
+
+    def check(self) -> None:
+        self.sleep(0)
+
+    def sleep(self, seconds: float) -> None:
+        if self._stopped.wait(seconds):
+            raise Stopped
+
+    @contextmanager
+    def braking(self, brake: Callable[[], None]) -> Iterator[None]:
+        """Have `stop` call this, to end whatever the block waits for."""
+        self._brakes.append(brake)
+        try:
+            self.check()
+            yield
+        finally:
+            self._brakes.remove(brake)
+
+    def stop(self) -> None:
+        self._stopped.set()
+        for brake in list(self._brakes):
+            brake()
+
+
+def in_background(work: Callable[[Control[T]], Any]) -> Generator[T, None, None]:
+    control: Control[T] = Control()
+
+    def run() -> None:
+        try:
+            work(control)
+            control.events.put(None)
+        except BaseException as error:
+            control.events.put(error)
+
+    thread = threading.Thread(target=run, name="seg-assets", daemon=True)
+    thread.start()
+    try:
+        while (item := control.events.get()) is not None:
+            if isinstance(item, BaseException):
+                raise item
+            yield item[0]
+    finally:
+        control.stop()
+        thread.join(_PATIENCE_SECONDS)

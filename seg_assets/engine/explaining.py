@@ -1,0 +1,96 @@
+"""An assessment as a plan for people to read, and errors with their place."""
+
+from math import ceil
+
+from seg_assets.config.project import Project
+from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
+from seg_assets.core.protocols import Tally
+from seg_assets.core.values import NULL_SEGMENT
+from seg_assets.engine.assessment import Assessment
+from seg_assets.engine.options import RunOptions
+from seg_assets.engine.packing import workers_for
+from seg_assets.engine.reports import SegmentPlan, TablePlan
+
+_LONGEST_FILTER = 2_000
+_SKEW = 3
+_FEWEST_SKEWED_ROWS = 100
+
+
+def describe(found: Assessment, options: RunOptions) -> TablePlan:
+    table, cut = found.table, found.table.cut
+    segments = tuple(
+        SegmentPlan(
+            cut.segments[index].key,
+            _shortened(table.view.condition(cut, index)),
+            found.tallies.get(index, Tally(0)).rows,
+            index not in found.current,
+            found.reasons[index],
+        )
+        for index in found.scope
+    )
+    tasks = ceil(sum(segment.read for segment in segments) / cut.segments_per_task)
+    workers = workers_for(found, options)
+    return TablePlan(
+        table.name,
+        table.settings.segmentation.type,
+        tasks,
+        segments,
+        tuple(segment.key for segment in cut.segments),
+        found.left_out,
+        max(min(workers, tasks), 1),
+        table.view.consistency,
+        tuple(filter(None, (_skew(found, segments), _no_index(found), _crowding(found, options)))),
+    )
+
+
+def placed(project: Project, name: str, error: SegAssetsError) -> SegAssetsError:
+    """The error, with the table's name and, for a mistake in its settings, the line."""
+    if isinstance(error, ConfigError):
+        return ConfigError(f"{project.place(name, error.setting)}: {error}")
+    return LoadError(f"{name}: {error}")
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_FILTER else f"{text[:_LONGEST_FILTER]}..."
+
+
+def _skew(found: Assessment, segments: tuple[SegmentPlan, ...]) -> str | None:
+    counted = [segment for segment in segments if segment.rows or segment.key != NULL_SEGMENT]
+    total = sum(segment.rows for segment in counted)
+    if len(counted) < 2 or total < _FEWEST_SKEWED_ROWS:
+        return None
+    largest = max(counted, key=lambda segment: segment.rows)
+    share = largest.rows / total
+    if share < min(max(_SKEW / len(counted), 0.25), 0.9):
+        return None
+    by_width = getattr(found.table.settings.segmentation, "balance", None) == "width"
+    return (
+        f"the segments are skewed: {largest.key} has {share:.0%} of the rows, and one worker "
+        f"reads it. {'Set `balance: rows`' if by_width else 'Split it further'}, or use `auto`."
+    )
+
+
+def _no_index(found: Assessment) -> str | None:
+    table, key = found.table, found.table.cut.key
+    if key is None or key.indexed or len(table.cut.segments) < 2 or table.settings.source.query:
+        return None
+    shared = "Segments share their scans, but an" if table.view.labels_rows(table.cut) else "An"
+    return (
+        f"there is no index on {key.name}, so each scan reads the whole table. "
+        f"{shared} index would make small loads quicker."
+    )
+
+
+def _crowding(found: Assessment, options: RunOptions) -> str | None:
+    workers = workers_for(found, options)
+    connection = found.table.settings.source.connection
+    limit = found.table.project.connections[connection].max_parallel
+    if limit and options.workers and options.workers > limit:
+        return f"{options.workers} workers were asked for, and `max_parallel` allows {limit}."
+    free = found.table.view.free_connections() if workers > 1 else None
+    if free is None or workers <= free:
+        return None
+    return (
+        f"{workers} workers are more than the database can serve: it has {max(free, 0)} "
+        f"connections free. Lower `connections.{connection}.max_parallel` or --workers."
+    )

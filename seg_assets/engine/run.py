@@ -1,0 +1,124 @@
+"""Load tables: plan, read what changed, and merge."""
+
+import time
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+from seg_assets.config.project import Project
+from seg_assets.core.errors import (
+    ConfigError,
+    LoadError,
+    SegAssetsError,
+    TransientError,
+    UnfitValueError,
+)
+from seg_assets.engine.control import Control, in_background
+from seg_assets.engine.explaining import placed
+from seg_assets.engine.load import Load
+from seg_assets.engine.options import RunOptions
+from seg_assets.engine.reads import back_off
+from seg_assets.engine.reports import Event, Retrying, TableRun
+from seg_assets.engine.selection import select
+from seg_assets.engine.snapshots import Snapshots
+from seg_assets.lake.retention import lease, remove_expired
+from seg_assets.lake.state import State
+from seg_assets.lake.table import LakeTable
+
+_DEFAULTS = RunOptions()
+
+
+def run(
+    project: Project, names: Sequence[str] = (), options: RunOptions = _DEFAULTS
+) -> Generator[Event, None, None]:
+    """Reads go on while the caller handles an event. Closing the generator stops them."""
+    chosen = select(project, names, options)
+    return in_background(lambda control: _Run(project, chosen, options, control).all())
+
+
+class _Run:
+    def __init__(
+        self, project: Project, names: list[str], options: RunOptions, control: Control[Event]
+    ) -> None:
+        self.project, self.options, self.control = project, options, control
+        self.snapshots = Snapshots(project, control)
+        self.pending = {name: LakeTable(project.lake_uri, name) for name in names}
+        self.leases = {name: ExitStack() for name in names}
+        self.states: dict[str, State | SegAssetsError] = {}
+
+    def all(self) -> None:
+        with ExitStack() as stack:
+            stack.enter_context(self.snapshots)
+            for held in self.leases.values():
+                stack.enter_context(held)
+            failed: set[str] = set()
+            for name, lake in list(self.pending.items()):
+                started = time.monotonic()
+                if blocked := sorted(failed.intersection(self.project.upstream(name))):
+                    report = TableRun(name, error=f"{name}: not loaded, since {blocked[0]} failed.")
+                else:
+                    report = self._table(name)
+                failed.update([name] * bool(report.error))
+                self._done_with(name)
+                if report.published:
+                    with suppress(
+                        LoadError
+                    ):  # the table is published; `clean` would say what failed
+                        remove_expired(lake, self.project.tables[name].retention_days)
+                self.control.emit(replace(report, seconds=time.monotonic() - started))
+
+    def _table(self, name: str) -> TableRun:
+        settings = self.project.tables[name]
+        attempt, thorough = 0, False
+        while True:
+            load = Load(name, self.options, self.control)
+            try:
+                return load.run(self._state(name), self.snapshots, thorough=thorough)
+            except SegAssetsError as error:
+                self.control.check()
+                if isinstance(error, UnfitValueError) and not thorough:
+                    thorough = True
+                elif isinstance(error, TransientError) and attempt < settings.retries:
+                    self.control.emit(Retrying(name, str(error), back_off(attempt)))
+                    self._forget(settings.source.connection)
+                    self.control.sleep(back_off(attempt))
+                    attempt += 1
+                else:
+                    if isinstance(error, TransientError):
+                        self._forget(settings.source.connection)
+                    return replace(
+                        load.report(),
+                        error=str(placed(self.project, name, error)),
+                        misconfigured=isinstance(error, ConfigError),
+                    )
+
+    def _state(self, name: str) -> State:
+        """The lake is read before the snapshot is taken, and a merge is refused if the lake has
+        changed since. So an older snapshot never replaces a newer one.
+        """
+        if name not in self.states:
+            for other in self._sharing(self.project.tables[name].source.connection):
+                try:
+                    self.leases[other].close()
+                    self.leases[other].enter_context(lease(self.pending[other]))
+                    self.states[other] = State.read(self.pending[other])
+                except SegAssetsError as error:
+                    self.states[other] = error
+        if isinstance(state := self.states[name], SegAssetsError):
+            raise state
+        return state
+
+    def _sharing(self, connection: str) -> list[str]:
+        return [n for n in self.pending if self.project.tables[n].source.connection == connection]
+
+    def _forget(self, connection: str) -> None:
+        self.snapshots.release(connection)
+        for name in self._sharing(connection):
+            self.states.pop(name, None)
+
+    def _done_with(self, name: str) -> None:
+        del self.pending[name]
+        self.states.pop(name, None)
+        self.leases[name].close()
+        if not self._sharing(connection := self.project.tables[name].source.connection):
+            self.snapshots.release(connection)

@@ -1,0 +1,78 @@
+"""Which segments of a cut a run is about."""
+
+from datetime import timedelta
+
+from seg_assets.core.errors import ConfigError
+from seg_assets.core.plan import Segment
+from seg_assets.core.values import local
+from seg_assets.engine.cutting import CutTable
+from seg_assets.engine.options import RunOptions
+from seg_assets.lake.state import Waiting
+from seg_assets.modes.perimeter import DatePerimeter
+
+
+def scope_of(table: CutTable, waiting: Waiting, options: RunOptions) -> list[int]:
+    segments = table.cut.segments
+    picked = options.picked.get(table.name)
+    read_only = table.name in options.read_only
+    if picked is not None and read_only:
+        keys = set(picked)
+    elif not table.settings.segmentation.accumulates:
+        return list(range(len(segments)))
+    else:
+        keys = _asked_windows(table, waiting, options)
+        if not read_only:
+            keys |= waiting.picked - waiting.failures.keys()
+            keys |= _damaged(table)
+    return [index for index, segment in enumerate(segments) if segment.key in keys]
+
+
+def _asked_windows(table: CutTable, waiting: Waiting, options: RunOptions) -> set[str]:
+    if (picked := options.picked.get(table.name)) is not None:
+        return set(picked)
+    if options.failed:
+        return {*waiting.failures, *waiting.receipts}
+    if options.waiting_only:
+        return set(waiting.picked)
+    context, segments = table.context, table.cut.segments
+    first_day, last_day = context.first_day, context.last_day or context.today
+    start = segments[0].key[:10]
+    if options.first_day and str(options.first_day) < start:
+        raise ConfigError(
+            f"--from {options.first_day} is before the first window, {start}. Move `start` back, "
+            "or choose a later day.",
+            "segmentation.start",
+        )
+    end = local(last_day + timedelta(days=1), context.zone)
+    # Windows are adjacent, so the last one to touch the perimeter is the first to reach its end.
+    count = sum(bool(s.closes_at and s.closes_at < end) for s in segments) + 1
+    so_far = segments[:count] if str(last_day) >= start else ()
+    begin = first_day and local(first_day, context.zone)
+    keys = {s.key for s in so_far if not (begin and s.closes_at and s.closes_at <= begin)}
+    perimeter = table.settings.perimeter
+    if isinstance(perimeter, DatePerimeter) and perimeter.days and not options.has_dates:
+        keys |= _holes(table, so_far) | waiting.failures.keys()
+    return keys
+
+
+def _holes(table: CutTable, windows: tuple[Segment, ...]) -> set[str]:
+    """Windows that were never read, or only before they closed."""
+    manifest = table.state.manifest
+    if manifest and manifest.layout != table.layout:
+        checked = dict.fromkeys((window.key for window in windows), manifest.checked_at)
+    else:
+        checked = {receipt.key: receipt.checked_at for receipt in table.state.receipts}
+    return {
+        w.key
+        for w in windows
+        if w.key not in checked or (w.closes_at and checked[w.key] < w.closes_at)
+    }
+
+
+def _damaged(table: CutTable) -> set[str]:
+    """Windows whose rows are in no file of the table any more."""
+    state = table.state
+    if state.published is None:
+        return set()
+    live = state.published.live.paths
+    return {r.key for r in state.receipts if r.part.path in live and not state.holds(r)}

@@ -1,0 +1,40 @@
+"""The tables that a request is about."""
+
+from collections.abc import Sequence
+
+from seg_assets.config.project import Project
+from seg_assets.core.errors import ConfigError
+from seg_assets.engine.cutting import date_column, layout_of
+from seg_assets.engine.options import RunOptions
+from seg_assets.lake.state import State
+from seg_assets.lake.table import LakeTable
+from seg_assets.modes.perimeter import DatePerimeter
+
+
+def read_state(project: Project, name: str) -> State:
+    return State.read(LakeTable(project.lake_uri, name))
+
+
+def select(project: Project, names: Sequence[str], options: RunOptions) -> list[str]:
+    """In the order to load them. Dates choose the tables that have some, unless they are named."""
+    chosen = project.select(names)
+    if options.first_day and options.last_day and options.first_day > options.last_day:
+        raise ConfigError(f"the first day, {options.first_day}, is after the last. Swap them.")
+    if options.has_dates:
+        dated = [name for name in chosen if _takes_dates(project, name)]
+        if undated := [name for name in chosen if name not in dated and (names or not dated)]:
+            raise ConfigError(
+                f"{project.place(undated[0])}: --from and --to need a date to apply to. Leave them "
+                "out, or give the table a `perimeter` of dates with a `column`."
+            )
+        chosen = dated
+    if options.failed:
+        chosen = [
+            n for n in chosen if read_state(project, n).waiting(layout_of(project, n)).failures
+        ]
+    return chosen
+
+
+def _takes_dates(project: Project, name: str) -> bool:
+    table = project.tables[name]
+    return bool(date_column(table)) and isinstance(table.perimeter, DatePerimeter | None)

@@ -1,0 +1,55 @@
+"""What the lake and the settings say of a table. Touches no source."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from seg_assets.config.project import Project
+from seg_assets.core.errors import SegAssetsError
+from seg_assets.core.partitions import Partitions
+from seg_assets.engine.cutting import context_of, layout_of
+from seg_assets.engine.options import RunOptions
+from seg_assets.engine.reports import SegmentStatus, TableStatus
+from seg_assets.engine.selection import read_state
+from seg_assets.modes.dates import WorkflowDates
+
+
+def status(project: Project, names: Sequence[str] = ()) -> list[TableStatus]:
+    return [_status(project, name) for name in project.select(names)]
+
+
+def partitions(project: Project, name: str) -> Partitions:
+    mode, state = project.tables[name].segmentation, None
+    if isinstance(mode, WorkflowDates) and mode.start is None:
+        # The first window is the first that was ever loaded. A run reports a lake that is amiss.
+        with suppress(SegAssetsError):
+            state = read_state(project, name)
+    return mode.keys(context_of(project, name, datetime.now(UTC), RunOptions(), state))
+
+
+def _status(project: Project, name: str) -> TableStatus:
+    state = read_state(project, name)
+    manifest, waiting = state.manifest, state.waiting(layout_of(project, name))
+    segments = {
+        r.key: SegmentStatus(r.key, "published", r.part.rows, r.checked_at, r.part.version)
+        for r in state.receipts
+    }
+    for key, r in waiting.receipts.items():
+        segments[key] = SegmentStatus(key, "waiting", r.part.rows, r.checked_at, r.part.version)
+    for key, failure in waiting.failures.items():
+        rows = segments[key].rows if key in segments else 0
+        segments[key] = SegmentStatus(key, "failed", rows, failure.at, error=failure.error)
+    picked = [r.checked_at for key, r in waiting.receipts.items() if key in waiting.picked]
+    every = project.tables[name].expect_every
+    in_order = sorted(segments) if len(segments) > len(state.receipts) else segments
+    return TableStatus(
+        name,
+        state.table.uri,
+        manifest.rows if manifest else None,
+        dict(manifest.columns) if manifest else {},
+        manifest.version if manifest else None,
+        manifest.checked_at if manifest else None,
+        overdue=bool(every and (not manifest or datetime.now(UTC) - manifest.checked_at > every)),
+        picked_at=max(picked, default=None),
+        segments=tuple(segments[key] for key in in_order),
+    )

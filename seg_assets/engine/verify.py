@@ -1,0 +1,112 @@
+"""Compare a table with its source, value by value. Trusts no fingerprint; changes nothing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from seg_assets.config.project import Project
+from seg_assets.engine.assessment import Assessment, survey
+from seg_assets.engine.control import Control
+from seg_assets.engine.cutting import CutTable
+from seg_assets.engine.options import RunOptions
+from seg_assets.engine.plan import inspect
+from seg_assets.engine.reads import Outcomes, Reads
+from seg_assets.engine.reports import SegmentVerdict, TableVerdict
+from seg_assets.engine.scope import scope_of
+from seg_assets.lake.records import KEPT, Part, Receipt
+from seg_assets.lake.store import Store
+from seg_assets.lake.table import schema_of
+from seg_assets.lake.writer import PartWriter, columns_of
+
+_DEFAULTS = RunOptions()
+
+
+def verify(
+    project: Project, names: Sequence[str] = (), options: RunOptions = _DEFAULTS
+) -> list[TableVerdict]:
+    return inspect(project, names, options, lambda t, control: _verdict(t, options, control))
+
+
+def _verdict(table: CutTable, options: RunOptions, control: Control[Any]) -> TableVerdict:
+    name, state, cut = table.name, table.state, table.cut
+    if state.published is None:
+        return TableVerdict(name, problem=f"not published yet. Load it: seg-assets run {name}")
+    manifest, live = state.published.manifest, state.published.live
+    if live.paths != manifest.paths:
+        return TableVerdict(name, problem="another tool changed its files. A run puts ours back.")
+    if missing := set(columns_of(table.view.schema)) - set(manifest.columns):
+        return TableVerdict(
+            name, problem=f"the source's column {min(missing)[0]} is new or changed."
+        )
+
+    published = {receipt.key: receipt for receipt in state.receipts if receipt.key != KEPT.key}
+    scope = scope_of(table, state.waiting(table.layout), options)
+    accumulates = table.settings.segmentation.accumulates
+    if accumulates and not options.has_dates:
+        scope = sorted({*scope, *(i for i, s in enumerate(cut.segments) if s.key in published)})
+    found = Assessment(table, scope)
+    survey(found, prove=False, leftover=False)
+    outcomes: Outcomes = dict(found.errors)
+    Reads(found, None, control, may_retype=False).run(found.to_read, options, outcomes.update)
+
+    verdicts = []
+    for index in scope:
+        key = cut.segments[index].key
+        verdicts.append(_compare(key, outcomes[index], published.pop(key, None), table))
+    if not accumulates:
+        gone = [receipt for receipt in published.values() if receipt.part.rows]
+        verdicts += [SegmentVerdict(r.key, 0, r.part.rows, "no longer in the plan") for r in gone]
+        parts = [outcome.part for outcome in outcomes.values() if isinstance(outcome, Receipt)]
+        held = [r for r in state.receipts if r.key != KEPT.key]
+        recut = any(verdict.problem for verdict in verdicts) and len(parts) == len(scope)
+        if recut and _total(parts) == _total([_stored(r, table) for r in held]):
+            # The same rows, cut in other places.
+            verdicts = [replace(v, table_rows=v.source_rows, problem=None) for v in verdicts]
+    return TableVerdict(name, tuple(verdicts))
+
+
+def _compare(
+    key: str, source: Receipt | str, held: Receipt | None, table: CutTable
+) -> SegmentVerdict:
+    rows = held.part.rows if held else 0
+    if isinstance(source, str):
+        return SegmentVerdict(key, 0, rows, f"the source cannot be read: {source}")
+    problem = None
+    if held is None:
+        problem = "not loaded" if source.part.rows else None
+    elif (stored := _stored(held, table)) is None:
+        problem = "its file is missing or damaged"
+    elif stored.version != source.part.version and not (
+        held.as_read == source.part.version and stored.digest == held.part.digest
+    ):
+        problem = "values differ" if stored.rows == source.part.rows else "row counts differ"
+    return SegmentVerdict(key, source.part.rows, rows, problem)
+
+
+def _stored(receipt: Receipt, table: CutTable) -> Part | None:
+    """What the file holds of the source's columns."""
+    store: Store = table.state.table.store
+    schema, path = table.view.schema, receipt.part.path
+    writer = PartWriter(None, schema)
+    if path is None:
+        return writer.close()
+    try:
+        with store.system.open_input_file(store.locate(path)) as file:
+            for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches():
+                own = schema_of(receipt.part.columns).names
+                arrays = [
+                    batch[f.name] if f.name in own else pa.nulls(len(batch), f.type) for f in schema
+                ]
+                writer.write(pa.Table.from_arrays(arrays, schema=schema))
+    except (OSError, KeyError, pa.ArrowException):
+        return None
+    return writer.close()
+
+
+def _total(parts: Sequence[Part | None]) -> tuple[int, int] | None:
+    if None in parts:
+        return None
+    return sum(p.rows for p in parts if p), sum(p.digest for p in parts if p) % 2**64
