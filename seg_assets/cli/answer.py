@@ -1,0 +1,30 @@
+"""What a command has found out, kept so that `--json` prints one object however it ends."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import click
+
+FAILED = 1
+MISUSED = 2
+
+
+@dataclass
+class Answer:
+    tables: list[dict[str, Any]] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    status: int = 0
+
+    def fail(self, status: int, error: str) -> None:
+        self.status = max(self.status, status)
+        self.errors.append(error)
+
+    def to_json(self) -> str:
+        whole = {"tables": self.tables, "error": "\n".join(self.errors) or None}
+        return json.dumps(whole, default=datetime.isoformat)
+
+
+def current_answer() -> Answer:
+    return click.get_current_context().ensure_object(Answer)

@@ -1,0 +1,97 @@
+"""`status` and `verify`."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from seg_assets.cli import options
+from seg_assets.cli.answer import FAILED, current_answer
+from seg_assets.cli.text import age, count, say, say_segments
+from seg_assets.engine.options import RunOptions
+from seg_assets.engine.reports import TableStatus, TableVerdict
+
+
+@click.command(short_help="Show each segment's state, rows and age.")
+@options.names_argument
+@options.all_option
+@options.json_option
+@options.config_option
+def status(names: tuple[str, ...], config: str | None, as_json: bool, show_all: bool) -> None:
+    """Show what the lake holds of these tables, or of all. Touches no source."""
+    project = options.open_project(config)
+    from seg_assets.engine.status import status as table_statuses
+
+    for position, table in enumerate(table_statuses(project, names)):
+        if as_json:
+            current_answer().tables.append(asdict(table))
+        else:
+            if position:
+                say()
+            _say_status(table, show_all)
+
+
+@click.command(short_help="Compare tables with their source, segment by segment.")
+@options.names_argument
+@options.source_options
+@options.all_option
+@options.json_option
+@options.config_option
+def verify(
+    names: tuple[str, ...], config: str | None, as_json: bool, show_all: bool, **asked: Any
+) -> None:
+    """Compare these tables, or all, with their source. Exits with 1 if any differs."""
+    project = options.open_project(config)
+    from seg_assets.engine.verify import verify as verify_tables
+
+    answer = current_answer()
+    for table in verify_tables(project, names, RunOptions(**asked)):
+        if not table.ok:
+            answer.fail(FAILED, _verdict(table))
+        if as_json:
+            answer.tables.append({**asdict(table), "ok": table.ok})
+            continue
+        say(_verdict(table))
+        say_segments(
+            ("segment", "source rows", "table rows", "problem"),
+            [segment for segment in table.segments if segment.problem or show_all],
+            lambda s: (s.key, f"{s.source_rows:,}", f"{s.table_rows:,}", s.problem or ""),
+            notable=lambda segment: bool(segment.problem),
+            show_all=show_all,
+        )
+
+
+def _say_status(table: TableStatus, show_all: bool) -> None:
+    if table.rows is None:
+        say(f"{table.name}: not published yet. Load it with `seg-assets run {table.name}`.")
+    else:
+        checked = f", checked {age(table.checked_at)}" if table.checked_at else ""
+        say(f"{table.name}: {count(table.rows, 'row')}{checked}, at {table.uri}")
+    failed = any(segment.error for segment in table.segments)
+    header = ("segment", "state", "rows", "checked", "error")[: None if failed else -1]
+    say_segments(
+        header,
+        table.segments,
+        lambda s: (s.key, s.state, f"{s.rows:,}", age(s.checked_at), s.error or "")[: len(header)],
+        notable=lambda segment: segment.state == ("failed" if failed else "waiting"),
+        show_all=show_all,
+    )
+    states = Counter(segment.state for segment in table.segments)
+    if states:
+        say(f"  Segments: {', '.join(f'{n:,} {state}' for state, n in sorted(states.items()))}.")
+    if states["failed"]:
+        say(f"  Try the failed ones again with `seg-assets run {table.name} --failed`.")
+    if table.overdue:
+        say("  Overdue: no merge within `expect_every`.")
+
+
+def _verdict(table: TableVerdict) -> str:
+    segments = count(len(table.segments), "segment")
+    if table.problem:
+        return f"{table.name}: {table.problem}"
+    if table.ok:
+        rows = count(sum(segment.table_rows for segment in table.segments), "row")
+        return f"{table.name}: matches its source ({rows} in {segments})"
+    differing = sum(bool(segment.problem) for segment in table.segments)
+    return f"{table.name}: differs from its source in {differing:,} of {segments}"

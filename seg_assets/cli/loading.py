@@ -1,0 +1,117 @@
+"""`plan` and `run`."""
+
+from collections import Counter
+from contextlib import closing
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from seg_assets.cli import options
+from seg_assets.cli.answer import FAILED, MISUSED, current_answer
+from seg_assets.cli.progress import Progress
+from seg_assets.cli.text import count, note, say, say_segments
+from seg_assets.engine.options import RunOptions
+from seg_assets.engine.reports import TablePlan, TableRun
+
+REASONS = 5
+
+
+@click.command(short_help="Show the segments, and what a run would read and why.")
+@options.names_argument
+@options.load_options
+@options.all_option
+@options.json_option
+@options.config_option
+def plan(
+    names: tuple[str, ...], config: str | None, as_json: bool, show_all: bool, **asked: Any
+) -> None:
+    """Show the segments of these tables, or of all, and what a run would read. Changes nothing."""
+    project = options.open_project(config)
+    from seg_assets.engine.plan import plan as plan_tables
+
+    plans = plan_tables(project, names, RunOptions(**asked))
+    for position, table in enumerate(plans):
+        if as_json:
+            current_answer().tables.append(asdict(table))
+        else:
+            if position:
+                say()
+            _say_plan(table, show_all)
+    if not plans:
+        _note_idle(asked["failed"])
+
+
+@click.command(short_help="Read what changed, check it, and publish.")
+@options.names_argument
+@options.load_options
+@options.shrink_option
+@options.json_option
+@options.config_option
+def run(names: tuple[str, ...], config: str | None, as_json: bool, **asked: Any) -> None:
+    """Read what changed in these tables, or in all, check it against the source, and publish."""
+    project = options.open_project(config)
+    from seg_assets.engine.run import run as run_tables
+
+    answer = current_answer()
+    events = run_tables(project, names, RunOptions(**asked))
+    with closing(events), closing(Progress()) as progress:
+        for event in events:
+            progress.show(event)
+            if not isinstance(event, TableRun):
+                continue
+            answer.tables.append(event.as_json())
+            if event.error:
+                answer.fail(MISUSED if event.misconfigured else FAILED, event.error)
+                note(f"Error: {event.error}")
+            (note if as_json else say)(_summary(event))
+    if not answer.tables:
+        _note_idle(asked["failed"])
+
+
+def _note_idle(failed: bool) -> None:
+    note("No segment has failed." if failed else "The project has no tables. Add one to `tables`.")
+
+
+def _say_plan(table: TablePlan, show_all: bool) -> None:
+    segments = table.segments
+    to_read = [segment for segment in segments if segment.read]
+    rows = sum(segment.rows for segment in segments)
+    say(f"{table.name}: {table.strategy}, {count(len(segments), 'segment')}, {count(rows, 'row')}")
+    say_segments(
+        ("segment", "rows", "action", "why", "filter"),
+        segments,
+        lambda s: (s.key, f"{s.rows:,}", "read" if s.read else "keep", s.reason, s.filter),
+        notable=lambda segment: segment.read,
+        show_all=show_all,
+    )
+    if to_read:
+        say(
+            f"  Would read {count(len(to_read), 'segment')} "
+            f"({count(sum(segment.rows for segment in to_read), 'row')}) "
+            f"in {count(table.tasks, 'task')} on {count(table.workers, 'worker')}."
+        )
+    else:
+        say("  Nothing to read.")
+    for reason, times in Counter(segment.reason for segment in to_read).most_common(REASONS):
+        say(f"    {times:,}: {reason}")
+    if outside := len(set(table.keys) - {segment.key for segment in segments}):
+        say(f"  Outside the perimeter, and left alone: {count(outside, 'segment')}.")
+    if table.left_out:
+        say(f"  Left out, since no segment matches: {count(table.left_out, 'row')}.")
+    say(f"  Consistency: {table.consistency}")
+    for warning in table.warnings:
+        say(f"  Warning: {warning}")
+
+
+def _summary(table: TableRun) -> str:
+    if not table.published:
+        state = "not published"
+    else:
+        state = f"{'published' if table.changed else 'up to date'}, {count(table.rows, 'row')}"
+    parts = [f"{table.count('read'):,} read", f"{table.count('unchanged'):,} unchanged"]
+    if failed := table.count("failed"):
+        parts.append(f"{failed:,} failed")
+    segments = f"; segments: {', '.join(parts)}" if table.segments else ""
+    left_out = f"; {count(table.left_out, 'row')} left out" if table.left_out else ""
+    return f"{table.name}: {state}{segments}{left_out} ({table.seconds:.1f} s)"

@@ -1,0 +1,97 @@
+"""The entry point: pick a command, and turn however it ends into a message and an exit status."""
+
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from seg_assets.cli import inspecting, loading, process, reading, removing, starting
+from seg_assets.cli.answer import FAILED, MISUSED, Answer
+from seg_assets.cli.options import shared_config_option
+from seg_assets.cli.text import note
+from seg_assets.core.errors import ConfigError, SegAssetsError
+from seg_assets.core.secrets import redact
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order in which a new user needs them."""
+        return list(self.commands)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        starting.demo,
+        starting.init,
+        starting.ui,
+        loading.plan,
+        loading.run,
+        inspecting.status,
+        reading.query,
+        reading.export,
+        inspecting.verify,
+        removing.drop,
+        removing.clean,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit status: 0 done, 1 a run or check failed, 2 bad usage or configuration.",
+)
+@shared_config_option
+@click.version_option(package_name="seg-assets", message="seg-assets %(version)s")
+def commands() -> None:
+    """Load large tables in segments, and merge them into one Delta table."""
+
+
+def main() -> NoReturn:
+    process.prepare()
+    try:
+        status = execute(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        process.discard_output()
+        status = 128 + signal.SIGPIPE
+    sys.exit(status)
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """Run one command line, and give its exit status."""
+    answer = Answer()
+    try:
+        # Not `commands.main`, which has its own ideas on interrupts and closed pipes.
+        with commands.make_context("seg-assets", list(arguments), obj=answer) as context:
+            commands.invoke(context)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return MISUSED
+    except BrokenPipeError:
+        raise
+    except (Exception, KeyboardInterrupt) as error:
+        answer.fail(*_report(error))
+    # The command line itself may be what is wrong, so the parser cannot be asked.
+    if "--json" in arguments:
+        print(answer.to_json())
+    return answer.status
+
+
+def _report(error: BaseException) -> tuple[int, str]:
+    # A driver that is interrupted may raise an error of its own in place of ours.
+    if stop := process.stopped_by(error):
+        note(message := f"Stopped by {stop.name}.")
+        return 128 + stop, message
+    if isinstance(error, click.UsageError):
+        path = error.ctx.command_path if error.ctx else "seg-assets"
+        status, message = MISUSED, f"{error.format_message()}\nSee `{path} --help`."
+    elif isinstance(error, SegAssetsError | OSError):
+        status, message = MISUSED if isinstance(error, ConfigError) else FAILED, str(error)
+    else:
+        note(redact("".join(traceback.format_exception(error))))
+        status, message = FAILED, f"unexpected {type(error).__name__}: {error}"
+    message = redact(message)
+    note(f"Error: {message}")
+    return status, message

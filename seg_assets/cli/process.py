@@ -1,0 +1,40 @@
+"""Settings of the whole process: signals, output streams, and keeping pandas out."""
+
+import io
+import os
+import signal
+import sys
+from types import FrameType
+
+from seg_assets.core.imports import keep_pandas_out
+
+_received: list[signal.Signals] = []
+
+
+def prepare() -> None:
+    keep_pandas_out()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # A shell has its background jobs ignore Ctrl-C.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
+def stopped_by(error: BaseException) -> signal.Signals | None:
+    if _received:
+        return _received[0]
+    return signal.SIGINT if isinstance(error, KeyboardInterrupt) else None
+
+
+def discard_output() -> None:
+    """Python flushes both streams as it exits, and would complain of the closed pipe."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(nowhere, stream.fileno())
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    _received.append(signal.Signals(number))
+    raise KeyboardInterrupt

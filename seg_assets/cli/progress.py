@@ -1,0 +1,128 @@
+"""A run's progress, on stderr: a bar on a terminal, and otherwise lines that suit a log."""
+
+import os
+import sys
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, assert_never
+
+from seg_assets.cli.text import LISTED, count, note
+from seg_assets.engine.reports import Event, Retrying, RowsRead, SegmentRun, TablePlan, TableRun
+
+if TYPE_CHECKING:
+    import rich.progress
+
+SECONDS_BETWEEN_LINES = 5
+FAILURES_LISTED = 10
+
+
+@dataclass
+class _Tally:
+    keys: frozenset[str]
+    """The segments to read."""
+    total_rows: int
+    rows: int = 0
+    done: int = 0
+    failures: int = 0
+    noted_at: float = field(default_factory=time.monotonic)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.done:,}/{len(self.keys):,} segments, "
+            f"{min(self.rows, self.total_rows):,}/{self.total_rows:,} rows"
+        )
+
+
+class Progress:
+    """After a table's last event the bar is gone, so the caller may print."""
+
+    def __init__(self) -> None:
+        self._draws = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._tallies: dict[str, _Tally] = {}
+        self._bar: rich.progress.Progress | None = None
+
+    def show(self, event: Event) -> None:
+        match event:
+            case TablePlan():
+                self._start(event)
+            case RowsRead():
+                self._tallies[event.table].rows += event.rows
+                self._advance(event.table)
+            case SegmentRun():
+                self._finish(event)
+            case Retrying():
+                self._note(f"{event.table}: trying again in {event.seconds:.1f} s: {event.error}")
+            case TableRun():
+                self.close()
+            case _:
+                assert_never(event)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
+
+    def _start(self, plan: TablePlan) -> None:
+        to_read = {segment.key: segment.rows for segment in plan.segments if segment.read}
+        if plan.name not in self._tallies:
+            for warning in plan.warnings:
+                self._note(f"{plan.name}: warning: {warning}")
+        tally = self._tallies[plan.name] = _Tally(frozenset(to_read), sum(to_read.values()))
+        if to_read and not self._draws:
+            self._note(
+                f"{plan.name}: reading {len(to_read):,} of {count(len(plan.segments), 'segment')}, "
+                + count(tally.total_rows, "row")
+            )
+        self._advance(plan.name)
+
+    def _finish(self, segment: SegmentRun) -> None:
+        name, tally = segment.table, self._tallies[segment.table]
+        tally.done += segment.key in tally.keys
+        if segment.outcome == "failed":
+            tally.failures += 1
+            if tally.failures <= FAILURES_LISTED:
+                self._note(f"{name}: {segment.key} failed: {segment.error}")
+            elif tally.failures == FAILURES_LISTED + 1:
+                self._note(f"{name}: more segments failed; `seg-assets status {name}` lists them")
+        elif segment.key in tally.keys and len(tally.keys) <= LISTED and not self._draws:
+            self._note(f"{name}: {segment.key} {segment.outcome}, {count(segment.rows, 'row')}")
+            tally.noted_at = time.monotonic()
+        self._advance(name)
+
+    def _advance(self, name: str) -> None:
+        tally = self._tallies[name]
+        if self._draws:
+            self._bar = bar = self._bar or _new_bar()
+            bar.update(
+                bar.task_ids[0],
+                description=name,
+                total=tally.total_rows or None,
+                completed=tally.rows,
+                tally=tally,
+            )
+            bar.start()
+        elif time.monotonic() - tally.noted_at >= SECONDS_BETWEEN_LINES:
+            tally.noted_at = time.monotonic()
+            self._note(f"{name}: {tally}")
+
+    def _note(self, text: str) -> None:
+        self.close()
+        note(text)
+
+
+def _new_bar() -> "rich.progress.Progress":
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[tally]}", markup=False),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        refresh_per_second=5,
+        transient=True,
+        redirect_stdout=False,
+    )
+    bar.add_task("", tally="")
+    return bar

@@ -1,0 +1,42 @@
+"""`query` and `export`."""
+
+import sys
+
+import click
+
+from seg_assets.cli import options, rows
+from seg_assets.cli.text import count, say
+
+
+@click.command(short_help="Run SQL on the published tables.")
+@click.argument("sql")
+@click.option(
+    "--format", type=click.Choice(list(rows.WRITERS)), default="table", help="Default: table."
+)
+@options.config_option
+def query(sql: str, format: str, config: str | None) -> None:
+    """Run one DuckDB query on the published tables. With - as SQL, read it from stdin."""
+    project = options.open_project(config)
+    from seg_assets.engine.reading import query_as_text
+
+    with query_as_text(project, sys.stdin.read() if sql == "-" else sql) as result:
+        rows.WRITERS[format](result)
+
+
+@click.command(short_help="Write a table as CSV or Parquet files.")
+@click.argument("name")
+@click.argument("path")
+@click.option(
+    "--format", type=click.Choice(["csv", "parquet"]), help="Default: PATH's suffix, then csv."
+)
+@options.config_option
+def export(name: str, path: str, format: str | None, config: str | None) -> None:
+    """Write a table to one file if PATH ends in .csv or .parquet, and else to a folder of files."""
+    project = options.open_project(config)
+    from seg_assets.engine.reading import export as export_table
+
+    done = export_table(project, name, path, format)
+    say(
+        f"{name}: wrote {count(done.rows, 'row')} to {path} ({count(len(done.files), 'file')}"
+        + (", in place of what was there)" if done.replaced else ")")
+    )

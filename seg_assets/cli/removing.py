@@ -1,0 +1,54 @@
+"""`drop` and `clean`."""
+
+from dataclasses import asdict
+from datetime import date
+
+import click
+
+from seg_assets.cli import options
+from seg_assets.cli.answer import current_answer
+from seg_assets.cli.text import count, say, size
+
+
+@click.command(short_help="Take a range of days out of a table.")
+@click.argument("name")
+@options.date_options
+@options.shrink_option
+@options.json_option
+@options.config_option
+def drop(
+    name: str,
+    first_day: date | None,
+    last_day: date | None,
+    allow_shrink: bool,
+    as_json: bool,
+    config: str | None,
+) -> None:
+    """Take the rows of a range of days out of a table. Either end may be left open."""
+    if first_day is None and last_day is None:
+        raise click.UsageError("say which days to drop, with --from, --to or both.")
+    project = options.open_project(config)
+    from seg_assets.engine.drop import drop_dates
+
+    rows = drop_dates(project, name, first_day, last_day, allow_shrink=allow_shrink)
+    if as_json:
+        current_answer().tables.append({"name": name, "dropped": rows})
+    else:
+        say(f"{name}: dropped {count(rows, 'row')}")
+
+
+@click.command(short_help="Remove files that are past retention.")
+@options.names_argument
+@options.json_option
+@options.config_option
+def clean(names: tuple[str, ...], as_json: bool, config: str | None) -> None:
+    """Remove the files that these tables, or all, have not needed for `retention_days`."""
+    project = options.open_project(config)
+    from seg_assets.engine.clean import clean as clean_tables
+
+    for table in clean_tables(project, names):
+        if as_json:
+            current_answer().tables.append(asdict(table))
+        else:
+            busy = "; a load is running, so data files were left alone" if table.busy else ""
+            say(f"{table.name}: removed {count(table.files, 'file')}, {size(table.bytes)}{busy}")

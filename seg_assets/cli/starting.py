@@ -1,0 +1,97 @@
+"""`demo`, `init` and `ui`."""
+
+import os
+import shlex
+from pathlib import Path
+
+import click
+
+from seg_assets.cli import options
+from seg_assets.cli.answer import FAILED, current_answer
+from seg_assets.cli.text import count, note, say
+from seg_assets.core.errors import ConfigError, LoadError
+from seg_assets.core.imports import allow_pandas
+
+FILE_NAME = "segments.yaml"
+DEMO_FOLDER = "seg-assets-demo"
+TEMPLATE = Path(__file__).with_name("template.yaml")
+
+
+@click.command(short_help="Write a sample project and load it through Dagster.")
+@click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
+@options.demo_config_option
+def demo(folder: Path | None, config: str | None) -> None:
+    """Write a sample project in FOLDER (default seg-assets-demo) and load it through Dagster.
+
+    It needs no server and no network.
+    """
+    if config and (folder or Path(config).name != FILE_NAME):
+        raise click.UsageError(f"give either FOLDER or -c FOLDER/{FILE_NAME}.")
+    folder = Path(config).parent if config else folder or Path(DEMO_FOLDER)
+    note(f"Loading a sample project in {folder} through Dagster...")
+    allow_pandas()
+    from seg_assets.demo.load import run_demo
+
+    tables = run_demo(folder)
+    for table in tables:
+        if table.rows is None:
+            raise LoadError(
+                f"{table.name} was not published. `seg-assets run` in {folder} says why."
+            )
+        say(f"{table.name}: {count(table.rows, 'row')} in {count(len(table.segments), 'segment')}")
+    _suggest(
+        (f"cd {shlex.quote(str(folder))}", f"the project is {FILE_NAME}"),
+        ("seg-assets plan", "the segments, and what a run would read"),
+        ("seg-assets run", "reads only what changed"),
+        (f'seg-assets query "from {tables[0].name} limit 5"', "SQL on the tables"),
+        ("seg-assets ui", "the same in Dagster"),
+    )
+
+
+@click.command(short_help="Start a project in this folder.")
+@options.config_option
+def init(config: str | None) -> None:
+    """Write a commented segments.yaml to fill in. Never overwrites one."""
+    file = Path(config or os.environ.get("SEG_ASSETS_CONFIG") or FILE_NAME).expanduser()
+    if file.is_dir():
+        file /= FILE_NAME
+    file.parent.mkdir(parents=True, exist_ok=True)
+    template = TEMPLATE.read_bytes()
+    try:
+        with file.open("xb") as new:
+            new.write(template)
+    except FileExistsError:
+        raise ConfigError(f"{file} exists already. Edit it, or name a new file with -c.") from None
+    say(f"Wrote {file}. Put your own table's name in it.")
+    choice = f" -c {shlex.quote(str(file))}" if config else ""
+    _suggest(
+        ("export SOURCE_URL=postgresql://user:password@host/database", "or mysql://, sqlite:///"),
+        (f"seg-assets plan{choice}", "the segments; changes nothing"),
+        (f"seg-assets run{choice}", "load and publish"),
+    )
+
+
+@click.command(short_help="Serve Dagster's UI and daemon for this project.")
+@click.option(
+    "--port", metavar="PORT", type=click.IntRange(1, 65_535), default=3000, help="Default: 3000."
+)
+@options.config_option
+def ui(port: int, config: str | None) -> None:
+    """Serve Dagster's UI on loopback, with schedules and sensors running, until Ctrl-C."""
+    allow_pandas()
+    from seg_assets.config.loader import find_config
+
+    # A mistake in the file is told here, and not in Dagster's log.
+    options.open_project(config)
+    from seg_assets.orchestration.ui import serve
+
+    if status := serve(find_config(config), port):
+        current_answer().fail(FAILED, f"Dagster ended with status {status}.")
+
+
+def _suggest(*steps: tuple[str, str]) -> None:
+    width = max(len(command) for command, _ in steps)
+    say()
+    say("Next:")
+    for command, comment in steps:
+        say(f"  {command:{width}}  # {comment}")

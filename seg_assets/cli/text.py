@@ -1,0 +1,106 @@
+"""Plain text for people. A value never becomes markup or a terminal's escape sequence."""
+
+import re
+import sys
+from collections.abc import Callable, Collection, Sequence
+from datetime import UTC, datetime
+from typing import TypeVar
+
+T = TypeVar("T")
+
+LISTED = 40
+CELL_WIDTH = 100
+
+# Control characters, and the marks that reorder or break a line.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(printable(line) for line in text.rstrip("\n").split("\n"))
+
+
+def say(line: str = "") -> None:
+    print(printable(line), flush=True)
+
+
+def note(text: str) -> None:
+    """Write progress or an error."""
+    print(printable_lines(text), file=sys.stderr, flush=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(number: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if number < 1000:
+            return f"{number:.{0 if unit == 'bytes' else 1}f} {unit}"
+        number /= 1000
+    return f"{number:,.1f} TB"
+
+
+def age(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    for unit, length in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
+        if seconds >= length:
+            return f"{count(int(seconds // length), unit)} ago"
+    return "just now"
+
+
+def say_columns(
+    header: Sequence[str], rows: Sequence[Sequence[str]], right: Collection[int], indent: str = ""
+) -> None:
+    """Line up cells; the columns at the positions in `right` hold numbers."""
+    from rich.cells import cell_len
+
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        cells = []
+        for position, (cell, width) in enumerate(zip(line, widths, strict=True)):
+            gap = " " * (width - cell_len(cell))
+            cells.append(gap + cell if position in right else cell + gap)
+        print(indent + "  ".join(cells).rstrip(" "))
+
+
+def say_segments(
+    header: Sequence[str],
+    segments: Sequence[T],
+    cells: Callable[[T], Sequence[str]],
+    *,
+    notable: Callable[[T], bool],
+    show_all: bool,
+) -> None:
+    """List segments in order. Of a long list show both ends, the notable ones before any other."""
+    if not segments:
+        return
+    shown: Sequence[int] = range(len(segments))
+    if not show_all:
+        first = _ends([i for i in shown if notable(segments[i])], LISTED)
+        rest = _ends([i for i in shown if not notable(segments[i])], LISTED - len(first))
+        shown = sorted(first + rest)
+    rows: list[Sequence[str]] = []
+    for previous, position in zip([-1, *shown], shown, strict=False):
+        if position > previous + 1:
+            rows.append(["...", *[""] * (len(header) - 1)])
+        rows.append([cell if show_all else _cut(cell) for cell in cells(segments[position])])
+    numbers = [position for position, title in enumerate(header) if title.endswith("rows")]
+    say_columns(header, rows, numbers, indent="  ")
+    if hidden := len(segments) - len(shown):
+        say(f"  {hidden:,} more not listed; --all lists them.")
+
+
+def _ends(items: list[int], room: int) -> list[int]:
+    return (
+        items if len(items) <= room else items[: room // 2] + items[len(items) - (room + 1) // 2 :]
+    )
+
+
+def _cut(cell: str) -> str:
+    return cell if len(cell) <= CELL_WIDTH else cell[: CELL_WIDTH - 3] + "..."
