@@ -81,8 +81,9 @@ def query_as_text(project: Project, sql: str) -> Iterator[TextResult]:
 
         def batches() -> Iterator[list[Row]]:
             with _explained():
-                while rows := text.fetchmany(BATCH_ROWS):
-                    yield rows
+                for batch in text.to_arrow_reader(BATCH_ROWS):
+                    columns = (column.to_pylist() for column in batch.columns)
+                    yield list(zip(*columns, strict=True))
 
         yield TextResult(tuple(result.columns), kinds, batches())
 
