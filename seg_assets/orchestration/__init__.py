@@ -1,0 +1,1 @@
+"""The engine in Dagster. The lake holds the truth, and Dagster mirrors it."""

@@ -1,0 +1,89 @@
+"""The checks on a table: that it is complete, and that it is as recent as `expect_every` asks."""
+
+from collections.abc import Iterator
+
+import dagster as dg
+
+from seg_assets.config.project import Table
+from seg_assets.engine.reports import TableRun, TableStatus, TableVerdict
+from seg_assets.orchestration.names import completeness_key, freshness_key, table_key
+
+MOST_PROBLEMS = 10
+
+
+def check_specs(name: str, table: Table) -> Iterator[dg.AssetCheckSpec]:
+    yield dg.AssetCheckSpec(
+        completeness_key(name).name,
+        asset=table_key(name),
+        description="The segments hold the rows that the source has in the perimeter.",
+    )
+    if table.expect_every is not None:
+        yield dg.AssetCheckSpec(
+            freshness_key(name).name,
+            asset=table_key(name),
+            description=f"The last successful merge is at most {table.expect_every} old.",
+        )
+
+
+def completeness_of_run(run: TableRun) -> dg.AssetCheckResult:
+    return _result(
+        completeness_key(run.name),
+        problem=None if run.published else run.error or "The table was not published.",
+        source_rows=run.source_rows,
+        loaded_rows=run.loaded_rows,
+        left_out=run.left_out,
+        failed_segments=run.count("failed"),
+    )
+
+
+def completeness_of_verdict(verdict: TableVerdict) -> dg.AssetCheckResult:
+    """For a check that is run without its asset."""
+    problems = [f"{s.key}: {s.problem}" for s in verdict.segments if s.problem]
+    return _result(
+        completeness_key(verdict.name),
+        problem=verdict.problem or "\n".join(problems[:MOST_PROBLEMS]),
+        source_rows=sum(segment.source_rows for segment in verdict.segments),
+        loaded_rows=sum(segment.table_rows for segment in verdict.segments),
+        failed_segments=len(problems),
+    )
+
+
+def freshness(status: TableStatus) -> dg.AssetCheckEvaluation:
+    if status.checked_at is None:
+        description = "The table is not published yet."
+    else:
+        verdict = "longer ago than" if status.overdue else "within"
+        description = (
+            f"The last merge was at {status.checked_at:%Y-%m-%d %H:%M:%S %Z}, "
+            f"{verdict} `expect_every`."
+        )
+    key = freshness_key(status.name)
+    return dg.AssetCheckEvaluation(
+        asset_key=key.asset_key,
+        check_name=key.name,
+        passed=status.checked_at is not None and not status.overdue,
+        metadata={},
+        severity=dg.AssetCheckSeverity.WARN,
+        description=description,
+    )
+
+
+def freshness_in_run(status: TableStatus) -> dg.AssetCheckResult:
+    found = freshness(status)
+    return dg.AssetCheckResult(
+        asset_key=found.asset_key,
+        check_name=found.check_name,
+        passed=found.passed,
+        severity=found.severity,
+        description=found.description,
+    )
+
+
+def _result(key: dg.AssetCheckKey, problem: str | None, **counts: int) -> dg.AssetCheckResult:
+    return dg.AssetCheckResult(
+        asset_key=key.asset_key,
+        check_name=key.name,
+        passed=not problem,
+        description=problem or None,
+        metadata=counts,
+    )

@@ -1,0 +1,40 @@
+"""Job `load_X`, and its schedule."""
+
+from typing import Any
+
+import dagster as dg
+
+from seg_assets.config.project import Project
+from seg_assets.core.errors import ConfigError
+from seg_assets.orchestration.names import job_name, table_key
+
+Job = Any
+"""Dagster does not export the type that `define_asset_job` returns."""
+
+
+def load_job(table: str) -> Job:
+    return dg.define_asset_job(
+        job_name(table),
+        selection=dg.AssetSelection.assets(table_key(table)),
+        description=f"Read the segments of `{table}` that are missing or changed, and merge them.",
+        # The job has one step, and the engine starts workers of its own.
+        executor_def=dg.in_process_executor,
+    )
+
+
+def load_schedule(project: Project, table: str, job: Job) -> dg.ScheduleDefinition:
+    cron = project.tables[table].schedule
+    try:
+        return dg.ScheduleDefinition(
+            name=f"{job_name(table)}_schedule",
+            job=job,
+            cron_schedule=cron,
+            execution_timezone=project.timezone.key,
+            default_status=dg.DefaultScheduleStatus.RUNNING,
+        )
+    except dg.DagsterInvalidDefinitionError:
+        raise ConfigError(
+            f"{project.place(table, 'schedule')}: {cron!r} is not a cron schedule. Write minute, "
+            'hour, day, month and weekday: "0 2 * * *" is every day at 02:00.',
+            "schedule",
+        ) from None

@@ -1,0 +1,61 @@
+"""What Dagster shows of a segment and of a merge."""
+
+from typing import Any
+
+import dagster as dg
+
+from seg_assets.config.project import Project
+from seg_assets.core.errors import SegAssetsError
+from seg_assets.core.secrets import redact
+from seg_assets.engine.reading import query_as_text
+from seg_assets.engine.reports import SegmentRun, TableRun, TableStatus
+from seg_assets.orchestration import markdown
+
+PARTITION_ROW_COUNT = "dagster/partition_row_count"
+PREVIEW_ROWS = 10
+
+Metadata = dict[str, Any]
+
+
+def of_segment(segment: SegmentRun) -> Metadata:
+    """Kept small: there is one of these for each segment that changes."""
+    metadata: Metadata = {
+        PARTITION_ROW_COUNT: segment.rows,
+        "filter": redact(segment.filter),
+        "bytes": segment.bytes,
+    }
+    if segment.profile:
+        rows = [
+            (name, f"{column.nulls:,}", column.min or "", column.max or "")
+            for name, column in segment.profile.items()
+        ]
+        metadata["profile"] = dg.MetadataValue.md(
+            markdown.table(("column", "nulls", "min", "max"), rows)
+        )
+    return metadata
+
+
+def of_merge(project: Project, run: TableRun, status: TableStatus) -> Metadata:
+    columns = [dg.TableColumn(name, type_) for name, type_ in status.columns.items()]
+    sizes = [(segment.key, segment.rows) for segment in status.segments]
+    return {
+        "dagster/row_count": run.rows,
+        "dagster/column_schema": dg.TableSchema(columns),
+        "dagster/uri": redact(status.uri),
+        "changed": run.changed,
+        "segments_read": run.count("read"),
+        "segments_unchanged": run.count("unchanged"),
+        "left_out": run.left_out,
+        "preview": _preview(project, run.name),
+        "rows_per_segment": dg.MetadataValue.md(markdown.bar_chart(sizes)),
+    }
+
+
+def _preview(project: Project, name: str) -> dg.MetadataValue[str]:
+    try:
+        with query_as_text(project, f'from "{name}" limit {PREVIEW_ROWS}') as result:
+            rows = [row for batch in result.batches for row in batch]
+    # The table is published by now, so its run has not failed.
+    except SegAssetsError as error:
+        return dg.MetadataValue.text(f"No preview: {error}")
+    return dg.MetadataValue.md(markdown.table(result.names, rows))

@@ -1,0 +1,92 @@
+"""Serve Dagster's UI and daemon for one project, on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from seg_assets.config.loader import load_project
+from seg_assets.core.errors import ConfigError
+from seg_assets.orchestration.assembly import assemble
+from seg_assets.orchestration.home import prepare_home
+
+HOST = "127.0.0.1"
+
+
+def serve(config: Path, port: int) -> int:
+    """Run until a signal comes. The status is 0 then, and not 0 if Dagster ended by itself."""
+    project = load_project(config)
+    # A bad schedule is told here, and not in Dagster's log.
+    assemble(project)
+    _check_free(port)
+    home = prepare_home(project.folder)
+    environment = {
+        **os.environ,
+        "DAGSTER_HOME": str(home),
+        "DAGSTER_DISABLE_TELEMETRY": "1",
+        "SEG_ASSETS_CONFIG": str(config.resolve()),
+    }
+    # `dagster dev` advises `dg dev`, which is of no use here.
+    command = [sys.executable, "-W", "ignore:Function `dev_command`", "-m", "dagster", "dev"]
+    command += ["--host", HOST, "--port", str(port), "--workspace", str(home / "workspace.yaml")]
+    with _alone(home):
+        # In a session of its own, Dagster hears of Ctrl-C once. Twice would cut its shutdown short.
+        dagster = subprocess.Popen(
+            command,
+            cwd=project.folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        return _wait(dagster)
+
+
+def _wait(dagster: subprocess.Popen[bytes]) -> int:
+    stopping = False
+
+    def stop(*_: object) -> None:
+        nonlocal stopping
+        if not stopping:
+            stopping = True
+            dagster.send_signal(signal.SIGINT)
+
+    # `nohup` and a shell's background jobs ignore some of these on purpose.
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    before = {n: signal.signal(n, stop) for n in numbers if signal.getsignal(n) != signal.SIG_IGN}
+    try:
+        status = dagster.wait()
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    # `dagster dev` ends with 0 when its webserver or daemon has died.
+    return 0 if stopping else status or 1
+
+
+@contextmanager
+def _alone(home: Path) -> Iterator[None]:
+    """Two daemons on one instance would launch each scheduled run twice."""
+    try:
+        held = FileLock(home / "ui.lock").acquire(blocking=False)
+    except Timeout:
+        raise ConfigError(
+            f"`seg-assets ui` is running already for {home.parent}. Use that one, or stop it."
+        ) from None
+    with held:
+        yield
+
+
+def _check_free(port: int) -> None:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise ConfigError(
+            f"cannot serve on port {port}: {os.strerror(error.errno or 0)}. "
+            "Choose another with --port."
+        ) from None

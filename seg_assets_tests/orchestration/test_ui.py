@@ -1,0 +1,115 @@
+"""`seg-assets ui`, with the real webserver and daemon, driven as the browser drives it."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
+
+import dagster as dg
+import pytest
+
+from seg_assets import ConfigError
+from seg_assets.orchestration.ui import serve
+from seg_assets_tests.orchestration.conftest import BY_REFERENCE
+
+HOST = "127.0.0.1"
+PATIENCE_SECONDS = 240
+REPOSITORY = {"repositoryLocationName": "seg-assets", "repositoryName": "__repository__"}
+
+RUNS = "{ runsOrError { ... on Runs { results { jobName status } } } }"
+LAUNCH = """mutation($run: ExecutionParams!) { launchRun(executionParams: $run) { __typename } }"""
+BACKFILL = """mutation($backfill: LaunchBackfillParams!) {
+    launchPartitionBackfill(backfillParams: $backfill) { __typename } }"""
+ASSET = """query($name: String!) { assetNodeOrError(assetKey: {path: [$name]}) { ... on AssetNode {
+    partitionKeys staleStatus partitionStats { numMaterialized numFailed } } } }"""
+
+
+def ask(port, query, **variables):
+    with closing(HTTPConnection(HOST, port, timeout=PATIENCE_SECONDS)) as connection:
+        body = json.dumps({"query": query, "variables": variables})
+        connection.request("POST", "/graphql", body, {"Content-Type": "application/json"})
+        answer = json.load(connection.getresponse())
+    assert "errors" not in answer
+    [value] = answer["data"].values()
+    return value
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(ConnectionError):
+            if found := condition():
+                return found
+        time.sleep(0.5)
+    pytest.fail("Dagster did not get there.")
+
+
+def finished_runs(port, count):
+    """Oldest first, once there are that many."""
+    runs = ask(port, RUNS)["results"][::-1]
+    assert "FAILURE" not in [run["status"] for run in runs]
+    done = len(runs) >= count and all(run["status"] == "SUCCESS" for run in runs)
+    return done and [run["jobName"] for run in runs]
+
+
+@contextmanager
+def ui(config):
+    with socket.create_server((HOST, 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "seg_assets", "ui", "-c", config, "--port", str(port)]
+    with subprocess.Popen(command) as process:
+        try:
+            until(lambda: process.poll() is not None or ask(port, ASSET, name="orders"))
+            assert process.poll() is None
+            yield port
+        finally:
+            process.send_signal(signal.SIGTERM)
+    assert process.returncode == 0
+    with pytest.raises(ConnectionError):
+        ask(port, RUNS)
+
+
+def test_one_click_loads_a_table_and_the_merge_follows_picked_partitions(shop):
+    shop.define(orders={"segmentation": {"type": "range", "column": "day"}})
+
+    with ui(shop.config) as port:
+        selector = {
+            **REPOSITORY,
+            "jobName": "__ASSET_JOB",
+            "assetSelection": [{"path": ["orders"]}],
+        }
+        assert ask(port, LAUNCH, run={"selector": selector})["__typename"] == "LaunchRunSuccess"
+        until(lambda: finished_runs(port, 1))
+
+        assert shop.ids() == [1, 2, 3, 4, 5, 6]
+        segments = ask(port, ASSET, name="orders_segments")
+        assert segments["partitionKeys"] == ["2024-Q1", "2024-Q2", "(null)"]
+        assert segments["partitionStats"] == {"numMaterialized": 3, "numFailed": 0}
+        assert ask(port, ASSET, name="orders")["staleStatus"] == "FRESH"
+
+        shop.database.execute("delete from orders where id in (2, 5)")
+        picked = {
+            "assetSelection": [{"path": ["orders_segments"]}],
+            "partitionNames": ["2024-Q1", "2024-Q2"],
+        }
+        assert ask(port, BACKFILL, backfill=picked)["__typename"] == "LaunchBackfillSuccess"
+
+        assert until(lambda: finished_runs(port, 3))[1:] == ["__ASSET_JOB", "load_orders"]
+        assert shop.ids() == [1, 3, 4, 6]
+        assert ask(port, ASSET, name="orders")["staleStatus"] == "FRESH"
+        with pytest.raises(ConfigError, match="running already"):
+            serve(shop.config, 0)
+
+    with dg.DagsterInstance.from_config(str(shop.config.with_name(".dagster"))) as kept:
+        assert (kept.get_runs_count(), kept.telemetry_enabled) == (3, False)
+
+
+def test_a_port_in_use_is_told_before_dagster_starts(shop):
+    shop.define(orders={"segmentation": BY_REFERENCE})
+
+    with socket.create_server((HOST, 0)) as taken, pytest.raises(ConfigError, match="--port"):
+        serve(shop.config, taken.getsockname()[1])
