@@ -1,0 +1,1 @@
+"""A sample project that needs no server and no network."""
