@@ -16,7 +16,8 @@ from seg_assets.core.errors import ConfigError
 Lines = Mapping[tuple[str, ...], int]
 
 MAX_NODES = 1_000_000
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_WORDS = dict.fromkeys(("", "~", "null", "Null", "NULL")) | {"true": True, "false": False}
+_DECIMAL = re.compile(r"(decimal|numeric) *\( *\d+ *, *\d+ *\)", re.IGNORECASE)
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,37}")
 
 
@@ -28,8 +29,9 @@ def read_document(file: Path) -> tuple[Any, Lines]:
     except yaml.MarkedYAMLError as error:
         # The parser's own message quotes the line, which may hold a password.
         mark = error.problem_mark
+        problem = str(error.problem).removeprefix("but ")
         raise ConfigError(
-            f"{file}:{mark.line + 1 if mark else 1}: this is not valid YAML: {error.problem}. "
+            f"{file}:{mark.line + 1 if mark else 1}: this is not valid YAML: {problem}. "
             "Indent with spaces, and put quotes around a value that has ': ', '{' or ',' in it "
             "or starts with '*'."
         ) from None
@@ -62,11 +64,11 @@ class _Reader:
             return node.value
         if _INTEGER.fullmatch(node.value):
             return int(node.value)
-        return _WORDS.get(node.value.lower(), node.value)
+        return _WORDS.get(node.value, node.value)
 
     def _mapping(self, node: yaml.MappingNode, path: tuple[str, ...]) -> dict[str, Any]:
         own: dict[str, Any] = {}
-        for key, value in node.value:
+        for key, value in self._entries(node):
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key, "a key must be a word. Put quotes around a value with '{'.")
             if key.value in own:
@@ -79,6 +81,25 @@ class _Reader:
                 raise self._error(node, "`<<` takes the alias of a mapping.")
             own = base | own
         return own
+
+    def _entries(self, node: yaml.MappingNode) -> list[tuple[yaml.Node, yaml.Node]]:
+        """Inside { }, YAML ends a value at any comma and takes what follows for a key."""
+        entries: list[tuple[yaml.Node, yaml.Node]] = []
+        for key, value in node.value:
+            before = entries[-1][1] if entries and node.flow_style else None
+            bare = value.value == "" and value.start_mark.index <= key.end_mark.index
+            if not (bare and isinstance(before, yaml.ScalarNode) and not before.style):
+                entries.append((key, value))
+            elif _DECIMAL.fullmatch(whole := f"{before.value},{key.value}"):
+                before.value = whole
+            else:
+                # Neither part is shown, since they may be the halves of a password.
+                raise self._error(
+                    key,
+                    "a key has no value. Inside { }, write `key: value` with a space, and put "
+                    "quotes around a value that has a comma.",
+                )
+        return entries
 
     def _error(self, node: yaml.Node, text: str) -> ConfigError:
         return ConfigError(f"{self.file}:{node.start_mark.line + 1}: {text}")

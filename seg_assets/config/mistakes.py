@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from typing import Any, get_args
+from zoneinfo import available_timezones
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from seg_assets.config.project import Project
+from seg_assets.config.project import Project, Table
 from seg_assets.core.errors import did_you_mean
 from seg_assets.modes.base import VENDOR_SPELLINGS
+from seg_assets.sources.database.settings import DatabaseSource
 
 Path = tuple[str, ...]
 _MOST = 10
@@ -46,6 +48,10 @@ def _sentence(detail: ErrorDetails, path: Path) -> str:
     match detail["type"]:
         case "extra_forbidden":
             keys = _valid_keys(detail["loc"][:-1])
+            if home := _home(last, path[:-1]):
+                return (
+                    f"{where}: `{last}` belongs under `{home}`. Move it, or check the indentation."
+                )
             return f"{where}: unknown key `{path[-1]}`. {did_you_mean(last, keys)}"
         case "missing":
             return f"{where}: `{last}` is missing. Add it."
@@ -65,8 +71,29 @@ def _sentence(detail: ErrorDetails, path: Path) -> str:
             return f"{where}: this is not a date. Write it as 2024-12-31."
         case "tuple_type":
             return f"{where}: this should be a list, such as [a, b]."
+        case "too_short" | "string_too_short":
+            return f"{where}: this is empty. Fill it in."
+        case "too_long":
+            return f"{where}: this has more than {context['max_length']:,} entries. Use fewer."
+        case "string_type":
+            return f"{where}: this should be one value. If it is text, put quotes around it."
+        case "int_parsing" | "int_type":
+            return f"{where}: this should be a whole number, such as 1000."
+        case "zoneinfo_str" | "zoneinfo_type":
+            near = did_you_mean(str(detail["input"]), sorted(available_timezones()))
+            return f"{where}: there is no such time zone. {near}"
         case _:
-            return f"{where}: {detail['msg'].removeprefix('Value error, ')}."
+            text = detail["msg"].removeprefix("Value error, ").replace("Input", "this", 1)
+            return f"{where}: {text}."
+
+
+def _home(key: str, parent: Path) -> str | None:
+    """The place within a table that takes this key, for one that is indented wrongly."""
+    if parent[:1] != ("tables",):
+        return None
+    if len(parent) == 2 and key in DatabaseSource.model_fields:
+        return "source"
+    return parent[1] if len(parent) == 3 and key in Table.model_fields else None
 
 
 def _valid_keys(location: tuple[int | str, ...]) -> list[str]:

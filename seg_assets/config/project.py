@@ -35,9 +35,9 @@ def _duration(value: Any) -> Any:
 
 
 def _share(value: Any) -> Any:
-    text = str(value).strip()
-    share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    if not 0 <= share <= 1:
+    match = re.fullmatch(r"(\d*\.?\d+(?:e-\d+)?) *(%?)", str(value).strip())
+    share = float(match[1]) / (100 if match[2] else 1) if match else None
+    if share is None or share > 1:
         raise ValueError("write a share of the table's rows, such as 10% or 0.1")
     return share
 
@@ -46,7 +46,17 @@ Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$"
 Columns = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
-class Table(Settings):
+class _Section(Settings):
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty(cls, given: Any) -> Any:
+        """A key with nothing under it, as when its lines are commented out, is not given."""
+        if not isinstance(given, dict):
+            return given
+        return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+
+
+class Table(_Section):
     source: DatabaseSource
     segmentation: AnyMode = Auto()
     perimeter: Perimeter | None = None
@@ -61,8 +71,8 @@ class Table(Settings):
     expect_every: Annotated[timedelta, BeforeValidator(_duration)] | None = None
 
 
-class Project(Settings):
-    lake: str = "lake"
+class Project(_Section):
+    lake: str = Field(default="lake", min_length=1)
     timezone: ZoneInfo = ZoneInfo("UTC")
     parameters: Mapping[str, Scalar] = {}
     connections: Mapping[str, Connection] = {}

@@ -40,6 +40,8 @@ class Key:
     stored_as: DateFormat | None = None
     null_values: tuple[str, ...] = ()
     on_partner: bool = False
+    single: bool = False
+    """A 32-bit float, which equals no literal such as 0.1."""
 
     @property
     def identity(self) -> str:

@@ -13,6 +13,7 @@ NULL_SEGMENT = "(null)"
 REST_SEGMENT = "(rest)"
 
 _LONGEST_KEY = 100
+_TRUTHS = {"true": 1, "false": 0}
 # Dagster's own syntax for ranges and lists of partitions, and what would not show.
 _UNSAFE = re.compile(r"""[%|,\[\]"\\\x00-\x1f\x7f]|(?<=\.)\.|^[(.\s]|[.\s]$""")
 
@@ -89,9 +90,14 @@ def value_for(key: Key, value: Value | None, zone: tzinfo) -> Value | None:
     if text in key.null_values:
         return None
     if key.kind in NUMBER_KINDS:
-        return as_number(int(value) if isinstance(value, bool) else value, key)
+        return as_number(_TRUTHS.get(text.lower(), value), key)
     if key.kind in TIME_KINDS:
         return time_for(key, as_time(value, key), zone)
+    if key.kind == "binary":
+        try:
+            return bytes.fromhex(text)
+        except ValueError:
+            raise ConfigError(f"{key.name} is binary, so write {text!r} in hexadecimal.") from None
     if key.kind == "boolean":
         if text.lower() not in ("true", "false", "1", "0"):
             raise ConfigError(f"{text!r} is not true or false, and {key.name} is a boolean.")

@@ -12,7 +12,7 @@ from seg_assets.core.protocols import Keyed
 from seg_assets.core.slices import Value, ValueSet
 from seg_assets.core.values import value_for
 from seg_assets.modes.base import ChunkSize, Context, Mode, RestPolicy, with_rest
-from seg_assets.modes.value_list import bucket_key
+from seg_assets.modes.value_list import bucket_key, typed_values
 
 MAX_VALUES = 1_000_000
 
@@ -29,13 +29,13 @@ class DwhAttributes(Mode):
         """The reference values in order, NULL last."""
         found = context.project_values(self.object, self.attribute)
         if found is None:
-            found = source.distinct(self.object, self.attribute, MAX_VALUES + 1)
+            found = source.distinct(self.object, self.attribute, key, MAX_VALUES + 1)
         if len(found) > MAX_VALUES:
             raise ConfigError(
                 f"{self.object}.{self.attribute} has more than {MAX_VALUES:,} values. "
                 "Split by `range`, and filter with a `join`."
             )
-        values: set[Any] = {value_for(key, value, context.zone) for value in found}
+        values: set[Any] = set(typed_values(source, key, found, context))
         return sorted(values - {None}) + ([None] if None in values else [])
 
     def _keys(self, context: Context) -> Partitions:
@@ -59,14 +59,17 @@ class DwhAttributes(Mode):
         fresh = [value for value in current if value not in placed]
         check_buckets(len(placed) + len(fresh), self.chunksize)
         buckets = earlier
-        if not self._fits(earlier):
+        if not self._fits(earlier, context):
             buckets, fresh = {}, [value for values in earlier.values() for value in values] + fresh
         self._fill(buckets, fresh)
         segments = [Segment(name, ValueSet(tuple(values))) for name, values in buckets.items()]
         return with_rest(segments, key, self.rest)
 
-    def _fits(self, buckets: dict[str, list[Value | None]]) -> bool:
+    def _fits(self, buckets: dict[str, list[Value | None]], context: Context) -> bool:
         """Whether these buckets can have been made with the present `chunksize`."""
+        sizes = [len(values) for values in buckets.values()]
+        if context.keep_gone and max(sizes[:-1], default=self.chunksize) < self.chunksize:
+            return False
         return all(
             len(values) <= self.chunksize
             and (name == bucket_key(values[0], 1)) == (self.chunksize == 1)

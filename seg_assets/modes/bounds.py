@@ -47,7 +47,7 @@ def resolve(bound: Bound | None, key: Key, source: Keyed, context: Context) -> V
                 )
             value = context.parameters[name]
         case Query(query=query):
-            value = source.scalar(query)
+            value = source.scalar(query, key)
             if value is None:
                 raise ConfigError(
                     "the bound's query gave no value. Give it a default with COALESCE, or leave "

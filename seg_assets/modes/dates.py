@@ -1,7 +1,8 @@
 """`workflow_dates`: one segment for each hour, day, week or month. The segments accumulate."""
 
-from datetime import date
+from datetime import date, datetime, timedelta
 from typing import ClassVar, Literal
+from zoneinfo import ZoneInfo
 
 from seg_assets.core.errors import ConfigError, blaming
 from seg_assets.core.partitions import Partitions, WindowKeys
@@ -12,6 +13,8 @@ from seg_assets.core.values import time_for
 from seg_assets.core.windows import HOURS, Calendar, Granularity
 from seg_assets.modes.base import ChunkSize, Context, Mode
 from seg_assets.modes.splitting import range_key
+
+_TICK = timedelta(microseconds=1)
 
 
 class WorkflowDates(Mode):
@@ -75,8 +78,14 @@ class WorkflowDates(Mode):
     def _windows(self, key: Key, first: date, last: date, context: Context) -> tuple[Segment, ...]:
         zone = context.zone
         return tuple(
-            Segment(
-                w.key, KeyRange(time_for(key, w.start, zone), time_for(key, w.stop, zone)), w.stop
-            )
+            Segment(w.key, KeyRange(_edge(key, w.start, zone), _edge(key, w.stop, zone)), w.stop)
             for w in Calendar(self.granularity, zone).windows(first, last)
         )
+
+
+def _edge(key: Key, moment: datetime, zone: ZoneInfo) -> date:
+    """Wall-clock times that clocks skip, such as some midnights, go with the window after."""
+    edge = time_for(key, moment, zone)
+    if key.kind != "timestamp":
+        return edge
+    return min(edge, time_for(key, moment - _TICK, zone) + _TICK)

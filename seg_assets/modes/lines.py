@@ -24,6 +24,5 @@ class Lines(Mode):
             slices = [RowRange(start, start + size) for start in range(0, max(rows, 1), size)]
         else:
             slices = between(KeyRange(), source.every_nth(key, KeyRange(), size))
-        return Cut(
-            tuple(Segment(f"{n * size + 1}-{(n + 1) * size}", s) for n, s in enumerate(slices)), key
-        )
+        names = (f"{n * size + 1}-{(n + 1) * size}" for n in range(len(slices)))
+        return Cut(tuple(map(Segment, names, slices)), key)

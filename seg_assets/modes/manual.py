@@ -17,6 +17,8 @@ MAX_FILTERS = 1_000
 
 
 def _named(filters: Any) -> Any:
+    if isinstance(filters, str):
+        filters = [filters]
     if isinstance(filters, list | tuple):
         return {f"part-{number:03}": sql for number, sql in enumerate(filters)}
     return filters

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from seg_assets.core.errors import blaming
-from seg_assets.core.plan import TIME_KINDS, Cut, Segment
+from seg_assets.core.errors import ConfigError, blaming
+from seg_assets.core.plan import TIME_KINDS, Cut, Key, Segment
 from seg_assets.core.protocols import Keyed
-from seg_assets.core.slices import NULL_KEY
+from seg_assets.core.slices import NULL_KEY, Value
 from seg_assets.core.values import NULL_SEGMENT, time_for
 from seg_assets.modes.base import Context, Mode
 from seg_assets.modes.bounds import Bound, resolve, typed
@@ -54,12 +54,9 @@ class TimeFilter(Mode):
         with blaming("source.where"):
             found = source.time_filter()
             key = range_key(source, found.key.name, self.type)
-            lower, upper = (
-                None if bound is None else typed(bound, key, context)
-                for bound in (found.lower, found.upper)
-            )
+        lower, upper = (_readable(bound, key, context) for bound in (found.lower, found.upper))
         whole = span(key, lower, upper, context)
-        if upper is not None and not found.upper_included:
+        if whole.stop is not None and not found.upper_included:
             if key.kind in TIME_KINDS and isinstance(upper, date):
                 upper = time_for(key, upper, context.zone)
             whole = replace(whole, stop=upper, closed=False)
@@ -68,3 +65,11 @@ class TimeFilter(Mode):
         for at, end in ((0, {"start": None}), (-1, {"stop": None, "closed": False})):
             segments[at] = replace(segments[at], slice=replace(segments[at].slice, **end))
         return Cut((*segments, _NULLS) if found.admits_null else tuple(segments), key)
+
+
+def _readable(bound: Value | None, key: Key, context: Context) -> Value | None:
+    """The source reads more spellings than we do. For those, the rows show where the range ends."""
+    try:
+        return None if bound is None else typed(bound, key, context)
+    except ConfigError:
+        return None

@@ -44,11 +44,14 @@ def span(key: Key, lower: Value | None, upper: Value | None, context: Context) -
     """The keys between two inclusive bounds. A date as upper bound takes in its whole day."""
     if key.kind in NUMBER_KINDS:
         return KeyRange(lower, upper, closed=upper is not None)
-    start = time_for(key, lower, context.zone) if isinstance(lower, date) else None
+    # The calendar's first and last day stand for no bound.
+    start = None
+    if isinstance(lower, date) and lower.toordinal() != date.min.toordinal():
+        start = time_for(key, lower, context.zone)
+    if not isinstance(upper, date) or upper.toordinal() == date.max.toordinal():
+        return KeyRange(start)
     if isinstance(upper, datetime) and key.kind != "date":
         return KeyRange(start, time_for(key, upper, context.zone), closed=True)
-    if not isinstance(upper, date) or upper.timetuple()[:3] == (9999, 12, 31):
-        return KeyRange(start)
     next_day = local(upper, context.zone).date() + timedelta(days=1)
     return KeyRange(start, time_for(key, next_day, context.zone))
 

@@ -1,21 +1,41 @@
 """`predefined_set`: buckets of the values that the settings list."""
 
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
+from itertools import chain, islice
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from seg_assets.core.errors import blaming
+from seg_assets.core.errors import ConfigError, blaming
 from seg_assets.core.partitions import Partitions
 from seg_assets.core.plan import Cut, Key, Segment, check_buckets
 from seg_assets.core.protocols import Keyed
 from seg_assets.core.settings import Scalar
 from seg_assets.core.slices import Value, ValueSet
-from seg_assets.core.values import spell, value_for
+from seg_assets.core.values import as_time, spell, value_for
 from seg_assets.modes.base import ChunkSize, Context, Mode, RestPolicy, static_keys, with_rest
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:]+)?")
 
 
 def bucket_key(first: Value | None, chunksize: int) -> str:
     return spell(first) if chunksize == 1 else f"{spell(first)} +"
+
+
+def typed_values(
+    source: Keyed, key: Key, values: Sequence[Value | None], context: Context
+) -> list[Value | None]:
+    """The values in the key's own type. Dates are written as the key stores them."""
+    days = {v for v in values if isinstance(v, date) or _ISO_DATE.fullmatch(str(v))}
+    stored = {}
+    if days and key.kind in ("text", "integer"):
+        with suppress(ConfigError):  # `date_format` may be meant for another column
+            if spelling := source.key(key.name, ordered=True).stored_as:
+                stored = {day: spelling.write(as_time(day, key)) for day in days if day}
+    return [value_for(key, v if v is None else stored.get(v, v), context.zone) for v in values]
 
 
 class PredefinedSet(Mode):
@@ -26,7 +46,7 @@ class PredefinedSet(Mode):
     rest: RestPolicy = "skip"
 
     def members(self, source: Keyed, key: Key, context: Context) -> list[Value | None]:
-        return [value_for(key, value, context.zone) for value in self.values]
+        return typed_values(source, key, self.values, context)
 
     def _buckets(self) -> dict[str, list[Value | None]]:
         values: list[Value | None] = list({spell(value): value for value in self.values}.values())
@@ -43,13 +63,18 @@ class PredefinedSet(Mode):
         with blaming("segmentation.column"):
             key = source.key(self.column)
         with blaming("segmentation.values"):
-            segments = [
-                Segment(name, ValueSet(tuple(value_for(key, v, context.zone) for v in bucket)))
-                for name, bucket in self._buckets().items()
-            ]
+            buckets = self._buckets()
+            typed = iter(typed_values(source, key, list(chain(*buckets.values())), context))
+        segments = [
+            Segment(name, ValueSet(tuple(islice(typed, len(bucket)))))
+            for name, bucket in buckets.items()
+        ]
         return with_rest(segments, key, self.rest)
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
-        check_buckets(len(self.values), self.chunksize)
+        try:
+            check_buckets(len(self.values), self.chunksize)
+        except ConfigError as error:
+            raise ValueError(str(error).rstrip(".")) from None
         return self

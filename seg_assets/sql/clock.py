@@ -8,6 +8,7 @@ _CLOCK = re.compile(
     r"|yesterday|tomorrow|random(blob)?|(date|time|datetime|julianday|unixepoch)\s*\(\s*\))",
     re.IGNORECASE,
 )
+_TIME_CALLS = ("date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff")
 
 
 def reads_clock(sql: str) -> bool:
@@ -30,9 +31,18 @@ def pin_clock(sql: str, dialect: str, pinned: Mapping[str, str]) -> str:
         before, word, after = words[at - 1], words[at], words[at + 1]
         width = 3 if (after, words[at + 2]) == ("(", ")") else 1
         name = "".join(words[at : at + width])
-        if word.startswith("'") and before not in ("(", ","):
+        if word == "'now'" and not (before in ("(", ",") and _call(words, at) in _TIME_CALLS):
             continue
         if name in pinned and before not in (".", "as") and (width == 3 or after != "("):
             start, end = tokens[at - 1].start, tokens[at + width - 2].end
             sql = sql[:start] + pinned[name] + sql[end + 1 :]
     return sql
+
+
+def _call(words: list[str], at: int) -> str:
+    """The word before the parenthesis that encloses this one."""
+    depth = 0
+    while at > 1 and depth >= 0:
+        at -= 1
+        depth += (words[at] == ")") - (words[at] == "(")
+    return words[at - 1]

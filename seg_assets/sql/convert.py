@@ -1,5 +1,8 @@
 """Change a column's type without changing a value, or say which value would change."""
 
+import json
+from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
+
 import pyarrow as pa
 
 from seg_assets.core.errors import UnfitValueError
@@ -8,12 +11,18 @@ from seg_assets.sql.types import INSTANT, TIMESTAMP, type_name
 ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 
 
+def types_setting(column: str, kind: str) -> str:
+    """What to paste into a table's settings."""
+    name = column if column.isidentifier() else json.dumps(column, ensure_ascii=False)
+    return f"`types: {{{name}: {kind}}}`"
+
+
 def unfit(field: pa.Field, value: object) -> UnfitValueError:
     shown = repr(value) if len(repr(value)) <= 60 else f"{repr(value)[:60]}..."
     other = "binary" if isinstance(value, bytes) else "text"
     return UnfitValueError(
         f"column {field.name} holds {shown}, which is not an exact {type_name(field.type)}. "
-        f"Load it as {other} with `types: {{{field.name}: {other}}}`, or leave the row out with "
+        f"Load it as {other} with {types_setting(field.name, other)}, or leave the row out with "
         "`where`."
     )
 
@@ -71,6 +80,19 @@ def _exactly(array: pa.Array, target: pa.DataType) -> pa.Array:
 
 
 def _exactly_decimal(text: pa.Array, target: pa.DataType) -> pa.Array:
-    result = text.cast(target)
-    result.validate(full=True)
-    return result
+    """Arrow's cast wraps a long number around, so it gets only those that are seen to fit."""
+    import pyarrow.compute as pc  # late: it slows every worker's start
+
+    fitting = rf"^-?0?\d{{0,{target.precision - target.scale}}}(\.\d{{0,{target.scale}}})?$"
+    if pc.all(pc.match_substring_regex(text, fitting)).as_py():
+        return text.cast(target)
+    text = pc.replace_substring_regex(text, r"^(-?\d+\.\d*?)0+$", r"\1")
+    if pc.all(pc.match_substring_regex(text, fitting)).as_py():
+        return text.cast(target)
+    exact = Context(target.precision, traps=[Inexact, InvalidOperation])
+    step = Decimal(1).scaleb(-target.scale)
+    try:
+        numbers = [v if v is None else exact.quantize(Decimal(v), step) for v in text.to_pylist()]
+    except DecimalException:
+        raise pa.ArrowInvalid("a value is not a number of this size") from None
+    return pa.array(numbers, target)

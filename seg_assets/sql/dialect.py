@@ -99,7 +99,9 @@ class SQLite(Dialect):
 
     def comparable_time(self, sql: str, bound: date) -> str:
         # A bare date needs no help, which keeps the index in use.
-        return sql if len(self.time(bound)) == len("'2024-12-31'") else f"replace({sql}, 'T', ' ')"
+        if len(self.time(bound)) == len("'2024-12-31'"):
+            return sql
+        return f"rtrim(replace({sql}, 'T', ' '), 'Z')"
 
 
 def _naive(value: date) -> date:

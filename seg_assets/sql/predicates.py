@@ -5,9 +5,11 @@ the index of the first slice that matches it, found in a number of steps that gr
 logarithm of the number of slices.
 """
 
+from array import array
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 from typing import assert_never
 
 from seg_assets.core.plan import ROWS_PER_PAGE, TIME_KINDS, Key
@@ -21,7 +23,7 @@ from seg_assets.core.slices import (
     ValueSet,
     Whole,
 )
-from seg_assets.sql.dialect import Dialect, SQLite
+from seg_assets.sql.dialect import Dialect, MySQL, SQLite
 
 ALWAYS, NEVER = "1 = 1", "1 = 0"
 UNWANTED = -1
@@ -161,7 +163,9 @@ class Predicates:
         elif present:
             terms.append(f"{self.ordered} IN ({', '.join(map(self._literal, present))})")
         if None in values:
-            terms.append(f"{key.sql[0]} IS NULL")
+            # In MySQL, IS NULL also finds the zero dates of a NOT NULL column.
+            zero_dates = isinstance(self.dialect, MySQL) and key.kind in TIME_KINDS
+            terms.append(f"{key.sql[0]} {'<=>' if zero_dates else 'IS'} NULL")
             if key.null_values:
                 terms.append(f"{key.sql[0]} IN ({self._null_literals()})")
         return terms
@@ -198,6 +202,8 @@ class Predicates:
         key, stored = self._key, self._key.stored_as
         if key.kind == "position" and isinstance(value, int):
             return f"'({value // ROWS_PER_PAGE},{value % ROWS_PER_PAGE})'"
+        if key.single and isinstance(value, int | Decimal) and abs(Decimal(value)) < 10**38:
+            return repr(array("f", [float(value)])[0])
         if stored is None or not isinstance(value, date):
             return self.dialect.literal(value)
         text = (stored if stored.sorts else stored.sortable()).write(value)

@@ -29,10 +29,8 @@ class CsvDecoder:
             raise LoadError("a row is larger than 1 GB. Leave its largest column out of `columns`.")
         try:
             table = self._parse(chunk, self._types)
-        except pa.ArrowInvalid as error:
-            # Once more as text, to learn the column and the value.
-            conform(self._parse(chunk, [pa.string()] * len(wire)), self._statement.schema)
-            raise LoadError(f"the source sent what cannot be read: {error}") from None
+        except pa.ArrowInvalid:
+            table = self._parse_slowly(chunk)
         for at, field in enumerate(wire):
             if field.type == pa.binary():
                 table = table.set_column(at, field.name, _unhex(table[at].combine_chunks()))
@@ -41,6 +39,14 @@ class CsvDecoder:
             labels=table[len(wire)].to_numpy() if self._statement.labelled else None,
             proofs=table[table.num_columns - 1].to_numpy() if self._proved else None,
         )
+
+    def _parse_slowly(self, chunk: bytes | memoryview) -> pa.Table:
+        """Leave numbers and times as text. Converting those names the column and the value."""
+        types = [kind if kind == pa.bool_() else pa.string() for kind in self._types]
+        try:
+            return self._parse(chunk, types)
+        except pa.ArrowInvalid as error:
+            raise LoadError(f"the source sent what cannot be read: {error}") from None
 
     def _parse(self, chunk: bytes | memoryview, types: list[pa.DataType]) -> pa.Table:
         columns = {str(at): kind for at, kind in enumerate(types + self._extra)}

@@ -2,10 +2,13 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
+
+import pyarrow as pa
 
 from seg_assets.core.date_format import DateFormat
 from seg_assets.core.errors import ConfigError, RejectedError, match_name
@@ -77,40 +80,46 @@ class DatabaseKeys:
         rows = self.session.scan(
             f"SELECT DISTINCT {names} FROM (SELECT {named}, ROW_NUMBER() OVER "
             f"(ORDER BY {', '.join(terms)}) AS n FROM {self._within(key, within)}) t "
-            f"WHERE n > 1 AND (n - 1) % {n} = 0 ORDER BY {names}"
-        )
+            f"WHERE (n - 1) % {n} = 0 ORDER BY {names}"
+        )[1:]
         if key.kind == "composite":
             return [tuple(map(_plain, row)) for row in rows]
         edges: set[Any] = {_typed(key, value) for (value,) in rows}
         return sorted(edges - {None, within.start})
 
-    def scalar(self, query: str) -> Value | None:
+    def scalar(self, query: str, key: Key) -> Value | None:
         rows = self.session.scan(pinned(query, self.session), limit=2)
         if len(rows) > 1 or (rows and len(rows[0]) > 1):
             raise ConfigError("the query gives more than one value. Have it give one, as MAX does.")
-        return _plain(rows[0][0]) if rows else None
+        return self._beside(key, rows[0][0]) if rows else None
 
-    def distinct(self, table: str, column: str, limit: int) -> list[Value | None]:
+    def distinct(self, table: str, column: str, key: Key, limit: int) -> list[Value | None]:
         facts = self.session.table(table)
-        names = [found.name for found in self.session.describe(f"{facts.alias}.*", facts.name)]
-        quoted = self.session.dialect.quote(match_name(column, names, f"column of {table} named"))
-        rows = self.session.scan(f"SELECT DISTINCT {quoted} FROM {facts.name}", limit)
-        return [_plain(value) for (value,) in rows]
+        columns = {c.name: c for c in self.session.describe(f"{facts.alias}.*", facts.name)}
+        found = columns[match_name(column, list(columns), f"column of {table} named")]
+        listed = found.listed_as.replace("{}", self.session.dialect.quote(found.name))
+        rows = self.session.scan(f"SELECT DISTINCT {listed} FROM {facts.name}", limit)
+        return [self._beside(key, value) for (value,) in rows]
 
     def time_filter(self) -> TimeFilter:
         from seg_assets.sql.analysis import limits_in  # late: most runs need no parser
 
         found = limits_in(self.source.where or "", self.session.dialect.name)
-        keys = [(self.key(name, ordered=True), limits) for name, limits in found.items()]
-        if not keys:
+        if not found:
             raise ConfigError(
                 "`time_filter` takes its column and bounds from the source's `where`, and finds "
                 "none there. Write one such as `day >= '2024-01-01'`, or use `type: range`."
             )
-        key, limits = min(keys, key=lambda pair: pair[0].kind not in TIME_KINDS)
-        lower, upper = (
-            sql and self.scalar(f"SELECT {sql}") for sql in (limits.lower, limits.upper)
-        )
+        keys, refusals = [], []
+        for name, limits in found.items():
+            try:
+                keys.append((self.key(name, ordered=True), limits))
+            except ConfigError as error:  # `date_format` may be meant for another column
+                refusals.append(error)
+        if refusals and not any(key.kind in TIME_KINDS for key, _ in keys):
+            raise refusals[-1]
+        key, limits = min(keys, key=lambda k: (k[0].kind not in TIME_KINDS, k[0].kind == "text"))
+        lower, upper = (self._limit(sql, key) for sql in (limits.lower, limits.upper))
         # A stand-in for no date passes a filter that NULL does not.
         admits_null = limits.admits_null or bool(key.null_values)
         return TimeFilter(key, lower, upper, limits.upper_included, admits_null)
@@ -140,15 +149,17 @@ class DatabaseKeys:
             facts = relation.table if own else relation.partner
             indexed = facts is not None and found.name in facts.indexed
             on_partner = relation.only_filters and not own
-            return Key(column, (found.sql,), self._kind(found), indexed, on_partner=on_partner)
+            kind, single = self._kind(found), found.type == pa.float32()
+            return Key(column, (found.sql,), kind, indexed, on_partner=on_partner, single=single)
         sql = enclosed(pinned(column, self.session))
-        described = self.session.describe(sql, relation.joined)
+        with relation.hinting_at_quotes():
+            described = self.session.describe(sql, relation.joined)
         kind = self._kind(replace(described[0], sql=sql))
         return Key(column, (sql,), kind, on_partner=self.names_partner(f"{sql} IS NULL"))
 
     def _kind(self, column: Column) -> KeyKind:
         loaded = next((c for c in self.relation.columns if c.sql == column.sql), None)
-        if loaded is None or (loaded.wire and column.unsettled):
+        if loaded is None or (column.unsettled and not loaded.unsettled):
             [loaded] = self.session.settle([column], self.relation.pairs(), Typing())
         kind, declared = kind_of(loaded.type), kind_of(column.type)
         return "decimal" if (kind, declared) == ("integer", "decimal") else kind
@@ -177,6 +188,19 @@ class DatabaseKeys:
                 f"give the source `null_values: [{as_text(strays[0])!r}]`."
             )
         return dated
+
+    def _limit(self, sql: str | None, key: Key) -> Value | None:
+        with suppress(RejectedError):  # it only guides the cut
+            return self.scalar(f"SELECT {sql}", key) if sql else None
+        return None
+
+    def _beside(self, key: Key, value: Any) -> Value | None:
+        """A value from the source, meaning what it would if the source compared it with the key."""
+        if key.kind == "instant" and self.session.speaks_utc and isinstance(value, datetime | str):
+            has_time = len(str(value)) > len("2024-12-31")
+            value = (has_time and _typed(key, value)) or value
+        plain: Value | None = _plain(value)
+        return plain
 
     def _predicates(self, key: Key | None) -> Predicates:
         return Predicates(self.session.dialect, key)

@@ -30,7 +30,7 @@ class ProbingSession(Session):
                 doubtful.append(column)
         if doubtful:
             options = [self.candidates(column) for column in doubtful]
-            with self.cursor(f"SELECT {', '.join(c.sql for c in doubtful)} FROM {body}") as cursor:
+            with self.cursor(f"SELECT {', '.join(c.sent for c in doubtful)} FROM {body}") as cursor:
                 found = narrowest(
                     chunks(cursor), [c.name for c in doubtful], [types for types, _ in options]
                 )

@@ -3,10 +3,13 @@
 A join that adds no column only filters. It is written with EXISTS, so it multiplies no row.
 """
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
 
-from seg_assets.core.errors import ConfigError, blaming, match_name
+from seg_assets.core.errors import ConfigError, RejectedError, blaming, match_name
 from seg_assets.sources.database.session import Column, Session, TableFacts
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sql.clock import pin_clock
@@ -44,6 +47,11 @@ class Relation:
         if source.join:
             with blaming("source.join.table"):
                 partner = session.table(source.join.table)
+                if partner.alias == table.alias:
+                    raise ConfigError(
+                        f"both sides of the join are named {table.alias}. Write the join in a "
+                        "`query`, with an alias for each."
+                    )
                 partners = _columns(session, partner.alias, partner.name)
             on = users(source.join.condition)
             relation = replace(relation, partner=partner, partners=partners, on=on)
@@ -88,7 +96,24 @@ class Relation:
 
     def check(self, session: Session, condition: str) -> None:
         """On the plain join, where a name that both sides have is an error and not a guess."""
-        session.rows(f"SELECT 1 FROM {self.pairs(all_of(condition, '1 = 0'))}")
+        with self.hinting_at_quotes():
+            session.rows(f"SELECT 1 FROM {self.pairs(all_of(condition, '1 = 0'))}")
+
+    @contextmanager
+    def hinting_at_quotes(self) -> Iterator[None]:
+        """Explain a refusal that comes from PostgreSQL's folding of names to lower case."""
+        try:
+            yield
+        except RejectedError as error:
+            words = set(re.findall(r"\w+", str(error).partition(". ")[0])[1:])
+            parts = (part for name in self.names() for part in name.split("."))
+            name = next((p for p in parts if p not in words and p.lower() in words), None)
+            if name is None or not re.search("does not exist|FROM-clause", str(error)):
+                raise
+            raise RejectedError(
+                f"{str(error).rstrip('.')}. A name without quotes is read in lower case: "
+                f'write "{name}".'
+            ) from None
 
     def names(self) -> dict[str, Column]:
         """Each way to name a column. A bare name means the table's own, if it has one."""

@@ -37,6 +37,8 @@ class Column:
     sortable: bool = True
     """It sorts as it compares with a literal."""
     declared: str = ""
+    listed_as: str = "{}"
+    """The expression whose distinct values, as literals, find its own in any other column."""
 
     @property
     def sent(self) -> str:
@@ -89,6 +91,8 @@ class Session(ABC):
     dialect: Dialect
     consistency: str
     pinned_clock: Mapping[str, str] = {}
+    speaks_utc = False
+    """A time that it gives without a zone is in UTC, where it stands for an instant."""
 
     def __init__(self, link: Link, zone: ZoneInfo) -> None:
         self.link = link

@@ -1,7 +1,7 @@
 """An engine that we know only through SQLAlchemy: no snapshot, and no fingerprint."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -20,6 +20,7 @@ from seg_assets.sql.dialect import Dialect
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
 _IN_SQLGLOT = {"postgresql": "postgres", "mssql": "tsql"}
+_PLAIN_IN_POSTGRES = (16, 17, 20, 21, 23, 25, 700, 701, 1042, 1043, 1082, 1114, 1184, 1700, 2950)
 _ANY = [pa.string(), pa.binary()]
 _BY_VALUE: dict[type, list[pa.DataType]] = {
     bool: [pa.bool_()],
@@ -46,6 +47,8 @@ class GenericSession(ProbingSession):
                 f"connection {name} needs a SQLAlchemy dialect and driver for {url.drivername}: "
                 f"{error}. Install them, or correct the URL."
             ) from None
+        except TypeError as error:
+            raise ConfigError(f"`connections.{name}.url` has an unknown option: {error}") from None
         theirs = self.connection.dialect
         quotes = theirs.identifier_preparer
         self.dialect = Dialect(
@@ -79,10 +82,16 @@ class GenericSession(ProbingSession):
         )
 
     def describe(self, select: str, origin: str) -> list[Column]:
-        with self.cursor(f"SELECT * FROM (SELECT {select} FROM {origin}) t WHERE 1 = 0") as result:
-            names = list(result.keys())
+        nothing = f"SELECT * FROM (SELECT {select} FROM {origin}) t WHERE 1 = 0"
+        with self.using() as connection, closing(connection.exec_driver_sql(nothing)) as result:
+            described = list(zip(result.keys(), result.cursor.description, strict=True))
         columns = []
-        for name in names:
+        for name, (_, code, *_) in described:
+            if self.dialect.name == "postgres" and code not in _PLAIN_IN_POSTGRES:
+                # The driver would round the numbers in JSON and respell arrays and intervals.
+                cast = "CAST({} AS TEXT)"
+                columns.append(Column(name, "", pa.string(), cast, sortable=False, listed_as=cast))
+                continue
             quoted = self.dialect.quote(name)
             sql = select.removesuffix("*") + quoted if select.endswith("*") else select
             kind = _declared(self._reflected.get(sql))

@@ -17,12 +17,14 @@ from pymysql.constants import FIELD_TYPE, FLAG
 from sqlalchemy.dialects.mysql.pymysql import MySQLDialect_pymysql
 
 from seg_assets.core.errors import ConfigError
+from seg_assets.sources.database.decimals import ROOMY_SCALE, places_left, settle_scales
 from seg_assets.sources.database.mysql.link import PROVED, MySQLLink
 from seg_assets.sources.database.session import (
     Column,
     Evidence,
     Session,
     TableFacts,
+    Typing,
     match_table,
 )
 from seg_assets.sql.dialect import MYSQL
@@ -49,11 +51,13 @@ _TIMES = {
     FIELD_TYPE.DATETIME: TIMESTAMP,
 }
 _QUOTED = "CONCAT('\"', REPLACE(CAST(CONVERT({} USING utf8mb4) AS BINARY), '\"', '\"\"'), '\"')"
+_EXACT = "CONVERT({} USING utf8mb4) COLLATE utf8mb4_bin"
 _HEX = "CONCAT('\"', HEX({}), '\"')"
 
 
 class MySQLSession(Session):
     dialect = MYSQL
+    speaks_utc = True
     consistency = "one instant: each segment is checked against one snapshot, row by row."
 
     def __init__(
@@ -103,6 +107,13 @@ class MySQLSession(Session):
             # The DBAPI description has neither the sign nor the character set.
             return [_column(field) for field in cursor._result.fields]
 
+    def settle(self, columns: Sequence[Column], body: str, typing: Typing) -> list[Column]:
+        def measure(column: Column, _: int) -> int:
+            [(largest,)] = self.scan(f"SELECT MAX(ABS({column.sql})) FROM {body}")
+            return max(min(int(column.type.scale), places_left(largest)), 0)
+
+        return settle_scales(columns, typing, measure)
+
     def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
         return Evidence(_proof(_fields(columns)))
 
@@ -146,21 +157,27 @@ def _column(field: Any) -> Column:
         return Column(name, "", _INTEGERS[code][unsigned], "({} + 0)" if padded else "{}")
     if code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):
         precision = field.length - bool(field.scale) - (not unsigned)
+        if precision > MAX_PRECISION and field.scale > ROOMY_SCALE:
+            wide = pa.decimal128(MAX_PRECISION, min(field.scale, MAX_PRECISION))
+            return Column(name, "", wide, unsettled=True)
         # A value that needs more digits than Delta has is refused by name.
         kind = pa.decimal128(max(min(precision, MAX_PRECISION), field.scale, 1), field.scale)
         return Column(name, "", kind)
     if code in (FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE):
         # As a double, since a FLOAT is shown with six digits only.
         kind = pa.float32() if code == FIELD_TYPE.FLOAT else pa.float64()
-        return Column(name, "", kind, "({} + 0e0)", sortable=False)
+        return Column(name, "", kind, "({} + 0e0)", sortable=False, listed_as="{} + 0e0")
     if code in _TIMES:
         return Column(name, "", _TIMES[code])
     if code == FIELD_TYPE.TIMESTAMP:
         return Column(name, "", INSTANT, wire=TIMESTAMP)
     if code == FIELD_TYPE.BIT:
-        return Column(name, "", pa.int64() if field.length < 64 else _WIDE, "({} + 0)")
+        kind = pa.int64() if field.length < 64 else _WIDE
+        return Column(name, "", kind, "({} + 0)", sortable=False, listed_as="{} + 0")
     textual = code in (FIELD_TYPE.TIME, FIELD_TYPE.JSON, FIELD_TYPE.NULL)
     if field.charsetnr == _BINARY_CHARSET and not textual:
         return Column(name, "", pa.binary(), _HEX)
     listed = field.flags & (FLAG.ENUM | FLAG.SET)
-    return Column(name, "", pa.string(), _QUOTED, sortable=not (textual or listed))
+    return Column(
+        name, "", pa.string(), _QUOTED, sortable=not (textual or listed), listed_as=_EXACT
+    )

@@ -4,14 +4,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 import psycopg2
 import pyarrow as pa
+from psycopg2 import extensions
 
 from seg_assets.core.errors import LoadError, RejectedError, StartOverError
 from seg_assets.core.plan import Key
+from seg_assets.sources.database.decimals import places_left, settle_scales
 from seg_assets.sources.database.postgres import catalog
 from seg_assets.sources.database.postgres.link import PostgresLink
 from seg_assets.sources.database.session import (
@@ -23,6 +26,7 @@ from seg_assets.sources.database.session import (
     match_table,
 )
 from seg_assets.sql.clock import reads_clock
+from seg_assets.sql.convert import types_setting
 from seg_assets.sql.dialect import POSTGRES
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
@@ -41,7 +45,8 @@ _TYPES = {
     1114: TIMESTAMP,
 }
 _BYTEA, _MONEY, _TIMESTAMPTZ, _NUMERIC = 17, 790, 1184, 1700
-_SORTABLE_TEXT = (25, 1042, 1043, 2950)
+_PADDED_TEXT = 1042
+_SORTABLE_TEXT = (25, 1043, 2950)
 _PAGE_RANGES_SINCE = 140_000
 
 
@@ -63,6 +68,9 @@ class PostgresSession(Session):
         address |= {option: ",".join(values) for option, values in url.normalized_query.items()}
         link = PostgresLink(name=name, max_parallel=max_parallel, address=address, zone=zone.key)
         super().__init__(link, zone)
+        for times in (extensions.PYDATE, extensions.PYDATETIME, extensions.PYDATETIMETZ):
+            caster = extensions.new_type(times.values, times.name, partial(_time_or_text, times))
+            extensions.register_type(caster, self.connection)
         with self._held():
             [(snapshot,)] = link.rows(self.connection, "SELECT pg_export_snapshot()")
         self.link = replace(link, snapshot=snapshot)
@@ -105,22 +113,7 @@ class PostgresSession(Session):
             return [_column(described) for described in cursor.description]
 
     def settle(self, columns: Sequence[Column], body: str, typing: Typing) -> list[Column]:
-        scales = {
-            name: kind.scale
-            for name, kind in typing.published.items()
-            if pa.types.is_decimal(kind) and kind.precision == MAX_PRECISION
-        }
-        settled = []
-        for column in columns:
-            if column.unsettled and column.name not in typing.declared:
-                scale = scales.get(column.name)
-                if scale is None or typing.thorough:
-                    scale = self._scale(column, body, scale or 0)
-                column = replace(column, type=pa.decimal128(MAX_PRECISION, scale))
-            elif column.unsettled:
-                column = replace(column, wire=pa.string(), unsettled=False)
-            settled.append(column)
-        return settled
+        return settle_scales(columns, typing, lambda c, least: self._scale(c, body, least))
 
     def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
         if outdated := self.rows(catalog.OUTDATED):
@@ -168,17 +161,23 @@ class PostgresSession(Session):
     def _scale(self, column: Column, body: str, least: int) -> int:
         value = f"nullif({column.sent}, 'NaN')"
         [(scale, largest)] = self.scan(f"SELECT max(scale({value})), max(abs({value})) FROM {body}")
-        whole = largest.adjusted() + 1 if largest and largest.is_finite() else 0
-        room = MAX_PRECISION - max(whole, 0)
+        room = places_left(largest)
         if (scale or 0) > room:  # the last places may all be zeros
             [(scale,)] = self.scan(f"SELECT max(scale(trim_scale({value}))) FROM {body}")
         if (scale or 0) > room:
             raise LoadError(
                 f"column {column.name} needs {MAX_PRECISION - room + scale} digits, and a Delta "
-                f"decimal has {MAX_PRECISION}. Load it with `types: {{{column.name}: text}}`, "
+                f"decimal has {MAX_PRECISION}. Load it with {types_setting(column.name, 'text')}, "
                 "or round it in a `query`."
             )
         return max(int(scale or 0), min(least, room))
+
+
+def _time_or_text(parse: Any, text: str | None, cursor: Any) -> Any:
+    """What Python's calendar lacks stays text, and so does what a change of zone could overflow."""
+    if text is None or text[4] != "-" or text[:4] in ("0001", "9999") or text.endswith("BC"):
+        return text
+    return parse(text, cursor)
 
 
 def _column(described: Any) -> Column:
@@ -197,5 +196,7 @@ def _column(described: Any) -> Column:
     if oid in (_NUMERIC, _MONEY):
         wide = pa.decimal128(MAX_PRECISION, 1)
         return Column(name, "", wide, "{}::numeric", unsettled=True, sortable=oid == _NUMERIC)
+    if oid == _PADDED_TEXT:
+        return Column(name, "", pa.string(), listed_as="{}::text")
     kind = _TYPES.get(oid, pa.string())
     return Column(name, "", kind, sortable=oid in _TYPES or oid in _SORTABLE_TEXT)

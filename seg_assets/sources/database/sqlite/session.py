@@ -28,12 +28,14 @@ from seg_assets.sql.clock import reads_clock
 from seg_assets.sql.dialect import SQLITE
 
 _IN_PYTHON = "the hash of each row"
+_EXACT = "{} COLLATE BINARY"
 _DAY = "[0-9][0-9][0-9][0-9]-[01][0-9]-[0-3][0-9]"
 _SETTLED_SECONDS = 2  # a file's times are this coarse on some file systems
 
 
 class SQLiteSession(ProbingSession):
     dialect = SQLITE
+    speaks_utc = True
     consistency = "one instant: the run holds one read transaction on the file."
 
     def __init__(
@@ -101,7 +103,14 @@ class SQLiteSession(ProbingSession):
             finally:
                 connection.execute("DROP VIEW temp._described")
         return [
-            Column(name, "", candidates(declared)[0], unsettled=True, declared=declared)
+            Column(
+                name,
+                "",
+                candidates(declared)[0],
+                unsettled=True,
+                declared=declared,
+                listed_as=_EXACT,
+            )
             for (name, *_), (declared,) in pairs
         ]
 
