@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from seg_assets.config.loader import load_project
 from seg_assets.config.project import Project
-from seg_assets.core.errors import ConfigError, LoadError
+from seg_assets.core.errors import ConfigError, LoadError, did_you_mean
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.reports import TablePlan, TableRun
 
@@ -22,8 +22,8 @@ Config = str | Path | Project | None
 class Options(TypedDict, total=False):
     """As the command line's options of the same meaning."""
 
-    first_day: date | None
-    last_day: date | None
+    first_day: date | str | None
+    last_day: date | str | None
     parameters: Mapping[str, Any]
     full: bool
     failed: bool
@@ -35,14 +35,14 @@ def plan(*names: str, config: Config = None, **options: Unpack[Options]) -> list
     """The segments of these tables, or of all, and what a run would read."""
     from seg_assets.engine.plan import plan as plan_tables
 
-    return plan_tables(_project(config), names, RunOptions(**options))
+    return plan_tables(_project(config), names, _run_options(options))
 
 
 def run(*names: str, config: Config = None, **options: Unpack[Options]) -> list[TableRun]:
     """Load these tables, or all. If any fails, this raises once the others are done."""
     from seg_assets.engine.run import run as run_tables
 
-    with closing(run_tables(_project(config), names, RunOptions(**options))) as events:
+    with closing(run_tables(_project(config), names, _run_options(options))) as events:
         tables = [event for event in events if isinstance(event, TableRun)]
     if errors := [table.error for table in tables if table.error]:
         kind = ConfigError if any(table.misconfigured for table in tables) else LoadError
@@ -68,6 +68,25 @@ def read_table(
     import pandas as pd
 
     return table.to_pandas(types_mapper=pd.ArrowDtype)
+
+
+def _run_options(options: Options) -> RunOptions:
+    given: dict[str, Any] = dict(options)
+    if unknown := sorted(given.keys() - (known := Options.__annotations__)):
+        raise ConfigError(f"there is no option {unknown[0]}. {did_you_mean(unknown[0], known)}")
+    if (workers := options.get("workers")) is not None and workers < 1:
+        raise ConfigError(f"{workers} workers cannot read anything. Use 1 or more.")
+    days = {name: _day(name, given.get(name)) for name in ("first_day", "last_day")}
+    return RunOptions(**given | days)
+
+
+def _day(name: str, value: object) -> date | None:
+    if value is None or (isinstance(value, date) and not isinstance(value, datetime)):
+        return value
+    try:
+        return date.fromisoformat(str(value))
+    except ValueError:
+        raise ConfigError(f"{name} is {value}, which is no day. Write it as 2026-01-31.") from None
 
 
 def _project(config: Config) -> Project:

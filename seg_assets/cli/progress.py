@@ -64,7 +64,7 @@ class Progress:
 
     def _start(self, plan: TablePlan) -> None:
         to_read = {segment.key: segment.rows for segment in plan.segments if segment.read}
-        if plan.name not in self._tallies:
+        if to_read and plan.name not in self._tallies:
             for warning in plan.warnings:
                 self._note(f"{plan.name}: warning: {warning}")
         tally = self._tallies[plan.name] = _Tally(frozenset(to_read), sum(to_read.values()))

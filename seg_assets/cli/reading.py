@@ -5,6 +5,7 @@ import sys
 import click
 
 from seg_assets.cli import options, rows
+from seg_assets.cli.answer import current_answer
 from seg_assets.cli.text import count, say
 
 
@@ -29,13 +30,18 @@ def query(sql: str, format: str, config: str | None) -> None:
 @click.option(
     "--format", type=click.Choice(["csv", "parquet"]), help="Default: PATH's suffix, then csv."
 )
+@options.json_option
 @options.config_option
-def export(name: str, path: str, format: str | None, config: str | None) -> None:
+def export(name: str, path: str, format: str | None, as_json: bool, config: str | None) -> None:
     """Write a table to one file if PATH ends in .csv or .parquet, and else to a folder of files."""
     project = options.open_project(config)
     from seg_assets.engine.reading import export as export_table
 
     done = export_table(project, name, path, format)
+    if as_json:
+        files = [str(file) for file in done.files]
+        current_answer().tables.append({"name": name, "rows": done.rows, "files": files})
+        return
     say(
         f"{name}: wrote {count(done.rows, 'row')} to {path} ({count(len(done.files), 'file')}"
         + (", in place of what was there)" if done.replaced else ")")

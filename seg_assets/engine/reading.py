@@ -5,11 +5,12 @@ Each call sees one version of each table, and none touches a source or changes t
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -22,6 +23,7 @@ from seg_assets.lake.table import LakeTable
 BATCH_ROWS = 16_384
 PART_SIZE = "256MB"
 
+T = TypeVar("T")
 Kind = Literal["number", "boolean", "json", "text"]
 Row = tuple[str | None, ...]
 
@@ -54,36 +56,26 @@ def read_table(project: Project, name: str, limit: int | None = None) -> pa.Tabl
     with _explained(), closing(duck.connect(project.timezone)) as connection:
         schema = _attach_published(connection, project, name)
         rows = connection.sql(f'from "{name}"' + ("" if limit is None else f" limit {limit:d}"))
-        return rows.to_arrow_table().rename_columns(schema.names).cast(schema)
-
-
-def query(project: Project, sql: str) -> pa.RecordBatchReader:
-    """Run one DuckDB query on the published tables. Rows come as they are asked for."""
-    connection = duck.connect(project.timezone)
-    with _explained():
-        reader = _bind(connection, project, sql).to_arrow_reader(BATCH_ROWS)
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        with _explained(), closing(connection):
-            yield from reader
-
-    return pa.RecordBatchReader.from_batches(reader.schema, batches())
+        table: pa.Table = _stoppable(connection, rows.to_arrow_table)
+        return table.rename_columns(schema.names).cast(schema)
 
 
 @contextmanager
 def query_as_text(project: Project, sql: str) -> Iterator[TextResult]:
-    """As `query`, for printing."""
+    """Run one DuckDB query on the published tables. Rows come as they are asked for."""
     with closing(duck.connect(project.timezone)) as connection:
         with _explained():
-            result = _bind(connection, project, sql)
+            # Binding a PIVOT reads its table.
+            result = _stoppable(connection, lambda: _bind(connection, project, sql))
             kinds = tuple(_kind(column_type.id) for column_type in result.types)
             text = result.select(", ".join(_as_text(i, k) for i, k in enumerate(kinds, 1)))
 
         def batches() -> Iterator[list[Row]]:
             with _explained():
-                for batch in text.to_arrow_reader(BATCH_ROWS):
-                    columns = (column.to_pylist() for column in batch.columns)
-                    yield list(zip(*columns, strict=True))
+                reader = _stoppable(connection, lambda: text.to_arrow_reader(BATCH_ROWS))
+                while (batch := _stoppable(connection, lambda: next(reader, None))) is not None:
+                    if len(batch):
+                        yield list(zip(*(c.to_pylist() for c in batch.columns), strict=True))
 
         yield TextResult(tuple(result.columns), kinds, batches())
 
@@ -113,7 +105,8 @@ def export(project: Project, name: str, path: str | Path, format: str | None = N
         with tempfile.TemporaryDirectory(prefix=".seg-assets-", dir=target.parent) as scratch:
             new = Path(scratch, "new")
             literal = str(new).replace("'", "''")
-            [(rows,)] = connection.execute(f"copy \"{name}\" to '{literal}' ({options})").fetchall()
+            copy = f"copy \"{name}\" to '{literal}' ({options})"
+            [(rows,)] = _stoppable(connection, lambda: connection.execute(copy).fetchall())
             # Files may have come while the table was written.
             _check_replaceable(target, name, one_file)
             _move(new, target)
@@ -175,6 +168,20 @@ def _is_one_query(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:
     return True
 
 
+def _stoppable(connection: duckdb.DuckDBPyConnection, call: Callable[[], T]) -> T:
+    """Wait in Python, where a signal's handler can run. Inside DuckDB or Arrow it may not."""
+    with ThreadPoolExecutor(1) as thread:
+        future = thread.submit(call)
+        try:
+            wait([future])
+        finally:
+            # An interrupt that comes before the statement has started is lost.
+            while not future.done():
+                connection.interrupt()
+                wait([future], timeout=0.1)
+        return future.result()
+
+
 @contextmanager
 def _explained() -> Iterator[None]:
     try:
@@ -230,6 +237,8 @@ def _check_outside_tables(project: Project, target: Path) -> None:
 def _check_replaceable(target: Path, name: str, one_file: bool) -> bool:
     """Whether there is something to replace."""
     if not target.exists():
+        if not (nearest := next(p for p in target.parents if p.exists())).is_dir():
+            raise ConfigError(f"cannot export to {target}: {nearest} is a file. Name another path.")
         return False
     if not (target.is_file() if one_file else target.is_dir()):
         wanted = "file" if one_file else "folder"
@@ -241,7 +250,7 @@ def _check_replaceable(target: Path, name: str, one_file: bool) -> bool:
     if target == Path.cwd() or not all(part.fullmatch(e.name) and e.is_file() for e in entries):
         raise ConfigError(
             f"an export needs a folder of its own, and {target} is in use. "
-            f"Name a new one, such as {target / name}, or a file, such as {target / name}.csv."
+            f"Name a new one, such as {target / name}-export, or a file, such as {name}.csv."
         )
     return bool(entries)
 
