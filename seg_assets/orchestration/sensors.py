@@ -45,8 +45,7 @@ def merge_sensor(project: Project, jobs: Mapping[str, Job], name: str) -> dg.Sen
             if run and _is_under_way(context.instance, table, run):
                 continue
             seen[table] = run_id
-            # A failed segment blocks the merge.
-            if run and run.dagster_run.is_success and status(project, [table])[0].picked_at:
+            if run and _wants_merge(context.instance, project, table, run.dagster_run):
                 config = {"ops": {name: {"config": {"waiting_only": True}}}}
                 requests.append(dg.RunRequest(job_name=job_name(table), run_config=config))
         reason = None if requests else "No segments are ready to be merged."
@@ -140,3 +139,16 @@ def _is_under_way(instance: dg.DagsterInstance, table: str, reading: dg.RunRecor
     return bool(
         merge and merge.storage_id > reading.storage_id and not merge.dagster_run.is_finished
     )
+
+
+def _wants_merge(
+    instance: dg.DagsterInstance, project: Project, table: str, reading: dg.DagsterRun
+) -> bool:
+    """A failed segment blocks the merge, and a backfill that includes the table does its own."""
+    if not reading.is_success:
+        return False
+    backfill_id = reading.tags.get("dagster/backfill")
+    backfill = instance.get_backfill(backfill_id) if backfill_id else None
+    if backfill and table_key(table) in (backfill.asset_selection or ()):
+        return False
+    return status(project, [table])[0].picked_at is not None

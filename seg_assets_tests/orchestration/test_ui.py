@@ -14,7 +14,7 @@ import pytest
 
 from seg_assets import ConfigError
 from seg_assets.orchestration.ui import serve
-from seg_assets_tests.orchestration.conftest import BY_REFERENCE
+from seg_assets_tests.orchestration.conftest import BY_COUNTRY
 
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 240
@@ -36,6 +36,11 @@ def ask(port, query, **variables):
     assert "errors" not in answer
     [value] = answer["data"].values()
     return value
+
+
+def backfill(port, assets, keys):
+    asked = {"assetSelection": [{"path": [name]} for name in assets], "partitionNames": keys}
+    assert ask(port, BACKFILL, backfill=asked)["__typename"] == "LaunchBackfillSuccess"
 
 
 def until(condition):
@@ -74,7 +79,8 @@ def ui(config):
 
 
 def test_one_click_loads_a_table_and_the_merge_follows_picked_partitions(shop):
-    shop.define(orders={"segmentation": {"type": "range", "column": "day"}})
+    by_quarter = {"type": "range", "column": "day"}
+    shop.define(orders={"segmentation": by_quarter}, other={"segmentation": BY_COUNTRY})
 
     with ui(shop.config) as port:
         selector = {
@@ -92,24 +98,24 @@ def test_one_click_loads_a_table_and_the_merge_follows_picked_partitions(shop):
         assert ask(port, ASSET, name="orders")["staleStatus"] == "FRESH"
 
         shop.database.execute("delete from orders where id in (2, 5)")
-        picked = {
-            "assetSelection": [{"path": ["orders_segments"]}],
-            "partitionNames": ["2024-Q1", "2024-Q2"],
-        }
-        assert ask(port, BACKFILL, backfill=picked)["__typename"] == "LaunchBackfillSuccess"
+        backfill(port, ["orders_segments"], ["2024-Q1", "2024-Q2"])
+        # This one merges by itself, so the sensor has to stay out of it.
+        backfill(port, ["other_segments", "other"], ["DE", "ES"])
 
-        assert until(lambda: finished_runs(port, 3))[1:] == ["__ASSET_JOB", "load_orders"]
+        jobs = until(lambda: finished_runs(port, 5))
+        assert sorted(jobs) == ["__ASSET_JOB"] * 4 + ["load_orders"]
+        assert shop.ids("other") == [1, 3, 4, 6]
         assert shop.ids() == [1, 3, 4, 6]
         assert ask(port, ASSET, name="orders")["staleStatus"] == "FRESH"
         with pytest.raises(ConfigError, match="running already"):
             serve(shop.config, 0)
 
     with dg.DagsterInstance.from_config(str(shop.config.with_name(".dagster"))) as kept:
-        assert (kept.get_runs_count(), kept.telemetry_enabled) == (3, False)
+        assert (kept.get_runs_count(), kept.telemetry_enabled) == (5, False)
 
 
 def test_a_port_in_use_is_told_before_dagster_starts(shop):
-    shop.define(orders={"segmentation": BY_REFERENCE})
+    shop.define(orders={"segmentation": BY_COUNTRY})
 
     with socket.create_server((HOST, 0)) as taken, pytest.raises(ConfigError, match="--port"):
         serve(shop.config, taken.getsockname()[1])
