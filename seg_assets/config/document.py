@@ -18,12 +18,20 @@ Lines = Mapping[tuple[str, ...], int]
 MAX_NODES = 1_000_000
 _WORDS = dict.fromkeys(("", "~", "null", "Null", "NULL")) | {"true": True, "false": False}
 _DECIMAL = re.compile(r"(decimal|numeric) *\( *\d+ *, *\d+ *\)", re.IGNORECASE)
+_NO_BREAK_SPACE = re.compile(rb'^ *("?\w+"?:)?\xc2\xa0', re.MULTILINE)
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,37}")
 
 
 def read_document(file: Path) -> tuple[Any, Lines]:
     try:
-        root = yaml.compose(file.read_bytes(), Loader=yaml.CBaseLoader)
+        content = file.read_bytes()
+        if found := _NO_BREAK_SPACE.search(content):
+            line = len(content[: found.end()].splitlines())
+            raise ConfigError(
+                f"{file}:{line}: this line has a no-break space, as text from a web page may. "
+                "Replace it with a plain space."
+            )
+        root = yaml.compose(content, Loader=yaml.CBaseLoader)
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}. Check the file's permissions.") from None
     except yaml.MarkedYAMLError as error:

@@ -63,6 +63,12 @@ class WorkflowDates(Mode):
         loaded = [date.fromisoformat(s.key[:10]) for s, _ in context.previous[-1:] if s.closes_at]
         last_day = max(context.today, context.last_day or first_day, first_day, *loaded)
         self._check_size((last_day - first_day).days + 1)
+        if first_day.year == date.min.year or last_day.year == date.max.year:
+            raise ConfigError(
+                f"windows from {first_day} to {last_day} reach the calendar's end. Use real dates: "
+                "with no `dateMax`, windows run through today.",
+                "segmentation",
+            )
         segments = self._windows(key, first_day, last_day, context)
         return Cut(segments, key, leftover=NULL_KEY, segments_per_task=self.chunksize)
 

@@ -4,6 +4,7 @@ import json
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
 
 import pyarrow as pa
+from pyarrow.types import is_temporal
 
 from seg_assets.core.errors import UnfitValueError
 from seg_assets.sql.types import INSTANT, TIMESTAMP, type_name
@@ -57,6 +58,10 @@ def _exactly(array: pa.Array, target: pa.DataType) -> pa.Array:
         return array
     if array.null_count == len(array):
         return pa.nulls(len(array), target)
+    if pa.string() not in (source, target) and is_temporal(source) != is_temporal(target):
+        raise pa.ArrowInvalid("nothing says which time a number stands for")
+    if target == pa.float32() and source != pa.float64():
+        return _exactly(_exactly(array, pa.float64()), target)
     if pa.types.is_decimal(target) and not pa.types.is_decimal(source):
         # By way of text, since a cast from a float rounds and from an integer wants 19 digits.
         return _exactly_decimal(array.cast(pa.string()), target)
@@ -73,10 +78,18 @@ def _exactly(array: pa.Array, target: pa.DataType) -> pa.Array:
             pc.if_else(zoned, None, array).cast(TIMESTAMP).cast(INSTANT),
         )
     result = array.cast(target)
+    if target == pa.float32() and _infinities(result) != _infinities(array):
+        raise pa.ArrowInvalid("a value is too large")
     silent = pa.types.is_timestamp(source) and target == pa.date32()
     if (silent or target == pa.bool_() != source != pa.string()) and result.cast(source) != array:
         raise pa.ArrowInvalid("the cast drops part of a value")
     return result
+
+
+def _infinities(array: pa.Array) -> int:
+    import pyarrow.compute as pc  # late: it slows every worker's start
+
+    return int(pc.is_inf(array).true_count)
 
 
 def _exactly_decimal(text: pa.Array, target: pa.DataType) -> pa.Array:

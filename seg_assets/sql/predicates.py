@@ -5,6 +5,7 @@ the index of the first slice that matches it, found in a number of steps that gr
 logarithm of the number of slices.
 """
 
+import re
 from array import array
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +30,7 @@ ALWAYS, NEVER = "1 = 1", "1 = 0"
 UNWANTED = -1
 _BRANCHES = 4  # keeps 100,000 slices within the ten levels of CASE that engines allow
 _MOST_RANGES = 8
+_PLAIN_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}|-?(0|[1-9][0-9]{0,7})\.[0-9]{0,6}[1-9]")
 
 _Item = tuple[int, Slice]
 
@@ -161,6 +163,9 @@ class Predicates:
         if self._is_iso_text:
             terms = [self._range(KeyRange(value, value, closed=True)) for value in present]
         elif present:
+            if isinstance(self.dialect, SQLite) and key.kind == "text":
+                # A column with no type tells 1 from '1', and both are loaded as that text.
+                present += [Decimal(str(v)) for v in present if _PLAIN_NUMBER.fullmatch(str(v))]
             terms.append(f"{self.ordered} IN ({', '.join(map(self._literal, present))})")
         if None in values:
             # In MySQL, IS NULL also finds the zero dates of a NOT NULL column.

@@ -64,6 +64,7 @@ def test_a_mistake_names_its_line_and_the_way_out(sandbox, line, words):
         (HEAD.replace("table: t", "table: t, query: q"), "5: ", "either `table` or `query`"),
         (HEAD.replace("  t:", "  my-t:"), "4: ", "Rename it"),
         (HEAD.replace("  t:", "\tt:"), "4: ", "Indent with spaces"),
+        (HEAD.replace("source: ", "source:\xa0"), "5: ", "no-break space"),
         ("hello", "1: ", "keys with values"),
     ],
 )

@@ -81,6 +81,7 @@ def test_with_no_perimeter_dates_run_from_start_through_today(database, sandbox)
         ("date", {}, "Add `start"),
         ("date", {"start": "2024-01-01", "granularity": "hour"}, "no time of day"),
         ("timestamp", {"start": "1900-01-01", "granularity": "hour"}, "`granularity: day`"),
+        ("date", {"start": "9999-12-31"}, "the calendar's end"),
         ("timestamp", {"start": "0001-01-01"}, "`granularity: month`"),
     ],
 )

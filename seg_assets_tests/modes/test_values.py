@@ -70,6 +70,19 @@ def test_binary_keys(database, sandbox):
         assert sizes(sandbox.define(database, mode).run()) == {"00ff": 1}
 
 
+def test_a_sqlite_column_of_numbers_and_text_loses_neither(sqlite, sandbox):
+    fill(sqlite, "", [1, "1", "01", 2.5, "a"])
+    report = sandbox.define(sqlite, ATTRIBUTES | {"object": "t", "attribute": "k"}).run()
+    assert sizes(report) == {"01": 1, "1": 2, "2.5": 1, "a": 1}
+
+
+@pytest.mark.parametrize(("kind", "text"), [("int[]", "{1,2}"), ("interval", "1 mon")])
+def test_reference_values_keep_the_servers_spelling(postgres, sandbox, kind, text):
+    fill(postgres, kind, [text])
+    sandbox.define(postgres, ATTRIBUTES | {"object": "t", "attribute": "k"}).run()
+    assert sandbox.rows("k") == [(text,)]
+
+
 def test_padding_of_a_reference_value_is_not_part_of_it(database, sandbox):
     fill(database, "varchar(9)", ["FR", "DE"])
     reference(database, "char(5)", ["FR"])

@@ -28,7 +28,7 @@ def orders(database):
     "source",
     [
         {"table": "v"},
-        {"query": "with o as (select id from t) select id from o where id % 2 = 1 order by id;\n"},
+        {"query": "with o as (select id from t) select * from o where id % 2 = 1 order by 1; -- x"},
         {"columns": ["ID"], "where": "id % 4 = 1 or id % 4 = 3 -- odd"},
     ],
     ids=["view", "query", "where"],
@@ -92,6 +92,7 @@ def test_a_table_in_a_named_schema(database, sandbox):
         ({"query": "select from where"}, None, "`source.query` does not work"),
         ({}, {"type": "range", "column": "dya"}, "Did you mean day?"),
         ({}, {"type": "workflow_dates", "column": "id", "start": "2024-01-01"}, "would work: day."),
+        ({}, {"type": "range", "column": "max(id)"}, "`segmentation.column` does not work"),
         ({}, {"type": "manual", "filters": ["id <"]}, "does not work"),
         ({"join": {"table": "t", "condition": "t.id = t.id"}}, None, "`query`"),
     ],

@@ -31,6 +31,15 @@ def test_postgres_settings_change_no_value(postgres, sandbox, monkeypatch):
     assert rows_by_key(report) == {"2024-Q1": 1}
 
 
+def test_every_worker_has_the_same_now(database, sandbox):
+    database.execute("create table t as select 1 as id union select 2 union select 3")
+    now = {"postgres": "clock_timestamp()", "mariadb": "now(6)", "sqlite": "strftime('%f', 'now')"}
+    source = {"query": f"select id, {now[database.engine]} as at from t"}
+    mode = {"type": "range", "column": "id", "partitions": 3}
+    assert sandbox.define(database, mode, source=source).run(workers=2).rows == 3
+    assert len(set(sandbox.rows("at"))) == 1
+
+
 def test_a_bound_from_a_query_is_the_same_instant_in_any_zone(database, sandbox):
     kind = {"postgres": "timestamptz", "mariadb": "timestamp", "sqlite": "datetime"}
     zone = "" if database.engine == "mariadb" else "Z"

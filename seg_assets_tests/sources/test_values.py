@@ -102,6 +102,8 @@ def test_decimals_are_exact_and_still_numbers(request, sandbox, engine, kind, te
         ("postgres", "numeric", "1.50000000000000000000", "1" + "0" * 18),
         ("postgres", "numeric", "1.50000000000000000000", "4" + "0" * 19),
         ("postgres", "numeric", "1.50000000000000000000", "123456789" * 3),
+        ("postgres", "numeric", "1.5000000000", "35" + "0" * 27),  # wraps around 2**128 unseen
+        ("postgres", "numeric", "1.5000000000", "1" + "0" * 28),
         ("mariadb", "decimal(65,30)", "1.5", "100000000"),
         ("mariadb", "decimal(65,30)", "1.5", "123456789" * 3),
     ],
@@ -239,6 +241,22 @@ def test_types_converts_exactly_or_refuses(database, sandbox):
     assert "column v" in sandbox.define(database, types={"v": "decimal(2,2)"}).attempt().error
     sandbox.define(database, types={"V": "double"}).run()
     assert loaded(sandbox) == [1.25, 3.0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "literal", "wanted"),
+    [
+        ("integer", "20240101", "date"),
+        ("bigint", "1700000000", "timestamp"),
+        ("date", "'2024-01-01'", "integer"),
+        ("double precision", "1e300", "real"),
+        ("integer", "5", "boolean"),
+        ("integer", "300", "tinyint"),
+    ],
+)
+def test_types_never_makes_up_a_value(database, sandbox, kind, literal, wanted):
+    fill(database, kind, literal)
+    assert "column v holds" in sandbox.define(database, types={"v": wanted}).attempt().error
 
 
 @pytest.mark.parametrize("digits", [37, 38, 39, 45, 80])

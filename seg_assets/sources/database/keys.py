@@ -44,7 +44,8 @@ class DatabaseKeys:
 
     def range_columns(self) -> list[str]:
         kinds = TIME_KINDS + NUMBER_KINDS
-        return [column.name for column in self.relation.own if kind_of(column.type) in kinds]
+        settled = {column.sql: column for column in self.relation.columns}
+        return [c.name for c in self.relation.own if kind_of(settled.get(c.sql, c).type) in kinds]
 
     def row_key(self, *, unique: bool) -> Key | None:
         table = self.relation.sole_table if unique else self.relation.table
@@ -152,8 +153,8 @@ class DatabaseKeys:
             kind, single = self._kind(found), found.type == pa.float32()
             return Key(column, (found.sql,), kind, indexed, on_partner=on_partner, single=single)
         sql = enclosed(pinned(column, self.session))
-        with relation.hinting_at_quotes():
-            described = self.session.describe(sql, relation.joined)
+        relation.check(self.session, f"{sql} IS NULL")
+        described = self.session.describe(sql, relation.joined)
         kind = self._kind(replace(described[0], sql=sql))
         return Key(column, (sql,), kind, on_partner=self.names_partner(f"{sql} IS NULL"))
 

@@ -9,7 +9,7 @@ import os
 import tempfile
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -58,7 +58,7 @@ class Link(ABC):
             return list(cursor.fetchall() if limit is None else cursor.fetchmany(limit))
 
     @contextmanager
-    def slot(self, connection: Any) -> Iterator[None]:
+    def slot(self, connection: Any, pause: Callable[[float], None] = time.sleep) -> Iterator[None]:
         """Wait until fewer than `max_parallel` reads are under way, in any run."""
         if self.max_parallel is None:
             yield
@@ -69,7 +69,7 @@ class Link(ABC):
                     if taken:
                         yield
                         return
-            time.sleep(SLOT_POLL_SECONDS)
+            pause(SLOT_POLL_SECONDS)
 
     @contextmanager
     def _try_slot(self, connection: Any, number: int) -> Iterator[bool]:

@@ -16,6 +16,7 @@ from seg_assets.sql.clock import pin_clock
 from seg_assets.sql.predicates import ALWAYS, all_of, enclosed
 
 _QUERY_ALIAS = "source"
+_CLOSING = re.compile(r""";+(\s*--[^\n'"`]*+)*$""")
 
 
 @dataclass(frozen=True)
@@ -96,11 +97,11 @@ class Relation:
 
     def check(self, session: Session, condition: str) -> None:
         """On the plain join, where a name that both sides have is an error and not a guess."""
-        with self.hinting_at_quotes():
+        with self._hinting_at_quotes():
             session.rows(f"SELECT 1 FROM {self.pairs(all_of(condition, '1 = 0'))}")
 
     @contextmanager
-    def hinting_at_quotes(self) -> Iterator[None]:
+    def _hinting_at_quotes(self) -> Iterator[None]:
         """Explain a refusal that comes from PostgreSQL's folding of names to lower case."""
         try:
             yield
@@ -134,7 +135,7 @@ class Relation:
 
 def pinned(sql: str, session: Session) -> str:
     """A user's SQL with the run's `now`, and without a closing semicolon."""
-    return pin_clock(sql.strip().rstrip(";"), session.dialect.name, session.pinned_clock)
+    return pin_clock(_CLOSING.sub("", sql.strip()), session.dialect.name, session.pinned_clock)
 
 
 def _columns(session: Session, alias: str, origin: str) -> tuple[Column, ...]:

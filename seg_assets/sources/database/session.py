@@ -1,8 +1,9 @@
 """The connection that holds a run's snapshot, and what each engine has to say about itself."""
 
 import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -98,6 +99,8 @@ class Session(ABC):
         self.link = link
         self.zone = zone
         self.opened_at = datetime.now(UTC)
+        self.pause: Callable[[float], None] = time.sleep
+        """How to wait for a slot. It may raise, to give up."""
         self._lock = threading.RLock()
         try:
             with link.explained():
@@ -185,7 +188,7 @@ class Session(ABC):
 
     @contextmanager
     def reading(self) -> Iterator[Any]:
-        with self._held(), self.link.slot(self.connection), self._guarded():
+        with self._held(), self.link.slot(self.connection, self.pause), self._guarded():
             yield self.connection
 
     @contextmanager

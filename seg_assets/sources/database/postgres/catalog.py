@@ -62,6 +62,17 @@ SELECT extract(epoch FROM pg_postmaster_start_time())::text,
        (SELECT md5(string_agg(concat_ws(':', oid, enumlabel), ',' ORDER BY oid)) FROM pg_enum)
 """
 
+# Types whose values are spelled with the help of the catalogue, which changes with no write.
+LOOKED_UP = """
+WITH RECURSIVE used(oid) AS (
+    SELECT atttypid FROM pg_attribute WHERE attrelid = {table}::regclass AND attnum > 0
+    UNION SELECT unnest(ARRAY[t.typelem, t.typbasetype, r.rngsubtype])
+    FROM used JOIN pg_type t USING (oid) LEFT JOIN pg_range r ON r.rngtypid = t.oid
+)
+SELECT 1 FROM used JOIN pg_type USING (oid)
+WHERE typtype = 'c' OR typtype = 'b' AND (typname LIKE 'reg%' OR typname = 'aclitem')
+"""
+
 FREE_CONNECTIONS = """
 SELECT least(
     current_setting('max_connections')::int

@@ -14,6 +14,7 @@ from psycopg2 import extensions
 
 from seg_assets.core.errors import LoadError, RejectedError, StartOverError
 from seg_assets.core.plan import Key
+from seg_assets.core.protocols import Tally
 from seg_assets.sources.database.decimals import places_left, settle_scales
 from seg_assets.sources.database.postgres import catalog
 from seg_assets.sources.database.postgres.link import PostgresLink
@@ -45,8 +46,7 @@ _TYPES = {
     1114: TIMESTAMP,
 }
 _BYTEA, _MONEY, _TIMESTAMPTZ, _NUMERIC = 17, 790, 1184, 1700
-_PADDED_TEXT = 1042
-_SORTABLE_TEXT = (25, 1043, 2950)
+_SORTABLE_TEXT = (25, 1042, 1043, 2950)
 _PAGE_RANGES_SINCE = 140_000
 
 
@@ -116,11 +116,14 @@ class PostgresSession(Session):
         return settle_scales(columns, typing, lambda c, least: self._scale(c, body, least))
 
     def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
-        if outdated := self.rows(catalog.OUTDATED):
-            raise StartOverError(f"{outdated[0][0]} was replaced as the run began.")
+        self._check_current()
         hidden = [sql or "" for (sql,) in self.rows(catalog.HIDDEN_SQL)]
         shareable = not any(map(reads_clock, [body, *hidden]))
-        if table is None or not table.handle.on_heap:
+        if (
+            table is None
+            or not table.handle.on_heap
+            or self.rows(catalog.LOOKED_UP.format(table=POSTGRES.text(table.name)))
+        ):
             row = ", ".join(column.sent for column in columns)
             return Evidence(f'hashtextextended(ROW({row})::text COLLATE "C", 0)', "", shareable)
         alias, files = table.alias, table.handle.files
@@ -132,6 +135,13 @@ class PostgresSession(Session):
             files = ()
         proof = f"hashtidextended({alias}.ctid, hash_array_extended(ARRAY[{alias}.xmin], {seed}))"
         return Evidence(proof, repr((epoch, files, self.zone.key)), shareable)
+
+    def tally(
+        self, parts: Sequence[tuple[str, str]], columns: Sequence[Column], proof: str | None
+    ) -> dict[int, Tally]:
+        tallies = super().tally(parts, columns, proof)
+        self._check_current()  # the cut may have locked more tables: references, bounds, filters
+        return tallies
 
     def free_connections(self) -> int | None:
         return int(self.rows(catalog.FREE_CONNECTIONS)[0][0])
@@ -150,6 +160,10 @@ class PostgresSession(Session):
                 self.link.rows(self.connection, "ROLLBACK TO guard; RELEASE guard")
             raise
         self.link.rows(self.connection, "RELEASE guard")
+
+    def _check_current(self) -> None:
+        if outdated := self.rows(catalog.OUTDATED):
+            raise StartOverError(f"{outdated[0][0]} was replaced as the run began. Run it again.")
 
     def _may_read_system_columns(self, table: str) -> bool:
         try:
@@ -196,7 +210,7 @@ def _column(described: Any) -> Column:
     if oid in (_NUMERIC, _MONEY):
         wide = pa.decimal128(MAX_PRECISION, 1)
         return Column(name, "", wide, "{}::numeric", unsettled=True, sortable=oid == _NUMERIC)
-    if oid == _PADDED_TEXT:
-        return Column(name, "", pa.string(), listed_as="{}::text")
-    kind = _TYPES.get(oid, pa.string())
-    return Column(name, "", kind, sortable=oid in _TYPES or oid in _SORTABLE_TEXT)
+    if oid in _TYPES:
+        return Column(name, "", _TYPES[oid])
+    # The cast drops the padding of char(n), and keeps the driver from parsing arrays and JSON.
+    return Column(name, "", pa.string(), sortable=oid in _SORTABLE_TEXT, listed_as="{}::text")
