@@ -138,6 +138,7 @@ def _missing(project: Project, name: str) -> ConfigError | LoadError:
 def _bind(
     connection: duckdb.DuckDBPyConnection, project: Project, sql: str
 ) -> duckdb.DuckDBPyRelation:
+    sql = _without_semicolon(sql)
     if not _is_one_query(connection, sql):
         raise ConfigError(
             "only a query can run here, and one at a time. Write a SELECT; to change a table "
@@ -156,13 +157,22 @@ def _bind(
         raise _missing(project, spelling.get(match[1].lower(), match[1])) from None
 
 
+def _without_semicolon(sql: str) -> str:
+    """A query has to fit inside another, also where a comment follows its semicolon."""
+    text = sql.encode()  # a token's position counts bytes
+    starts = [start for start, kind in duckdb.tokenize(sql) if kind.name != "comment"]
+    while starts and text.startswith(b";", starts[-1]):
+        text = text[: starts.pop()]
+    return text.decode()
+
+
 def _is_one_query(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:
     types = [statement.type for statement in connection.extract_statements(sql)]
     if types != [duckdb.StatementType.MULTI]:
         return types == [duckdb.StatementType.SELECT]
     # Any statement with a PIVOT in it has this type. Only a query can be a subquery.
     try:
-        connection.extract_statements(f"from ({sql.rstrip().rstrip(';')}\n)")
+        connection.extract_statements(f"from ({sql}\n)")
     except duckdb.ParserException:
         return False
     return True

@@ -1,3 +1,4 @@
+import signal
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -94,6 +95,17 @@ def test_duckdbs_own_kinds_of_query_work(loaded, sql, rows):
 def test_anything_but_one_query_is_refused(loaded, sql):
     with pytest.raises(ConfigError, match="only a query can run here"):
         query(loaded, sql)
+
+
+def test_a_signals_handler_stops_a_query_that_is_computing(source, sandbox):
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.5)
+            query(sandbox, "select sum(hash(range)) from range(1_000_000_000_000_000)")
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
 
 
 def test_an_unknown_table_is_told_from_an_unpublished_one(source, sandbox):
