@@ -76,8 +76,9 @@ def _run_options(options: Options) -> RunOptions:
         raise ConfigError(f"there is no option {unknown[0]}. {did_you_mean(unknown[0], known)}")
     if (workers := options.get("workers")) is not None and workers < 1:
         raise ConfigError(f"{workers} workers cannot read anything. Use 1 or more.")
-    days = {name: _day(name, given.get(name)) for name in ("first_day", "last_day")}
-    return RunOptions(**given | days)
+    for name in ("first_day", "last_day"):
+        given[name] = _day(name, given.get(name))
+    return RunOptions(**given)
 
 
 def _day(name: str, value: object) -> date | None:
