@@ -29,7 +29,7 @@ class ProbingSession(Session):
             elif typing.thorough or (published != types[0] if published else not likely):
                 doubtful.append(column)
         if doubtful:
-            options = [self.candidates(column) for column in doubtful]
+            options = [self._options(column, typing) for column in doubtful]
             with self.cursor(f"SELECT {', '.join(c.sent for c in doubtful)} FROM {body}") as cursor:
                 found = narrowest(
                     chunks(cursor), [c.name for c in doubtful], [types for types, _ in options]
@@ -38,6 +38,14 @@ class ProbingSession(Session):
                 unseen = types[0] if likely else typing.published.get(column.name, pa.string())
                 settled[column.name] = replace(column, type=kind or unseen)
         return list(settled.values())
+
+    def _options(self, column: Column, typing: Typing) -> tuple[list[pa.DataType], bool]:
+        types, likely = self.candidates(column)
+        published = typing.published.get(column.name)
+        # Text is also what a column of unknown type gets while it has only NULLs.
+        if typing.rows_stay and published in types and (likely or published != pa.string()):
+            types = types[types.index(published) :]
+        return types, likely
 
     @contextmanager
     def cursor(self, sql: str) -> Iterator[Any]:

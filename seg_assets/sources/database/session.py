@@ -84,6 +84,8 @@ class Typing:
     published: Mapping[str, pa.DataType] = field(default_factory=dict)
     thorough: bool = False
     """Look at the values, even where the declared or published type is likely to do."""
+    rows_stay: bool = False
+    """Published rows outlast the run, and may need a wider type than the source now does."""
 
 
 class Session(ABC):
