@@ -62,7 +62,7 @@ def assess(table: CutTable, options: RunOptions) -> Assessment:
     state, cut = table.state, table.cut
     waiting = state.waiting(table.layout)
     found = Assessment(table, scope_of(table, waiting, options))
-    published = {receipt.key: receipt for receipt in state.receipts}
+    published = state.by_key
     # Rows by position fit together only if they come from one scan, as published ones do.
     sources = [published] if cut.by_position else [published, waiting.receipts]
     known = {

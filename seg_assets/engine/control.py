@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 
 _PATIENCE_SECONDS = 10
+_BRAKES_A_SECOND = 4
 
 
 class Stopped(BaseException):
@@ -69,5 +70,9 @@ def in_background(work: Callable[[Control[T]], Any]) -> Generator[T, None, None]
                 raise item
             yield item[0]
     finally:
-        control.stop()
-        thread.join(_PATIENCE_SECONDS)
+        # A brake has no effect between two statements, so it is applied until the work ends.
+        for _ in range(_PATIENCE_SECONDS * _BRAKES_A_SECOND):
+            control.stop()
+            thread.join(1 / _BRAKES_A_SECOND)
+            if not thread.is_alive():
+                break

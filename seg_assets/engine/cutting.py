@@ -84,10 +84,13 @@ def context_of(
         first, last = table.perimeter.dates(context.today)
     context = replace(context, first_day=first, last_day=last)
     manifest = state.manifest if state else None
-    if manifest is None or manifest.layout != layout_of(project, name):
+    if manifest is None:
         return context
     previous = [(r.segment, r.part.rows) for r in manifest.receipts if r.key != KEPT.key]
-    return replace(context, previous=previous, previous_key=manifest.key)
+    if manifest.layout == layout_of(project, name):
+        return replace(context, previous=previous, previous_key=manifest.key)
+    # However windows are cut, they span the days that the table holds.
+    return replace(context, previous=previous) if table.segmentation.accumulates else context
 
 
 def cut_table(

@@ -12,6 +12,7 @@ from seg_assets.engine.merge import check_shrink
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.plan import inspect
 from seg_assets.engine.rewriting import rewriting
+from seg_assets.engine.selection import check_days
 from seg_assets.lake.records import Part, Receipt
 from seg_assets.lake.retention import lease
 from seg_assets.lake.table import LakeTable
@@ -35,12 +36,17 @@ def drop_dates(
             raise ConfigError("the table has no date to drop by. Filter with the source's `where`.")
         if (manifest := state.manifest) is None:
             raise LoadError("it is not published yet, so there is nothing to drop.")
+        if not all(map(state.holds, state.receipts)):
+            raise LoadError(
+                "another tool has changed or removed its files. Have a run put them back "
+                f"first: seg-assets run {name}"
+            )
         key, days = days_of(table.view, column, first_day, last_day, table.context)
         assert isinstance(days, KeyRange)
-        receipts = [
-            _emptied(r) if key == table.cut.key and _inside(r, days) else r for r in state.receipts
-        ]
-        if key != table.cut.key or any(_straddles(receipt, days) for receipt in receipts):
+        # Whole windows go without being opened, if they were cut on this key.
+        by_window = key == table.cut.key and manifest.key == key.identity
+        receipts = [_emptied(r) if by_window and _inside(r, days) else r for r in state.receipts]
+        if not by_window or any(_straddles(receipt, days) for receipt in receipts):
             doomed = Predicates(DUCKDB, in_lake(table.view, key)).union([days])
             with rewriting(state.table, project.timezone) as rewriter:
                 receipts = rewriter.without(receipts, manifest.columns, doomed)
@@ -51,6 +57,7 @@ def drop_dates(
         return manifest.rows - left.rows
 
     project.select([name])
+    check_days(first_day, last_day)
     with lease(LakeTable(project.lake_uri, name)):
         return inspect(project, [name], RunOptions(), drop)[0]
 

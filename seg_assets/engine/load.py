@@ -83,6 +83,12 @@ class Load:
         table, state = found.table, found.table.state
         segments = table.cut.segments
         done = {index: r for index, r in outcomes.items() if isinstance(r, Receipt)}
+        if self.options.full:
+            # A file can be damaged and keep its size, and `--full` is the way to replace it.
+            for index, receipt in done.items():
+                old = state.by_key.get(receipt.key)
+                if old and old.part.version == receipt.part.version and index not in found.current:
+                    state.examine(old.part)
         known = dict(zip(done, with_known_files(list(done.values()), state), strict=True))
         for index, receipt in done.items():
             if receipt.part.path != known[index].part.path and index not in found.current:
@@ -93,14 +99,12 @@ class Load:
             Failure(segments[i].key, e, now) for i, e in outcomes.items() if isinstance(e, str)
         ]
         picked = self.name in self.options.read_only
-        waiting = state.waiting(table.layout) if picked and found.current else None
-        # A segment that failed and is now found unchanged has to say so.
-        news = [
-            receipt
-            for index, receipt in known.items()
-            if index not in found.current
-            or (waiting and (receipt.key in waiting.failures or receipt.key in waiting.receipts))
-        ]
+        news = [receipt for index, receipt in known.items() if index not in found.current]
+        if unchanged := [receipt for index, receipt in known.items() if index in found.current]:
+            # A segment that failed and is now found unchanged has to say so.
+            waiting = state.waiting(table.layout)
+            stale = {*waiting.failures, *(waiting.receipts if picked else ())}
+            news += [receipt for receipt in unchanged if receipt.key in stale]
         if news or failures:
             state.note(Note(table.layout, tuple(news), tuple(failures), picked))
         for index, outcome in outcomes.items():

@@ -33,7 +33,7 @@ def merge(
 
             return stack.enter_context(rewriting(state.table, table.project.timezone))
 
-        kept, columns = keep(table, fresh, rewriter)
+        kept, columns = keep(table, fresh, rewriter, allow_shrink=allow_shrink)
         receipts = [*sorted(kept, key=lambda receipt: receipt.checked_at), *fresh]
         if settings.primary_key and (settings.segmentation.accumulates or kept):
             from seg_assets.engine.latest import keep_latest
@@ -60,10 +60,11 @@ def merge(
 
 def with_known_files(receipts: Sequence[Receipt], state: State) -> tuple[Receipt, ...]:
     """Where a segment has the rows that are published, it keeps the published file."""
-    published = {r.key: r.part for r in state.receipts if state.holds(r)}
     return tuple(
-        replace(r, part=old)
-        if (old := published.get(r.key)) and old.version == r.part.version
+        replace(r, part=old.part)
+        if (old := state.by_key.get(r.key))
+        and old.part.version == r.part.version
+        and state.holds(old)
         else r
         for r in receipts
     )

@@ -37,6 +37,11 @@ def back_off(attempt: int) -> float:
     return min(0.5 * 2.0**attempt, 60)
 
 
+def given_up(error: TransientError, retries: int) -> LoadError:
+    tried = f"It failed {retries + 1} times" if retries else "It was tried once"
+    return LoadError(f"{str(error).rstrip('.')}. {tried}, and `retries` allows no more.")
+
+
 @dataclass(frozen=True)
 class _Task:
     indexes: Sequence[int]
@@ -144,6 +149,9 @@ class Reads:
             raise error
         if isinstance(error, CrowdedOutError):
             return {}, [replace(task, here=True)]
+        if isinstance(error, TransientError):
+            # If the snapshot is lost too, this starts over, and no segment waits for it in vain.
+            self._view.free_connections()
         table, indexes = self._found.table, task.indexes
         retry = isinstance(error, TransientError) and task.attempt < table.settings.retries
         if retry:
@@ -155,6 +163,8 @@ class Reads:
                 replace(task, indexes=indexes[:half]),
                 replace(task, indexes=indexes[half:]),
             ]
+        if isinstance(error, TransientError) and not retry:
+            error = given_up(error, task.attempt)
         return ({}, [task]) if retry else (dict.fromkeys(indexes, str(error)), [])
 
     def _end(self) -> None:

@@ -17,7 +17,7 @@ from seg_assets.engine.control import Control, in_background
 from seg_assets.engine.explaining import placed
 from seg_assets.engine.load import Load
 from seg_assets.engine.options import RunOptions
-from seg_assets.engine.reads import back_off
+from seg_assets.engine.reads import back_off, given_up
 from seg_assets.engine.reports import Event, Retrying, TableRun
 from seg_assets.engine.selection import select
 from seg_assets.engine.snapshots import Snapshots
@@ -61,9 +61,7 @@ class _Run:
                 failed.update([name] * bool(report.error))
                 self._done_with(name)
                 if report.published:
-                    with suppress(
-                        LoadError
-                    ):  # the table is published; `clean` would say what failed
+                    with suppress(LoadError):  # `clean` would say what failed
                         remove_expired(lake, self.project.tables[name].retention_days)
                 self.control.emit(replace(report, seconds=time.monotonic() - started))
 
@@ -86,6 +84,7 @@ class _Run:
                 else:
                     if isinstance(error, TransientError):
                         self._forget(settings.source.connection)
+                        error = given_up(error, attempt)
                     return replace(
                         load.report(),
                         error=str(placed(self.project, name, error)),

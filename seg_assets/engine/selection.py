@@ -1,6 +1,7 @@
 """The tables that a request is about."""
 
 from collections.abc import Sequence
+from datetime import date
 
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError
@@ -18,8 +19,7 @@ def read_state(project: Project, name: str) -> State:
 def select(project: Project, names: Sequence[str], options: RunOptions) -> list[str]:
     """In the order to load them. Dates choose the tables that have some, unless they are named."""
     chosen = project.select(names)
-    if options.first_day and options.last_day and options.first_day > options.last_day:
-        raise ConfigError(f"the first day, {options.first_day}, is after the last. Swap them.")
+    check_days(options.first_day, options.last_day)
     if options.has_dates:
         dated = [name for name in chosen if _takes_dates(project, name)]
         if undated := [name for name in chosen if name not in dated and (names or not dated)]:
@@ -33,6 +33,11 @@ def select(project: Project, names: Sequence[str], options: RunOptions) -> list[
             n for n in chosen if read_state(project, n).waiting(layout_of(project, n)).failures
         ]
     return chosen
+
+
+def check_days(first: date | None, last: date | None) -> None:
+    if first and last and first > last:
+        raise ConfigError(f"the first day, {first}, is after the last. Swap them.")
 
 
 def _takes_dates(project: Project, name: str) -> bool:

@@ -40,7 +40,9 @@ class Snapshots:
             with blaming(f"types.{column}"):
                 declared[column] = parse_type(kind)
         schema = schema_of(state.manifest.columns) if state.manifest else pa.schema([])
-        typing = Typing(declared, {field.name: field.type for field in schema}, thorough)
+        published = {field.name: field.type for field in schema}
+        rows_stay = table.segmentation.accumulates or table.perimeter is not None
+        typing = Typing(declared, published, thorough, rows_stay)
         with blaming("source.connection"):
             session = self._session(table.source.connection)
         return DatabaseView.of(session, table.source, typing), session.opened_at
@@ -55,6 +57,7 @@ class Snapshots:
             project, stack = self.project, ExitStack()
             settings = project.connections[name]
             session = open_session(name, settings, project.folder, project.timezone, self.now)
+            session.pause = self.control.sleep
             stack.callback(session.close)
             self._open[name] = session, stack
             stack.enter_context(self.control.braking(session.interrupt))

@@ -4,9 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from seg_assets.config.project import Project
 from seg_assets.engine.assessment import Assessment, survey
 from seg_assets.engine.control import Control
@@ -17,9 +14,9 @@ from seg_assets.engine.reads import Outcomes, Reads
 from seg_assets.engine.reports import SegmentVerdict, TableVerdict
 from seg_assets.engine.scope import scope_of
 from seg_assets.lake.records import KEPT, Part, Receipt
-from seg_assets.lake.store import Store
-from seg_assets.lake.table import schema_of
-from seg_assets.lake.writer import PartWriter, columns_of
+from seg_assets.lake.writer import columns_of, read_back
+from seg_assets.sql.dialect import DUCKDB
+from seg_assets.sql.predicates import Predicates
 
 _DEFAULTS = RunOptions()
 
@@ -41,10 +38,15 @@ def _verdict(table: CutTable, options: RunOptions, control: Control[Any]) -> Tab
         return TableVerdict(
             name, problem=f"the source's column {min(missing)[0]} is new or changed."
         )
+    accumulates = table.settings.segmentation.accumulates
+    extra = set(manifest.columns) - set(columns_of(table.view.schema))
+    if extra and not (accumulates or table.narrowing):
+        return TableVerdict(name, problem=f"the source no longer has the column {min(extra)[0]}.")
+    if accumulates and manifest.layout != table.layout:
+        return TableVerdict(name, problem="its segmentation changed. A run cuts it anew.")
 
     published = {receipt.key: receipt for receipt in state.receipts if receipt.key != KEPT.key}
     scope = scope_of(table, state.waiting(table.layout), options)
-    accumulates = table.settings.segmentation.accumulates
     if accumulates and not options.has_dates:
         scope = sorted({*scope, *(i for i, s in enumerate(cut.segments) if s.key in published)})
     found = Assessment(table, scope)
@@ -60,9 +62,8 @@ def _verdict(table: CutTable, options: RunOptions, control: Control[Any]) -> Tab
         gone = [receipt for receipt in published.values() if receipt.part.rows]
         verdicts += [SegmentVerdict(r.key, 0, r.part.rows, "no longer in the plan") for r in gone]
         parts = [outcome.part for outcome in outcomes.values() if isinstance(outcome, Receipt)]
-        held = [r for r in state.receipts if r.key != KEPT.key]
         recut = any(verdict.problem for verdict in verdicts) and len(parts) == len(scope)
-        if recut and _total(parts) == _total([_stored(r, table) for r in held]):
+        if recut and _total(parts) == _total(_in_perimeter(table)):
             # The same rows, cut in other places.
             verdicts = [replace(v, table_rows=v.source_rows, problem=None) for v in verdicts]
     return TableVerdict(name, tuple(verdicts))
@@ -80,7 +81,7 @@ def _compare(
     elif (stored := _stored(held, table)) is None:
         problem = "its file is missing or damaged"
     elif stored.version != source.part.version and not (
-        held.as_read == source.part.version and stored.digest == held.part.digest
+        held.as_read == source.part.version and table.state.examine(held.part)
     ):
         problem = "values differ" if stored.rows == source.part.rows else "row counts differ"
     return SegmentVerdict(key, source.part.rows, rows, problem)
@@ -88,22 +89,24 @@ def _compare(
 
 def _stored(receipt: Receipt, table: CutTable) -> Part | None:
     """What the file holds of the source's columns."""
-    store: Store = table.state.table.store
-    schema, path = table.view.schema, receipt.part.path
-    writer = PartWriter(None, schema)
-    if path is None:
-        return writer.close()
-    try:
-        with store.system.open_input_file(store.locate(path)) as file:
-            for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches():
-                own = schema_of(receipt.part.columns).names
-                arrays = [
-                    batch[f.name] if f.name in own else pa.nulls(len(batch), f.type) for f in schema
-                ]
-                writer.write(pa.Table.from_arrays(arrays, schema=schema))
-    except (OSError, KeyError, pa.ArrowException):
-        return None
-    return writer.close()
+    return read_back(table.state.table.store, receipt.part, table.view.schema)
+
+
+def _in_perimeter(table: CutTable) -> list[Part | None]:
+    """What the table holds of a full load's perimeter, which the last run may not have had."""
+    state, narrowing = table.state, table.narrowing
+    assert state.manifest
+    if narrowing is None or narrowing.identity == state.manifest.perimeter:
+        return [_stored(r, table) for r in state.receipts if not (narrowing and r.key == KEPT.key)]
+    if not all(map(state.holds, state.receipts)):
+        return [None]
+    from seg_assets.engine.rewriting import rewriting  # late: most checks need no DuckDB
+
+    inside = Predicates(DUCKDB, narrowing.key).union([narrowing.slice])
+    columns = columns_of(table.view.schema)
+    with rewriting(state.table, table.project.timezone) as rewriter:
+        paths = state.manifest.paths
+        return [rewriter.regroup(paths, (columns, columns), where=inside, write=False)[0]]
 
 
 def _total(parts: Sequence[Part | None]) -> tuple[int, int] | None:

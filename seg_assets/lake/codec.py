@@ -12,6 +12,8 @@ from seg_assets.core.slices import Slice
 from seg_assets.lake.records import Columns, Failure, Manifest, Note, Part, Receipt
 
 FORMAT = 1
+DAMAGE = (ValueError, LookupError, TypeError)
+"""What loading a damaged record raises."""
 
 _SLICES = {kind.__name__: kind for kind in get_args(Slice)}
 _SPELLED: dict[str, Any] = {

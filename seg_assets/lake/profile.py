@@ -1,10 +1,12 @@
 """Each column's NULLs and bounds, from a Parquet footer, and the same as Delta statistics."""
 
 import json
+from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from seg_assets.lake.records import Part, Profile
@@ -14,10 +16,29 @@ _EXACT_DIGITS = 15  # some readers take a statistic as a double
 _EPOCH = datetime(1970, 1, 1)
 
 
-def profile_of(footer: Any, schema: pa.Schema) -> Profile:
+def profile_floats(table: pa.Table) -> Profile:
+    """These stay out of the footer: its bounds leave out NaN, and readers skip rows by them."""
+    profile: dict[str, tuple[int, str | None, str | None]] = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_floating(column.type):
+            values = column.to_numpy()
+            least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+            bounds = (None, None) if np.isnan(least) else (str(least), str(most))
+            profile[name] = (column.null_count, *bounds)
+    return profile
+
+
+def profile_of(footer: Any, schema: pa.Schema, floats: Sequence[Profile]) -> Profile:
+    """`floats` has an item for each row group."""
     groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
     profile = {}
     for at, field in enumerate(schema):
+        if field.name in floats[0]:
+            nulls, lows, highs = zip(*(group[field.name] for group in floats), strict=True)
+            low = min(filter(None, lows), key=float, default=None)
+            high = max(filter(None, highs), key=float, default=None)
+            profile[field.name] = (sum(nulls), low, high)
+            continue
         chunks = [group.column(at).statistics for group in groups]
         if any(chunk is None for chunk in chunks):
             continue
@@ -83,5 +104,5 @@ def _bounds(kind: str, low: str, high: str) -> tuple[str, str] | None:
     if kind.startswith("decimal"):
         digits = max(len(Decimal(end).as_tuple().digits) for end in (low, high))
         return (low, high) if digits <= _EXACT_DIGITS else None
-    # A footer's bounds on floats leave out NaN, which readers sort last.
+    # Bounds on floats leave out NaN, which readers sort last.
     return None if kind in ("real", "double", "boolean") else (low, high)

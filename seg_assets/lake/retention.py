@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from seg_assets.core.errors import LoadError
 from seg_assets.lake.state import JOURNAL, State
-from seg_assets.lake.store import Entry
+from seg_assets.lake.store import Entry, Store
 from seg_assets.lake.table import MANIFESTS, RETIRED, LakeTable
 from seg_assets.lake.writer import DATA
 
@@ -30,11 +30,13 @@ def lease(table: LakeTable) -> Iterator[None]:
                 table.store.write(path, b"")
 
     table.store.write(path, b"")
-    threading.Thread(target=renew, daemon=True).start()
+    renewer = threading.Thread(target=renew, daemon=True)
+    renewer.start()
     try:
         yield
     finally:
         done.set()
+        renewer.join()
         with suppress(LoadError):
             table.store.delete(path)
 
@@ -63,10 +65,21 @@ def remove_expired(table: LakeTable, days: float) -> dict[str, Entry] | None:
         needed |= {published.manifest_path, *published.manifest.paths, *published.live.paths}
     if old.keys() - needed:
         # A file's age counts from when it left the table.
-        for path in store.list(RETIRED).keys() - old.keys():
-            if path.endswith(".json"):
-                needed.update(json.loads(store.read(path) or b"[]"))
+        left = [_retired(store, path) for path in store.list(RETIRED).keys() - old.keys()]
+        if None in left:  # a damaged list may have named any file, until it expires itself
+            return {}
+        needed.update(path for paths in left for path in paths or ())
+        # Beside the log lie the files that another tool wrote, and that a merge has replaced.
+        gone = {p for path in markers.keys() & old.keys() for p in _retired(store, path) or ()}
+        old = {path: entry for path, entry in store.list("").items() if path in gone} | old
     expired = {path: entry for path, entry in old.items() if path not in needed}
     for path in expired:
         store.delete(path)
     return expired
+
+
+def _retired(store: Store, marker: str) -> list[str] | None:
+    try:
+        return list(json.loads(store.read(marker) or b"")) if marker.endswith(".json") else []
+    except (ValueError, TypeError):
+        return None

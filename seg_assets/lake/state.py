@@ -8,10 +8,10 @@ from typing import Self
 from uuid import uuid4
 
 from seg_assets.lake import codec
-from seg_assets.lake.records import Failure, Manifest, Note, Receipt
+from seg_assets.lake.records import Failure, Manifest, Note, Part, Receipt
 from seg_assets.lake.store import Entry
-from seg_assets.lake.table import LakeTable, Published, is_intact
-from seg_assets.lake.writer import DATA
+from seg_assets.lake.table import LakeTable, Published, is_intact, schema_of
+from seg_assets.lake.writer import DATA, read_back
 
 JOURNAL = "_segments/journal"
 
@@ -36,8 +36,11 @@ class State:
         # The journal first: a merge commits and then clears it, so nothing is missed in between.
         notes = {}
         for path in sorted(table.store.list(JOURNAL)):
-            if path.endswith(".json") and (data := table.store.read(path)):
-                notes[path] = codec.load_note(data)
+            if path.endswith(".json") and (data := table.store.read(path)) is not None:
+                try:
+                    notes[path] = codec.load_note(data)
+                except codec.DAMAGE:  # it only spared a read
+                    notes[path] = Note("")
         return cls(table, table.published(), notes)
 
     @property
@@ -49,11 +52,22 @@ class State:
         return self.manifest.receipts if self.manifest else ()
 
     @cached_property
+    def by_key(self) -> dict[str, Receipt]:
+        return {receipt.key: receipt for receipt in self.receipts}
+
+    @cached_property
     def files(self) -> dict[str, Entry]:
         return self.table.store.list(DATA)
 
     def holds(self, receipt: Receipt) -> bool:
         return is_intact(receipt.part, self.files)
+
+    def examine(self, part: Part) -> bool:
+        """Whether the file has the rows that were written. If not, it is no longer held."""
+        found = read_back(self.table.store, part, schema_of(part.columns))
+        if not (sound := found is not None and found.version == part.version):
+            self.files.pop(part.path or "", None)
+        return sound
 
     def waiting(self, layout: str) -> Waiting:
         same = self.manifest and self.manifest.layout == layout

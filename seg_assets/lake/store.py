@@ -49,7 +49,7 @@ class Store:
                 fs.FileSelector(self.locate(folder), allow_not_found=True)
             )
         return {
-            f"{folder}/{info.base_name}": Entry(info.size, info.mtime_ns / 1e9)
+            f"{folder}/{info.base_name}".lstrip("/"): Entry(info.size, info.mtime_ns / 1e9)
             for info in found
             if info.is_file
         }

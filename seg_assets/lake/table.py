@@ -80,7 +80,7 @@ class LakeTable:
         path = f"{MANIFESTS}/{number}.json"
         try:
             manifest = codec.load_manifest(self.store.read(path) or b"")
-        except (ValueError, KeyError):
+        except codec.DAMAGE:
             raise LoadError(
                 f"{self.uri}/{path} is missing or damaged. Restore it, or move the table's folder "
                 "away to load it afresh."
@@ -106,7 +106,9 @@ class LakeTable:
         files = self.store.list(DATA)
         for receipt in manifest.receipts:
             if not is_intact(receipt.part, files):
-                raise StartOverError(f"the file of segment {receipt.key} is gone or damaged.")
+                raise StartOverError(
+                    f"the file of segment {receipt.key} is gone or damaged. Run the table again."
+                )
 
         number = time.time_ns() // 1_000_000 * 4096 + randbits(12)
         self.store.write(f"{MANIFESTS}/{number}.json", codec.dump_manifest(manifest))
@@ -182,7 +184,7 @@ class LakeTable:
             return None
 
     def _overtaken(self) -> StartOverError:
-        return StartOverError(f"another run published {self.name} first.")
+        return StartOverError(f"another run published {self.name} first. Run it again.")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seg_assets.lake.digest import digest
-from seg_assets.lake.profile import profile_of
-from seg_assets.lake.records import Columns, Part
+from seg_assets.lake.profile import profile_floats, profile_of
+from seg_assets.lake.records import Columns, Part, Profile
 from seg_assets.lake.store import Store
 from seg_assets.sql.types import type_name
 
@@ -39,6 +39,7 @@ class PartWriter:
         self._file: Any = None
         self._writer: Any = None
         self._footers: list[Any] = []
+        self._floats: list[Profile] = []
 
     def write(self, table: pa.Table) -> None:
         self._rows += len(table)
@@ -58,7 +59,7 @@ class PartWriter:
             self._writer.close()
             size = self._file.tell()
             self._file.close()
-        profile = profile_of(self._footers[0], self._schema)
+        profile = profile_of(self._footers[0], self._schema, self._floats)
         return Part(columns, self._rows, self._digest, self._path, size, profile)
 
     def discard(self) -> None:
@@ -73,6 +74,7 @@ class PartWriter:
             return
         table = pa.concat_tables(self._held)
         self._held, self._bytes = [], 0
+        self._floats.append(floats := profile_floats(table))
         with store.explained():
             if self._writer is None:
                 self._file = store.create(self._path)
@@ -80,12 +82,30 @@ class PartWriter:
                     self._file,
                     self._schema,
                     use_dictionary=_repetitive(table),
+                    write_statistics=[n for n in table.column_names if n not in floats],
                     store_decimal_as_integer=True,
                     store_schema=False,
                     write_batch_size=4096,
                     metadata_collector=self._footers,
                 )
             self._writer.write_table(table, row_group_size=len(table))
+
+
+def read_back(store: Store, part: Part, schema: pa.Schema) -> Part | None:
+    """What a file really holds of these columns, or None if it cannot be read."""
+    writer, own = PartWriter(None, schema), dict(part.columns)
+    if part.path is None:
+        return writer.close()
+    try:
+        with store.system.open_input_file(store.locate(part.path)) as file:
+            for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches():
+                arrays = [
+                    batch[f.name] if f.name in own else pa.nulls(len(batch), f.type) for f in schema
+                ]
+                writer.write(pa.Table.from_arrays(arrays, schema=schema))
+    except (OSError, KeyError, ValueError, pa.ArrowException):
+        return None
+    return writer.close()
 
 
 def _repetitive(table: pa.Table) -> list[str]:

@@ -1,0 +1,30 @@
+from datetime import UTC, datetime
+
+import pytest
+
+
+@pytest.fixture
+def no_waiting(monkeypatch):
+    """Retries follow at once."""
+    for module in ("reads", "run"):
+        monkeypatch.setattr(f"seg_assets.engine.{module}.back_off", lambda attempt: 0)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Call it with a time in UTC, at which the runs after it take place."""
+
+    def move(moment):
+        class Clock(datetime):
+            ticks = 0
+
+            @classmethod
+            def now(cls, tz=None):
+                cls.ticks += 1
+                return datetime.fromisoformat(moment).replace(microsecond=cls.ticks, tzinfo=UTC)
+
+        for module in ("engine.snapshots", "engine.load", "engine.status"):
+            monkeypatch.setattr(f"seg_assets.{module}.datetime", Clock)
+        monkeypatch.setattr("seg_assets.sources.database.session.datetime", Clock)
+
+    return move

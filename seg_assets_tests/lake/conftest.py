@@ -1,0 +1,3 @@
+from seg_assets_tests.engine.conftest import clock
+
+__all__ = ["clock"]
