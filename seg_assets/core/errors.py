@@ -45,6 +45,10 @@ class CrowdedOutError(TransientError):
     """A worker cannot share the snapshot, but the snapshot's holder can still read."""
 
 
+class TimedOutError(TransientError):
+    """The server cancelled a statement. Its snapshot lives on, and a smaller one may pass."""
+
+
 class StartOverError(TransientError):
     """The snapshot is lost or outdated, so the table needs a new one."""
 

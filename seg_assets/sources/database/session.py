@@ -15,6 +15,7 @@ import pyarrow as pa
 from seg_assets.core.errors import (
     LoadError,
     StartOverError,
+    TimedOutError,
     TransientError,
     match_name,
 )
@@ -198,6 +199,9 @@ class Session(ABC):
         try:
             with self._lock, self.link.explained():
                 yield
+        except TimedOutError:
+            self.pause(0)  # it may have been cancelled to stop the run
+            raise
         except TransientError as error:
             raise StartOverError(str(error)) from None
 

@@ -13,6 +13,7 @@ from seg_assets.core.errors import (
     LoadError,
     RejectedError,
     StartOverError,
+    TimedOutError,
     TransientError,
 )
 from seg_assets.core.protocols import Emit
@@ -123,6 +124,8 @@ def _ours(error: psycopg2.Error) -> LoadError:
     text, code = _message(error), error.pgcode
     if code == "55P03" or any(words in text for words in _CROWDED):
         return CrowdedOutError(text)
+    if code == "57014":
+        return TimedOutError(text)
     if code == "72000":
         return StartOverError(text)
     if code:
