@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from seg_assets.core.errors import ConfigError, RejectedError
+from seg_assets.core.errors import ConfigError, RejectedError, TimedOutError
 from seg_assets.core.protocols import Tally
 from seg_assets.engine.cutting import CutTable
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.scope import scope_of
 from seg_assets.lake.records import Part, Receipt
 from seg_assets.lake.writer import columns_of
+
+_MOST_TIMEOUTS = 3
 
 
 @dataclass
@@ -108,14 +110,18 @@ def assess(table: CutTable, options: RunOptions) -> Assessment:
 
 
 def survey(found: Assessment, *, prove: bool, leftover: bool) -> None:
-    """Fill in the tallies. A segment that the source refuses stops none of the others."""
+    """Fill in the tallies. A survey that is refused or times out is halved, so that the segment
+    at fault stops none of the others.
+    """
     view, cut = found.table.view, found.table.cut
     rest = len(cut.segments)
 
     def tally(indexes: Sequence[int]) -> None:
         try:
             found.tallies |= view.survey(cut, indexes, prove=prove)
-        except RejectedError as error:
+        except (RejectedError, TimedOutError) as error:
+            if isinstance(error, TimedOutError) and len(found.errors) >= _MOST_TIMEOUTS:
+                raise  # as on a key with no index, where a small segment takes as long as all
             if len(indexes) == 1 or cut.by_position:
                 found.errors |= dict.fromkeys(indexes, str(error))
                 return

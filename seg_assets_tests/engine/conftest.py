@@ -28,3 +28,9 @@ def clock(monkeypatch):
         monkeypatch.setattr("seg_assets.sources.database.session.datetime", Clock)
 
     return move
+
+
+@pytest.fixture
+def on_the_tenth(clock):
+    """The last of the days that `fill` writes."""
+    clock("2024-01-10 12:00")

@@ -13,6 +13,20 @@ from seg_assets_tests.projects import in_order
 FIRST = date(2024, 1, 1)
 RANGES = {"type": "range", "column": "id", "lower": 0, "upper": 39, "partitions": 4}
 KINDS = {"type": "predefined_set", "column": "kind", "values": list("abcd")}
+DAYS = {"type": "workflow_dates", "column": "day", "start": "2024-01-01"}
+RECENT = {"days": {"min": 1, "max": 0}}
+
+
+def day(number):
+    return date(2024, 1, number)
+
+
+def only(first, last=None):
+    return {"first_day": day(first), "last_day": day(last or first)}
+
+
+def days_in(sandbox):
+    return sorted({found.day for (found,) in sandbox.rows("day")})
 
 
 def fill(database, table="t", rows=40):

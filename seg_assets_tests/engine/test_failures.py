@@ -20,6 +20,7 @@ from seg_assets.engine.worker import Worker
 from seg_assets.lake.router import Router
 from seg_assets_tests.engine.scenes import (
     KINDS,
+    RANGES,
     before,
     failing,
     fill,
@@ -113,6 +114,24 @@ def test_a_row_that_the_source_cannot_give_fails_its_segment_alone(postgres, san
     assert (errors["a"], errors["d"]) == (None, None)
     assert "column day holds 'infinity'" in errors["b"]
     assert "division by zero" in errors["c"]
+
+
+def test_segments_keep_each_statement_under_the_servers_time_limit(postgres, sandbox, no_waiting):
+    fill(postgres, "u")
+    name = postgres.url.rsplit("/", 1)[1]
+    postgres.execute(
+        # Too slow for all the rows at once, and for row 39 alone.
+        "create function slowed(n int) returns int stable language plpgsql as $$ begin "
+        "if n = 39 or current_query() like '%GROUP BY%' then perform pg_sleep(60); end if; "
+        "return n; end $$",
+        "create view t as select id, kind, slowed(n) as n from u",
+        f"alter database {name} set statement_timeout = '700ms'",
+    )
+    report = sandbox.define(postgres, RANGES | {"partitions": 2}).attempt()
+
+    assert [segment.rows for segment in report.segments if not segment.error] == [20, 0]
+    assert "1 of 3 segments failed" in report.error
+    assert "statement timeout" in report.error
 
 
 def test_a_transient_error_is_retried_ever_more_slowly(sqlite, sandbox, monkeypatch):

@@ -12,11 +12,19 @@ from seg_assets.engine.drop import drop_dates
 from seg_assets.engine.reading import read_table
 from seg_assets.lake.retention import lease
 from seg_assets.lake.table import LakeTable
-from seg_assets_tests.engine.scenes import KINDS, data_files, file_of, fill, keys, loaded, plain
+from seg_assets_tests.engine.scenes import (
+    DAYS,
+    KINDS,
+    RECENT,
+    data_files,
+    file_of,
+    fill,
+    keys,
+    loaded,
+    plain,
+)
 from seg_assets_tests.projects import Sandbox, in_order
 
-DAYS = {"type": "workflow_dates", "column": "day", "start": "2024-01-01"}
-RECENT = {"days": {"min": 1, "max": 0}}
 ONLY_A = {"type": "predefined_set", "column": "kind", "values": ["a"]}
 
 
@@ -183,6 +191,14 @@ def test_a_lost_file_that_no_run_would_read_stops_the_merge(source, sandbox, clo
 
     assert f"{lost} is missing or damaged" in sandbox.attempt().error
     assert sandbox.run(allow_shrink=True).rows == 36
+
+
+def test_a_lake_can_be_moved(source, sandbox):
+    sandbox.define(source, KINDS, top={"lake": "old"}).run()
+    (sandbox.folder / "old").rename(sandbox.folder / "lake")
+
+    assert sandbox.define(source, KINDS).run().count("read") == 0
+    assert loaded(sandbox) == plain(source)
 
 
 def test_a_damaged_note_costs_only_a_read(source, sandbox):
