@@ -108,8 +108,7 @@ def test_a_stopped_run_leaves_no_worker_and_no_transaction(spawn, postgres, sand
     assert not list(sandbox.folder.glob("lake/t/_segments/runs/*"))
 
 
-@pytest.mark.xfail(reason="the server notices a killed worker only when it next sends a row")
 def test_a_stopped_run_ends_a_statement_that_sends_nothing(spawn, postgres, sandbox):
     stopped_run(spawn, postgres, sandbox, signal.SIGINT, pause=600)
 
-    assert wait_until(lambda: not postgres.rows(SESSIONS), patience=3)
+    assert wait_until(lambda: not postgres.rows(SESSIONS))

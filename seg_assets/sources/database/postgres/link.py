@@ -61,6 +61,7 @@ class PostgresLink(Link):
         statements += [f"SET LOCAL {k} = {POSTGRES.text(v)}" for k, v in settings.items()]
         try:
             self.rows(connection, "; ".join(statements))
+            self._have_server_watch(connection)
         except psycopg2.Error as error:
             connection.close()
             if self.snapshot:
@@ -68,6 +69,14 @@ class PostgresLink(Link):
                 raise CrowdedOutError(_message(error)) from None
             raise
         return connection
+
+    def _have_server_watch(self, connection: Any) -> None:
+        """Or else a statement that sends nothing outlives its worker. Not every server can."""
+        setting = "SET LOCAL client_connection_check_interval = '500ms'"
+        try:
+            self.rows(connection, f"SAVEPOINT watch; {setting}; RELEASE watch")
+        except psycopg2.DatabaseError:
+            self.rows(connection, "ROLLBACK TO watch; RELEASE watch")
 
     @contextmanager
     def explained(self) -> Iterator[None]:
