@@ -6,14 +6,12 @@ type, the segmentation or the perimeter changed.
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
-from seg_assets.core.errors import LoadError, UnfitValueError, blaming
-from seg_assets.core.plan import Key, Segment
-from seg_assets.core.slices import KeyRange, ValueSet
-from seg_assets.engine.cutting import CutTable, Narrowing, in_lake
-from seg_assets.engine.scope import checked_windows, ends_of
+from seg_assets.core.errors import LoadError, UnfitValueError
+from seg_assets.core.slices import ValueSet
+from seg_assets.engine.coverage import checked_windows, ends_of, window_key, window_label
+from seg_assets.engine.cutting import CutTable, Narrowing
 from seg_assets.lake.records import KEPT, Columns, Manifest, Part, Receipt
 from seg_assets.lake.writer import columns_of
 from seg_assets.sql.dialect import DUCKDB
@@ -91,13 +89,13 @@ class _Keeper:
         same_key = cut.key is not None and self.manifest.key == cut.key.identity
         if not (same_layout and same_key and all(map(table.state.holds, old))):
             paths = self._all_paths(dispensable=replaced if same_layout else ())
-            return self._into_windows(paths, cut.segments, replaced)
+            return self._into_windows(paths, replaced)
         old = [self._conformed(receipt) for receipt in old]
         loose = next((receipt for receipt in old if receipt.key == KEPT.key), None)
         if loose is None:
             return old
         old.remove(loose)
-        windows = Predicates(DUCKDB, self._key).union([r.segment.slice for r in self.fresh])
+        windows = Predicates(DUCKDB, window_key(table)).union([r.segment.slice for r in self.fresh])
         return old + self.rewriter().without([loose], self.columns, windows)
 
     def outside(self, perimeter: Narrowing) -> list[Receipt]:
@@ -127,12 +125,6 @@ class _Keeper:
         part = rewriter.regroup(paths, (stored, stored), where=outside)[0]
         return [self._conformed(Receipt(KEPT, part, manifest.checked_at))] if part.rows else []
 
-    @cached_property
-    def _key(self) -> Key:
-        assert self.table.cut.key
-        with blaming("segmentation"):
-            return in_lake(self.table.view, self.table.cut.key)
-
     def _all_paths(self, dispensable: Collection[str] = ()) -> list[str | None]:
         """Files that hold all the table's rows, in the new types.
 
@@ -154,22 +146,14 @@ class _Keeper:
                     raise
         return paths
 
-    def _into_windows(
-        self, paths: list[str | None], windows: Sequence[Segment], replaced: set[str]
-    ) -> list[Receipt]:
-        predicates, slices = Predicates(DUCKDB, self._key), [window.slice for window in windows]
-        first, last = slices[0], slices[-1]
-        assert isinstance(first, KeyRange) and isinstance(last, KeyRange)
-        inside = predicates.union([KeyRange(first.start, last.stop)])
-        label = predicates.label(slices, range(len(slices)))
-        segments = [*windows, KEPT]
+    def _into_windows(self, paths: list[str | None], replaced: set[str]) -> list[Receipt]:
+        label, segments = window_label(self.table), [*self.table.cut.segments, KEPT]
         wanted = [at for at, segment in enumerate(segments) if segment.key not in replaced]
-        label = f"CASE WHEN {inside} THEN {label} ELSE {len(windows)} END"
         only = f"{label} = {wanted[0]}" if len(wanted) == 1 else "true"
         parts = self.rewriter().regroup(paths, (self.columns, self.columns), label, wanted, only)
         checked, merged_at = checked_windows(self.table), self.manifest.checked_at
         old = {receipt.key: receipt for receipt in self.manifest.receipts}
-        # A full load may have had bounds, so its empty windows are not known to be empty.
+        # Only an earlier window shows that a day has no rows.
         had_windows = any(receipt.segment.closes_at for receipt in old.values())
         receipts = []
         for at, part in parts.items():

@@ -1,12 +1,11 @@
 """Which segments of a cut a run is about."""
 
-from bisect import bisect_left
-from datetime import UTC, date, datetime, timedelta
+from datetime import timedelta
 
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.plan import Segment
-from seg_assets.core.slices import KeyRange
 from seg_assets.core.values import local
+from seg_assets.engine.coverage import checked_windows
 from seg_assets.engine.cutting import CutTable
 from seg_assets.engine.options import RunOptions
 from seg_assets.lake.state import Waiting
@@ -55,49 +54,6 @@ def _asked_windows(table: CutTable, waiting: Waiting, options: RunOptions) -> se
     if isinstance(perimeter, DatePerimeter) and perimeter.days and not options.has_dates:
         keys |= _holes(table, so_far) | waiting.failures.keys()
     return keys
-
-
-def checked_windows(table: CutTable) -> dict[str, datetime]:
-    """When the source last vouched for each window that the table holds whole.
-
-    After a change of granularity, column or zone, those are the windows that lie within earlier
-    ones which were read after they closed.
-    """
-    manifest, windows = table.state.manifest, table.cut.segments
-    if manifest is None:
-        return {}
-    old = [receipt for receipt in manifest.receipts if receipt.segment.closes_at]
-    if manifest.layout == table.layout:
-        return {receipt.key: receipt.checked_at for receipt in old}
-    if not old:  # a full load
-        return {window.key: manifest.checked_at for window in windows}
-    spans: list[tuple[datetime, datetime, datetime]] = []
-    for receipt in old:
-        if receipt.checked_at >= (receipt.segment.closes_at or receipt.checked_at):
-            start, stop = ends_of(receipt.segment, table)
-            if spans and spans[-1][1] >= start:
-                start = spans.pop()[0]
-            spans.append((start, stop, receipt.checked_at))
-    starts = [start for start, _, _ in spans]
-    # The first window may now begin earlier than `start`, and what it lacks there is no hole.
-    first_day = getattr(table.settings.segmentation, "start", None)
-    from_start = first_day is None or old[0].key[:10] <= str(first_day)
-    began = ends_of(old[0].segment, table)[0]
-    checked = {}
-    for window in windows:
-        start, stop = ends_of(window, table)
-        if at := bisect_left(starts, stop):
-            since, until, checked_at = spans[at - 1]
-            if stop <= until and (since <= start or (from_start and since == began)):
-                checked[window.key] = checked_at
-    return checked
-
-
-def ends_of(window: Segment, table: CutTable) -> tuple[datetime, datetime]:
-    piece, zone = window.slice, table.context.zone
-    assert isinstance(piece, KeyRange)
-    assert isinstance(piece.start, date) and isinstance(piece.stop, date)
-    return local(piece.start, zone).astimezone(UTC), local(piece.stop, zone).astimezone(UTC)
 
 
 def _holes(table: CutTable, windows: tuple[Segment, ...]) -> set[str]:

@@ -6,7 +6,18 @@ from datetime import timedelta
 import pytest
 
 from seg_assets.core.errors import LoadError
-from seg_assets_tests.engine.scenes import FIRST, KINDS, failing, fill
+from seg_assets_tests.engine.scenes import (
+    DAYS,
+    FIRST,
+    KINDS,
+    RECENT,
+    data_files,
+    day,
+    failing,
+    fill,
+    loaded,
+    plain,
+)
 from seg_assets_tests.projects import in_order
 
 MODES = [
@@ -98,3 +109,65 @@ def test_any_history_ends_in_a_plain_read(database, sandbox, monkeypatch, clock,
 
     assert sandbox.run().count("read") == 0
     assert sandbox.verify().ok
+
+
+class PurgedHistory(History):
+    """The source has dropped the first week, and only the last two days are written to."""
+
+    def some_rows(self):
+        return f"id % 3 = {self.random.randrange(3)} and day >= '2024-01-09'"
+
+    def some_day(self):
+        return day(self.random.choice([9, 10]))
+
+    def some_keys(self):
+        return self.sandbox.plan().keys[-1:]
+
+    def recut(self):
+        choice = self.random.choice
+        mode = DAYS | {"granularity": choice(["day", "week"]), "start": day(choice([1, 1, 8]))}
+        settings = choice(
+            [
+                {"segmentation": mode, "perimeter": RECENT},
+                {"segmentation": mode, "perimeter": {"dateMin": day(8)}},
+                {"segmentation": KINDS | {"rest": "load"}, "perimeter": RECENT | {"column": "day"}},
+            ]
+        )
+        self.sandbox.define(
+            self.database,
+            **settings,
+            primary_key=choice([[], ["id"]]),
+            retention_days=0,
+            top={"timezone": choice(["UTC", "Asia/Tokyo"])},
+        )
+
+    def purge(self):
+        self.sandbox.define(self.database, DAYS).run()
+        self.purged = plain(self.database, "select id, kind, n from t where day < '2024-01-08'")
+        self.database.execute("delete from t where day < '2024-01-08'")
+        self.recut()
+
+    def compact(self):
+        self.sandbox.delta().optimize.compact()
+        live = set(self.sandbox.delta().file_uris())
+        for path in data_files(self.sandbox):
+            if str(path) not in live:
+                path.unlink()
+
+    def run(self):
+        self.sandbox.run()
+        assert loaded(self.sandbox) == in_order(self.purged + plain(self.database))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_history_loses_a_row_outside_the_perimeter(sqlite, sandbox, monkeypatch, clock, seed):
+    clock("2024-01-10 11:00")
+    history = PurgedHistory(sqlite, sandbox, monkeypatch, seed)
+    history.purge()
+    steps = ["insert", "update", "delete", "alter", "recut", "compact", "pick", "fail", "run"]
+    for minute, step in enumerate(history.random.choices(steps, k=40)):
+        clock(f"2024-01-10 12:{minute:02}")
+        getattr(history, step)()
+
+    history.run()
+    assert not sandbox.run().changed

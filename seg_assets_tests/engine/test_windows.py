@@ -179,6 +179,18 @@ def test_a_later_start_keeps_the_earlier_rows(sqlite, sandbox):
         assert loaded(sandbox) == plain(sqlite)
 
 
+def test_rows_of_a_full_load_are_no_hole_and_days_that_it_left_out_are(database, sandbox):
+    fill(database)
+    sandbox.define(database, {"type": "range", "column": "day", "lower": "2024-01-03"}).run()
+    then = plain(database)
+    database.execute("delete from t where day between '2024-01-03' and '2024-01-06'")
+    sandbox.define(database, DAYS | {"start": day(5)}, perimeter=RECENT).run()
+
+    report = sandbox.define(database, DAYS, perimeter=RECENT).run()
+
+    assert (keys(report), loaded(sandbox)) == (["2024-01-01", "2024-01-02"], then)
+
+
 def test_kept_windows_follow_the_columns(database, sandbox):
     fill(database, rows=10)
     sandbox.define(database, DAYS, perimeter=RECENT).run()
