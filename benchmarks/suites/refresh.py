@@ -11,6 +11,7 @@ from seg_assets_tests.servers import Database
 
 SCALE = 1
 NEWEST = "l_orderkey > (select max(l_orderkey) * 99 / 100 from lineitem)"
+BY_KEY = {"type": "range", "column": "l_orderkey", "partitions": 100}
 # About one row in 4,000, evenly spread: every segment changes and the table hardly grows.
 SCATTERED = "l_orderkey % 4000 = 1 and l_linenumber = 1"
 
@@ -21,11 +22,11 @@ def cases(bench: Bench, scale: float) -> list[Case]:
             lineitem.settle(database)
             return ours.load(folder, database)
 
-    def refresh(folder: Path, where: str) -> Sample:
+    def refresh(folder: Path, where: str, cut: ours.Segmentation = ours.AUTO) -> Sample:
         with bench.scratch_copy(scale) as database:
-            ours.load(folder, database)
+            ours.load(folder, database, cut)
             _change(database, where)
-            return ours.load(folder, database)
+            return ours.load(folder, database, cut)
 
     def refresh_all(folder: Path) -> Sample:
         sample = refresh(folder, SCATTERED)
@@ -41,7 +42,13 @@ def cases(bench: Bench, scale: float) -> list[Case]:
     return [
         Case(
             "newest",
-            "Refresh after the newest 1% of rows changed",
+            "Refresh after the newest 1% of rows changed, `range` on `l_orderkey`",
+            lambda folder: refresh(folder, NEWEST, BY_KEY),
+            [Faster("duckdb", 3)],
+        ),
+        Case(
+            "newest-auto",
+            "The same with `auto`. PostgreSQL puts the new versions in gaps all over the table",
             lambda folder: refresh(folder, NEWEST),
             [Faster("duckdb", 3)],
         ),

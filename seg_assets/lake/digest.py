@@ -4,6 +4,8 @@ It is a sum of row hashes. It is part of the lake's format, and tells changes ap
 meant to withstand someone who looks for a collision.
 """
 
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -16,7 +18,7 @@ _NULL = np.uint64(0xB5AD4ECEDA1CE2A9)
 _SEED = np.uint64(0x243F6A8885A308D3)
 _SHORT = 64
 _BLOCK_ROWS = 16_384  # its work arrays stay in the processor's cache
-_MASKS = np.array([2 ** (8 * n) - 1 for n in range(9)], np.uint64)
+_WEIGHTS = np.array([xxh3_64_intdigest(bytes([n])) | 1 for n in range(_SHORT // 8)], np.uint64)
 
 
 def digest(table: pa.Table) -> int:
@@ -85,19 +87,24 @@ def _absorb_bytes(
         lengths[long] = 0
     if not (longest := int(lengths.max())):
         return
-    padded = b"".join((data, bytes(_SHORT + 8)))
-    words: Words = np.ndarray((len(padded) - 7,), np.uint64, padded, strides=(1,))
-    shortest = int(lengths.min())
-    for at in range(0, longest, 8):
-        word = words[at:][starts]
-        if shortest < at + 8:
-            word &= _MASKS[np.clip(lengths - at, 0, 8)]
-        if shortest > at:
-            _mix(hashes, word)
-        else:
-            mixed = hashes.copy()
-            _mix(mixed, word)
-            np.copyto(hashes, mixed, where=lengths > at)
+    # Each value as a row of words, with zeros after its end. A zero word adds nothing, so the
+    # longest value in the chunk has no say.
+    count = -(-longest // 8)
+    padded = b"".join((data, bytes(_SHORT)))
+    cells = np.ndarray((len(data) + 1,), f"V{count * 8}", padded, strides=(1,))
+    words = cells[starts].view(np.uint64)
+    words &= _masks(count).take(lengths).view(np.uint64)
+    words ^= words >> np.uint64(32)
+    words *= _ODD
+    words ^= words >> np.uint64(29)
+    hashes += words * _WEIGHTS[0] if count == 1 else words.reshape(-1, count) @ _WEIGHTS[:count]
+
+
+@cache
+def _masks(count: int) -> NDArray[np.void]:
+    """By length, ones in as many bytes."""
+    kept = np.arange(count * 8) < np.arange(count * 8 + 1)[:, None]
+    return (kept.astype(np.uint8) * np.uint8(255)).view(f"V{count * 8}").ravel()
 
 
 def _bits(buffer: pa.Buffer, start: int, rows: int) -> NDArray[np.uint8]:

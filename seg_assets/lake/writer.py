@@ -18,6 +18,7 @@ DATA = "_segments/data"
 
 _ROW_GROUP_BYTES = 32 * 2**20
 _SAMPLE = 256
+_DIGITS_IN_64_BITS = 18
 
 
 def new_path() -> str:
@@ -81,7 +82,7 @@ class PartWriter:
                 self._writer = pq.ParquetWriter(
                     self._file,
                     self._schema,
-                    use_dictionary=_repetitive(table),
+                    **_encodings(table),
                     write_statistics=[n for n in table.column_names if n not in floats],
                     store_decimal_as_integer=True,
                     store_schema=False,
@@ -106,6 +107,23 @@ def read_back(store: Store, part: Part, schema: pa.Schema) -> Part | None:
     except (OSError, KeyError, ValueError, pa.ArrowException):
         return None
     return writer.close()
+
+
+def _encodings(table: pa.Table) -> dict[str, Any]:
+    """Whole numbers are stored as differences, which is quicker than compression, and smaller."""
+    types = pa.types
+    whole = [
+        field.name
+        for field in table.schema
+        if types.is_integer(field.type)
+        or types.is_temporal(field.type)
+        or (types.is_decimal(field.type) and field.type.precision <= _DIGITS_IN_64_BITS)
+    ]
+    return {
+        "use_dictionary": _repetitive(table) or False,
+        "column_encoding": dict.fromkeys(whole, "DELTA_BINARY_PACKED"),
+        "compression": dict.fromkeys(table.column_names, "snappy") | dict.fromkeys(whole, "none"),
+    }
 
 
 def _repetitive(table: pa.Table) -> list[str]:

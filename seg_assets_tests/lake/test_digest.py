@@ -74,7 +74,7 @@ def test_look_alikes_differ():
 def test_the_digest_is_part_of_the_format():
     table = pa.table({"a": [1, None], "b": ["x" * 70, "y"], "c": [date(2024, 1, 1), date.min]})
 
-    assert digest(table) == 0xAA6B21FC0F225D42
+    assert digest(table) == 0xBB1EB07ED98C9DD7
 
 
 @pytest.mark.parametrize("held", [1, 20_000, 2**30])

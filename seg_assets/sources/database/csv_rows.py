@@ -1,4 +1,8 @@
-"""Decode the CSV that a server writes: a bare empty field is NULL, and binary values are hex."""
+"""Decode the rows that a server writes as text. Binary values are hex.
+
+In CSV a bare empty field is NULL. PostgreSQL's own format, which it writes faster, has tabs and
+backslashes in place of commas and quotes.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -12,14 +16,23 @@ from seg_assets.sql.convert import conform
 CHUNK_BYTES = 2 * 2**20
 MAX_ROW_BYTES = 2**30
 
+_CSV = csv.ParseOptions(ignore_empty_lines=False)
+_TABS = csv.ParseOptions(delimiter="\t", quote_char=False, ignore_empty_lines=False)
+# No value has a NUL, so that can stand for a backslash until the other escapes are gone.
+_ESCAPES = {
+    r"\\": "\0",
+    **{f"\\{letter}": meaning for letter, meaning in zip("bfnrtv", "\b\f\n\r\t\v", strict=True)},
+    "\0": "\\",
+}
+
 
 class CsvDecoder:
     """Takes whole rows, and parses them as one block, so that no value is ever cut in two."""
 
-    def __init__(self, statement: Statement, *, proved: bool = False, trusted: bool = False):
+    def __init__(self, statement: Statement, *, proved: bool = False, tabs: bool = False):
         self._statement = statement
         self._proved = proved
-        self._trusted = trusted
+        self._tabs = tabs
         self._extra = [pa.int64()] * statement.labelled + [pa.uint64()] * proved
         self._types = [pa.string() if t == pa.binary() else t for t in statement.wire.types]
 
@@ -52,22 +65,38 @@ class CsvDecoder:
         columns = {str(at): kind for at, kind in enumerate(types + self._extra)}
         # The parser drops a byte order mark at the start, where it would be part of a value.
         marked = chunk[:3] == b"\xef\xbb\xbf"
-        return csv.read_csv(
+        table = csv.read_csv(
             pa.BufferReader(b"\xef\xbb\xbf" + chunk if marked else chunk),
             csv.ReadOptions(
                 use_threads=False, block_size=len(chunk) + 16, column_names=list(columns)
             ),
-            csv.ParseOptions(newlines_in_values=False, ignore_empty_lines=False),
+            _TABS if self._tabs else _CSV,
             csv.ConvertOptions(
                 column_types=columns,
-                null_values=[""],
+                null_values=["\\N" if self._tabs else ""],
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=False,
                 true_values=["t"],
                 false_values=["f"],
-                check_utf8=not self._trusted,
+                check_utf8=not self._tabs,  # PostgreSQL has done that
             ),
         )
+        for at, kind in enumerate(types if self._tabs else ()):
+            if kind == pa.string() and any(map(_has_backslash, table[at].chunks)):
+                table = table.set_column(at, str(at), _unescaped(table[at]))
+        return table
+
+
+def _has_backslash(text: pa.Array) -> bool:
+    return b"\\" in text.buffers()[2].to_pybytes()
+
+
+def _unescaped(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    import pyarrow.compute as pc  # late: it slows every worker's start
+
+    for escape, meaning in _ESCAPES.items():
+        text = pc.replace_substring(text, escape, meaning)
+    return text
 
 
 def _unhex(text: pa.Array) -> pa.Array:

@@ -86,14 +86,12 @@ class PostgresLink(Link):
             raise _ours(error) from None
 
     def stream(self, connection: Any, statement: Statement, emit: Emit) -> None:
-        decoder = CsvDecoder(statement, trusted=True)
+        decoder = CsvDecoder(statement, tabs=True)
         sink = _Sink(lambda chunk: emit(decoder.decode(chunk)))
         # The driver writes row by row, and this buffer passes on whole writes, with no Python.
         with io.BufferedWriter(sink, CHUNK_BYTES) as buffer:
             try:
-                connection.cursor().copy_expert(
-                    f"COPY ({statement.sql}) TO STDOUT (FORMAT csv)", buffer
-                )
+                connection.cursor().copy_expert(f"COPY ({statement.sql}) TO STDOUT", buffer)
                 buffer.flush()
             finally:
                 sink.take = None
