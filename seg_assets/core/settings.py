@@ -4,8 +4,9 @@ import os
 import re
 from datetime import date, datetime
 from decimal import Decimal
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, StrictBool, StrictInt, StrictStr
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StrictBool, StrictInt, StrictStr
 
 from seg_assets.core.errors import ConfigError
 
@@ -35,3 +36,10 @@ def expand(text: str) -> str:
         return os.environ[match[1]]
 
     return _VARIABLE.sub(lookup, text)
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]

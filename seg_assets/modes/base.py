@@ -35,7 +35,7 @@ class Context:
     previous_key: str = ""
     keep_gone: bool = True
     project_values: Callable[[str, str], list[Value | None] | None] = lambda table, column: None
-    """A column's distinct values, if the table is another one of the project."""
+    """A column's distinct values, if the table is a file or another one of the project."""
 
     @property
     def today(self) -> date:

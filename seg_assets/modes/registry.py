@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 from seg_assets.modes.attributes import DwhAttributes
 from seg_assets.modes.auto import Auto
 from seg_assets.modes.dates import WorkflowDates
+from seg_assets.modes.files import Files
 from seg_assets.modes.lines import Lines
 from seg_assets.modes.manual import Manual
 from seg_assets.modes.ranges import Range, TimeFilter
@@ -22,7 +23,15 @@ def _typed(given: Any) -> Any:
 
 
 AnyMode = Annotated[
-    Auto | DwhAttributes | Lines | Manual | PredefinedSet | Range | TimeFilter | WorkflowDates,
+    Auto
+    | DwhAttributes
+    | Files
+    | Lines
+    | Manual
+    | PredefinedSet
+    | Range
+    | TimeFilter
+    | WorkflowDates,
     Field(discriminator="type"),
     BeforeValidator(_typed),
 ]

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 from seg_assets.core import secrets
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.settings import expand
+from seg_assets.sources.connection import Connection
 from seg_assets.sources.database.session import Session
-from seg_assets.sources.database.settings import Connection
 
 _SECRET_OPTIONS = ("pass", "pwd", "secret", "token", "odbc_connect")
 

@@ -1,14 +1,12 @@
 """The settings of a connection and of a database source."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, model_validator
 
 from seg_assets.core.date_format import DateFormat
 from seg_assets.core.errors import ConfigError
-from seg_assets.core.settings import Settings
-
-MAX_PARALLEL = 256
+from seg_assets.core.settings import Settings, Texts
 
 
 def _known_format(text: str) -> str:
@@ -17,18 +15,6 @@ def _known_format(text: str) -> str:
     except ConfigError as error:
         raise ValueError(str(error).rstrip(".")) from None
     return text
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int) else value
-
-
-Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
-
-
-class Connection(Settings):
-    url: str = Field(repr=False)
-    max_parallel: int | None = Field(default=None, ge=1, le=MAX_PARALLEL)
 
 
 class Join(Settings):

@@ -1,0 +1,49 @@
+"""`files`: buckets of files. A file stays in its bucket when others come and go."""
+
+from collections.abc import Mapping, Sequence
+from math import ceil
+from typing import ClassVar, Literal
+
+from seg_assets.core.plan import check_buckets
+from seg_assets.core.settings import Texts
+from seg_assets.modes.base import ChunkSize, Mode
+from seg_assets.modes.value_list import bucket_key
+
+_AUTOMATIC_BUCKETS = 100
+# A new file rewrites its bucket, so one that is this large takes no more.
+_FULL_BYTES = 128 * 2**20
+
+
+class Files(Mode):
+    type: Literal["files"] = "files"
+    values: Texts = ()
+    chunksize: ChunkSize | Literal["auto"] = 1
+
+    _accumulates: ClassVar[bool] = True
+
+    def layout(self) -> str:
+        return f"files by {self.chunksize if self.active else 'all'}"
+
+    def place(
+        self, buckets: dict[str, list[str]], sizes: Mapping[str, int], new: Sequence[str]
+    ) -> None:
+        """Add the new files to the last bucket, and to more as needed."""
+        if not self.active:
+            buckets.setdefault("all", []).extend(new)
+            return
+        if self.chunksize == "auto":
+            most = ceil(len(sizes) / _AUTOMATIC_BUCKETS)
+            full = max(_FULL_BYTES, sum(sizes.values()) // _AUTOMATIC_BUCKETS)
+        else:
+            check_buckets(len(sizes), most := self.chunksize)
+            full = sum(sizes.values()) + 1
+        last = next(reversed(buckets.values()), [])
+        size = sum(sizes.get(name, 0) for name in last)
+        for name in new:
+            if not last or len(last) >= most or size >= full:
+                key = bucket_key(name, most)
+                while key in buckets:  # named for a file that left it, and has come back
+                    key += "+"
+                last, size = buckets.setdefault(key, []), 0
+            last.append(name)
+            size += sizes[name]

@@ -1,0 +1,1 @@
+"""Files: where they are, how each format is read, and what their values mean."""

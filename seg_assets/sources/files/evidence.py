@@ -1,0 +1,168 @@
+"""What a file's values show of its columns, and the one reading of them that this allows.
+
+Where two readings give different values and nothing in the file decides, it is refused.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seg_assets.sources.files.dates import SHORT_YEAR
+from seg_assets.sources.files.formats.chunk import UNNAMED, Chunk, column_key
+from seg_assets.sources.files.notation import MARKS, ORDERS, all_match, respell, shape_of, values_of
+from seg_assets.sources.files.options import ReadOptions, bad_file, shown
+from seg_assets.sources.files.shapes import EMPTY, TEXT, Shape, shape_of_type
+from seg_assets.sources.files.shapes import MARKS as ONLY_MARKS
+
+Place = tuple[int, str]
+"""A line, and the value on it."""
+
+_SHORT = "short year"
+
+
+@dataclass(frozen=True)
+class Seen:
+    name: str
+    base: Shape = EMPTY
+    """Its shape while no way applies: it has no value yet, or its format has types."""
+    ways: Mapping[str, Shape] | None = None
+    """The ways in which every value so far makes sense."""
+    doubt: Place | None = None
+    """A value that two of them read differently."""
+    may_be_point: bool = True
+    """Nothing but a European file would read its doubtful values in another way."""
+
+    def __or__(self, later: "Seen") -> "Seen":
+        ways = later.ways if self.ways is None else self.ways
+        if self.ways is not None and later.ways is not None:
+            both = {way: self.ways[way] | later.ways[way] for way in self.ways if way in later.ways}
+            ways = {way: shape for way, shape in both.items() if not shape.is_text}
+        point = self.may_be_point and later.may_be_point
+        return Seen(self.name, self.base | later.base, ways, self.doubt or later.doubt, point)
+
+
+Evidence = dict[str, Seen]
+"""By column key."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A file's columns, by key."""
+
+    names: Mapping[str, str] = field(default_factory=dict)
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+    ways: Mapping[str, str] = field(default_factory=dict)
+    whole: bool = False
+    """It rests on every row of the file, and not on the first ones."""
+
+
+def joined(pieces: Iterable[Evidence]) -> Evidence:
+    evidence: Evidence = {}
+    for piece in pieces:
+        evidence |= {key: evidence[key] | s if key in evidence else s for key, s in piece.items()}
+    return evidence
+
+
+def survey(chunks: Iterable[Chunk], options: ReadOptions) -> Evidence:
+    evidence: Evidence = {}
+    for chunk in chunks:
+        found = {}
+        for name, column in zip(chunk.table.column_names, chunk.table.columns, strict=True):
+            if not (name.startswith(UNNAMED) and column.null_count == len(column)):
+                key = column_key(name)
+                alive = evidence[key].ways if key in evidence else None
+                found[key] = _look(name, column.combine_chunks(), chunk, options, alive)
+        evidence = joined((evidence, found))
+    return evidence
+
+
+def decide(file: str, evidence: Evidence, as_text: Iterable[str], *, whole: bool) -> Reading:
+    """Columns that are `as_text` anyway need no reading."""
+    evidence = evidence | {k: replace(evidence[k], ways={}) for k in as_text if k in evidence}
+    sure = {
+        way for seen in evidence.values() if len(seen.ways or ()) == 1 for way in seen.ways or ()
+    }
+    shapes, ways = {}, {}
+    for key, seen in evidence.items():
+        shapes[key] = seen.base if seen.ways is None else TEXT
+        if not seen.ways:
+            continue
+        line, value = seen.doubt or (0, "")
+        if _SHORT in seen.ways:
+            raise bad_file(
+                file,
+                line,
+                f"{seen.name} holds {shown(value)}, a date with a short year. Set the source's "
+                f"`date_format`, such as DD/MM/YY, or `types: {{{seen.name}: text}}`.",
+            )
+        choices = [way for way in seen.ways if way not in MARKS] or list(seen.ways)
+        if len(choices) > 1 and seen.doubt:
+            by_others = [way for way in choices if way in sure]
+            by_custom = ["."] if "." in choices and seen.may_be_point else []
+            if not (choices := by_others if len(by_others) == 1 else by_custom):
+                numbers = "." in seen.ways
+                what = "a decimal mark or a thousands separator" if numbers else "day and month"
+                setting = '`decimal` to "." or ","' if numbers else "`date_format`, as DD/MM/YYYY"
+                raise bad_file(
+                    file,
+                    line,
+                    f"{seen.name} holds {shown(value)}, and nothing in the file tells "
+                    f"{'whether that has ' + what if numbers else what + ' apart'}. "
+                    f"Set the source's {setting}.",
+                )
+        shapes[key] = seen.ways[choices[0]] | seen.base
+        # Where the ways have agreed so far, the first rows cannot choose for the rest.
+        if whole or seen.doubt or len(seen.ways) == 1:
+            ways[key] = choices[0]
+    names = {key: seen.name.removeprefix(UNNAMED) for key, seen in evidence.items()}
+    return Reading(names, shapes, ways, whole)
+
+
+def ways_for(name: str, chunk: Chunk, options: ReadOptions) -> list[str]:
+    mark = chunk.spelling.decimal or options.decimal
+    marks = () if name in chunk.textual else (mark,) if mark else MARKS
+    return [*((options.date_format,) if options.date_format else ORDERS), *marks]
+
+
+def _look(
+    name: str, column: pa.Array, chunk: Chunk, options: ReadOptions, alive: Iterable[str] | None
+) -> Seen:
+    if chunk.spelling.typed:
+        return Seen(name, shape_of_type(column.type))
+    if alive == {}:
+        return Seen(name, ways={})
+    values = values_of(column)
+    if values.null_count == len(values):
+        if name in chunk.textual:
+            return Seen(name, ONLY_MARKS)
+        return Seen(name, EMPTY if column.null_count == len(column) else ONLY_MARKS)
+    plain: dict[str, pa.Array] = {}
+    ways: dict[str, Shape] = {}
+    for way in ways_for(name, chunk, options):
+        if (alive is None or way in alive) and (spelled := respell(values, way)) is not None:
+            twin = next(
+                (other for other in plain if _same(plain[other], other, spelled, way)), None
+            )
+            shape = ways[twin] if twin else shape_of(spelled, way)
+            if not shape.is_text:
+                plain[way], ways[way] = spelled, shape
+    if not ways and not options.date_format and all_match(values, SHORT_YEAR):
+        at = pc.index(values.is_valid(), True).as_py()
+        return Seen(name, ways={_SHORT: Shape("date")}, doubt=_place(chunk, values, at))
+    for first, second in (MARKS, ORDERS):
+        if first in plain and second in plain:
+            differs = pc.not_equal(plain[first], plain[second])
+            if (at := pc.index(differs, True).as_py()) >= 0:
+                point = not chunk.spelling.semicolons and all_match(values, "^[^,]*$")
+                return Seen(name, EMPTY, ways, _place(chunk, values, at), point)
+    return Seen(name, ways=ways)
+
+
+def _same(one: pa.Array, way: str, other: pa.Array, other_way: str) -> bool:
+    return (way in MARKS) == (other_way in MARKS) and bool(one.equals(other))
+
+
+def _place(chunk: Chunk, values: pa.Array, at: int) -> Place:
+    return int(chunk.lines[at]), values[at].as_py()

@@ -1,0 +1,1 @@
+"""Places that hold files: this machine, S3, SFTP and FTP."""

@@ -1,0 +1,75 @@
+"""A folder on this machine."""
+
+import os
+import stat
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from seg_assets.core.errors import ConfigError
+from seg_assets.core.files import Listed
+from seg_assets.sources.files.folders.base import BLOCK_BYTES, Folder, changed
+from seg_assets.sources.files.options import bad_file
+
+
+@dataclass(frozen=True)
+class LocalFolder(Folder):
+    root: Path
+    lake: str = ""
+    """Never listed, should it lie inside."""
+
+    shares_our_clock = True
+
+    def list(self, depth: int | None) -> list[Listed]:
+        try:
+            return [*self._walk(str(self.root), "", depth)]
+        except OSError as error:
+            raise ConfigError(
+                f"cannot list {error.filename}: {error.strerror}. Create the folder, or correct "
+                "`path`; a relative one starts at the YAML file's folder.",
+                "source.path",
+            ) from None
+
+    def find(self, name: str) -> Listed | None:
+        return _listed(name, f"{self.root}/{name}")
+
+    @contextmanager
+    def fetched(self, file: Listed) -> Iterator[Path]:
+        with self._explained(file):
+            yield self.root / file.name
+
+    def _blocks(self, file: Listed, start: int, stop: int) -> Generator[bytes, None, None]:
+        with self._explained(file), open(f"{self.root}/{file.name}", "rb", buffering=0) as stream:
+            stream.seek(start)
+            while start < stop and (block := stream.read(min(BLOCK_BYTES, stop - start))):
+                start += len(block)
+                yield block
+
+    def _walk(self, path: str, prefix: str, depth: int | None) -> Iterator[Listed]:
+        with os.scandir(path) as entries:
+            for entry in entries:
+                if not entry.is_dir(follow_symlinks=False):
+                    if found := _listed(prefix + entry.name, entry.path):
+                        yield found
+                elif depth != 0 and entry.name[0] != "." and entry.path != self.lake:
+                    yield from self._walk(entry.path, f"{prefix}{entry.name}/", depth and depth - 1)
+
+    @contextmanager
+    def _explained(self, file: Listed) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise changed(file) from None
+        except PermissionError:
+            raise bad_file(file.name, None, "we may not read it. Change its permissions.") from None
+
+
+def _listed(name: str, path: str) -> Listed | None:
+    try:
+        info = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    # The time of the last change of any kind, which a copy that keeps the file's time cannot set.
+    stamp = f"{info.st_size:x}-{info.st_mtime_ns:x}-{info.st_ctime_ns:x}"
+    return Listed(name, info.st_size, info.st_mtime, stamp) if stat.S_ISREG(info.st_mode) else None

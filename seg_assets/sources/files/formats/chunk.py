@@ -1,0 +1,59 @@
+"""Some of a file's rows, before their types are known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from seg_assets.core.files import FILE_COLUMN
+from seg_assets.sources.files.options import MAX_COLUMNS, bad_file
+
+UNNAMED = "\0"
+"""Starts the name of a column with no heading, which counts only if it has a value."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    table: pa.Table
+    lines: NDArray[np.int64]
+    """Where each row starts in the file."""
+    spelling: "Spelling"
+    textual: frozenset[str] = frozenset()
+    """Columns that the format itself marks as text, so "12" is no number."""
+
+    def slice(self, start: int, stop: int) -> "Chunk":
+        return replace(self, table=self.table[start:stop], lines=self.lines[start:stop])
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """What the format says of how values are written."""
+
+    decimal: str | None = None
+    semicolons: bool = False
+    """As where a comma is the decimal mark, so 1.234 may be a thousand and more."""
+    typed: bool = False
+    """Even text columns are known to be text."""
+
+
+def column_key(name: str) -> str:
+    """Files' columns match by this."""
+    return " ".join(name.removeprefix(UNNAMED).split()).casefold()
+
+
+def column_names(file: str, line: int | None, cells: Sequence[str]) -> list[str]:
+    if len(cells) > MAX_COLUMNS:
+        raise bad_file(file, line, f"it has over {MAX_COLUMNS:,} columns. Check `separator`.")
+    names = [
+        " ".join(cell.replace("\ufeff", "").split()) or f"{UNNAMED}column_{at}"
+        for at, cell in enumerate(cells, 1)
+    ]
+    seen = {FILE_COLUMN}
+    for name in names:
+        if (key := column_key(name)) in seen:
+            other = "the column that we add" if key == FILE_COLUMN else "another column"
+            raise bad_file(file, line, f"column {name} is named as {other} is. Rename it.")
+        seen.add(key)
+    return names

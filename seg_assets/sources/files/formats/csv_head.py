@@ -1,0 +1,141 @@
+"""Read the top of a CSV file: its separator, its header, and where its records start."""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from seg_assets.sources.files.formats import grid
+from seg_assets.sources.files.formats.chunk import column_names
+from seg_assets.sources.files.formats.records import Syntax
+from seg_assets.sources.files.formats.text import undecodable
+from seg_assets.sources.files.options import ReadOptions, bad_file
+
+_SEPARATORS = ",;\t|"
+_BOM = b"\xef\xbb\xbf"
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_HINT = re.compile(rb'"?sep=(.)"?[,;\t ]*[\r\n]*', re.IGNORECASE)
+_MOST_LINES = 200
+
+
+@dataclass(frozen=True)
+class Head:
+    names: list[str]
+    syntax: Syntax
+    offset: int
+    line: int
+    """Of the first record."""
+    all_quoted: bool
+    """Then a missing value is written as "" too."""
+
+
+@dataclass(frozen=True)
+class _Reading:
+    separator: str
+    rows: list[list[str]]
+    stops: list[int]
+    """How many lines the rows up to each take."""
+    header: int | None
+
+    @property
+    def merit(self) -> tuple[bool, int, float]:
+        if self.header is None:
+            return False, 0, 0
+        width = len(self.rows[self.header])
+        below = [row for row in self.rows[self.header :] if not grid.is_blank(row)]
+        even = sum(len(row) == width for row in below) / len(below)
+        return width > 1, -self.header, even
+
+
+def read_head(file: str, block: bytes, options: ReadOptions, *, tabs: bool) -> Head | None:
+    """None if the file has nothing in it."""
+    offset = len(_BOM) * block.startswith(_BOM)
+    skipped = options.header_offset or 0
+    raw = [found[0] for found in islice(_LINE.finditer(block, offset), skipped + _MOST_LINES)]
+    separator = options.separator
+    if raw and (hint := _HINT.fullmatch(raw[0])) and hint[1].isascii():
+        separator, skipped = separator or hint[1].decode(), max(skipped, 1)
+    offset += sum(map(len, raw[:skipped]))
+    raw = raw[skipped:]
+    if raw and b"\0" in raw[0]:
+        raise undecodable(file, skipped + 1, UnicodeError(), options)
+    sample = b"".join(raw)
+    if not sample.strip(b'\r\n\t ,;|"'):
+        return None
+    choices = separator or [s for s in _SEPARATORS if s.encode() in sample] or ","
+    readings = [_read(raw, choice, options) for choice in choices]
+    best = _choose(file, skipped, readings, tabs)
+    if all(map(grid.is_blank, best.rows)):
+        raise bad_file(file, skipped + 1, "the header has a quote that is not closed. Close it.")
+    header = best.header
+    if options.header_offset is None or header is None:
+        lines = [skipped + 1 + stop for stop in (0, *best.stops)]
+        header = grid.check_header(file, best.rows, lines, header)
+    start, stop = (0, *best.stops)[header : header + 2]
+    written = b"".join(raw[start:stop]).rstrip(b"\r\n")
+    try:
+        written.decode()
+    except UnicodeError as error:
+        raise undecodable(file, skipped + start + 1, error, options) from None
+    names = column_names(file, skipped + start + 1, best.rows[header])
+    mark = best.separator.encode()
+    if len(names) == 1:
+        # Whatever the lines hold is the one value, be it 1,5.
+        mark = mark if separator or b'"' in sample else b"\x1f"
+    fields = written.rstrip().split(mark)
+    spaced = len(fields) > 1 and all(field.startswith(b" ") for field in fields[1:] if field)
+    spaced = spaced and any(fields[1:]) and mark + b" " in b"".join(raw[stop : stop + 3])
+    quoted = re.compile(rb'"(?:[^"]|"")*"(?:%s"(?:[^"]|"")*")*\s*' % re.escape(mark)).fullmatch
+    return Head(
+        names,
+        Syntax(mark.decode(), spaced, written if len(names) > 1 else b""),
+        offset + sum(map(len, raw[:stop])),
+        skipped + stop + 1,
+        all(quoted(b"".join(raw[a:b])) for a, b in _spans(best, header)),
+    )
+
+
+def split_rows(text: str, separator: str) -> list[list[str]]:
+    with suppress(csv.Error):
+        lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
+        return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    return []
+
+
+def _spans(reading: _Reading, header: int) -> Iterator[tuple[int, int]]:
+    edges = (0, *reading.stops)
+    for at in range(header, len(reading.rows)):
+        if not grid.is_blank(reading.rows[at]):
+            yield edges[at], edges[at + 1]
+
+
+def _read(raw: list[bytes], separator: str, options: ReadOptions) -> _Reading:
+    text = (line.decode(errors="replace") for line in raw)
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=separator != " ")
+    rows, stops = [], []
+    with suppress(csv.Error):  # a very long value; the rows before it are enough
+        for row in islice(reader, grid.SAMPLE_ROWS):
+            rows.append(row)
+            stops.append(reader.line_num)
+    header = next((at for at, row in enumerate(rows) if not grid.is_blank(row)), None)
+    if header is not None and options.header_offset is None:
+        header = grid.find_header(rows)
+    return _Reading(separator, rows, stops, header)
+
+
+def _choose(file: str, skipped: int, readings: list[_Reading], tabs: bool) -> _Reading:
+    def merit(reading: _Reading) -> tuple[bool, bool, int, float, bool]:
+        splits, early, even = reading.merit
+        return splits, even > 0.5, early, even, tabs and reading.separator == "\t"
+
+    best, *others = sorted(readings, key=merit, reverse=True)
+    if others and best.header is not None and best.merit[0] and merit(others[0]) == merit(best):
+        raise bad_file(
+            file,
+            skipped + best.stops[best.header],
+            f"both {best.separator!r} and {others[0].separator!r} could separate the columns. "
+            "Set the source's `separator`.",
+        )
+    return best

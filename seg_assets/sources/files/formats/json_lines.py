@@ -1,0 +1,88 @@
+"""JSON Lines as chunks of text columns. Numbers keep their digits, and nested values stay JSON."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from seg_assets.sources.files.formats.chunk import Chunk, Spelling, column_key, column_names
+from seg_assets.sources.files.formats.text import undecodable
+from seg_assets.sources.files.options import MAX_RECORD_BYTES, ReadOptions, bad_file
+
+
+class _Number(str):
+    """As it was written."""
+
+
+_DECODER = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=_Number)
+
+
+def read_json_lines(file: str, blocks: Iterable[bytes], options: ReadOptions) -> Iterator[Chunk]:
+    rest, line = b"", 1
+    for block in blocks:
+        data = rest + block
+        # A CR at the very end may be half of a line break.
+        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+        lines, rest = data[:end].splitlines(), data[end:]
+        if len(rest) > MAX_RECORD_BYTES:
+            raise bad_file(
+                file,
+                line + len(lines),
+                f"a line is longer than {MAX_RECORD_BYTES >> 20} MB. Write one object a line.",
+            )
+        yield _chunk(file, lines, line, options)
+        line += len(lines)
+    yield _chunk(file, [rest], line, options)
+
+
+def to_json(value: Any) -> str:
+    if isinstance(value, _Number):
+        return value
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{to_json(str(k))}:{to_json(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(to_json, value))}]"
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _chunk(file: str, lines: list[bytes], first: int, options: ReadOptions) -> Chunk:
+    objects, places = [], []
+    for line, raw in enumerate(lines, first):
+        try:
+            if not (text := raw.decode("utf-8-sig").strip()):
+                continue
+            value = _DECODER.decode(text)
+        except UnicodeError as error:
+            raise undecodable(file, line, error, options) from None
+        except (ValueError, RecursionError) as error:
+            value = getattr(error, "msg", "it is nested too deeply")
+        if not isinstance(value, dict):
+            cause = f" ({value})" if type(value) is str else ""
+            raise bad_file(file, line, f"this is no JSON object{cause}. Write one on each line.")
+        objects.append(value)
+        places.append(line)
+
+    spellings: dict[str, list[str]] = {}
+    for key in dict.fromkeys(key for found in objects for key in found):
+        spellings.setdefault(column_key(key), []).append(key)
+    names = column_names(file, first, [keys[0] for keys in spellings.values()])
+    columns, textual = [], set()
+    for name, keys in zip(names, spellings.values(), strict=True):
+        values = [found.get(keys[0]) for found in objects]
+        for at, found in enumerate(objects if len(keys) > 1 else ()):
+            column_names(file, places[at], present := [key for key in keys if key in found])
+            values[at] = found[present[0]] if present else None
+        if options.null_values:
+            values = [None if v in options.null_values else v for v in values]
+        if any(type(value) is str for value in values):
+            textual.add(name)
+        texts = [v if v is None or isinstance(v, str) else to_json(v) for v in values]
+        try:
+            columns.append(pa.array(texts, pa.string()))
+        except UnicodeError:
+            raise bad_file(file, None, f"{name} holds half of a \\u pair. Repair it.") from None
+    table = pa.Table.from_arrays(columns, names)
+    lines_kept = np.array(places[: len(table)], np.int64)
+    return Chunk(table, lines_kept, Spelling(decimal="."), frozenset(textual))

@@ -1,0 +1,130 @@
+"""From a source's `path` and connection to a folder, and the files in it that are meant."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from seg_assets.core import secrets
+from seg_assets.core.errors import ConfigError
+from seg_assets.core.files import Listed
+from seg_assets.core.s3 import S3Access
+from seg_assets.core.settings import expand
+from seg_assets.sources.connection import Connection
+from seg_assets.sources.files import names
+from seg_assets.sources.files.folders.base import Folder
+from seg_assets.sources.files.folders.local import LocalFolder
+from seg_assets.sources.files.folders.s3 import S3Folder
+from seg_assets.sources.files.settings import FileSource
+
+MAX_FILES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Location:
+    folder: Folder
+    pattern: str
+    """One file's name, a glob, or nothing for the whole folder."""
+    any_name: bool
+
+    def list(self, values: Sequence[str] = ()) -> tuple[list[Listed], list[str]]:
+        """The files that are meant, in natural order, and the names of unknown formats."""
+        pattern = self.pattern
+        if pattern and "/" not in pattern and (one := self.folder.find(pattern)):
+            return [one], []
+        if pattern and not names.has_wildcard(pattern):
+            return [], []
+        depth = pattern.count("/") if pattern and "**" not in pattern else None
+        files = [file for file in self.folder.list(depth) if names.is_data(file.name)]
+        if len(files) > MAX_FILES:
+            raise ConfigError(f"there are more than {MAX_FILES:,} files. Narrow `path`.")
+        if pattern:
+            in_path = names.path_matcher(pattern)
+            files = [file for file in files if in_path(file.name)]
+        if values:
+            matches = names.value_matcher(values)
+            files = [file for file in files if matches(file.name)]
+        unknown = set()
+        if not (values or self.any_name or pattern.rstrip("*") == pattern != ""):
+            unknown = {file.name for file in files if not names.format_of(file.name)}
+        known = [file for file in files if file.name not in unknown]
+        return sorted(known, key=lambda file: names.natural(file.name)), sorted(unknown)
+
+
+def locate(
+    source: FileSource, connection: Connection | None, home: Path, lake: str, s3: S3Access | None
+) -> Location:
+    """`home` is where relative paths start."""
+    path = expand(source.path)
+    base = expand(connection.url or "") if connection else ""
+    if base and "://" not in path:
+        absolute = path.startswith("/") and not base.startswith("s3://")
+        root = "/".join(base.split("/")[:3]) if absolute else base
+        path = f"{root.rstrip('/')}/{path.removeprefix('./').lstrip('/')}"
+    scheme, remote, rest = path.partition("://")
+    authority, _, inner = rest.partition("/") if remote else ("", "", path)
+    if not remote:
+        whole = home / Path(path).expanduser()
+        if whole.exists():  # whatever signs its name has
+            inside, name = (whole, "") if whole.is_dir() else (whole.parent, whole.name)
+            return Location(LocalFolder(inside, lake), name, bool(source.format))
+
+    steps = inner.split("/")
+    last = len(steps) - 1 if names.format_of(inner) else len(steps)
+    first = next((at for at, step in enumerate(steps) if names.has_wildcard(step)), last)
+    root, pattern = "/".join(steps[:first]), "/".join(steps[first:])
+    folder: Folder
+    if not remote:
+        folder = LocalFolder(home / Path(root or ("/" if first else "")).expanduser(), lake)
+    elif scheme == "s3":
+        prefix = f"{root.rstrip('/')}/" if root else ""
+        folder = S3Folder(authority, prefix, _s3_access(connection, s3 or S3Access()))
+    elif scheme in ("sftp", "ftp", "ftps"):
+        folder = _server(scheme, authority, f"/{root}", base, connection, home)
+    else:
+        raise ConfigError(
+            f"cannot read from {scheme}://. Use a local path, s3://, sftp://, ftp:// or ftps://.",
+            "source.path",
+        )
+    return Location(folder, pattern, bool(source.format))
+
+
+def _s3_access(connection: Connection | None, shared: S3Access) -> S3Access:
+    own = ("endpoint_url", "region", "access_key_id", "secret_access_key", "session_token")
+    given = {name: getattr(connection, name, None) for name in own}
+    access = replace(shared, **{k: expand(v) for k, v in given.items() if v})  # type: ignore[arg-type]
+    secrets.remember(access.secret_access_key or "")
+    secrets.remember(access.session_token or "")
+    return access
+
+
+def _server(
+    scheme: str, authority: str, root: str, base: str, connection: Connection | None, home: Path
+) -> Folder:
+    try:
+        url, login = urlsplit(f"//{authority}"), urlsplit(base)
+        # A connection's login goes to its own host alone.
+        if url.username or (url.hostname, url.port) != (login.hostname, login.port):
+            login = url
+        host, port = url.hostname, url.port
+    except ValueError:
+        host = None
+    if not host or "@" in root.split("/")[1]:
+        raise ConfigError(
+            f"this is not a URL. Write it as {scheme}://user:password@host/folder/, with any of "
+            "@ / ? # in the password as %40 %2F %3F %23.",
+            "source.path",
+        )
+    user, password = (part and unquote(part) for part in (login.username, login.password))
+    secrets.remember(password or "")
+    if scheme != "sftp":
+        from seg_assets.sources.files.folders.ftp import FtpFolder
+
+        return FtpFolder(scheme, host, port, user, password, root)
+    try:
+        from seg_assets.sources.files.folders.sftp import SftpFolder
+    except ModuleNotFoundError:
+        raise ConfigError("SFTP needs its driver: pip install 'seg-assets[sftp]'") from None
+    files = (connection.known_hosts, connection.private_key) if connection else (None, None)
+    known_hosts, key = (file and str(home / Path(expand(file)).expanduser()) for file in files)
+    return SftpFolder(scheme, host, port, user, password, root, known_hosts, key)

@@ -1,0 +1,125 @@
+"""The ways in which text can be a number, a date or a boolean.
+
+A way is a decimal mark, an order of day and month, or the user's date format. `respell` writes
+values plainly if all of them make sense that way, and `shape_of` says what type they then need.
+"""
+
+from collections.abc import Callable
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seg_assets.sources.files.dates import respeller
+from seg_assets.sources.files.shapes import TEXT, Shape
+from seg_assets.sql.convert import ARROW_ERRORS
+from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
+
+MARKS = (".", ",")
+ORDERS = ("dmy", "mdy")
+
+NO_VALUE = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N", "-"]
+_GROUPING = "[ '\u2019\u00a0\u202f{other}]"
+_NUMBER = (
+    r"^[-\x{2212}]?((0|[1-9]\d*|[1-9]\d{0,2}(GROUP\d{3})+|[1-9]\d?(,\d\d)+,\d{3}LAKH)(MARK\d+)?|MARK\d+)"
+    r"([eE][-+]?\d{1,3})?$|^-?(inf|Inf|Infinity)$"
+)
+_ADDRESS = r"^\d+(\.\d{3}){3}$"
+_BOOLEAN = r"^(?i:true|false)$"
+_ISO = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
+_SURE_DIGITS = 15
+
+
+def values_of(text: pa.Array) -> pa.Array:
+    """Without padding, and with the words for no value as NULL."""
+    text = pc.utf8_trim_whitespace(text)
+    return pc.if_else(pc.is_in(text, pa.array(NO_VALUE)), pa.scalar(None, pa.string()), text)
+
+
+def all_match(values: pa.Array, pattern: str) -> bool:
+    # Most columns that fail do so at once.
+    parts = (values[:64], values[64:])
+    return all(pc.all(pc.match_substring_regex(p, pattern), min_count=0).as_py() for p in parts)
+
+
+def respell(values: pa.Array, way: str) -> pa.Array | None:
+    if way in MARKS:
+        return _numbers(values, way)
+    if all_match(values, _ISO):
+        return values
+    read = respeller(way)
+    is_iso = pc.match_substring_regex(values, _ISO)
+    if _mapped(pc.if_else(is_iso, None, values)[:16], read) is None:
+        return None
+    others = _mapped(pc.if_else(is_iso, None, values), read)
+    return None if others is None else pc.coalesce(others, values)
+
+
+def shape_of(plain: pa.Array, way: str) -> Shape:
+    """Of what `respell` gave, which has a value."""
+    if way not in MARKS:
+        for shape in (Shape("date"), Shape("timestamp"), Shape("instant")):
+            if _casts(
+                plain, {"timestamp": TIMESTAMP, "instant": INSTANT}.get(shape.kind, pa.date32())
+            ):
+                return shape
+        return TEXT
+    if all_match(plain, _BOOLEAN):
+        return Shape("boolean")
+    digits = pc.utf8_ltrim(plain, "-0")
+    length, point = pc.binary_length(digits), pc.find_substring(digits, ".")
+    has_point = pc.greater_equal(point, 0)
+    whole = pc.max(pc.if_else(has_point, point, length)).as_py()
+    scale = pc.max(pc.if_else(has_point, pc.subtract(pc.subtract(length, point), 1), 0)).as_py()
+    long = plain.filter(pc.greater(length, _SURE_DIGITS)).unique()
+    return Shape(
+        "number",
+        whole,
+        scale,
+        wide=whole > 18 and not _casts(pc.if_else(has_point, None, plain), pa.int64()),
+        doubles=all(Decimal(repr(float(v))) == Decimal(v) for v in long.to_pylist()),
+        floats=pc.any(pc.match_substring_regex(plain, "[ei]")).as_py(),
+    )
+
+
+def _numbers(values: pa.Array, mark: str) -> pa.Array | None:
+    if all_match(values, _BOOLEAN):
+        return values
+    grouping = _GROUPING.format(other="," if mark == "." else ".")
+    lakh = "" if mark == "." else r"\b\B"  # 12,34,567 goes with a decimal point only
+    pattern = _NUMBER.replace("GROUP", grouping).replace("MARK", f"[{mark}]").replace("LAKH", lakh)
+    if not all_match(values, pattern) or (mark == "," and all_match(values, _ADDRESS)):
+        return None
+    if all_match(values, r"^-?\d*[.]?\d+$" if mark == "." else r"^-?\d+$"):
+        return values
+    values = pc.replace_substring(pc.replace_substring_regex(values, grouping, ""), ",", ".")
+    values = pc.replace_substring(values, "\u2212", "-")
+    powers = pc.match_substring_regex(values, "[eEI]")
+    return pc.coalesce(_mapped(pc.if_else(powers, values, None), _expanded), values)
+
+
+def _expanded(text: str) -> str:
+    """Without an exponent, if a decimal can then hold it."""
+    number = Decimal(text)
+    if not number.is_finite():
+        return "-inf" if number < 0 else "inf"
+    fits = abs(number.adjusted()) < MAX_PRECISION or Decimal(repr(float(text))) != number
+    return f"{number:f}" if fits else text.lower()
+
+
+def _mapped(values: pa.Array, change: Callable[[str], str | None]) -> pa.Array | None:
+    """None if any value has no counterpart."""
+    coded, changed = values.dictionary_encode(), []
+    for value in coded.dictionary.to_pylist():
+        if (other := change(value)) is None:
+            return None
+        changed.append(other)
+    return pa.array(changed, pa.string()).take(coded.indices)
+
+
+def _casts(values: pa.Array, kind: pa.DataType) -> bool:
+    try:
+        values.cast(kind)
+    except ARROW_ERRORS:
+        return False
+    return True

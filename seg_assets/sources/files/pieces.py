@@ -1,0 +1,171 @@
+"""A file, or a stretch of one that can be read alone, and the one pass that finds the stretches."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+from xxhash import xxh3_128
+
+from seg_assets.core.files import Listed
+from seg_assets.sources.files.folders.base import BLOCK_BYTES, Folder
+from seg_assets.sources.files.formats.chunk import Chunk
+from seg_assets.sources.files.formats.csv_file import open_csv, parse, read_csv
+from seg_assets.sources.files.formats.csv_head import Head
+from seg_assets.sources.files.formats.reader import format_for, read_file
+from seg_assets.sources.files.formats.records import records
+from seg_assets.sources.files.formats.text import is_plain
+from seg_assets.sources.files.options import BadFileError, ReadOptions
+
+Chunks = Callable[[], Iterator[Chunk]]
+
+
+@dataclass(frozen=True)
+class ByteRange:
+    head: Head
+    start: int
+    stop: int
+    line: int
+
+
+@dataclass(frozen=True)
+class Spooled:
+    """Rows of a file that has no byte ranges, such as a compressed one, set aside as chunks."""
+
+    path: Path
+    offset: int
+    skip: int
+
+
+@dataclass(frozen=True)
+class Piece:
+    file: Listed
+    where: ByteRange | Spooled | None = None
+    """None for the whole file."""
+    rows: int = 0
+
+    @contextmanager
+    def opened(self, folder: Folder, options: ReadOptions) -> Iterator[tuple[Chunks, str]]:
+        """Its chunks, as often as they are asked for, and the hash of a whole file."""
+        with _one_version(folder, self.file):
+            match self.where:
+                case ByteRange() as where:
+                    yield lambda: self._range(where, folder, options), ""
+                case Spooled() as spooled:
+                    yield lambda: self._spooled(spooled), ""
+                case None:
+                    with folder.fetched(self.file) as path:
+                        yield lambda: read_file(self.file.name, path, options), content_of(path)
+
+    def first_chunk(self, folder: Folder, options: ReadOptions) -> Chunk | None:
+        name = self.file.name
+        if self.where is None and _has_ranges(name, options):
+            with closing(folder.blocks(self.file)) as blocks:
+                tabs = format_for(name, options) == "tsv"
+                return next(read_csv(name, blocks, options, tabs=tabs), None)
+        with self.opened(folder, options) as (chunks, _):
+            return next(chunks(), None)
+
+    def _range(self, where: ByteRange, folder: Folder, options: ReadOptions) -> Iterator[Chunk]:
+        name, head = self.file.name, where.head
+        with closing(folder.blocks(self.file, where.start, where.stop)) as blocks:
+            for some in records(name, blocks, head.syntax, where.start, where.line):
+                yield parse(name, some, head, options)
+
+    def _spooled(self, where: Spooled) -> Iterator[Chunk]:
+        with where.path.open("rb") as spool:
+            spool.seek(where.offset)
+            skip, left = where.skip, self.rows
+            while True:
+                chunk: Chunk = pickle.load(spool).slice(skip, skip + left)
+                yield chunk
+                skip, left = 0, left - len(chunk.table)
+                if not left:
+                    return
+
+
+def content_of(path: Path) -> str:
+    content = xxh3_128()
+    with path.open("rb", buffering=0) as stream:
+        while block := stream.read(BLOCK_BYTES // 16):
+            content.update(block)
+    return content.hexdigest()
+
+
+def split(
+    file: Listed,
+    folder: Folder,
+    options: ReadOptions,
+    scratch: Path,
+    size: Callable[[int, int], int],
+    check: Callable[[int, float], None],
+) -> list[Piece]:
+    """Pieces of `size(rows, bytes)` records each, given those of the first block.
+
+    `check` hears of the pieces so far, and about what share of the file they are.
+    A file with nothing in it has none.
+    """
+    pieces: list[Piece] = []
+    rows = each = seen = 0
+
+    def firsts(count: int, length: int) -> list[int]:
+        """Which of the next records start a piece."""
+        nonlocal rows, each, seen
+        each = each or (size(count, length) if count else 0)
+        starts = range(-rows % each, count, each) if each else range(0)
+        rows, seen = rows + count, seen + length
+        check(len(pieces) + len(starts), min(seen / max(file.size, 1), 1))
+        return list(starts)
+
+    kind = format_for(file.name, options)
+    with _one_version(folder, file):
+        if _has_ranges(file.name, options):
+            with closing(folder.blocks(file)) as blocks:
+                if not (opened := open_csv(file.name, blocks, options, tabs=kind == "tsv")):
+                    return []
+                head, below = opened
+                edges: list[tuple[int, int]] = []
+                stop = head.offset
+                for some in below:
+                    at = np.array(firsts(len(some.starts), len(some.data)), np.intp)
+                    edges += zip(
+                        (some.starts[at] + some.offset).tolist(),
+                        some.lines[at].tolist(),
+                        strict=True,
+                    )
+                    pieces += [Piece(file)] * len(at)
+                    stop = some.offset + int(some.stops[-1]) if len(some.stops) else stop
+            edges = edges or [(stop, head.line)]
+            stops = [*(start for start, _ in edges[1:]), stop]
+            pieces = [
+                Piece(file, ByteRange(head, start, stop, line))
+                for (start, line), stop in zip(edges, stops, strict=True)
+            ]
+        else:
+            path = scratch / uuid4().hex
+            with folder.fetched(file) as local, path.open("wb") as spool:
+                for chunk in read_file(file.name, local, options):
+                    starts = firsts(len(chunk.table), chunk.table.nbytes)
+                    pieces += [Piece(file, Spooled(path, spool.tell(), skip)) for skip in starts]
+                    pickle.dump(chunk, spool, protocol=5)
+                if spool.tell() and not pieces:
+                    pieces = [Piece(file, Spooled(path, 0, 0))]
+    return [replace(piece, rows=min(each, rows - at * each)) for at, piece in enumerate(pieces)]
+
+
+def _has_ranges(name: str, options: ReadOptions) -> bool:
+    return format_for(name, options) in ("csv", "tsv") and is_plain(name, options)
+
+
+@contextmanager
+def _one_version(folder: Folder, file: Listed) -> Iterator[None]:
+    """What is wrong with a file counts only if the file stood still."""
+    try:
+        yield
+    except BadFileError:
+        folder.check(file)
+        raise
+    folder.check(file)

@@ -1,0 +1,64 @@
+"""The settings of a source of files."""
+
+import re
+from dataclasses import fields
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
+
+from seg_assets.core.settings import Settings, Texts
+from seg_assets.sources.files.dates import strptime_format
+from seg_assets.sources.files.options import Format, ReadOptions
+
+_FORMATS = {"xlsx": "excel", "xls": "excel", "ndjson": "jsonl", "json": "jsonl", "txt": "csv"}
+
+
+def _separator(text: str) -> str:
+    text = {"tab": "\t", "\\t": "\t"}.get(text.lower(), text)
+    if len(text.encode()) != 1 or text in '"\r\n':
+        raise ValueError("write one character, such as ';' or '|', or tab")
+    return text
+
+
+def _encoding(name: str) -> str:
+    import codecs
+
+    try:
+        b"\0\0\0\0".decode(name)
+    except LookupError:
+        raise ValueError("this is no known encoding. Try utf-8, cp1252 or utf-16") from None
+    return codecs.lookup(name).name.removesuffix("-sig")
+
+
+def _capturing(pattern: str) -> str:
+    try:
+        groups = re.compile(pattern).groups
+    except re.error as error:
+        raise ValueError(f"this is not a regular expression: {error}") from None
+    if not groups:
+        raise ValueError(r"put brackets around what versions share, as in 'orders_(\d+)'")
+    return pattern
+
+
+def _format(name: Any) -> Any:
+    return _FORMATS.get(name.lower(), name.lower()) if isinstance(name, str) else name
+
+
+class FileSource(Settings):
+    path: str = Field(min_length=1, repr=False)
+    connection: str | None = None
+    format: Annotated[Format, BeforeValidator(_format)] | None = None
+    separator: Annotated[str, AfterValidator(_separator)] | None = None
+    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
+    header_offset: int | None = Field(default=None, ge=0, le=1_000)
+    footer_rows: int | None = Field(default=None, ge=0, le=100)
+    decimal: Literal[".", ","] | None = None
+    date_format: Annotated[str, AfterValidator(strptime_format)] | None = None
+    null_values: Texts = ()
+    sheet: StrictInt | str | None = None
+    settle_seconds: float = Field(default=2, ge=0, le=3_600)
+    replace_by: Annotated[str, AfterValidator(_capturing)] | None = None
+
+    @property
+    def options(self) -> ReadOptions:
+        return ReadOptions(**{f.name: getattr(self, f.name) for f in fields(ReadOptions)})

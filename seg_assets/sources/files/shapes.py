@@ -1,0 +1,105 @@
+"""What a column's values need of its type.
+
+Shapes join in any order to the same result, so a type depends on the data alone, and not on how
+it was cut into files and chunks.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import pyarrow as pa
+
+from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
+
+Kind = Literal[
+    "empty",  # only NULLs
+    "marks",  # only words such as NA, which are NULL unless the column is text
+    "boolean",
+    "number",
+    "date",
+    "timestamp",
+    "instant",
+    "binary",
+    "text",
+]
+
+_NARROW_PRECISION = 18  # as many digits as are stored in 64 bits
+_TYPES: dict[Kind, pa.DataType] = {
+    "boolean": pa.bool_(),
+    "date": pa.date32(),
+    "timestamp": TIMESTAMP,
+    "instant": INSTANT,
+    "binary": pa.binary(),
+}
+_KINDS = {arrow: kind for kind, arrow in _TYPES.items()}
+
+
+@dataclass(frozen=True)
+class Shape:
+    kind: Kind = "empty"
+    whole: int = 0
+    """Digits before the point."""
+    scale: int = 0
+    wide: bool = False
+    """Some integer is beyond 64 bits."""
+    doubles: bool = True
+    """A double holds each number, so that it is written again as it was."""
+    floats: bool = False
+    """Some number is a float by its format, or is infinite."""
+    native: pa.DataType | None = None
+    """The type that all files gave it, if they have types."""
+
+    @property
+    def type(self) -> pa.DataType:
+        if self.native is not None:
+            return self.native
+        if self.kind != "number":
+            return _TYPES.get(self.kind, pa.string())
+        digits = self.whole + self.scale
+        if self.floats or digits > MAX_PRECISION:
+            return pa.float64() if self.doubles else pa.string()
+        if not (self.scale or self.wide):
+            return pa.int64()
+        narrow = digits <= _NARROW_PRECISION
+        return pa.decimal128(_NARROW_PRECISION if narrow else MAX_PRECISION, self.scale)
+
+    @property
+    def is_open(self) -> bool:
+        """No value has decided its type yet."""
+        return self.kind in ("empty", "marks")
+
+    @property
+    def is_text(self) -> bool:
+        return not self.is_open and self.type == pa.string()
+
+    def __or__(self, other: "Shape") -> "Shape":
+        if self.is_open or other.is_open:
+            return other if self.kind == "empty" or not other.is_open else self
+        if self.kind != other.kind:
+            return Shape("timestamp") if {self.kind, other.kind} == {"date", "timestamp"} else TEXT
+        return Shape(
+            self.kind,
+            max(self.whole, other.whole),
+            max(self.scale, other.scale),
+            self.wide or other.wide,
+            self.doubles and other.doubles,
+            self.floats or other.floats,
+            self.native if self.native == other.native else None,
+        )
+
+
+EMPTY, MARKS, TEXT = Shape(), Shape("marks"), Shape("text")
+
+
+def shape_of_type(kind: pa.DataType, whole: int | None = None) -> Shape:
+    """Of any values of this type or, if that is known, of those with up to `whole` digits."""
+    if pa.types.is_floating(kind):
+        return Shape("number", floats=True, native=kind)
+    if pa.types.is_integer(kind) or pa.types.is_decimal(kind):
+        decimal = pa.types.is_decimal(kind)
+        scale = kind.scale if decimal else 0
+        if whole is None:
+            whole = kind.precision - scale if decimal else len(str(2 ** (kind.bit_width - 1)))
+        wide = decimal and not scale and whole > _NARROW_PRECISION
+        return Shape("number", whole, scale, wide, doubles=whole + scale <= 15, native=kind)
+    return EMPTY if pa.types.is_null(kind) else Shape(_KINDS.get(kind, "text"))
