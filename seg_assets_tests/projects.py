@@ -66,7 +66,7 @@ class Sandbox:
         return DeltaTable(self.folder / "lake" / name)
 
     def table(self, name="t") -> pa.Table:
-        return self.delta(name).to_pyarrow_table()
+        return self.delta(name).to_pyarrow_dataset().to_table()
 
     def rows(self, *columns, name="t"):
         table = self.table(name)

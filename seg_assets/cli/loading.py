@@ -1,6 +1,7 @@
 """`plan` and `run`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
 from typing import Any
@@ -12,7 +13,7 @@ from seg_assets.cli.answer import FAILED, MISUSED, current_answer
 from seg_assets.cli.progress import Progress
 from seg_assets.cli.text import count, note, say, say_segments
 from seg_assets.engine.options import RunOptions
-from seg_assets.engine.reports import TablePlan, TableRun
+from seg_assets.engine.reports import SegmentPlan, TablePlan, TableRun
 
 REASONS = 5
 
@@ -76,19 +77,24 @@ def _note_idle(failed: bool) -> None:
 def _say_plan(table: TablePlan, show_all: bool) -> None:
     segments = table.segments
     to_read = [segment for segment in segments if segment.read]
-    rows = sum(segment.rows for segment in segments)
-    say(f"{table.name}: {table.strategy}, {count(len(segments), 'segment')}, {count(rows, 'row')}")
+    say(f"{table.name}: {table.strategy}, {count(len(segments), 'segment')}, {_rows(segments)}")
     say_segments(
         ("segment", "rows", "action", "why", "filter"),
         segments,
-        lambda s: (s.key, f"{s.rows:,}", "read" if s.read else "keep", s.reason, s.filter),
+        lambda s: (
+            s.key,
+            "?" if s.rows is None else f"{s.rows:,}",
+            "read" if s.read else "keep",
+            s.reason,
+            s.filter,
+        ),
         notable=lambda segment: segment.read,
         show_all=show_all,
     )
     if to_read:
         say(
             f"  Would read {count(len(to_read), 'segment')} "
-            f"({count(sum(segment.rows for segment in to_read), 'row')}) "
+            f"({_rows(to_read)}) "
             f"in {count(table.tasks, 'task')} on {count(table.workers, 'worker')}."
         )
     else:
@@ -102,6 +108,13 @@ def _say_plan(table: TablePlan, show_all: bool) -> None:
     say(f"  Consistency: {table.consistency}")
     for warning in table.warnings:
         say(f"  Warning: {warning}")
+
+
+def _rows(segments: Sequence[SegmentPlan]) -> str:
+    known = [segment.rows for segment in segments if segment.rows is not None]
+    if len(known) == len(segments):
+        return count(sum(known), "row")
+    return f"at least {count(sum(known), 'row')}" if known else "rows not counted yet"
 
 
 def _summary(table: TableRun) -> str:

@@ -20,17 +20,16 @@ FAILURES_LISTED = 10
 class _Tally:
     keys: frozenset[str]
     """The segments to read."""
-    total_rows: int
+    total_rows: int | None
     rows: int = 0
     done: int = 0
     failures: int = 0
     noted_at: float = field(default_factory=time.monotonic)
 
     def __str__(self) -> str:
-        return (
-            f"{self.done:,}/{len(self.keys):,} segments, "
-            f"{min(self.rows, self.total_rows):,}/{self.total_rows:,} rows"
-        )
+        total = self.total_rows
+        rows = f"{self.rows:,}" if total is None else f"{min(self.rows, total):,}/{total:,}"
+        return f"{min(self.done, len(self.keys)):,}/{len(self.keys):,} segments, {rows} rows"
 
 
 class Progress:
@@ -67,11 +66,12 @@ class Progress:
         if to_read and plan.name not in self._tallies:
             for warning in plan.warnings:
                 self._note(f"{plan.name}: warning: {warning}")
-        tally = self._tallies[plan.name] = _Tally(frozenset(to_read), sum(to_read.values()))
+        total = None if None in to_read.values() else sum(filter(None, to_read.values()))
+        self._tallies[plan.name] = _Tally(frozenset(to_read), total)
         if to_read and not self._draws:
             self._note(
-                f"{plan.name}: reading {len(to_read):,} of {count(len(plan.segments), 'segment')}, "
-                + count(tally.total_rows, "row")
+                f"{plan.name}: reading {len(to_read):,} of {count(len(plan.segments), 'segment')}"
+                + ("" if total is None else f", {count(total, 'row')}")
             )
         self._advance(plan.name)
 
@@ -96,8 +96,8 @@ class Progress:
             bar.update(
                 bar.task_ids[0],
                 description=name,
-                total=tally.total_rows or None,
-                completed=tally.rows,
+                total=tally.total_rows or len(tally.keys) or None,
+                completed=tally.rows if tally.total_rows else tally.done,
                 tally=tally,
             )
             bar.start()

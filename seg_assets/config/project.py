@@ -8,18 +8,33 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, PrivateAttr, StringConstraints, model_validator
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    PrivateAttr,
+    StringConstraints,
+    Tag,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from seg_assets.config.document import Lines, line_of
 from seg_assets.core.errors import ConfigError, did_you_mean
-from seg_assets.core.settings import Scalar, Settings, expand
+from seg_assets.core.settings import Scalar, Settings, Texts, expand
 from seg_assets.modes.attributes import DwhAttributes
 from seg_assets.modes.auto import Auto
 from seg_assets.modes.bounds import Parameter
+from seg_assets.modes.files import Files
+from seg_assets.modes.lines import Lines as LinesMode
 from seg_assets.modes.perimeter import Perimeter, check_fits
 from seg_assets.modes.ranges import Range
 from seg_assets.modes.registry import AnyMode
-from seg_assets.sources.database.settings import Connection, DatabaseSource
+from seg_assets.sources.connection import Connection
+from seg_assets.sources.database.settings import DatabaseSource
+from seg_assets.sources.files.names import names_one_file
+from seg_assets.sources.files.settings import FileSource
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -43,7 +58,20 @@ def _share(value: Any) -> Any:
 
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
-Columns = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+def _source_kind(given: Any) -> str:
+    keys = given.keys() if isinstance(given, dict) else ()
+    only_for_files = FileSource.model_fields.keys() - DatabaseSource.model_fields.keys()
+    unsure = not {"table", "query"} & set(keys) and only_for_files & set(keys)
+    is_files = isinstance(given, FileSource) or "path" in keys or unsure
+    return "FileSource" if is_files else "DatabaseSource"
+
+
+Source = Annotated[
+    Annotated[DatabaseSource, Tag("DatabaseSource")] | Annotated[FileSource, Tag("FileSource")],
+    Discriminator(_source_kind),
+]
 
 
 class _Section(Settings):
@@ -57,11 +85,11 @@ class _Section(Settings):
 
 
 class Table(_Section):
-    source: DatabaseSource
-    segmentation: AnyMode = Auto()
+    source: Source
     perimeter: Perimeter | None = None
     types: Mapping[str, str] = {}
-    primary_key: Columns = ()
+    primary_key: Texts = ()
+    segmentation: AnyMode = Field(default=Auto(), validate_default=True)
     schedule: str | None = None
     description: str | None = None
     retries: int = Field(default=3, ge=0, le=20)
@@ -69,6 +97,17 @@ class Table(_Section):
     on_delete: Literal["keep", "remove"] = "keep"
     max_shrink: Annotated[float, BeforeValidator(_share)] | None = None
     expect_every: Annotated[timedelta, BeforeValidator(_duration)] | None = None
+
+    @field_validator("segmentation")
+    @classmethod
+    def _choose_for_files(cls, mode: Any, info: ValidationInfo) -> Any:
+        """`auto` splits one file by lines, and puts many in buckets."""
+        source = info.data.get("source")
+        if not (isinstance(source, FileSource) and isinstance(mode, Auto)):
+            return mode
+        if names_one_file(source.path) and not info.data.get("primary_key"):
+            return mode
+        return Files(chunksize="auto", active=mode.active)
 
 
 class Project(_Section):
@@ -107,6 +146,10 @@ class Project(_Section):
         # A table that names itself means its namesake in the source.
         return tuple({b.object for b in blocks if b.object in self.tables} - {name})
 
+    def max_parallel(self, name: str) -> int | None:
+        connection = self.tables[name].source.connection
+        return self.connections[connection].max_parallel if connection else None
+
     def bounds(self) -> set[str]:
         """The parameters that tables take their bounds from."""
         modes = [table.segmentation for table in self.tables.values()]
@@ -128,12 +171,13 @@ class Project(_Section):
         taken: dict[str, str] = {}
         for name, table in self.tables.items():
             connection = table.source.connection
-            if connection not in self.connections:
+            if connection is not None and connection not in self.connections:
                 raise ConfigError(
                     f"there is no connection {connection}. "
                     + did_you_mean(connection, self.connections),
                     f"tables.{name}.source.connection",
                 )
+            _check_source(name, table, self.connections)
             for asset in (name, f"{name}_segments"):
                 if (other := taken.setdefault(asset.lower(), name)) != name:
                     raise ConfigError(
@@ -152,3 +196,29 @@ class Project(_Section):
                 f"tables.{names[0]}",
             ) from None
         return self
+
+
+def _check_source(name: str, table: Table, connections: Mapping[str, Connection]) -> None:
+    source, mode, at = table.source, table.segmentation, f"tables.{name}"
+    if isinstance(source, DatabaseSource):
+        if not connections[source.connection].url:
+            raise ConfigError("`url` is missing. Add it.", f"connections.{source.connection}")
+        if isinstance(mode, Files):
+            raise ConfigError(
+                "`files` needs a source with a `path`. For a database, use `auto` or `range`.",
+                f"{at}.segmentation.type",
+            )
+    elif not isinstance(mode, Auto | Files | LinesMode):
+        raise ConfigError(
+            f"files cannot be split by `{mode.type}`. Use `files`, `lines` or `auto`.",
+            f"{at}.segmentation.type",
+        )
+    elif table.perimeter:
+        raise ConfigError(
+            "files take no `perimeter`. Choose them with `values`.", f"{at}.perimeter"
+        )
+    elif not isinstance(mode, Files) and (source.replace_by or table.primary_key):
+        raise ConfigError(
+            "`replace_by` and `primary_key` are for files that accumulate. Use `type: files`.",
+            f"{at}.segmentation",
+        )

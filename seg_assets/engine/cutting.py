@@ -1,6 +1,5 @@
 """Apply a run's perimeter to a table's source, and have its mode cut what remains."""
 
-from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import partial
@@ -8,19 +7,20 @@ from functools import partial
 from xxhash import xxh3_64_hexdigest
 
 from seg_assets.config.project import Project, Table
-from seg_assets.core.errors import ConfigError, LoadError, blaming, did_you_mean, match_name
+from seg_assets.core.errors import ConfigError, blaming
 from seg_assets.core.plan import TIME_KINDS, Cut, Key
 from seg_assets.core.protocols import View
-from seg_assets.core.slices import Slice, Value, ValueSet
+from seg_assets.core.slices import Slice, ValueSet
 from seg_assets.engine.options import RunOptions
+from seg_assets.engine.references import reference_values
 from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.records import KEPT
 from seg_assets.lake.state import State
-from seg_assets.lake.table import LakeTable
 from seg_assets.modes.base import Context
+from seg_assets.modes.lines import Lines
 from seg_assets.modes.perimeter import DatePerimeter
 from seg_assets.modes.splitting import range_key, span
-from seg_assets.sql.dialect import DUCKDB
+from seg_assets.sources.files.settings import FileSource
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,9 @@ class CutTable:
 
 def layout_of(project: Project, name: str) -> str:
     mode = project.tables[name].segmentation
+    if isinstance(project.tables[name].source, FileSource):
+        size = mode.chunksize if isinstance(mode, Lines) else "size"
+        return mode.layout() if mode.type == "files" else f"lines by {mode.active and size}"
     return f"{mode.layout()} in {project.timezone.key}" if mode.accumulates else mode.layout()
 
 
@@ -69,15 +72,12 @@ def context_of(
     project: Project, name: str, now: datetime, options: RunOptions, state: State | None
 ) -> Context:
     table = project.tables[name]
-    if unknown := sorted(options.parameters.keys() - project.parameters.keys() - project.bounds()):
-        names = {*project.parameters, *project.bounds()}
-        raise ConfigError(f"there is no parameter {unknown[0]}. {did_you_mean(unknown[0], names)}")
     context = Context(
         now,
         project.timezone,
         {**project.parameters, **options.parameters},
         keep_gone=table.on_delete == "keep",
-        project_values=partial(_project_values, project, name),
+        project_values=partial(reference_values, project, name, options.s3),
     )
     first, last = options.first_day, options.last_day
     if isinstance(table.perimeter, DatePerimeter) and not options.has_dates:
@@ -139,23 +139,3 @@ def _perimeter(
     if column and (perimeter or options.has_dates):
         return days_of(view, column, context.first_day, context.last_day, context)
     return None
-
-
-def _project_values(
-    project: Project, asking: str, name: str, column: str
-) -> list[Value | None] | None:
-    if name not in project.upstream(asking):
-        return None
-    from seg_assets.lake import duck  # late: most runs need no DuckDB
-
-    table = LakeTable(project.lake_uri, name)
-    if (live := table.live()) is None:
-        raise LoadError(
-            f"{asking} takes its values from {name}, which is not published yet. "
-            f"Load that first: seg-assets run {name}"
-        )
-    quoted = DUCKDB.quote(match_name(column, live.schema.names, f"column of {name} named"))
-    with closing(duck.connect(project.timezone)) as connection:
-        duck.attach(connection, name, table, live.schema, live.paths)
-        found = connection.sql(f"SELECT DISTINCT {quoted} FROM {DUCKDB.quote(name)}")
-        return list(found.to_arrow_table()[0].to_pylist())

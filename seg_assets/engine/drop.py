@@ -1,20 +1,24 @@
 """Take rows out of a table. A later run whose perimeter has them brings them back."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
 from typing import Any
 
 from seg_assets.config.project import Project
-from seg_assets.core.errors import ConfigError, LoadError
+from seg_assets.core.errors import ConfigError, LoadError, did_you_mean
+from seg_assets.core.files import FILE_COLUMN
 from seg_assets.core.slices import KeyRange
-from seg_assets.engine.cutting import CutTable, date_column, days_of, in_lake
+from seg_assets.engine.cutting import cut_table, date_column, days_of, in_lake
 from seg_assets.engine.merge import check_shrink
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.plan import inspect
-from seg_assets.engine.rewriting import rewriting
+from seg_assets.engine.rewriting import Rewriter, rewriting
 from seg_assets.engine.selection import check_days
-from seg_assets.lake.records import Part, Receipt
+from seg_assets.engine.snapshots import Snapshots
+from seg_assets.lake.records import Manifest, Part, Receipt
 from seg_assets.lake.retention import lease
+from seg_assets.lake.state import State
 from seg_assets.lake.table import LakeTable
 from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.predicates import Predicates
@@ -30,17 +34,13 @@ def drop_dates(
 ) -> int:
     """The number of rows dropped. The source is asked only how it stores the date."""
 
-    def drop(table: CutTable, _: object) -> int:
-        state, column = table.state, date_column(table.settings)
-        if column is None:
-            raise ConfigError("the table has no date to drop by. Filter with the source's `where`.")
-        if (manifest := state.manifest) is None:
-            raise LoadError("it is not published yet, so there is nothing to drop.")
-        if not all(map(state.holds, state.receipts)):
-            raise LoadError(
-                "another tool has changed or removed its files. Have a run put them back "
-                f"first: seg-assets run {name}"
+    def left(manifest: Manifest, state: State, snapshots: Snapshots) -> Sequence[Receipt]:
+        if (column := date_column(project.tables[name])) is None:
+            raise ConfigError(
+                "the table has no date to drop by. Filter with the source's `where`, or drop "
+                "a --file."
             )
+        table = cut_table(name, state, snapshots, RunOptions())
         key, days = days_of(table.view, column, first_day, last_day, table.context)
         assert isinstance(days, KeyRange)
         # Whole windows go without being opened, if they were cut on this key.
@@ -49,17 +49,78 @@ def drop_dates(
         if not by_window or any(_straddles(receipt, days) for receipt in receipts):
             doomed = Predicates(DUCKDB, in_lake(table.view, key)).union([days])
             with rewriting(state.table, project.timezone) as rewriter:
-                receipts = rewriter.without(receipts, manifest.columns, doomed)
-        left = replace(manifest, receipts=tuple(receipts))
+                thinned = rewriter.without(receipts, manifest.columns, doomed)
+            # No later row has replaced these, so `verify` has to miss them.
+            return [
+                new if new is old else replace(new, as_read=None)
+                for old, new in zip(receipts, thinned, strict=True)
+            ]
+        return receipts
+
+    check_days(first_day, last_day)
+    return _drop(project, name, left, allow_shrink=allow_shrink)
+
+
+def drop_files(
+    project: Project, name: str, files: Sequence[str], *, allow_shrink: bool = False
+) -> int:
+    """The number of rows dropped. They stay out until the file changes, or a run is `--full`."""
+
+    def left(manifest: Manifest, state: State, _: Snapshots) -> Sequence[Receipt]:
+        if not manifest.layout.startswith("files"):
+            raise ConfigError("--file is for a table in `files` mode. Use --from and --to.")
+        known = [file.name for receipt in manifest.receipts for file in receipt.files]
+        doomed = {_known_file(file, known) for file in files}
+        with rewriting(state.table, project.timezone) as rewriter:
+            return [_without_files(r, doomed, manifest, rewriter) for r in manifest.receipts]
+
+    return _drop(project, name, left, allow_shrink=allow_shrink)
+
+
+def _drop(
+    project: Project,
+    name: str,
+    left: Callable[[Manifest, State, Snapshots], Sequence[Receipt]],
+    *,
+    allow_shrink: bool,
+) -> int:
+    def drop(name: str, state: State, snapshots: Snapshots) -> int:
+        if (before := state.manifest) is None:
+            raise LoadError("it is not published yet, so there is nothing to drop.")
+        if not all(map(state.holds, state.receipts)):
+            raise LoadError(
+                "another tool has changed or removed its files. Have a run put them back "
+                f"first: seg-assets run {name}"
+            )
+        after = replace(before, receipts=tuple(left(before, state, snapshots)))
         if not allow_shrink:
-            check_shrink(table.settings, manifest.rows, left.rows)
-        state.table.publish(left, state.published)
-        return manifest.rows - left.rows
+            check_shrink(project.tables[name], before.rows, after.rows)
+        state.table.publish(after, state.published)
+        return before.rows - after.rows
 
     project.select([name])
-    check_days(first_day, last_day)
     with lease(LakeTable(project.lake_uri, name)):
         return inspect(project, [name], RunOptions(), drop)[0]
+
+
+def _known_file(given: str, known: Sequence[str]) -> str:
+    """As `_file` has it, or with its folder before it."""
+    if found := [name for name in known if f"/{given}".endswith(f"/{name}")]:
+        return max(found, key=len)
+    raise ConfigError(f"the table has no rows of {given}. {did_you_mean(given, known[:1000])}")
+
+
+def _without_files(
+    receipt: Receipt, doomed: set[str], manifest: Manifest, rewriter: Rewriter
+) -> Receipt:
+    part, files = receipt.part, receipt.files
+    if own := sorted(doomed.intersection(file.name for file in files)):
+        where = f"{FILE_COLUMN} NOT IN ({', '.join(map(DUCKDB.text, own))})"
+        part = rewriter.regroup([part.path], (manifest.columns, manifest.columns), where=where)[0]
+        files = tuple(replace(f, rows=0, dropped=True) if f.name in own else f for f in files)
+    if receipt.as_read:  # rows that the dropped ones had replaced come back with the next run
+        files = tuple(file if file.dropped else replace(file, stamp="") for file in files)
+    return replace(receipt, part=part, files=files)
 
 
 def _emptied(receipt: Receipt) -> Receipt:

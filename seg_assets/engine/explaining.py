@@ -56,11 +56,11 @@ def _shortened(text: str) -> str:
 
 def _skew(found: Assessment, segments: tuple[SegmentPlan, ...]) -> str | None:
     counted = [segment for segment in segments if segment.rows or segment.key != NULL_SEGMENT]
-    total = sum(segment.rows for segment in counted)
+    total = sum(segment.rows or 0 for segment in counted)
     if len(counted) < 2 or total < _FEWEST_SKEWED_ROWS:
         return None
-    largest = max(counted, key=lambda segment: segment.rows)
-    share = largest.rows / total
+    largest = max(counted, key=lambda segment: segment.rows or 0)
+    share = (largest.rows or 0) / total
     if share < min(max(_SKEW / len(counted), 0.25), 0.9):
         return None
     by_width = getattr(found.table.settings.segmentation, "balance", None) == "width"
@@ -72,7 +72,12 @@ def _skew(found: Assessment, segments: tuple[SegmentPlan, ...]) -> str | None:
 
 def _no_index(found: Assessment) -> str | None:
     table, key = found.table, found.table.cut.key
-    if key is None or key.indexed or len(table.cut.segments) < 2 or table.settings.source.query:
+    if (
+        key is None
+        or key.indexed
+        or len(table.cut.segments) < 2
+        or getattr(table.settings.source, "query", None)
+    ):
         return None
     shared = "Segments share their scans, but an" if table.view.labels_rows(table.cut) else "An"
     return (
@@ -84,7 +89,7 @@ def _no_index(found: Assessment) -> str | None:
 def _crowding(found: Assessment, options: RunOptions) -> str | None:
     workers = workers_for(found, options)
     connection = found.table.settings.source.connection
-    limit = found.table.project.connections[connection].max_parallel
+    limit = found.table.project.max_parallel(found.table.name)
     if limit and options.workers and options.workers > limit:
         return f"{options.workers} workers were asked for, and `max_parallel` allows {limit}."
     free = found.table.view.free_connections() if workers > 1 else None

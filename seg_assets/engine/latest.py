@@ -20,8 +20,7 @@ def keep_latest(
     settled: Collection[str],
 ) -> list[Receipt]:
     """`receipts` are the oldest first. The `settled` files share no key among themselves."""
-    with blaming("primary_key"):
-        names = [match_name(name, [n for n, _ in columns], "column") for name in primary_key]
+    names = key_columns(primary_key, columns)
     quoted = [DUCKDB.quote(name) for name in names]
     key = ", ".join(quoted)
     paths = [receipt.part.path for receipt in receipts if receipt.part.path]
@@ -49,3 +48,8 @@ def keep_latest(
     same = " AND ".join(f"repeated.{column} = kept.{column}" for column in quoted)
     outdated = f"EXISTS (SELECT 1 FROM repeated WHERE {same} AND _winner <> kept.{FILE})"
     return rewriter.without(receipts, columns, outdated)
+
+
+def key_columns(primary_key: Sequence[str], columns: Columns) -> list[str]:
+    with blaming("primary_key"):
+        return [match_name(name, [own for own, _ in columns], "column") for name in primary_key]

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
+from seg_assets.core.s3 import S3Access
+
 
 @dataclass(frozen=True)
 class RunOptions:
@@ -23,6 +25,10 @@ class RunOptions:
     """Tables whose segments are read and left waiting, with no merge."""
     waiting_only: bool = False
     """Where segments accumulate, merge the waiting ones and leave the perimeter alone."""
+    settled_only: bool = False
+    """Leave a file that is still being written for a later run, and do not wait for it."""
+    s3: S3Access | None = None
+    """For files on S3, where their connection does not say."""
 
     @property
     def has_dates(self) -> bool:

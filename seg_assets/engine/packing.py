@@ -22,7 +22,7 @@ def workers_for(found: Assessment, options: RunOptions) -> int:
     table = found.table
     if table.cut.by_position or not table.view.shareable(table.cut):
         return 1
-    limit = table.project.connections[table.settings.source.connection].max_parallel
+    limit = table.project.max_parallel(table.name)
     workers = options.workers or limit or min(os.cpu_count() or 1, DEFAULT_WORKERS)
     return min(workers, limit or workers)
 

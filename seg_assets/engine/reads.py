@@ -4,10 +4,8 @@ A scan that fails is halved until the segment at fault stands alone, so it stops
 worker cannot read under the snapshot is read on the snapshot's own connection.
 """
 
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -20,12 +18,12 @@ from seg_assets.core.errors import (
     UnfitValueError,
 )
 from seg_assets.engine.assessment import Assessment
-from seg_assets.engine.control import Control, Stopped
+from seg_assets.engine.control import Control
 from seg_assets.engine.job import Job, Result
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.packing import needs_processes, pack, workers_for
+from seg_assets.engine.pool import Pool
 from seg_assets.engine.reports import Retrying, RowsRead
-from seg_assets.engine.worker import Worker
 from seg_assets.lake.records import Receipt
 from seg_assets.lake.store import Store
 
@@ -58,9 +56,6 @@ class Reads:
         self._found, self._store, self._control = found, store, control
         self._view, self._cut = found.table.view, found.table.cut
         self._may_retype = may_retype and self._view.assumes_types
-        self._local = threading.local()
-        self._workers: list[Worker] = []
-        self._ended = threading.Event()
         self._wanted: set[int] = set()
 
     def run(
@@ -74,44 +69,26 @@ class Reads:
         workers = min(workers_for(found, options), len(indexes))
         here = workers <= 1 or not needs_processes(found, indexes, options)
         workers = 1 if here else workers
-        with ExitStack() as stack:
-            stack.callback(self._close)
-            threads = ThreadPoolExecutor(workers)
-            stack.callback(threads.shutdown, cancel_futures=True)
-            stack.callback(self._end)
-            stack.enter_context(self._control.braking(self._end))
+        with Pool(workers, self._control, self._progress) as pool:
             tasks = [_Task(scan, here) for scan in pack(found, indexes, workers)]
             running: dict[Future[Result], _Task] = {}
             while tasks or running:
                 while tasks and len(running) < 2 * workers:
-                    running[threads.submit(self._read, tasks[0])] = tasks[0]
-                    del tasks[0]
+                    task = tasks.pop(0)
+                    running[pool.submit(self._job(task), here=task.here, delay=task.delay)] = task
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     outcomes, again = self._judge(running.pop(future), future)
                     tasks += again
                     if outcomes:
                         report(outcomes)
 
-    def _read(self, task: _Task) -> Result:
-        if self._ended.wait(task.delay):
-            raise Stopped
+    def _job(self, task: _Task) -> Job:
         view, cut, indexes = self._view, self._cut, task.indexes
-        if task.here:
-            job = Job(partial(view.read, cut, indexes), indexes, view.schema, self._store)
-            return job.run(self._progress)
-        worker = getattr(self._local, "worker", None)
-        if worker is None or not worker.alive:
-            worker = self._local.worker = Worker()
-            self._workers.append(worker)
-        self._progress(0)
-        job = Job(view.scan(cut, indexes).run, indexes, view.schema, self._store)
-        return worker.run(job, self._progress)
+        scan = partial(view.read, cut, indexes) if task.here else view.scan(cut, indexes).run
+        return Job(scan, indexes, view.schema, self._store)
 
     def _progress(self, rows: int) -> None:
-        if self._ended.is_set():
-            raise Stopped
-        if rows:
-            self._control.emit(RowsRead(self._found.table.name, rows))
+        self._control.emit(RowsRead(self._found.table.name, rows))
 
     def _judge(self, task: _Task, future: Future[Result]) -> tuple[Outcomes, list[_Task]]:
         self._control.check()
@@ -166,12 +143,3 @@ class Reads:
         if isinstance(error, TransientError) and not retry:
             error = given_up(error, task.attempt)
         return ({}, [task]) if retry else (dict.fromkeys(indexes, str(error)), [])
-
-    def _end(self) -> None:
-        self._ended.set()
-        for worker in list(self._workers):
-            worker.kill()
-
-    def _close(self) -> None:
-        for worker in self._workers:
-            worker.close()

@@ -21,8 +21,8 @@ class ColumnProfile:
 class SegmentPlan:
     key: str
     filter: str
-    rows: int
-    """In the source, now."""
+    rows: int | None
+    """In the source, now. None for files that have yet to be read."""
     read: bool
     reason: str
     """Why it is read, or why it need not be."""

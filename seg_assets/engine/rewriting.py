@@ -47,9 +47,15 @@ class Rewriter:
     ) -> dict[int, Part]:
         """Write these files' rows anew by label, from the first columns to the second."""
         self.show("kept", columns[0], paths)
-        schema = schema_of(columns[1])
         sql = f"SELECT * EXCLUDE ({duck.FILE}), ({label})::bigint FROM kept WHERE {where}"
-        with Router(self.table.store if write else None, schema, labels) as router:
+        return self.write(sql, columns[1], labels, keep=write)
+
+    def write(
+        self, sql: str, columns: Columns, labels: Sequence[int] = (0,), *, keep: bool = True
+    ) -> dict[int, Part]:
+        """A query's rows. With several labels, its last column has each row's."""
+        schema = schema_of(columns)
+        with Router(self.table.store if keep else None, schema, labels) as router:
             for batch in self.connection.sql(sql).to_arrow_reader(_BATCH_ROWS):
                 own = batch.columns[-1].to_numpy() if len(labels) > 1 else None
                 router.add(conform(pa.Table.from_batches([batch]), schema), own)

@@ -13,6 +13,7 @@ from seg_assets.core.errors import (
     TransientError,
     UnfitValueError,
 )
+from seg_assets.engine.attempt import Attempt
 from seg_assets.engine.control import Control, in_background
 from seg_assets.engine.explaining import placed
 from seg_assets.engine.load import Load
@@ -24,6 +25,7 @@ from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.retention import lease, remove_expired
 from seg_assets.lake.state import State
 from seg_assets.lake.table import LakeTable
+from seg_assets.sources.files.settings import FileSource
 
 _DEFAULTS = RunOptions()
 
@@ -58,7 +60,7 @@ class _Run:
                     report = TableRun(name, error=f"{name}: not loaded, since {blocked[0]} failed.")
                 else:
                     report = self._table(name)
-                failed.update([name] * bool(report.error))
+                failed.update([name] * bool(report.error and not report.published))
                 self._done_with(name)
                 if report.published:
                     with suppress(LoadError):  # `clean` would say what failed
@@ -69,7 +71,7 @@ class _Run:
         settings = self.project.tables[name]
         attempt, thorough = 0, False
         while True:
-            load = Load(name, self.options, self.control)
+            load = self._attempt(name)
             try:
                 return load.run(self._state(name), self.snapshots, thorough=thorough)
             except SegAssetsError as error:
@@ -78,12 +80,12 @@ class _Run:
                     thorough = True
                 elif isinstance(error, TransientError) and attempt < settings.retries:
                     self.control.emit(Retrying(name, str(error), back_off(attempt)))
-                    self._forget(settings.source.connection)
+                    self._forget(self._snapshot(name))
                     self.control.sleep(back_off(attempt))
                     attempt += 1
                 else:
                     if isinstance(error, TransientError):
-                        self._forget(settings.source.connection)
+                        self._forget(self._snapshot(name))
                         error = given_up(error, attempt)
                     return replace(
                         load.report(),
@@ -96,7 +98,7 @@ class _Run:
         changed since. So an older snapshot never replaces a newer one.
         """
         if name not in self.states:
-            for other in self._sharing(self.project.tables[name].source.connection):
+            for other in self._sharing(self._snapshot(name)):
                 try:
                     self.leases[other].close()
                     self.leases[other].enter_context(lease(self.pending[other]))
@@ -108,7 +110,19 @@ class _Run:
         return state
 
     def _sharing(self, connection: str) -> list[str]:
-        return [n for n in self.pending if self.project.tables[n].source.connection == connection]
+        return [n for n in self.pending if self._snapshot(n) == connection]
+
+    def _snapshot(self, name: str) -> str:
+        """Tables with the same one are read at one instant. Files share none."""
+        source = self.project.tables[name].source
+        return f"files of {name}" if isinstance(source, FileSource) else source.connection
+
+    def _attempt(self, name: str) -> Attempt:
+        if isinstance(self.project.tables[name].source, FileSource):
+            from seg_assets.engine.files.load import FileLoad  # late: not every run has files
+
+            return FileLoad(name, self.options, self.control)
+        return Load(name, self.options, self.control)
 
     def _forget(self, connection: str) -> None:
         self.snapshots.release(connection)
@@ -119,5 +133,5 @@ class _Run:
         del self.pending[name]
         self.states.pop(name, None)
         self.leases[name].close()
-        if not self._sharing(connection := self.project.tables[name].source.connection):
+        if not self._sharing(connection := self._snapshot(name)):
             self.snapshots.release(connection)

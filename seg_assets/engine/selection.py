@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import date
 
 from seg_assets.config.project import Project
-from seg_assets.core.errors import ConfigError
+from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.engine.cutting import date_column, layout_of
 from seg_assets.engine.options import RunOptions
 from seg_assets.lake.state import State
@@ -20,6 +20,10 @@ def select(project: Project, names: Sequence[str], options: RunOptions) -> list[
     """In the order to load them. Dates choose the tables that have some, unless they are named."""
     chosen = project.select(names)
     check_days(options.first_day, options.last_day)
+    known = {*project.parameters, *project.bounds()}
+    if unknown := sorted(options.parameters.keys() - known):
+        advice = did_you_mean(unknown[0], known) if known else "Add it under `parameters`."
+        raise ConfigError(f"there is no parameter {unknown[0]}. {advice}")
     if options.has_dates:
         dated = [name for name in chosen if _takes_dates(project, name)]
         if undated := [name for name in chosen if name not in dated and (names or not dated)]:

@@ -14,6 +14,7 @@ from seg_assets.lake.state import State
 from seg_assets.lake.table import schema_of
 from seg_assets.sources.database.connect import open_session
 from seg_assets.sources.database.session import Session, Typing
+from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.view import DatabaseView
 from seg_assets.sql.types import parse_type
 
@@ -35,6 +36,7 @@ class Snapshots:
     def view(self, name: str, state: State, *, thorough: bool) -> tuple[View, datetime]:
         """A table's source, and when its snapshot began."""
         table = self.project.tables[name]
+        assert isinstance(table.source, DatabaseSource)
         declared = {}
         for column, kind in table.types.items():
             with blaming(f"types.{column}"):

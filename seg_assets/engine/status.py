@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 
 from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
-from seg_assets.core.partitions import Partitions
+from seg_assets.core.partitions import DynamicKeys, Partitions
 from seg_assets.engine.cutting import context_of, layout_of
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.reports import SegmentStatus, TableStatus
 from seg_assets.engine.selection import read_state
 from seg_assets.modes.dates import WorkflowDates
+from seg_assets.sources.files.settings import FileSource
 
 
 def status(project: Project, names: Sequence[str] = ()) -> list[TableStatus]:
@@ -20,6 +21,8 @@ def status(project: Project, names: Sequence[str] = ()) -> list[TableStatus]:
 
 def partitions(project: Project, name: str) -> Partitions:
     mode, state = project.tables[name].segmentation, None
+    if isinstance(project.tables[name].source, FileSource):
+        return DynamicKeys(watched=True)
     if isinstance(mode, WorkflowDates) and mode.start is None:
         # The first window is the first that was ever loaded. A run reports a lake that is amiss.
         with suppress(SegAssetsError):

@@ -7,14 +7,17 @@ from typing import Any
 from seg_assets.config.project import Project
 from seg_assets.engine.assessment import Assessment, survey
 from seg_assets.engine.control import Control
-from seg_assets.engine.cutting import CutTable
+from seg_assets.engine.cutting import CutTable, cut_table
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.plan import inspect
 from seg_assets.engine.reads import Outcomes, Reads
 from seg_assets.engine.reports import SegmentVerdict, TableVerdict
 from seg_assets.engine.scope import scope_of
+from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.records import KEPT, Part, Receipt
+from seg_assets.lake.state import State
 from seg_assets.lake.writer import columns_of, read_back
+from seg_assets.sources.files.settings import FileSource
 from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.predicates import Predicates
 
@@ -24,16 +27,26 @@ _DEFAULTS = RunOptions()
 def verify(
     project: Project, names: Sequence[str] = (), options: RunOptions = _DEFAULTS
 ) -> list[TableVerdict]:
-    return inspect(project, names, options, lambda t, control: _verdict(t, options, control))
+    def look(name: str, state: State, snapshots: Snapshots) -> TableVerdict:
+        if state.published is None:
+            return TableVerdict(name, problem=f"not published yet. Load it: seg-assets run {name}")
+        if state.published.live.paths != state.published.manifest.paths:
+            return TableVerdict(
+                name, problem="another tool changed its files. A run puts ours back."
+            )
+        if isinstance(project.tables[name].source, FileSource):
+            from seg_assets.engine.files.checking import verify_files  # late: not all have files
+
+            return verify_files(project, name, state, options, snapshots.control)
+        return _verdict(cut_table(name, state, snapshots, options), options, snapshots.control)
+
+    return inspect(project, names, options, look)
 
 
 def _verdict(table: CutTable, options: RunOptions, control: Control[Any]) -> TableVerdict:
     name, state, cut = table.name, table.state, table.cut
-    if state.published is None:
-        return TableVerdict(name, problem=f"not published yet. Load it: seg-assets run {name}")
-    manifest, live = state.published.manifest, state.published.live
-    if live.paths != manifest.paths:
-        return TableVerdict(name, problem="another tool changed its files. A run puts ours back.")
+    manifest = state.manifest
+    assert manifest
     if missing := set(columns_of(table.view.schema)) - set(manifest.columns):
         return TableVerdict(
             name, problem=f"the source's column {min(missing)[0]} is new or changed."

@@ -13,14 +13,19 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol, TypeVar
 
 from seg_assets.core import secrets
 from seg_assets.core.errors import LoadError, SegAssetsError, TransientError
 from seg_assets.core.imports import keep_pandas_out
 
-if TYPE_CHECKING:
-    from seg_assets.engine.job import Job, Result
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Runnable(Protocol[T_co]):
+    """Plain data, so that it can be sent to a worker."""
+
+    def run(self, progress: Callable[[int], None]) -> T_co: ...
 
 
 class Worker:
@@ -42,7 +47,7 @@ class Worker:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def run(self, job: "Job", progress: Callable[[int], None]) -> "Result":
+    def run(self, job: Runnable[T_co], progress: Callable[[int], None]) -> T_co:
         process = self._process
         assert process.stdin and process.stdout
         try:
@@ -90,8 +95,6 @@ def _serve() -> None:
             answers.flush()
         except BrokenPipeError:
             os._exit(0)
-
-    import seg_assets.engine.job  # noqa: F401  # while the parent is still planning
 
     threading.Thread(target=listen, daemon=True).start()
     while True:

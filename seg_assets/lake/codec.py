@@ -4,9 +4,11 @@ import json
 from dataclasses import fields
 from datetime import date, datetime
 from decimal import Decimal
+from operator import attrgetter
 from typing import Any, get_args
 
 from seg_assets.core.errors import LoadError
+from seg_assets.core.files import HeldFile
 from seg_assets.core.plan import Segment
 from seg_assets.core.slices import Slice
 from seg_assets.lake.records import Columns, Failure, Manifest, Note, Part, Receipt
@@ -15,6 +17,7 @@ FORMAT = 1
 DAMAGE = (ValueError, LookupError, TypeError)
 """What loading a damaged record raises."""
 
+_FILE_FIELDS = attrgetter(*(field.name for field in fields(HeldFile)))
 _SLICES = {kind.__name__: kind for kind in get_args(Slice)}
 _SPELLED: dict[str, Any] = {
     "datetime": datetime.fromisoformat,
@@ -77,6 +80,7 @@ def _dump(receipts: tuple[Receipt, ...], **own: Any) -> bytes:
             "fingerprint": r.fingerprint,
             "stamp": r.stamp,
             "as_read": r.as_read,
+            "files": list(map(_FILE_FIELDS, r.files)),
         }
         for r in receipts
     ]
@@ -111,6 +115,7 @@ def _load(data: bytes) -> tuple[Any, tuple[Receipt, ...]]:
             s["fingerprint"],
             s["stamp"],
             s["as_read"],
+            tuple(HeldFile(*file) for file in s["files"]),
         )
         for s in found["segments"]
     )

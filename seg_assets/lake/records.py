@@ -6,6 +6,7 @@ from datetime import datetime
 
 from xxhash import xxh3_64_hexdigest
 
+from seg_assets.core.files import HeldFile
 from seg_assets.core.plan import Segment
 from seg_assets.core.slices import Rest
 
@@ -44,6 +45,7 @@ class Receipt:
     stamp: str | None = None
     as_read: str | None = None
     """The part's version before rows that came again later were taken out of it."""
+    files: tuple[HeldFile, ...] = ()
 
     @property
     def key(self) -> str:

@@ -15,7 +15,7 @@ import dagster as dg
 from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.secrets import redact
-from seg_assets.engine.plan import unloaded_keys
+from seg_assets.engine.plan import news
 from seg_assets.engine.status import status
 from seg_assets.orchestration.checks import freshness
 from seg_assets.orchestration.jobs import Job
@@ -62,7 +62,7 @@ def keys_sensor(project: Project, table: str, job: Job) -> dg.SensorDefinition:
         instance = context.instance
         if (run := _latest_run(instance, table_key(table))) and not run.dagster_run.is_finished:
             return dg.SensorResult(skip_reason=f"Run {run.dagster_run.run_id} is loading {table}.")
-        keys, unloaded = unloaded_keys(project, table)
+        keys, unloaded = news(project, table)
         register_keys(instance, table, keys)
         if not unloaded:
             return dg.SensorResult(skip_reason=f"All {len(keys):,} segments are loaded.")

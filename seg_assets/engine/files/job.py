@@ -1,0 +1,126 @@
+"""Write one bucket, or find out why it cannot be written yet."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from seg_assets.core.errors import LoadError, UnfitValueError
+from seg_assets.core.files import FILE_COLUMN
+from seg_assets.engine.files.bucket import Carry
+from seg_assets.lake.records import Part
+from seg_assets.lake.store import Store
+from seg_assets.lake.writer import PartWriter
+from seg_assets.sources.files.evidence import Evidence, Reading, survey
+from seg_assets.sources.files.folders.base import Folder
+from seg_assets.sources.files.formats.chunk import column_key
+from seg_assets.sources.files.notation import values_of
+from seg_assets.sources.files.options import BadFileError
+from seg_assets.sources.files.pieces import Piece
+from seg_assets.sources.files.typist import MisfitError, Typist
+from seg_assets.sql.convert import convert
+
+_BATCH_ROWS = 32_768
+
+
+@dataclass
+class FileResult:
+    """By file's name."""
+
+    part: Part | None = None
+    rows: dict[str, int] = field(default_factory=dict)
+    contents: dict[str, str] = field(default_factory=dict)
+    evidence: dict[str, Evidence] = field(default_factory=dict)
+    """Of files that did not fit the types."""
+    errors: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class FileJob:
+    folder: Folder
+    typist: Typist
+    pieces: tuple[Piece, ...]
+    readings: Mapping[str, Reading]
+    carry: tuple[Carry, ...]
+    names_files: bool
+    store: Store
+    keeps: bool = True
+    """If not, the rows are only counted and hashed."""
+    surveys: bool = False
+    """Only gather evidence."""
+
+    @property
+    def schema(self) -> pa.Schema:
+        own = self.typist.schema
+        return own.append(pa.field(FILE_COLUMN, pa.string())) if self.names_files else own
+
+    def run(self, progress: Callable[[int], None]) -> FileResult:
+        result, schema = FileResult(), self.schema
+        writer = PartWriter(self.store if self.keeps else None, schema)
+
+        def write(name: str, arrays: list[pa.Array], rows: int) -> None:
+            progress(rows)
+            result.rows[name] += rows
+            # After a fault the others are still read, so that one more pass will do.
+            if rows and not (result.errors or result.evidence):
+                names = [pa.repeat(name, rows)] if self.names_files else []
+                writer.write(pa.Table.from_arrays(arrays + names, schema=schema))
+
+        try:
+            for carry in self.carry:
+                for table in self._carried(carry, schema):
+                    writer.write(table)
+            for piece in self.pieces:
+                try:
+                    self._read(piece, result, write)
+                except BadFileError as error:
+                    result.errors[piece.file.name] = str(error)
+            if not (result.errors or result.evidence):
+                result.part = writer.close()
+        finally:
+            if result.part is None:
+                writer.discard()
+        return result
+
+    def _read(
+        self, piece: Piece, result: FileResult, write: Callable[[str, list[pa.Array], int], None]
+    ) -> None:
+        name, options = piece.file.name, self.typist.options
+        reading = self.readings.get(name) or Reading()
+        result.rows[name] = 0
+        with piece.opened(self.folder, options) as (chunks, result.contents[name]):
+            try:
+                if self.surveys:
+                    raise MisfitError
+                for chunk in chunks():
+                    write(name, self.typist.typed(name, chunk, reading), len(chunk.table))
+            except MisfitError:
+                result.evidence[name] = survey(chunks(), options)
+
+    def _carried(self, carry: Carry, schema: pa.Schema) -> Iterator[pa.Table]:
+        if carry.part.path is None:
+            return
+        store = self.store
+        with store.explained(), store.system.open_input_file(store.locate(carry.part.path)) as file:
+            for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(_BATCH_ROWS):
+                if carry.names is not None:
+                    batch = batch.filter(pc.is_in(batch[FILE_COLUMN], pa.array(carry.names)))
+                own = dict(zip(map(column_key, batch.schema.names), batch.columns, strict=True))
+                arrays = [_kept(own.get(column_key(f.name)), f, len(batch)) for f in schema]
+                yield pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _kept(array: pa.Array | None, target: pa.Field, rows: int) -> pa.Array:
+    if array is None:
+        return pa.nulls(rows, target.type)
+    try:
+        return convert(
+            values_of(array) if array.type == pa.string() != target.type else array, target
+        )
+    except UnfitValueError as error:
+        raise LoadError(
+            f"rows that only the lake has do not fit: {str(error).partition('. Load it')[0]}. "
+            "Change `types`, or take them out with `seg-assets drop --file`."
+        ) from None

@@ -1,0 +1,149 @@
+"""One attempt at a table of files. In `files` mode the good ones are published around the bad."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from seg_assets.core.errors import ConfigError, LoadError, did_you_mean
+from seg_assets.engine.attempt import Attempt
+from seg_assets.engine.files.bucket import Bucket
+from seg_assets.engine.files.rounds import Done
+from seg_assets.engine.files.table import file_table
+from seg_assets.engine.merge import check_shrink, with_known_files
+from seg_assets.engine.reports import RowsRead, TableRun
+from seg_assets.engine.snapshots import Snapshots
+from seg_assets.lake.records import Failure, Manifest, Note, Receipt
+from seg_assets.lake.state import State
+from seg_assets.sources.files.formats.chunk import column_key
+
+_SECONDS_BETWEEN_NOTES = 2
+_FILES_NAMED = 5
+
+
+class FileLoad(Attempt):
+    def _run(self, state: State, snapshots: Snapshots, *, thorough: bool) -> TableRun:
+        self._read_only = self.name in self.options.read_only
+        self._unnoted: list[Receipt] = []
+        self._noted_at = time.monotonic()
+        self._keys: tuple[str, ...] | None = None
+        project = snapshots.project
+        with file_table(project, self.name, state, self.options, self.control) as table:
+            self._table, rounds, listing = table, table.rounds, table.listing
+            if not self.options.settled_only:
+                late = "it is still being written. Run again when it is done."
+                rounds.failed |= {name: f"{name}: {late}" for name in listing.unsettled}
+            buckets = rounds.run(
+                self._choose, self._take, lambda rows: self.control.emit(RowsRead(self.name, rows))
+            )
+        failures = self._fail(buckets)
+        receipts = [self._receipt(rounds.done[b.key]) for b in buckets if b.key in rounds.done]
+        rows = sum(receipt.part.rows for receipt in receipts)
+        self.totals = replace(self.totals, source_rows=rows, loaded_rows=rows)
+        problem = _problem(list(rounds.failed.values()))
+        loaded = state.manifest or any(file.stamp for r in receipts for file in r.files)
+        if self._read_only or (problem and not (rounds.names_files and loaded)):
+            self._note(failures)
+            self.check_failures()
+            return self.report()
+
+        self.control.check()
+        if failures:
+            self._note(failures)
+        manifest, changed = self._merge(receipts, snapshots)
+        with suppress(LoadError):  # a note that is older than the manifest has no effect
+            state.tidy(table.layout, {failure.key for failure in failures})
+        error = problem and f"{self.name}: {problem}"
+        return replace(self.published(manifest, changed=changed), error=error)
+
+    def _choose(self, buckets: list[Bucket]) -> list[Bucket]:
+        picked = self.options.picked.get(self.name) if self._read_only else None
+        wanted = None if picked is None else set(picked)
+        chosen = [bucket for bucket in buckets if wanted is None or bucket.key in wanted]
+        if (keys := tuple(bucket.key for bucket in buckets)) != self._keys:
+            self._keys = keys
+            self.announce(self._table.plan(buckets, chosen))
+        return chosen
+
+    def _take(self, done: Done) -> None:
+        if any(file.name in self._table.rounds.failed for file in done.files):
+            return
+        receipt = self._receipt(done)
+        if done.fresh:
+            self._unnoted.append(receipt)
+            if time.monotonic() - self._noted_at > _SECONDS_BETWEEN_NOTES:
+                self._note(())
+        self.tell(done.bucket.key, receipt.part, "read" if done.fresh else "unchanged")
+
+    def _receipt(self, done: Done) -> Receipt:
+        bucket, at = done.bucket, self._table.listed_at
+        return Receipt(bucket.segment, done.part, at, as_read=bucket.thinned, files=done.files)
+
+    def _note(self, failures: Sequence[Failure]) -> None:
+        """So that a later run can keep what this one has read."""
+        table = self._table
+        note = Note(table.layout, tuple(self._unnoted), tuple(failures), self._read_only)
+        if note.receipts or failures:
+            table.listing.state.note(note)
+        self._unnoted, self._noted_at = [], time.monotonic()
+
+    def _fail(self, buckets: Sequence[Bucket]) -> list[Failure]:
+        rounds, now = self._table.rounds, datetime.now(UTC)
+        failures = []
+        for bucket in buckets:
+            errors = [rounds.failed[f.name] for f in bucket.files if f.name in rounds.failed]
+            if not rounds.names_files and rounds.blamed:
+                errors = list(filter(None, [rounds.blamed.get(bucket.key)]))
+            if errors:
+                failures.append(Failure(bucket.key, "\n".join(errors[:_FILES_NAMED]), now))
+                self.tell(bucket.key, failures[-1].error, "failed")
+        return failures
+
+    def _merge(self, receipts: list[Receipt], snapshots: Snapshots) -> tuple[Manifest, bool]:
+        table, project = self._table, snapshots.project
+        state, settings, columns = table.listing.state, table.listing.table, table.rounds.columns
+        before, names = state.manifest, [name for name, _ in columns]
+        if not columns:
+            raise LoadError(f"{next(iter(table.listing.files))} is empty. Give it a header.")
+        has_rows = any(receipt.part.rows for receipt in receipts)
+        for name in settings.types if has_rows else ():
+            if column_key(name) not in map(column_key, names):
+                raise ConfigError(
+                    f"no file has {name}. {did_you_mean(name, names)}", f"types.{name}"
+                )
+        if settings.primary_key and has_rows and table.rounds.names_files:
+            from seg_assets.engine.files.latest import keep_latest  # late: most need no DuckDB
+            from seg_assets.engine.rewriting import rewriting
+
+            settled = before.paths if before and before.primary_key == settings.primary_key else ()
+            if any(r.part.path and r.part.path not in settled for r in receipts):
+                with rewriting(state.table, project.timezone) as rewriter:
+                    receipts = keep_latest(
+                        rewriter, receipts, columns, settings.primary_key, settled
+                    )
+        manifest = Manifest(
+            columns,
+            with_known_files(receipts, state),
+            table.listed_at,
+            table.layout,
+            primary_key=settings.primary_key,
+        )
+        if before and not self.options.allow_shrink:
+            check_shrink(settings, before.rows, manifest.rows)
+            only_here = [
+                n for n, f in table.listing.held.items() if n not in table.listing.files and f.rows
+            ]
+            if only_here and before.layout.startswith("files") and not table.rounds.names_files:
+                raise LoadError(
+                    f"a full load would take out the rows of {only_here[0]}, which is gone. Use "
+                    "`type: files`, or repeat with --allow-shrink."
+                )
+        return state.table.publish(manifest, state.published)
+
+
+def _problem(errors: Sequence[str]) -> str | None:
+    if not errors:
+        return None
+    count = "1 file" if len(errors) == 1 else f"{len(errors):,} files"
+    return f"{count} could not be loaded, and the others are published. {errors[0]}"

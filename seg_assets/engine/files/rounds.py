@@ -1,0 +1,239 @@
+"""Read buckets until their types stand.
+
+Types are guessed from the first rows, and every value is checked as it is written. A file that
+does not fit is surveyed whole, the types are widened, and what was written with narrower ones is
+read again. So the result rests on all the data, and usually takes one pass.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import as_completed
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from seg_assets.core.errors import LoadError, blaming
+from seg_assets.core.files import HeldFile
+from seg_assets.engine.control import Control
+from seg_assets.engine.files.bucket import Bucket, Inventory
+from seg_assets.engine.files.columns import Verdict, held_columns, judge
+from seg_assets.engine.files.job import FileJob, FileResult
+from seg_assets.engine.files.listing import Listing
+from seg_assets.engine.packing import DEFAULT_WORKERS
+from seg_assets.engine.pool import Pool
+from seg_assets.lake.records import Columns, Part, Receipt
+from seg_assets.lake.writer import columns_of
+from seg_assets.sources.files.evidence import Evidence, joined, survey
+from seg_assets.sources.files.formats.chunk import column_key
+from seg_assets.sources.files.options import BadFileError
+from seg_assets.sources.files.typist import Typist
+from seg_assets.sql.types import parse_type
+
+_SAMPLED_FILES = 3
+_WORTH_A_PROCESS_BYTES = 24 * 2**20
+_BYTES_A_FILE_COSTS = 150_000
+
+
+@dataclass(frozen=True)
+class Done:
+    bucket: Bucket
+    part: Part
+    files: tuple[HeldFile, ...]
+    fresh: bool
+
+
+@dataclass
+class Rounds:
+    listing: Listing
+    inventory: Inventory
+    control: Control[Any]
+    names_files: bool
+    started: float
+    workers: int | None
+    limit: int | None
+    """Of reads at once."""
+    staged: Mapping[str, Receipt]
+    keeps: bool = True
+
+    def __post_init__(self) -> None:
+        self.failed: dict[str, str] = {}
+        """Errors by file."""
+        self.blamed: dict[str, str] = {}
+        """The same by segment, where one is known."""
+        self.done: dict[str, Done] = {}
+        self.columns: Columns = ()
+        self._evidence: dict[str, tuple[Evidence, bool]] = {}
+
+    def run(
+        self,
+        choose: Callable[[list[Bucket]], list[Bucket]],
+        report: Callable[[Done], None],
+        progress: Callable[[int], None],
+    ) -> list[Bucket]:
+        """`choose` hears of all buckets before each round, and gives those to work on."""
+        buckets = self.inventory.buckets(self.failed)
+        workers = self.worker_count(buckets)
+        with Pool(workers, self.control, progress) as pool:
+            while True:
+                chosen = choose(buckets)
+                if self.failed and not self.names_files:
+                    return chosen
+                failures = len(self.failed)
+                verdict = self._verdict(buckets, chosen)
+                if len(self.failed) == failures and self._round(chosen, verdict, pool, report):
+                    return chosen
+                buckets = self.inventory.buckets(self.failed)
+
+    def worker_count(self, buckets: Sequence[Bucket]) -> int:
+        sizes = {piece.file.name: piece.file.size for bucket in buckets for piece in bucket.pieces}
+        work = sum(sizes.values()) + _BYTES_A_FILE_COSTS * sum(len(b.pieces) for b in buckets)
+        if not self.workers and work < _WORTH_A_PROCESS_BYTES:
+            return 1
+        wanted = self.workers or self.limit or min(os.cpu_count() or 1, DEFAULT_WORKERS)
+        return max(min(wanted, self.limit or wanted, sum(bool(b.pieces) for b in buckets)), 1)
+
+    @cached_property
+    def declared(self) -> dict[str, pa.DataType]:
+        kinds = {}
+        for name, kind in self.listing.table.types.items():
+            with blaming(f"types.{name}"):
+                kinds[column_key(name)] = parse_type(kind)
+        return kinds
+
+    @cached_property
+    def _published(self) -> dict[str, Any]:
+        state = self.listing.state
+        columns = state.manifest.columns if state.manifest else ()
+        return held_columns(columns, [receipt.part for receipt in state.receipts])
+
+    def _verdict(self, buckets: Sequence[Bucket], chosen: Sequence[Bucket]) -> Verdict:
+        carries = any(carry.part.rows for bucket in buckets for carry in bucket.carry)
+        bases = [self._published] if carries or not any(b.pieces for b in buckets) else []
+        for bucket in chosen:
+            if staged := self._staged(bucket):
+                bases.append(held_columns(staged.part.columns, [staged.part]))
+        pieces = {p.file.name: p for bucket in reversed(chosen) for p in reversed(bucket.pieces)}
+        unseen = [piece for name, piece in reversed(pieces.items()) if name not in self._evidence]
+        folder, options = self.listing.location.folder, self.listing.source.options
+        for piece in unseen[:_SAMPLED_FILES]:
+            if bases or any(found for name, (found, _) in self._evidence.items() if name in pieces):
+                break
+            with suppress(BadFileError):  # reading it will say so
+                chunk = piece.first_chunk(folder, options)
+                self._evidence[piece.file.name] = survey(filter(None, [chunk]), options), False
+
+        evidence = {name: found for name, found in self._evidence.items() if name in pieces}
+        verdict = judge(evidence, bases, self._published, self.declared)
+        self.failed |= verdict.errors
+        for name, key in verdict.strays.items():
+            typist = Typist(self._published, options)
+            with replace(pieces[name], where=None).opened(folder, options) as (chunks, _):
+                self.failed[name] = str(
+                    typist.stray(name, chunks(), key, self._published[key].shape)
+                )
+        return verdict
+
+    def _round(
+        self,
+        buckets: Sequence[Bucket],
+        verdict: Verdict,
+        pool: Pool,
+        report: Callable[[Done], None],
+    ) -> bool:
+        """Whether every bucket is now done."""
+        listing = self.listing
+        typist = Typist(verdict.columns, listing.source.options)
+        blank = FileJob(
+            listing.location.folder, typist, (), {}, (), self.names_files, listing.state.table.store
+        )
+        self.columns = columns_of(blank.schema)
+        jobs = {}
+        for bucket in buckets:
+            if self._is_done(bucket):
+                continue
+            self.done.pop(bucket.key, None)
+            staged, part = self._staged(bucket), bucket.as_it_is
+            if staged and self._fits(staged.part):
+                report(
+                    self.done.setdefault(bucket.key, Done(bucket, staged.part, staged.files, False))
+                )
+            elif part and self._fits(part):
+                report(self.done.setdefault(bucket.key, Done(bucket, part, bucket.files, False)))
+            else:
+                names = {piece.file.name for piece in bucket.pieces} & verdict.readings.keys()
+                readings = {name: verdict.readings[name] for name in names}
+                job = replace(blank, pieces=bucket.pieces, readings=readings, carry=bucket.carry)
+                jobs[bucket.key] = bucket, replace(job, keeps=self.keeps)
+
+        found: dict[str, dict[str, Evidence]] = {}
+        for bucket, result in self._results(jobs.values(), pool, found):
+            if result.part:
+                report(self.done.setdefault(bucket.key, self._finished(bucket, result)))
+        # A file has one reading, which rests on all its pieces.
+        rest = [
+            (bucket, replace(blank, pieces=bucket.pieces, surveys=True))
+            for bucket in buckets
+            if bucket.pieces and bucket.pieces[0].where
+            if bucket.key not in found.get(bucket.pieces[0].file.name, [bucket.key])
+        ]
+        for bucket, _ in self._results(() if self.failed else rest, pool, found):
+            self.done.pop(bucket.key, None)
+        order = {bucket.key: at for at, bucket in enumerate(buckets)}
+        for name, pieces in found.items():
+            if self._evidence.get(name, ({}, False))[1]:
+                raise LoadError(f"{name} gave other values when it was read again. Run again.")
+            self._evidence[name] = (
+                joined(pieces[k] for k in sorted(pieces, key=order.__getitem__)),
+                True,
+            )
+        return all(bucket.key in self.done for bucket in buckets)
+
+    def _results(
+        self,
+        jobs: Iterable[tuple[Bucket, FileJob]],
+        pool: Pool,
+        found: dict[str, dict[str, Evidence]],
+    ) -> Iterable[tuple[Bucket, FileResult]]:
+        futures = {pool.submit(job, here=pool.size == 1): bucket for bucket, job in jobs}
+        for future in as_completed(futures):
+            self.control.check()
+            bucket, result = futures[future], future.result()
+            for name, error in result.errors.items():
+                self.failed.setdefault(name, error)
+                self.blamed.setdefault(bucket.key, error)
+            for name, evidence in result.evidence.items():
+                found.setdefault(name, {})[bucket.key] = evidence
+            yield bucket, result
+
+    def _finished(self, bucket: Bucket, result: FileResult) -> Done:
+        assert result.part
+        files = {file.name: file for file in bucket.files}
+        for piece in bucket.pieces:
+            file, name = piece.file, piece.file.name
+            rows, content, before = result.rows[name], result.contents[name], files[name]
+            if piece.where and rows != piece.rows:
+                raise LoadError(f"segment {bucket.key} gave {rows:,} rows, and not {piece.rows:,}.")
+            arrived = before.arrived if content and before.content == content else self.started
+            stamp = self.listing.stamp(file)
+            files[name] = HeldFile(name, stamp, file.size, file.modified, content, arrived, rows)
+        return Done(bucket, result.part, tuple(files.values()), fresh=True)
+
+    def _staged(self, bucket: Bucket) -> Receipt | None:
+        """An earlier run's read of just these versions."""
+        receipt = self.staged.get(bucket.key)
+        if not (receipt and bucket.pieces and receipt.segment == bucket.segment):
+            return None
+        wanted = {file.name: (file.stamp, file.dropped) for file in bucket.files}
+        wanted |= {p.file.name: (self.listing.stamp(p.file), False) for p in bucket.pieces}
+        same = wanted == {file.name: (file.stamp, file.dropped) for file in receipt.files}
+        return receipt if same and self.listing.state.holds(receipt) else None
+
+    def _is_done(self, bucket: Bucket) -> bool:
+        done = self.done.get(bucket.key)
+        return done is not None and done.bucket == bucket and self._fits(done.part)
+
+    def _fits(self, part: Part) -> bool:
+        return not part.rows or set(part.columns) <= set(self.columns)

@@ -1,0 +1,149 @@
+"""A table of files, ready to be planned, loaded or verified."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from seg_assets.config.project import Project
+from seg_assets.core.errors import LoadError
+from seg_assets.core.secrets import redact
+from seg_assets.core.slices import RowRange
+from seg_assets.engine.control import Control
+from seg_assets.engine.cutting import layout_of
+from seg_assets.engine.files.bucket import Bucket, Inventory
+from seg_assets.engine.files.by_files import ByFiles
+from seg_assets.engine.files.by_lines import ByLines, is_loaded
+from seg_assets.engine.files.listing import Listing, listing_of
+from seg_assets.engine.files.rounds import Rounds
+from seg_assets.engine.options import RunOptions
+from seg_assets.engine.reports import SegmentPlan, TablePlan
+from seg_assets.lake.state import State
+from seg_assets.modes.files import Files
+
+_NAMES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class FileTable:
+    name: str
+    layout: str
+    listed_at: datetime
+    listing: Listing
+    rounds: Rounds
+
+    def plan(self, buckets: Sequence[Bucket], chosen: Sequence[Bucket]) -> TablePlan:
+        listing = self.listing
+        segments = tuple(map(_segment_plan, chosen))
+        warnings = []
+        if ignored := listing.ignored:
+            warnings.append(
+                f"left alone, since their format is not known: {_some(ignored)}. To load them, "
+                "set the source's `format` or list them in `values`."
+            )
+        return TablePlan(
+            self.name,
+            "files" if self.rounds.names_files else "lines",
+            sum(segment.read for segment in segments),
+            segments,
+            tuple(bucket.key for bucket in buckets),
+            0,
+            self.rounds.worker_count(chosen),
+            "each file is one whole version: one that changes while it is read is read again.",
+            tuple(warnings),
+        )
+
+
+@contextmanager
+def file_table(
+    project: Project,
+    name: str,
+    state: State,
+    options: RunOptions,
+    control: Control[Any],
+    *,
+    settle: bool = True,
+) -> Iterator[FileTable]:
+    table, listed_at = project.tables[name], datetime.now(UTC)
+    mode, layout = table.segmentation, layout_of(project, name)
+    with (
+        listing_of(project, name, state, options) as listing,
+        tempfile.TemporaryDirectory(prefix="seg-assets-") as scratch,
+    ):
+        if settle:
+            listing.settle(control, patient=not options.settled_only)
+        if not listing.files and not (isinstance(mode, Files) and state.manifest):
+            others = f" There are others: {_some(listing.ignored)}." if listing.ignored else ""
+            raise LoadError(
+                f"no file matches {redact(listing.source.path)}. Add one, or correct `path`"
+                f"{' or `values`' if getattr(mode, 'values', ()) else ''}.{others}"
+            )
+        inventory: Inventory
+        if isinstance(mode, Files):
+            inventory = ByFiles(listing, mode, options)
+        else:
+            inventory = ByLines(listing, layout, Path(scratch), control, full=options.full)
+        rounds = Rounds(
+            listing,
+            inventory,
+            control,
+            isinstance(mode, Files),
+            listed_at.timestamp(),
+            options.workers,
+            project.max_parallel(name),
+            {} if options.full else state.waiting(layout).receipts,
+        )
+        yield FileTable(name, layout, listed_at, listing, rounds)
+
+
+def file_news(
+    project: Project, name: str, state: State, options: RunOptions
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The table's keys, and a word for each settled change that no run has met yet."""
+    mode = project.tables[name].segmentation
+    with listing_of(project, name, state, options) as listing:
+        # A file on a server, or from the future, settles by a second look, which the run takes.
+        settle = listing.source.settle_seconds
+        young = {file for file, wait in listing.young().items() if wait < settle}
+        if not isinstance(mode, Files):
+            files = listing.files.values()
+            # A file with nothing in it is in no segment.
+            changed = [
+                f for f in files if not is_loaded(listing, f) and (f.size or f.name in listing.held)
+            ]
+            changes = [f"{file.name} {listing.stamp(file)}" for file in changed]
+            changes += sorted(listing.held.keys() - listing.files.keys()) if files else []
+            return tuple(state.by_key), () if young else tuple(changes)
+        listing.files = {
+            n: f for n, f in listing.files.items() if n not in young or n in listing.held
+        }
+        listing.unsettled = young & listing.files.keys()
+        failed = {
+            file: ""
+            for file, listed in listing.files.items()
+            if file in listing.held and listing.held[file].failed == listing.stamp(listed)
+        }
+        buckets = ByFiles(listing, mode, options).buckets(failed)
+        keys = tuple(bucket.key for bucket in buckets)
+        changes = [f"{p.file.name} {listing.stamp(p.file)}" for b in buckets for p in b.pieces]
+        staying = {file.name for bucket in buckets for file in bucket.files}
+        changes += [n for n, file in listing.held.items() if file.rows and n not in staying]
+        return keys, tuple(changes)
+
+
+def _segment_plan(bucket: Bucket) -> SegmentPlan:
+    piece, names = bucket.segment.slice, [file.name for file in bucket.files]
+    read = bucket.reason != "unchanged"
+    if isinstance(piece, RowRange):
+        shown = f"{names[0]}, records {piece.start + 1} to {piece.stop}"
+        return SegmentPlan(bucket.key, shown, piece.stop - piece.start, read, bucket.reason)
+    rows = None if bucket.pieces else sum(file.rows for file in bucket.files)
+    return SegmentPlan(bucket.key, _some(names), rows, read, bucket.reason)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
