@@ -93,6 +93,8 @@ class TableRun:
     error: str | None = None
     misconfigured: bool = False
     """The error is in the settings or the request, and not in the load."""
+    bad_file: bool = False
+    """The error is in a file, and came before any segment could be blamed."""
 
     def count(self, outcome: Outcome) -> int:
         return sum(segment.outcome == outcome for segment in self.segments)

@@ -25,6 +25,7 @@ from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.retention import lease, remove_expired
 from seg_assets.lake.state import State
 from seg_assets.lake.table import LakeTable
+from seg_assets.sources.files.options import BadFileError
 from seg_assets.sources.files.settings import FileSource
 
 _DEFAULTS = RunOptions()
@@ -91,6 +92,7 @@ class _Run:
                         load.report(),
                         error=str(placed(self.project, name, error)),
                         misconfigured=isinstance(error, ConfigError),
+                        bad_file=isinstance(error, BadFileError),
                     )
 
     def _state(self, name: str) -> State:

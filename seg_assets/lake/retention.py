@@ -41,6 +41,15 @@ def lease(table: LakeTable) -> Iterator[None]:
             table.store.delete(path)
 
 
+def is_leased(table: LakeTable) -> bool:
+    """Whether a load is running, or was killed only just now."""
+    return _any_fresh(table.store.list(LEASES), time.time())
+
+
+def _any_fresh(leases: dict[str, Entry], now: float) -> bool:
+    return any(now - entry.modified < LEASE_SECONDS for entry in leases.values())
+
+
 def remove_expired(table: LakeTable, days: float) -> dict[str, Entry] | None:
     """What was removed, or None if a load is running."""
     store, now = table.store, time.time()
@@ -52,7 +61,7 @@ def remove_expired(table: LakeTable, days: float) -> dict[str, Entry] | None:
     listed = store.list(DATA) | store.list(MANIFESTS) | markers | drafts
     old = {path: entry for path, entry in listed.items() if entry.modified <= horizon}
     leases = store.list(LEASES)
-    if any(now - entry.modified < LEASE_SECONDS for entry in leases.values()):
+    if _any_fresh(leases, now):
         return None
     for path in leases:
         store.delete(path)
