@@ -1,4 +1,4 @@
-"""What suites share: the peers' environment, the servers and the loaded data.
+"""What suites share: the peers' environment, the servers, the loaded data and the files.
 
 Each is made when it is first needed, and kept in the cache for the next command.
 """
@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks import lineitem
+from benchmarks import files, lineitem
 from seg_assets_tests.servers import Database, Engine, MariaDBServer, PostgresServer, Server
 
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
@@ -54,6 +54,12 @@ class Bench:
             lineitem.load(database, scale, generator=self.peers / "tpchgen-cli")
             loaded.touch()
         return database
+
+    def csv(self, scale: float) -> files.Files:
+        return files.one_file(self._cache / "files", scale, self.peers / "tpchgen-cli")
+
+    def small_files(self, count: int) -> files.Files:
+        return files.small_files(self._cache / "files", count, self.peers / "tpchgen-cli")
 
     @contextmanager
     def scratch_copy(self, scale: float) -> Iterator[Database]:

@@ -35,8 +35,12 @@ create table lineitem (
 """
 
 
+def csv_command(generator: Path, scale: float) -> list[str]:
+    return [str(generator), "csv", f"--scale-factor={scale}", "--tables=lineitem", "--stdout"]
+
+
 def load(database: Database, scale: float, generator: Path) -> None:
-    command = [str(generator), "csv", f"--scale-factor={scale}", "--tables=lineitem", "--stdout"]
+    command = csv_command(generator, scale)
     with (
         subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process,
         closing(database.connect()) as connection,

@@ -22,6 +22,10 @@ AUTO: Segmentation = {"type": "auto"}
 def write_project(folder: Path, database: Database, segmentation: Segmentation = AUTO) -> None:
     table = {"source": {"connection": "tpch", "table": "lineitem"}, "segmentation": segmentation}
     project = {"connections": {"tpch": {"url": database.url}}, "tables": {"lineitem": table}}
+    write_files(folder, project)
+
+
+def write_files(folder: Path, project: Mapping[str, object]) -> None:
     # JSON is YAML.
     (folder / CONFIG).write_text(json.dumps(project, indent=2))
     (folder / DEFINITIONS).write_text(
