@@ -7,12 +7,13 @@ from seg_assets.core.partitions import DynamicKeys
 from seg_assets.engine.status import partitions
 from seg_assets.orchestration.assets import project_assets
 from seg_assets.orchestration.jobs import load_job, load_schedule
+from seg_assets.orchestration.s3 import S3
 from seg_assets.orchestration.sensors import freshness_sensor, keys_sensor, merge_sensor
 
 DEFAULT_NAME = "seg_assets"
 
 
-def assemble(project: Project, name: str = DEFAULT_NAME) -> dg.Definitions:
+def assemble(project: Project, name: str = DEFAULT_NAME, s3: S3 = None) -> dg.Definitions:
     """Sets no executor and no resource, since those would apply to the user's own assets too."""
     tables = project.tables
     if not tables:
@@ -23,12 +24,12 @@ def assemble(project: Project, name: str = DEFAULT_NAME) -> dg.Definitions:
     watched = [table for table in tables if keys[table] == DynamicKeys(watched=True)]
     expected = [table for table in tables if tables[table].expect_every is not None]
     return dg.Definitions(
-        assets=[project_assets(project, keys, name)],
+        assets=[project_assets(project, keys, name, s3)],
         jobs=list(jobs.values()),
         schedules=[load_schedule(project, table, jobs[table]) for table in scheduled],
         sensors=[
             merge_sensor(project, jobs, name),
-            *(keys_sensor(project, table, jobs[table]) for table in watched),
+            *(keys_sensor(project, table, jobs[table], name, s3) for table in watched),
             *([freshness_sensor(project, expected, name)] if expected else []),
         ],
     )

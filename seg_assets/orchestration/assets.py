@@ -14,11 +14,12 @@ from seg_assets.orchestration.checks import check_specs
 from seg_assets.orchestration.names import segments_key, table_key
 from seg_assets.orchestration.partitions import partitions_definition
 from seg_assets.orchestration.run_config import LoadConfig
+from seg_assets.orchestration.s3 import S3
 from seg_assets.orchestration.step import Result, execute
 
 
 def project_assets(
-    project: Project, keys: Mapping[str, Partitions], name: str
+    project: Project, keys: Mapping[str, Partitions], name: str, s3: S3
 ) -> dg.AssetsDefinition:
     # With `specs`, an output is named as its asset, and Dagster refuses `config` or `class`.
     specs: dict[str, dg.AssetSpec] = {}
@@ -39,7 +40,7 @@ def project_assets(
         backfill_policy=dg.BackfillPolicy.single_run(),
     )
     def load(context: dg.AssetExecutionContext, config: LoadConfig) -> Iterator[Result]:
-        yield from execute(context, project, config)
+        yield from execute(context, project, config, s3)
 
     return load
 

@@ -28,7 +28,7 @@ def check_specs(name: str, table: Table) -> Iterator[dg.AssetCheckSpec]:
 def completeness_of_run(run: TableRun) -> dg.AssetCheckResult:
     return _result(
         completeness_key(run.name),
-        problem=None if run.published else run.error or "The table was not published.",
+        problem=run.error or (None if run.published else "The table was not published."),
         source_rows=run.source_rows,
         loaded_rows=run.loaded_rows,
         left_out=run.left_out,

@@ -4,11 +4,12 @@ An event costs Dagster more than a small segment costs the engine. So a partitio
 if the instance shows something else than the lake holds, or if the run was asked for it.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 
 import dagster as dg
 
+from seg_assets.core.secrets import redact
 from seg_assets.engine.reports import SegmentRun, TablePlan, TableStatus
 from seg_assets.orchestration import metadata
 from seg_assets.orchestration.names import segments_key
@@ -47,14 +48,14 @@ class Mirror:
                 rows = {metadata.PARTITION_ROW_COUNT: segment.rows}
                 yield self._event(segment.key, segment.version, rows)
 
-    def mark_failed(self, keys: Collection[str]) -> None:
+    def mark_failed(self, errors: Mapping[str, str]) -> None:
         """Have these partitions show as failed once the run has failed.
 
         Dagster calls a partition failed if a failed run planned it and did not log it. An
         unpartitioned run plans none, and there is no call to plan one, so the event is made from
         one of the run's own.
         """
-        if not (unplanned := [key for key in keys if key not in self._picked]):
+        if not (unplanned := [key for key in errors if key not in self._picked]):
             return
         run_id = self._context.run.run_id
         planned = self._instance.get_records_for_run(
@@ -66,7 +67,8 @@ class Mirror:
                 data = model.asset_materialization_planned_data._replace(
                     asset_key=self._asset, partition=key, partitions_subset=None
                 )
-                event = model._replace(event_specific_data=data, message=f"Segment {key} failed.")
+                message = redact(f"Segment {key} failed: {errors[key]}")
+                event = model._replace(event_specific_data=data, message=message)
                 self._instance.report_dagster_event(event, run_id)
 
     def provenance(self) -> dict[str, str]:

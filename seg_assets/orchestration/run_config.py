@@ -24,6 +24,9 @@ class LoadConfig(dg.Config):
         description="Where segments accumulate, merge those that were materialised and read no "
         "others.",
     )
+    settled_only: bool = Field(
+        False, description="Leave a file that is still being written for a later run."
+    )
 
 
 def run_options(config: LoadConfig) -> RunOptions:
@@ -43,6 +46,7 @@ def run_options(config: LoadConfig) -> RunOptions:
         allow_shrink=config.allow_shrink,
         workers=config.workers,
         waiting_only=config.waiting_only,
+        settled_only=config.settled_only,
     )
 
 

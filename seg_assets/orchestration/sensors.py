@@ -1,31 +1,35 @@
-"""Sensors: the merge that follows picked partitions, new keys, and freshness.
+"""Sensors: the merge that follows picked partitions, new keys and files, and freshness.
 
 They are on by default, and the only work that they launch is job `load_X`.
 """
 
-import hashlib
 import json
-import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 
-from seg_assets.config.project import Project
-from seg_assets.core.errors import SegAssetsError
+from seg_assets.config.project import Project, Table
+from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.core.secrets import redact
+from seg_assets.core.settings import expand
+from seg_assets.engine.options import RunOptions
 from seg_assets.engine.plan import news
 from seg_assets.engine.status import status
+from seg_assets.modes.files import Files
+from seg_assets.orchestration import attempts
 from seg_assets.orchestration.checks import freshness
 from seg_assets.orchestration.jobs import Job
 from seg_assets.orchestration.names import job_name, segments_key, table_key
 from seg_assets.orchestration.partitions import register_keys
+from seg_assets.orchestration.s3 import S3, s3_access
+from seg_assets.sources.files.settings import FileSource
 
 MERGE_SECONDS = 5
 WATCH_SECONDS = 60
-RETRY_SECONDS = 3600
-NEW_KEYS_TAG = "seg_assets/new_keys"
+FOLDER_SECONDS = 5
+SERVER_SECONDS = 30
 
 Tick = Callable[[dg.SensorEvaluationContext], dg.SensorResult]
 
@@ -35,7 +39,7 @@ def merge_sensor(project: Project, jobs: Mapping[str, Job], name: str) -> dg.Sen
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         seen = json.loads(context.cursor or "{}")
-        latest = _latest_runs(context.instance, [segments_key(table) for table in jobs])
+        latest = attempts.latest_runs(context.instance, [segments_key(table) for table in jobs])
         requests = []
         for table in jobs:
             run_id = latest.get(segments_key(table))
@@ -55,30 +59,35 @@ def merge_sensor(project: Project, jobs: Mapping[str, Job], name: str) -> dg.Sen
     return _sensor(f"{name}_merge", description, tick, MERGE_SECONDS, list(jobs.values()))
 
 
-def keys_sensor(project: Project, table: str, job: Job) -> dg.SensorDefinition:
-    """Uses no run key, since a used one would hide the keys of a failed run for good."""
+def keys_sensor(project: Project, table: str, job: Job, name: str, s3: S3) -> dg.SensorDefinition:
+    """The cursor holds the newest run at the last tick that found nothing to load."""
+    settings = project.tables[table]
+    has_files = isinstance(settings.source, FileSource)
+    config = {"ops": {name: {"config": {"settled_only": True}}}} if has_files else None
+    # Only a run cuts a file by lines, so only it knows the keys.
+    knows_keys = not has_files or isinstance(settings.segmentation, Files)
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         instance = context.instance
-        if (run := _latest_run(instance, table_key(table))) and not run.dagster_run.is_finished:
-            return dg.SensorResult(skip_reason=f"Run {run.dagster_run.run_id} is loading {table}.")
-        keys, unloaded = news(project, table)
-        register_keys(instance, table, keys)
+        if run_id := attempts.loading_run(instance, project, table):
+            return dg.SensorResult(skip_reason=f"Run {run_id} is loading {table}.")
+        keys, unloaded = news(project, table, RunOptions(s3=s3_access(s3)))
+        if knows_keys:
+            register_keys(instance, table, keys)
         if not unloaded:
-            return dg.SensorResult(skip_reason=f"All {len(keys):,} segments are loaded.")
-        tags = {NEW_KEYS_TAG: hashlib.sha256(json.dumps(unloaded).encode()).hexdigest()[:16]}
-        same = dg.RunsFilter(job_name=job_name(table), tags=tags)
-        for attempt in instance.get_run_records(same, limit=1):
-            age = time.time() - attempt.update_timestamp.timestamp()
-            if not attempt.dagster_run.is_success and age < RETRY_SECONDS:
-                return dg.SensorResult(
-                    skip_reason=f"Run {attempt.dagster_run.run_id} did not load these segments. "
-                    "They are tried again an hour after it, or when new ones come."
-                )
-        return dg.SensorResult([dg.RunRequest(tags=tags)])
+            return dg.SensorResult(
+                skip_reason="Nothing new is ready to be loaded.",
+                cursor=str(attempts.newest_attempt(instance, table)),
+            )
+        tags = attempts.news_tags(unloaded)
+        if reason := attempts.reason_to_wait(instance, table, tags, int(context.cursor or 0)):
+            return dg.SensorResult(skip_reason=reason)
+        return dg.SensorResult([dg.RunRequest(run_config=config, tags=tags)])
 
-    description = f"Adds partitions for the new segments of `{table}`, and loads them."
-    return _sensor(f"{job_name(table)}_sensor", description, tick, WATCH_SECONDS, [job])
+    what = "new and changed files" if has_files else "new segments"
+    description = f"Adds partitions for the {what} of `{table}`, and loads them."
+    seconds = _seconds_between_looks(settings)
+    return _sensor(f"{job_name(table)}_sensor", description, tick, seconds, [job])
 
 
 def freshness_sensor(project: Project, tables: Sequence[str], name: str) -> dg.SensorDefinition:
@@ -118,24 +127,21 @@ def _sensor(
     )
 
 
-def _latest_runs(
-    instance: dg.DagsterInstance, assets: Sequence[dg.AssetKey]
-) -> dict[dg.AssetKey, str | None]:
-    """The id of the run that last planned or materialised each asset."""
-    entries = [record.asset_entry for record in instance.get_asset_records(assets)]
-    return {entry.asset_key: entry.last_run_id for entry in entries}
-
-
-def _latest_run(instance: dg.DagsterInstance, asset: dg.AssetKey) -> dg.RunRecord | None:
-    run_id = _latest_runs(instance, [asset]).get(asset)
-    return instance.get_run_record_by_id(run_id) if run_id else None
+def _seconds_between_looks(table: Table) -> int:
+    if not isinstance(source := table.source, FileSource):
+        return WATCH_SECONDS
+    try:
+        is_local = not source.connection and "://" not in expand(source.path)
+    except ConfigError:  # definitions load without the environment
+        is_local = False
+    return FOLDER_SECONDS if is_local else SERVER_SECONDS
 
 
 def _is_under_way(instance: dg.DagsterInstance, table: str, reading: dg.RunRecord) -> bool:
     """Whether the segments are still being read, or a later run is about to merge them."""
     if not reading.dagster_run.is_finished:
         return True
-    merge = _latest_run(instance, table_key(table))
+    merge = attempts.latest_run(instance, table_key(table))
     return bool(
         merge and merge.storage_id > reading.storage_id and not merge.dagster_run.is_finished
     )

@@ -11,7 +11,7 @@ from typing import assert_never
 
 import dagster as dg
 
-from seg_assets.config.project import Project
+from seg_assets.config.project import Project, Table
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.secrets import redact
 from seg_assets.engine.options import RunOptions
@@ -19,20 +19,24 @@ from seg_assets.engine.reports import Event, Retrying, RowsRead, SegmentRun, Tab
 from seg_assets.engine.run import run
 from seg_assets.engine.status import status
 from seg_assets.engine.verify import verify
+from seg_assets.modes.files import Files
 from seg_assets.orchestration import checks, metadata
+from seg_assets.orchestration.attempts import BAD_FILES_TAG
 from seg_assets.orchestration.mirror import Mirror
 from seg_assets.orchestration.names import completeness_key, freshness_key, segments_key, table_key
 from seg_assets.orchestration.run_config import LoadConfig, run_options
+from seg_assets.orchestration.s3 import S3, s3_access
+from seg_assets.sources.files.settings import FileSource
 
 Result = dg.AssetMaterialization | dg.MaterializeResult[None] | dg.AssetCheckResult
 
 
 def execute(
-    context: dg.AssetExecutionContext, project: Project, config: LoadConfig
+    context: dg.AssetExecutionContext, project: Project, config: LoadConfig, s3: S3
 ) -> Iterator[Result]:
     step = _Step(context, project)
     try:
-        yield from step.results(run_options(config))
+        yield from step.results(replace(run_options(config), s3=s3_access(s3)))
     except SegAssetsError as error:
         step.problems.append(str(error))
     except Exception as error:
@@ -100,7 +104,9 @@ class _Step:
         name, mirror = table.name, self._mirrors[table.name]
         failed = [segment for segment in table.segments if segment.outcome == "failed"]
         if table.error or failed:
-            mirror.mark_failed([segment.key for segment in failed])
+            mirror.mark_failed({segment.key: segment.error or "" for segment in failed})
+            if _files_are_at_fault(self._project.tables[name], table):
+                self._context.instance.add_run_tags(self._context.run.run_id, {BAD_FILES_TAG: name})
             self.problems.append(_explain(table, failed))
             self._context.log.error(redact(self.problems[-1]))
         if name not in self._merged:
@@ -116,6 +122,15 @@ class _Step:
             )
         if completeness_key(name) in self._checks:
             yield checks.completeness_of_run(table)
+
+
+def _files_are_at_fault(settings: Table, table: TableRun) -> bool:
+    """Whether the same files would give the same result again."""
+    if not isinstance(settings.source, FileSource) or not (failed := table.count("failed")):
+        return table.bad_file
+    # Good buckets beside the bad ones would have been published, had nothing else gone wrong.
+    has_good_buckets = isinstance(settings.segmentation, Files) and failed < len(table.segments)
+    return table.published or not has_good_buckets
 
 
 def _explain(table: TableRun, failed: list[SegmentRun]) -> str:

@@ -31,7 +31,7 @@ class Deployment:
         self.database = database
         self.instance = instance
 
-    def define(self, top=None, **tables) -> dg.Definitions:
+    def define(self, top=None, s3=None, **tables) -> dg.Definitions:
         """Each table reads `orders` unless it has a `source`."""
         source = {"connection": "shop", "table": "orders"}
         project = {
@@ -40,7 +40,7 @@ class Deployment:
             **(top or {}),
         }
         self.config.write_text(json.dumps(project, indent=2))
-        self.definitions = seg_assets.load_definitions(self.config)
+        self.definitions = seg_assets.load_definitions(self.config, s3=s3)
         return self.definitions
 
     def load(self, table="orders", tags=None, **config) -> dg.ExecuteInProcessResult:

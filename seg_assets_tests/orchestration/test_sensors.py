@@ -1,7 +1,7 @@
 import time
 from datetime import UTC, datetime, timedelta
 
-from seg_assets.orchestration import sensors
+from seg_assets.orchestration import attempts
 from seg_assets_tests.orchestration.conftest import BY_COUNTRY, BY_REFERENCE, COUNTRIES, STRICT
 
 MERGE = "seg_assets_merge"
@@ -84,7 +84,7 @@ def test_values_that_failed_are_tried_again_but_not_at_every_tick(shop, monkeypa
 
     assert ticks <= 2
     assert "tried again" in tick.skip_message
-    monkeypatch.setattr(sensors, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(attempts, "RETRY_SECONDS", (0, 0, 0))
     assert len(shop.tick(KEYS).run_requests) == 1
 
 

@@ -1,0 +1,92 @@
+"""What earlier runs say about launching `load_X` for some news.
+
+Run keys are not used, since a used one would hide the news of a failed run for good. A run is
+tagged with a hash of its news instead, and the same news is launched again ever more rarely.
+"""
+
+import hashlib
+import json
+import time
+from collections.abc import Sequence
+
+import dagster as dg
+
+from seg_assets.config.project import Project
+from seg_assets.lake.retention import LEASE_SECONDS, is_leased
+from seg_assets.lake.table import LakeTable
+from seg_assets.orchestration.names import job_name, segments_key, table_key
+
+NEWS_TAG = "seg_assets/news"
+BAD_FILES_TAG = "seg_assets/bad_files"
+"""On a run that failed because of what is in its files, which another try would not change."""
+RETRY_SECONDS = (60, 120, 300, 900, 3600)
+
+_LAUNCHED = (
+    dg.DagsterRunStatus.STARTING,
+    dg.DagsterRunStatus.STARTED,
+    dg.DagsterRunStatus.CANCELING,
+)
+
+
+def latest_runs(
+    instance: dg.DagsterInstance, assets: Sequence[dg.AssetKey]
+) -> dict[dg.AssetKey, str | None]:
+    """The id of the run that last planned or materialised each asset."""
+    entries = [record.asset_entry for record in instance.get_asset_records(assets)]
+    return {entry.asset_key: entry.last_run_id for entry in entries}
+
+
+def latest_run(instance: dg.DagsterInstance, asset: dg.AssetKey) -> dg.RunRecord | None:
+    run_id = latest_runs(instance, [asset]).get(asset)
+    return instance.get_run_record_by_id(run_id) if run_id else None
+
+
+def loading_run(instance: dg.DagsterInstance, project: Project, table: str) -> str | None:
+    """The id of a run that is at work on the table, or is waiting to be."""
+    for asset in (table_key(table), segments_key(table)):
+        run = latest_run(instance, asset)
+        if run and not run.dagster_run.is_finished and not _was_killed(run, project, table):
+            return run.dagster_run.run_id
+    return None
+
+
+def news_tags(news: Sequence[str]) -> dict[str, str]:
+    return {NEWS_TAG: hashlib.sha256(json.dumps(news).encode()).hexdigest()[:16]}
+
+
+def reason_to_wait(
+    instance: dg.DagsterInstance, table: str, tags: dict[str, str], since: int
+) -> str | None:
+    """Runs from before `since` do not count: their news was dealt with, and has come again."""
+    same = dg.RunsFilter(job_name=job_name(table), tags=tags)
+    runs = instance.get_run_records(same, limit=len(RETRY_SECONDS))
+    if not (runs := [run for run in runs if run.storage_id > since]):
+        return None
+    last = runs[0].dagster_run
+    if BAD_FILES_TAG in last.tags:
+        return f"Run {last.run_id} could not read these files. They are tried again on a change."
+    if (seconds := RETRY_SECONDS[len(runs) - 1] - _age(runs[0])) > 0:
+        return (
+            f"Run {last.run_id} did not load these segments. They are tried again in "
+            f"{seconds:.0f} s, or when something changes."
+        )
+    return None
+
+
+def newest_attempt(instance: dg.DagsterInstance, table: str) -> int:
+    """The `since` that leaves out every run so far."""
+    runs = instance.get_run_records(dg.RunsFilter(job_name=job_name(table)), limit=1)
+    return runs[0].storage_id if runs else 0
+
+
+def _was_killed(run: dg.RunRecord, project: Project, table: str) -> bool:
+    """Without run monitoring, Dagster shows a run that died with its launcher as started."""
+    return (
+        run.dagster_run.status in _LAUNCHED
+        and _age(run) > LEASE_SECONDS
+        and not is_leased(LakeTable(project.lake_uri, table))
+    )
+
+
+def _age(run: dg.RunRecord) -> float:
+    return time.time() - run.update_timestamp.timestamp()

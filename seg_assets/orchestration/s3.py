@@ -1,0 +1,40 @@
+"""S3 settings and credentials from dagster-aws's `S3Resource`."""
+
+from typing import TYPE_CHECKING, TypeAlias
+
+import dagster as dg
+
+from seg_assets.core.errors import ConfigError
+from seg_assets.core.s3 import S3Access
+
+if TYPE_CHECKING:
+    from dagster_aws.s3 import S3Resource
+
+S3: TypeAlias = "S3Resource | None"
+
+
+def s3_access(resource: S3) -> S3Access | None:
+    """Reads the environment, so it is for runs and ticks, and not for definitions."""
+    if resource is None:
+        return None
+    return S3Access(
+        endpoint_url=_resolved(resource.endpoint_url),
+        region=_resolved(resource.region_name),
+        profile=_resolved(resource.profile_name),
+        access_key_id=_resolved(resource.aws_access_key_id),
+        secret_access_key=_resolved(resource.aws_secret_access_key),
+        session_token=_resolved(resource.aws_session_token),
+        verify=resource.verify,
+        unsigned=resource.use_unsigned_session,
+    )
+
+
+def _resolved(value: str | None) -> str | None:
+    if not isinstance(value, dg.EnvVar):
+        return value
+    if (found := value.get_value()) is None:
+        raise ConfigError(
+            f"the environment variable {value.env_var_name}, which the S3 resource names, is not "
+            "set. Set it and retry."
+        )
+    return found
