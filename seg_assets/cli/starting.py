@@ -45,6 +45,7 @@ def demo(folder: Path | None, config: str | None) -> None:
         ("seg-assets run", "reads only what changed"),
         (f'seg-assets query "from {tables[0].name} limit 5"', "SQL on the tables"),
         ("seg-assets ui", "the same in Dagster"),
+        ("cp samples/returns_4.csv inbox/", "while the UI runs: the table `returns` grows"),
     )
 
 

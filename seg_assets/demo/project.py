@@ -8,20 +8,22 @@ from string import Template
 
 from seg_assets.core.errors import ConfigError
 from seg_assets.demo.database import first_document, first_sale, write_database
+from seg_assets.demo.inbox import INBOX, SAMPLES, write_files
 from seg_assets.orchestration import home
 
 CONFIG = "segments.yaml"
 DATABASE = "erp.db"
 
+_WRITTEN = (CONFIG, DATABASE, INBOX, SAMPLES)
 _TEMPLATE = Path(__file__).with_name(CONFIG)
 _MARK = b"# The seg-assets demo."
 
 
 def write_project(folder: Path) -> Path:
     """Write what is missing of the demo, and give the path of its `segments.yaml`."""
-    config, database = folder / CONFIG, folder / DATABASE
+    config = folder / CONFIG
     _check_ours(folder)
-    if config.exists() and database.exists():
+    if all((folder / name).exists() for name in _WRITTEN):
         return config
     folder.mkdir(parents=True, exist_ok=True)
     now = datetime.now(UTC).replace(tzinfo=None)
@@ -32,9 +34,10 @@ def write_project(folder: Path) -> Path:
     with tempfile.TemporaryDirectory(prefix=".seg-assets-", dir=folder) as scratch:
         Path(scratch, CONFIG).write_text(text, encoding="utf-8")
         write_database(Path(scratch, DATABASE), now)
-        for file in (config, database):
-            if not os.path.lexists(file):
-                Path(scratch, file.name).rename(file)
+        write_files(Path(scratch))
+        for name in _WRITTEN:
+            if not os.path.lexists(folder / name):
+                Path(scratch, name).rename(folder / name)
     return config
 
 
@@ -42,7 +45,7 @@ def _check_ours(folder: Path) -> None:
     config = folder / CONFIG
     if config.is_file() and config.read_bytes().startswith(_MARK):
         return
-    for name in (CONFIG, DATABASE, "lake", home.FOLDER):
+    for name in (*_WRITTEN, "lake", home.FOLDER):
         if os.path.lexists(folder / name):
             raise ConfigError(
                 f"{folder / name} exists and is not the demo's. "

@@ -22,3 +22,9 @@ tables:
     perimeter: {days: {min: 2, max: 0}}
     schedule: "0 * * * *"
     expect_every: 1d
+
+  # One segment a file. While `seg-assets ui` runs, copy a file from samples/ into inbox/.
+  returns:
+    description: Returned goods, a file a day.
+    source: {path: inbox/}
+    segmentation: {type: files, values: ["*.csv"]}

@@ -6,8 +6,9 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from seg_assets import ConfigError, LoadError
+from seg_assets import ConfigError, LoadError, read_table, run
 from seg_assets.demo.database import DOCUMENTS, SALES
+from seg_assets.demo.inbox import ROWS_A_FILE
 from seg_assets.demo.load import run_demo
 from seg_assets.demo.project import write_project
 
@@ -20,13 +21,26 @@ def test_the_demo_loads_through_dagster_and_can_be_run_again(tmp_path):
     first = run_demo(folder)
     second = run_demo(folder)
 
-    assert [(table.name, table.rows) for table in first] == [("BKPF", DOCUMENTS), ("sales", SALES)]
+    assert [(table.name, table.rows) for table in first] == [
+        ("BKPF", DOCUMENTS),
+        ("sales", SALES),
+        ("returns", 3 * ROWS_A_FILE),
+    ]
     assert [table.version for table in second] == [table.version for table in first]
     with dg.DagsterInstance.from_config(str(folder / ".dagster")) as instance:
         runs = [(run.job_name, run.is_success) for run in instance.get_runs()]
-        assert sorted(runs) == [("load_BKPF", True)] * 2 + [("load_sales", True)] * 2
+        assert sorted(runs) == sorted([(f"load_{table.name}", True) for table in first] * 2)
         quarters = instance.get_dynamic_partitions("BKPF_segments")
     assert quarters == [segment.key for segment in first[0].segments]
+
+
+def test_the_samples_do_what_their_names_say(tmp_path):
+    config = write_project(tmp_path)
+    shutil.copytree(tmp_path / "samples", tmp_path / "inbox", dirs_exist_ok=True)
+
+    with pytest.raises(LoadError, match=r"returns_broken\.csv, line 3"):
+        run("returns", config=config)
+    assert read_table("returns", config=config).num_rows == 4 * ROWS_A_FILE
 
 
 def test_edits_to_the_demo_are_kept_and_a_mistake_in_them_is_told(tmp_path):
@@ -39,7 +53,7 @@ def test_edits_to_the_demo_are_kept_and_a_mistake_in_them_is_told(tmp_path):
     assert config.read_text() == edited
 
 
-@pytest.mark.parametrize("name", ["segments.yaml", "erp.db", "lake"])
+@pytest.mark.parametrize("name", ["segments.yaml", "erp.db", "inbox", "lake"])
 def test_a_folder_with_the_users_own_files_is_left_alone(tmp_path, name):
     (tmp_path / name).write_text("mine")
 

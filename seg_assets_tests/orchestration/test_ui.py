@@ -54,11 +54,15 @@ def until(condition):
 
 
 def finished_runs(port, count):
-    """Oldest first, once there are that many."""
+    """Oldest first, once there are that many beside those of the sensor and the schedule."""
     runs = ask(port, RUNS)["results"][::-1]
     assert "FAILURE" not in [run["status"] for run in runs]
-    done = len(runs) >= count and all(run["status"] == "SUCCESS" for run in runs)
-    return done and [run["jobName"] for run in runs]
+    jobs = [run["jobName"] for run in runs if run["jobName"] not in ("load_inbox", "load_timed")]
+    return len(jobs) >= count and all(run["status"] == "SUCCESS" for run in runs) and jobs
+
+
+def successes(port, job):
+    return ask(port, RUNS)["results"].count({"jobName": job, "status": "SUCCESS"})
 
 
 @contextmanager
@@ -78,9 +82,16 @@ def ui(config):
         ask(port, RUNS)
 
 
-def test_one_click_loads_a_table_and_the_merge_follows_picked_partitions(shop):
+def test_clicks_picked_partitions_dropped_files_and_schedules_all_load(shop):
     by_quarter = {"type": "range", "column": "day"}
-    shop.define(orders={"segmentation": by_quarter}, other={"segmentation": BY_COUNTRY})
+    shop.define(
+        orders={"segmentation": by_quarter},
+        other={"segmentation": BY_COUNTRY},
+        inbox={"source": {"path": "inbox/"}},
+        timed={"source": {"connection": "shop", "table": "countries"}, "schedule": "* * * * *"},
+    )
+    (inbox := shop.config.with_name("inbox")).mkdir()
+    (inbox / "a.csv").write_text("id\n1\n")
 
     with ui(shop.config) as port:
         selector = {
@@ -97,6 +108,10 @@ def test_one_click_loads_a_table_and_the_merge_follows_picked_partitions(shop):
         assert segments["partitionStats"] == {"numMaterialized": 3, "numFailed": 0}
         assert ask(port, ASSET, name="orders")["staleStatus"] == "FRESH"
 
+        until(lambda: successes(port, "load_inbox"))
+        assert shop.ids("inbox") == [1]
+        (inbox / "b.csv").write_text("id\n2\n3\n")
+
         shop.database.execute("delete from orders where id in (2, 5)")
         backfill(port, ["orders_segments"], ["2024-Q1", "2024-Q2"])
         # This one merges by itself, so the sensor has to stay out of it.
@@ -110,8 +125,14 @@ def test_one_click_loads_a_table_and_the_merge_follows_picked_partitions(shop):
         with pytest.raises(ConfigError, match="running already"):
             serve(shop.config, 0)
 
+        until(lambda: successes(port, "load_inbox") == 2)
+        assert shop.ids("inbox") == [1, 2, 3]
+        until(lambda: successes(port, "load_timed") and finished_runs(port, 5))
+        assert shop.status("timed").rows == 3
+
     with dg.DagsterInstance.from_config(str(shop.config.with_name(".dagster"))) as kept:
-        assert (kept.get_runs_count(), kept.telemetry_enabled) == (5, False)
+        scheduled = kept.get_runs_count(dg.RunsFilter(job_name="load_timed"))
+        assert (kept.get_runs_count() - scheduled, kept.telemetry_enabled) == (7, False)
 
 
 def test_a_port_in_use_is_told_before_dagster_starts(shop):
