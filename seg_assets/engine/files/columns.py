@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
 
 import pyarrow as pa
 
@@ -13,7 +12,7 @@ from seg_assets.sources.files.formats.chunk import column_key
 from seg_assets.sources.files.names import natural
 from seg_assets.sources.files.notation import NO_VALUE
 from seg_assets.sources.files.options import BadFileError, bad_file
-from seg_assets.sources.files.shapes import EMPTY, MARKS, Shape, shape_of_type
+from seg_assets.sources.files.shapes import EMPTY, MARKS, Shape, shape_of_type, whole_digits
 from seg_assets.sources.files.typist import Column
 from seg_assets.sql.types import parse_type
 
@@ -43,11 +42,10 @@ def held_columns(columns: Columns, parts: Sequence[Part]) -> dict[str, Column]:
         bounds = [found[1:] for found, rows in profiles if found[0] < rows]
         shape = shape_of_type(arrow) if bounds else EMPTY
         if bounds and all(low is not None and high is not None for low, high in bounds):
-            if arrow == pa.string() and all(low == high in NO_VALUE for low, high in bounds):
+            if arrow == pa.string() and all(_is_mark(low, high) for low, high in bounds):
                 shape = MARKS
             elif shape.kind == "number" and not shape.floats:
-                largest = max(Decimal(end or 0).copy_abs() for pair in bounds for end in pair)
-                shape = shape_of_type(arrow, largest.adjusted() + 1 if largest >= 1 else 0)
+                shape = shape_of_type(arrow, whole_digits(end for pair in bounds for end in pair))
         if shape == EMPTY and arrow != pa.string():
             shape = shape_of_type(arrow, 0)
         held[column_key(name)] = Column(name, shape)
@@ -110,6 +108,11 @@ def judge(
         verdict.readings[file] = reading
     verdict.columns = {k: Column(name, shapes[k], declared.get(k)) for k, name in names.items()}
     return verdict
+
+
+def _is_mark(low: str | None, high: str | None) -> bool:
+    """Between two different marks there may be words."""
+    return low == high and (low or "").strip() in NO_VALUE
 
 
 def _has(part: Part, name: str) -> bool:

@@ -16,7 +16,10 @@ _WORDS = {
     "DD": "%d",
     "D": "%d",
     "HH24": "%H",
+    "HH12": "%I",
     "HH": "%H",
+    "AM": "%p",
+    "PM": "%p",
     "MI": "%M",
     "SS": "%S",
 }
@@ -41,7 +44,7 @@ _MONTHS = {
     )
     for spelling in (name, name[:3])
 }
-_TIME = r"(?:,?[ T]+(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d{1,6}))?)?(?: ?([AaPp])[Mm])?)?"
+_TIME = r"(?:,?[ T]+(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d{1,6})0*)?)?(?: ?([AaPp])[Mm])?)?"
 _NUMERIC = re.compile(r"(\d{4}|\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d?)" + _TIME, re.ASCII)
 _NAMED = re.compile(
     r"(?:(\d\d?)[ -]([A-Za-z]{3,9})|([A-Za-z]{3,9}) (\d\d?)),?[ -](\d{4})" + _TIME, re.ASCII
@@ -53,9 +56,11 @@ SHORT_YEAR = r"^\d\d?(/\d\d?/|-[A-Za-z]{3}-)\d\d( \d\d?:\d\d.*)?$|^[0-3]\d\.[01]
 def strptime_format(text: str) -> str:
     pattern = text
     if "%" not in text:
-        minutes = re.sub(r"(HH(?:24)?\W?)MM", r"\1MI", text.upper())
+        minutes = re.sub(r"(HH(?:24|12)?\W?)MM", r"\1MI", text.upper())
         words = "|".join(sorted(_WORDS, key=len, reverse=True))
         pattern = re.sub(words, lambda word: _WORDS[word[0]], minutes)
+    if "%p" in pattern:  # strptime ignores PM beside %H
+        pattern = pattern.replace("%H", "%I")
     moment = datetime(2024, 12, 31).astimezone()
     try:
         whole = datetime.strptime(moment.strftime(pattern), pattern).date() == moment.date()
@@ -66,18 +71,24 @@ def strptime_format(text: str) -> str:
     return pattern
 
 
+def day_follows_year(way: str) -> bool:
+    """Then what looks like an ISO date is not one."""
+    return way.startswith("%Y-%d")
+
+
 def respeller(way: str) -> Callable[[str], str | None]:
     """`way` is dmy, mdy or a format. The function gives None for what is not a date that way."""
+    timed = re.search("%[HIMTRXc]", way)
 
     def by_format(text: str) -> str | None:
-        for suffix in ("",) if "%M" in way else ("", " %H:%M:%S", " %H:%M"):
+        for suffix in ("",) if timed else ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f"):
             try:
                 moment = datetime.strptime(text, way + suffix)
             except ValueError:
                 continue
             # Without separators, strptime would take 2024111 for a date too.
             if not text.isdigit() or moment.strftime(way + suffix) == text:
-                return str(moment if "%M" in way + suffix else moment.date())
+                return str(moment if timed or suffix else moment.date())
         return None
 
     def by_order(text: str) -> str | None:

@@ -13,8 +13,9 @@ from seg_assets.sources.files.dates import SHORT_YEAR
 from seg_assets.sources.files.formats.chunk import UNNAMED, Chunk, column_key
 from seg_assets.sources.files.notation import MARKS, ORDERS, all_match, respell, shape_of, values_of
 from seg_assets.sources.files.options import ReadOptions, bad_file, shown
-from seg_assets.sources.files.shapes import EMPTY, TEXT, Shape, shape_of_type
+from seg_assets.sources.files.shapes import EMPTY, TEXT, Shape, shape_of_array
 from seg_assets.sources.files.shapes import MARKS as ONLY_MARKS
+from seg_assets.sql.convert import types_setting
 
 Place = tuple[int, str]
 """A line, and the value on it."""
@@ -95,13 +96,15 @@ def decide(file: str, evidence: Evidence, as_text: Iterable[str], *, whole: bool
                 file,
                 line,
                 f"{seen.name} holds {shown(value)}, a date with a short year. Set the source's "
-                f"`date_format`, such as DD/MM/YY, or `types: {{{seen.name}: text}}`.",
+                f"`date_format`, such as DD/MM/YY, or {types_setting(seen.name, 'text')}.",
             )
         choices = [way for way in seen.ways if way not in MARKS] or list(seen.ways)
+        certain = len(seen.ways) == 1
         if len(choices) > 1 and seen.doubt:
             by_others = [way for way in choices if way in sure]
             by_custom = ["."] if "." in choices and seen.may_be_point else []
-            if not (choices := by_others if len(by_others) == 1 else by_custom):
+            certain = len(by_others) == 1
+            if not (choices := by_others if certain else by_custom):
                 numbers = "." in seen.ways
                 what = "a decimal mark or a thousands separator" if numbers else "day and month"
                 setting = '`decimal` to "." or ","' if numbers else "`date_format`, as DD/MM/YYYY"
@@ -113,15 +116,15 @@ def decide(file: str, evidence: Evidence, as_text: Iterable[str], *, whole: bool
                     f"Set the source's {setting}.",
                 )
         shapes[key] = seen.ways[choices[0]] | seen.base
-        # Where the ways have agreed so far, the first rows cannot choose for the rest.
-        if whole or seen.doubt or len(seen.ways) == 1:
+        # Short of proof, the first rows cannot choose for the rest.
+        if whole or certain:
             ways[key] = choices[0]
     names = {key: seen.name.removeprefix(UNNAMED) for key, seen in evidence.items()}
     return Reading(names, shapes, ways, whole)
 
 
 def ways_for(name: str, chunk: Chunk, options: ReadOptions) -> list[str]:
-    mark = chunk.spelling.decimal or options.decimal
+    mark = "." if name in chunk.spelling.pointed else options.decimal
     marks = () if name in chunk.textual else (mark,) if mark else MARKS
     return [*((options.date_format,) if options.date_format else ORDERS), *marks]
 
@@ -130,13 +133,11 @@ def _look(
     name: str, column: pa.Array, chunk: Chunk, options: ReadOptions, alive: Iterable[str] | None
 ) -> Seen:
     if chunk.spelling.typed:
-        return Seen(name, shape_of_type(column.type))
+        return Seen(name, shape_of_array(column))
     if alive == {}:
         return Seen(name, ways={})
     values = values_of(column)
     if values.null_count == len(values):
-        if name in chunk.textual:
-            return Seen(name, ONLY_MARKS)
         return Seen(name, EMPTY if column.null_count == len(column) else ONLY_MARKS)
     plain: dict[str, pa.Array] = {}
     ways: dict[str, Shape] = {}

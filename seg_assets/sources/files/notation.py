@@ -10,7 +10,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seg_assets.sources.files.dates import respeller
+from seg_assets.sources.files.dates import day_follows_year, respeller
 from seg_assets.sources.files.shapes import TEXT, Shape
 from seg_assets.sql.convert import ARROW_ERRORS
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
@@ -24,7 +24,9 @@ _NUMBER = (
     r"^[-\x{2212}]?((0|[1-9]\d*|[1-9]\d{0,2}(GROUP\d{3})+|[1-9]\d?(,\d\d)+,\d{3}LAKH)(MARK\d+)?|MARK\d+)"
     r"([eE][-+]?\d{1,3})?$|^-?(inf|Inf|Infinity)$"
 )
-_ADDRESS = r"^\d+(\.\d{3}){3}$"
+_ADDRESS = r"^(\d\d?|OCTET)(\.(OCTET)){3}$".replace("OCTET", r"1\d\d|2[0-4]\d|25[0-5]")
+_OWED = r"^\((\d[^()]*MARK\d+)\)$|^(\d.*MARK\d+)-$"
+"""A negative amount, as ledgers write it. Without a fraction, (1) is more often a label."""
 _BOOLEAN = r"^(?i:true|false)$"
 _ISO = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
 _SURE_DIGITS = 15
@@ -45,9 +47,11 @@ def all_match(values: pa.Array, pattern: str) -> bool:
 def respell(values: pa.Array, way: str) -> pa.Array | None:
     if way in MARKS:
         return _numbers(values, way)
+    read = respeller(way)
+    if day_follows_year(way):
+        return _mapped(values, read)
     if all_match(values, _ISO):
         return values
-    read = respeller(way)
     is_iso = pc.match_substring_regex(values, _ISO)
     if _mapped(pc.if_else(is_iso, None, values)[:16], read) is None:
         return None
@@ -88,7 +92,14 @@ def _numbers(values: pa.Array, mark: str) -> pa.Array | None:
     grouping = _GROUPING.format(other="," if mark == "." else ".")
     lakh = "" if mark == "." else r"\b\B"  # 12,34,567 goes with a decimal point only
     pattern = _NUMBER.replace("GROUP", grouping).replace("MARK", f"[{mark}]").replace("LAKH", lakh)
-    if not all_match(values, pattern) or (mark == "," and all_match(values, _ADDRESS)):
+    if not all_match(values, pattern):
+        owed = _OWED.replace("MARK", f"[{mark}]")
+        if not all_match(values, f"{pattern}|{owed}"):
+            return None
+        values = pc.replace_substring_regex(values, owed, r"-\1\2")
+        if not all_match(values, pattern):
+            return None
+    if mark == "," and pc.match_substring_regex(values, _ADDRESS).true_count:
         return None
     if all_match(values, r"^-?\d*[.]?\d+$" if mark == "." else r"^-?\d+$"):
         return values

@@ -4,10 +4,13 @@ Shapes join in any order to the same result, so a type depends on the data alone
 it was cut into files and chunks.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
@@ -103,3 +106,16 @@ def shape_of_type(kind: pa.DataType, whole: int | None = None) -> Shape:
         wide = decimal and not scale and whole > _NARROW_PRECISION
         return Shape("number", whole, scale, wide, doubles=whole + scale <= 15, native=kind)
     return EMPTY if pa.types.is_null(kind) else Shape(_KINDS.get(kind, "text"))
+
+
+def shape_of_array(array: pa.Array) -> Shape:
+    """Going by the values, so that small integers join floats whatever their declared width."""
+    kind = array.type
+    if not (pa.types.is_integer(kind) or pa.types.is_decimal(kind)):
+        return shape_of_type(kind)
+    return shape_of_type(kind, whole_digits(pc.min_max(array).as_py().values()))
+
+
+def whole_digits(bounds: Iterable[int | str | Decimal | None]) -> int:
+    largest = max(Decimal(bound or 0).copy_abs() for bound in bounds)
+    return largest.adjusted() + 1 if largest >= 1 else 0

@@ -5,18 +5,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from seg_assets.core.errors import UnfitValueError
+from seg_assets.sources.files.dates import day_follows_year
 from seg_assets.sources.files.evidence import Reading, survey, ways_for
 from seg_assets.sources.files.formats.chunk import UNNAMED, Chunk, column_key
-from seg_assets.sources.files.notation import MARKS, respell, values_of
+from seg_assets.sources.files.notation import MARKS, ORDERS, respell, values_of
 from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file, shown
 from seg_assets.sources.files.plain import plainly
-from seg_assets.sources.files.shapes import Shape, shape_of_type
-from seg_assets.sql.convert import convert
+from seg_assets.sources.files.shapes import Shape, shape_of_array
+from seg_assets.sql.convert import convert, types_setting, unfit
 from seg_assets.sql.types import type_name
 
 _THOUSANDS_PLACES = 3
+_FIRST_VALUES = 16
 
 
 class MisfitError(Exception):
@@ -72,7 +75,7 @@ class Typist:
             return seen is None or any(not (held | shape).is_text for shape in shapes)
 
         name = self.columns[key].name
-        advice = f"Correct the file, or set `null_values` or `types: {{{name}: text}}`."
+        advice = f"Correct the file, or set `null_values` or {types_setting(name, 'text')}."
         for chunk in chunks:
             own = [column for column in chunk.table.column_names if column_key(column) == key]
             chunk = replace(chunk, table=chunk.table.select(own))
@@ -97,26 +100,25 @@ class Typist:
         column, way = self.columns[key], reading.ways.get(key)
         kind, known = column.type, reading.whole or column.declared == pa.string()
         if chunk.spelling.typed:
-            wider = column.shape | shape_of_type(array.type)
-            if not (known or column.declared or wider == column.shape):
+            if not (known or column.declared or _holds(column, array)):
                 raise MisfitError
-            return self._exactly(file, array, column, chunk)
+            return self._exactly(file, array, column, chunk, None)
         if kind == pa.string():
             undecided = column.shape.is_open and not known and array.null_count < len(array)
             if undecided and (column.shape.kind == "empty" or _has_value(array)):
                 raise MisfitError
             return array
-        if reading.whole:
-            values = values_of(array)
-            plain = respell(values, way) if way and _suits(way, kind) else None
-            return self._exactly(file, values if plain is None else plain, column, chunk)
-
         ways = [w for w in ways_for(name, chunk, self.options) if _suits(w, kind)]
         way = way if way in ways else ways[0] if len(ways) == 1 else None
-        thousands = chunk.spelling.semicolons and getattr(kind, "scale", 0) >= _THOUSANDS_PLACES
-        if not ways or (thousands and way is None):
+        if reading.whole:
+            return self._exactly(file, values_of(array), column, chunk, way)
+
+        commas = chunk.spelling.semicolons or "," in reading.ways.values()
+        thousands = commas and getattr(kind, "scale", 0) >= _THOUSANDS_PLACES
+        if not ways or (thousands and way is None) or self._may_be_dates(array, column):
             raise MisfitError
-        if way != "," and (typed := plainly(array, kind)) is not None:
+        as_written = way != "," and not day_follows_year(way or "")
+        if as_written and (typed := plainly(array, kind)) is not None:
             return typed
         values = values_of(array)
         plain = respell(values, way) if way else values
@@ -124,22 +126,69 @@ class Typist:
             raise MisfitError
         return typed
 
-    def _exactly(self, file: str, array: pa.Array, column: Column, chunk: Chunk) -> pa.Array:
+    def _may_be_dates(self, text: pa.Array, column: Column) -> bool:
+        """Under a format such as YYYYMMDD, what passes for integers is read as dates."""
+        way = self.options.date_format
+        if not (way and way.replace("%", "").isalpha()) or column.declared:
+            return False
+        first = text.drop_null()[:_FIRST_VALUES] if _is_number(column.type) else ()
+        return len(first) > 0 and respell(values_of(first), way) is not None
+
+    def _exactly(
+        self, file: str, array: pa.Array, column: Column, chunk: Chunk, way: str | None
+    ) -> pa.Array:
         field = pa.field(column.name, column.type)
-        try:
-            return convert(array, field)
-        except UnfitValueError as error:
+
+        def typed(values: pa.Array, way: str | None) -> pa.Array:
+            if chunk.spelling.typed or column.type == pa.binary():
+                return convert(values, field)
+            plain = respell(values, way) if way else None
+            if plain is None and _is_number(column.type):
+                plain = _declared_numbers(values, field, [way] if way else MARKS)
+            return convert(values if plain is None else plain, field)
+
+        def first_unfit(way: str | None) -> int:
             start, stop = 0, len(array)
             while stop - start > 1:
                 middle = (start + stop) // 2
                 try:
-                    convert(array[start:middle], field)
+                    typed(array[start:middle], way)
                     start = middle
                 except UnfitValueError:
                     stop = middle
-            problem = str(error).partition(". Load it")[0]
-            advice = "Correct the file, or set `null_values` or another of the `types`."
+            return start
+
+        try:
+            return typed(array, way)
+        except UnfitValueError:
+            undecided = way is None and pa.types.is_temporal(field.type)
+            start = max(map(first_unfit, ORDERS)) if undecided else first_unfit(way)
+            value = shown(array[start].as_py())
+            problem = f"{column.name} holds {value}, which is not an exact {type_name(field.type)}"
+            notation = "date_format" if pa.types.is_temporal(field.type) else "decimal"
+            advice = f"Correct the file, or set `null_values`, `{notation}` or other `types`."
             raise bad_file(file, int(chunk.lines[start]), f"{problem}. {advice}") from None
+
+
+def _holds(column: Column, typed: pa.Array) -> bool:
+    if typed.type == column.type and not column.shape.is_open:
+        return True
+    return column.shape | shape_of_array(typed) == column.shape
+
+
+def _declared_numbers(values: pa.Array, field: pa.Field, marks: Iterable[str]) -> pa.Array:
+    """Only `types` makes numbers of 007 and +1. Even so, no decimal mark is guessed."""
+    bare = pc.replace_substring_regex(values, r"^(?:\+|(-))?0*(\d)", r"\1\2")
+    readings = [plain for mark in marks if (plain := respell(bare, mark)) is not None]
+    if not readings or not readings[0].equals(readings[-1]):
+        raise unfit(field, values.drop_null()[0].as_py())
+    return readings[0]
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_floating(kind)
+    )
 
 
 def _has_value(text: pa.Array) -> bool:

@@ -31,9 +31,10 @@ class Chunk:
 class Spelling:
     """What the format says of how values are written."""
 
-    decimal: str | None = None
     semicolons: bool = False
     """As where a comma is the decimal mark, so 1.234 may be a thousand and more."""
+    pointed: frozenset[str] = frozenset()
+    """Columns with numbers of the format's own, which are written with a point."""
     typed: bool = False
     """Even text columns are known to be text."""
 

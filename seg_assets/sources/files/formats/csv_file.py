@@ -1,18 +1,18 @@
 """CSV and TSV as chunks of text columns."""
 
-import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from seg_assets.sources.files.formats import grid
 from seg_assets.sources.files.formats.chunk import Chunk, Spelling
 from seg_assets.sources.files.formats.csv_head import Head, read_head, split_rows
-from seg_assets.sources.files.formats.records import Records, records
+from seg_assets.sources.files.formats.records import Records, records, unpadded
 from seg_assets.sources.files.formats.text import undecodable
 from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file
 
@@ -29,7 +29,7 @@ def open_csv(
     if (head := read_head(file, top, options, tabs=tabs)) is None:
         return None
     below = records(file, chain([top[head.offset :]], blocks), head.syntax, head.offset, head.line)
-    return head, (_without_footer(file, r, head, options) if r.last else r for r in below)
+    return head, _without_footer(file, below, head, options)
 
 
 def read_csv(
@@ -48,8 +48,9 @@ def parse(file: str, some: Records, head: Head, options: ReadOptions) -> Chunk:
         empty = [pa.nulls(0, pa.string())] * len(head.names)
         return Chunk(pa.Table.from_arrays(empty, head.names), some.lines, spelling)
     if head.syntax.spaced:
-        padding = rb'("(?:[^"]++|"")*+")| *(%s) *' % re.escape(separator.encode())
-        text = re.sub(padding, rb"\1\2", text)
+        text = unpadded(bytes(text), separator)
+    if text[:3] == BOM_UTF8:
+        text = BOM_UTF8 + text  # the parser drops one, wherever in the file it starts
     refused: list[Any] = []
 
     def refuse(row: Any) -> str:
@@ -76,6 +77,10 @@ def parse(file: str, some: Records, head: Head, options: ReadOptions) -> Chunk:
         )
     except (pa.ArrowInvalid, UnicodeError) as error:
         raise _explain(file, some, refused, options, error) from None
+    if options.null_values and not head.all_quoted and b'"' in some.data:
+        words = pa.array(options.null_values)
+        columns = [pc.if_else(pc.is_in(c, words), None, c) for c in table.columns]
+        table = pa.Table.from_arrays(columns, head.names)
     return Chunk(table, some.lines, spelling)
 
 
@@ -100,23 +105,49 @@ def _explain(
     elif not more:
         at_end = some.last and row.number > len(some.lines) - 3
         advice = "Complete the row" + ", or set `footer_rows` if it is a closing note" * at_end
+    fields = "1 field" if row.actual_columns == 1 else f"{row.actual_columns} fields"
     return bad_file(
         file,
         int(some.lines[row.number - 1]),
-        f"it has {row.actual_columns} fields, and the header has {row.expected_columns}. {advice}.",
+        f"it has {fields}, and the header has {row.expected_columns}. {advice}.",
     )
 
 
-def _without_footer(file: str, some: Records, head: Head, options: ReadOptions) -> Records:
-    def rows(start: int, stop: int | None) -> list[list[str]]:
-        text = bytes(some.text(start, stop)).decode(errors="replace")
-        return split_rows(text, head.syntax.separator)
-
+def _without_footer(
+    file: str, below: Iterable[Records], head: Head, options: ReadOptions
+) -> Iterator[Records]:
+    """Records are held back until enough follow them, since blank rows may fill whole blocks."""
     footer = options.footer_rows
-    if footer is None and (last := rows(-1, None)) and grid.may_be_totals(last[0]):
-        above = rows(0, -1) if some.offset == head.offset else None
-        footer = int(grid.is_totals(file, int(some.lines[-1]), last[0], above))
-    if not footer:
-        return some
-    starts, stops, lines = (array[:-footer] for array in (some.starts, some.stops, some.lines))
-    return replace(some, starts=starts, stops=stops, lines=lines)
+    held: list[Records] = []
+    whole = True
+    for some in below:
+        if len(some.starts) or not held:
+            held.append(some)
+        while len(held) > 1 and _count(held[1:]) >= max(footer or 0, 1):
+            whole = whole and not len(held[0].starts)
+            yield held.pop(0)
+    if footer is None:
+        footer = int(_ends_in_totals(file, held[-1], head.syntax.separator, whole=whole))
+    left = max(_count(held) - footer, 0)
+    for some in held:
+        yield some.first(left)
+        left = max(left - len(some.starts), 0)
+
+
+def _count(several: list[Records]) -> int:
+    return sum(len(some.starts) for some in several)
+
+
+def _ends_in_totals(file: str, some: Records, separator: str, *, whole: bool) -> bool:
+    def rows(start: int, stop: int | None) -> list[list[str]]:
+        return split_rows(bytes(some.text(start, stop)).decode(errors="replace"), separator)
+
+    if not (last := rows(-1, None)):
+        return False
+    line = int(some.lines[-1])
+    if len(some.starts) > 1 and len(last[0]) > 1:
+        apart = bool(some.starts[-1] > some.stops[-2])
+        grid.check_note(file, line, last[0], rows(-grid.SAMPLE_ROWS, -1), apart=apart)
+    return grid.may_be_totals(last[0]) and grid.is_totals(
+        file, line, last[0], rows(0, -1) if whole else None
+    )

@@ -17,6 +17,8 @@ _SEPARATORS = ",;\t|"
 _BOM = b"\xef\xbb\xbf"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _HINT = re.compile(rb'"?sep=(.)"?[,;\t ]*[\r\n]*', re.IGNORECASE)
+_OPEN_QUOTE = "the header is blank, or has a quote that is not closed. Correct it."
+_CONTENT = re.compile(rb'[^\r\n\t ,;|"]')
 _MOST_LINES = 200
 
 
@@ -48,42 +50,59 @@ class _Reading:
         even = sum(len(row) == width for row in below) / len(below)
         return width > 1, -self.header, even
 
+    def checked_header(self, file: str, skipped: int) -> int:
+        lines = [skipped + 1 + stop for stop in (0, *self.stops)]
+        return grid.check_header(file, self.rows, lines, self.header)
+
 
 def read_head(file: str, block: bytes, options: ReadOptions, *, tabs: bool) -> Head | None:
     """None if the file has nothing in it."""
     offset = len(_BOM) * block.startswith(_BOM)
     skipped = options.header_offset or 0
-    raw = [found[0] for found in islice(_LINE.finditer(block, offset), skipped + _MOST_LINES)]
+    raw = [found[0] for found in islice(_LINE.finditer(block, offset), skipped + 1)]
     separator = options.separator
     if raw and (hint := _HINT.fullmatch(raw[0])) and hint[1].isascii():
         separator, skipped = separator or hint[1].decode(), max(skipped, 1)
+    if raw and len(raw) <= (options.header_offset or 0):
+        raise bad_file(file, len(raw), "it ends here, above the header. Lower `header_offset`.")
     offset += sum(map(len, raw[:skipped]))
-    raw = raw[skipped:]
-    if raw and b"\0" in raw[0]:
+    if not (content := _CONTENT.search(block, offset)):
+        return None
+    # However many blank lines come first, the sample starts below them.
+    top = max(offset, *(block.rfind(end, offset, content.start()) + 1 for end in (b"\r", b"\n")))
+    skipped, offset = skipped + len(block[offset:top].splitlines()), top
+    raw = [found[0] for found in islice(_LINE.finditer(block, offset), _MOST_LINES)]
+    if b"\0" in raw[0]:
         raise undecodable(file, skipped + 1, UnicodeError(), options)
     sample = b"".join(raw)
-    if not sample.strip(b'\r\n\t ,;|"'):
-        return None
     choices = separator or [s for s in _SEPARATORS if s.encode() in sample] or ","
     readings = [_read(raw, choice, options) for choice in choices]
     best = _choose(file, skipped, readings, tabs)
     if all(map(grid.is_blank, best.rows)):
-        raise bad_file(file, skipped + 1, "the header has a quote that is not closed. Close it.")
+        raise bad_file(file, skipped + 1, _OPEN_QUOTE)
     header = best.header
     if options.header_offset is None or header is None:
-        lines = [skipped + 1 + stop for stop in (0, *best.stops)]
-        header = grid.check_header(file, best.rows, lines, header)
+        header = best.checked_header(file, skipped)
+        if len(best.rows[header]) == 1:  # with another separator it may be a title
+            for other in readings:
+                if other.header is not None:
+                    other.checked_header(file, skipped)
     start, stop = (0, *best.stops)[header : header + 2]
     written = b"".join(raw[start:stop]).rstrip(b"\r\n")
     try:
         written.decode()
     except UnicodeError as error:
         raise undecodable(file, skipped + start + 1, error, options) from None
+    if stop - start > 1 or written.count(b'"') % 2:
+        try:
+            list(csv.reader([written.decode()], delimiter=best.separator, strict=True))
+        except csv.Error:
+            raise bad_file(file, skipped + start + 1, _OPEN_QUOTE) from None
     names = column_names(file, skipped + start + 1, best.rows[header])
     mark = best.separator.encode()
     if len(names) == 1:
         # Whatever the lines hold is the one value, be it 1,5.
-        mark = mark if separator or b'"' in sample else b"\x1f"
+        mark = mark if separator else b"\x1f"
     fields = written.rstrip().split(mark)
     spaced = len(fields) > 1 and all(field.startswith(b" ") for field in fields[1:] if field)
     spaced = spaced and any(fields[1:]) and mark + b" " in b"".join(raw[stop : stop + 3])

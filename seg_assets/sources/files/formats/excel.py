@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,17 @@ def read_excel(file: str, path: Path, options: ReadOptions) -> Iterator[Chunk]:
     footer = options.footer_rows
     if footer is None and below:
         above = [rows[at] for at in below[:-1]]
+        apart = len(below) > 1 and below[-1] > below[-2] + 1
+        grid.check_note(file, below[-1] + 1, rows[below[-1]], above, apart=apart)
         footer = int(grid.is_totals(file, below[-1] + 1, rows[below[-1]], above))
-    below = below[: len(below) - (footer or 0)]
+    below = below[: max(len(below) - (footer or 0), 0)]
+    fractions = (n for at in below for n, cell in enumerate(cells[at]) if _is_fraction(cell))
+    pointed = set(fractions)
+    if options.decimal == ",":  # as the cells that hold numbers as text
+        for at, n in ((at, n) for at in below for n in pointed if _is_fraction(cells[at][n])):
+            rows[at][n] = rows[at][n].replace(".", ",")
+        pointed = set()
+    spelling = Spelling(pointed=frozenset(names[n] for n in pointed))
     missing = {"", *options.null_values}
     for start in range(0, max(len(below), 1), _CHUNK_ROWS):
         some = below[start : start + _CHUNK_ROWS]
@@ -41,21 +51,21 @@ def read_excel(file: str, path: Path, options: ReadOptions) -> Iterator[Chunk]:
             for n in range(len(names))
         ]
         lines = np.array(some, np.int64) + 1
-        yield Chunk(pa.Table.from_arrays(columns, names), lines, Spelling(decimal="."))
+        yield Chunk(pa.Table.from_arrays(columns, names), lines, spelling)
 
 
 def _cells(file: str, path: Path, sheet: str | int | None) -> list[list[Any]]:
     try:
-        from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+        from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
     except ModuleNotFoundError:
         raise ConfigError("Excel files need a reader: pip install 'seg-assets[excel]'") from None
     try:
         with path.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
-        names = book.sheet_names
+        names, opened = book.sheet_names, partial(book.get_sheet_by_name, load_merged_cells=False)
         if sheet is None:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            used = [name for name in shown if book.get_sheet_by_name(name).height]
+            used = [name for name in shown if len(shown) == 1 or opened(name).height]
             if len(used) > 1:
                 raise bad_file(file, None, f"it has the sheets {', '.join(used)}. Set `sheet`.")
             sheet = (used or names)[0]
@@ -65,11 +75,16 @@ def _cells(file: str, path: Path, sheet: str | int | None) -> list[list[Any]]:
             raise bad_file(
                 file, None, f"it has no sheet {sheet}. {did_you_mean(str(sheet), names)}"
             )
-        return list(book.get_sheet_by_name(str(sheet)).to_python(skip_empty_area=False))
+        rows = opened(str(sheet)).to_python(False, preserve_errors=True)
+        return [[c.value if isinstance(c, CellError) else c for c in row] for row in rows]
     except CalamineError as error:
         raise bad_file(
             file, None, f"it is no workbook that can be read ({error}). Save it again."
         ) from None
+
+
+def _is_fraction(cell: Any) -> bool:
+    return isinstance(cell, float) and "." in _text(cell)
 
 
 def _text(cell: Any) -> str:

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
 
-from seg_assets.sources.files.options import bad_file
+from seg_assets.sources.files.options import bad_file, shown
 
 Row = Sequence[str]
 
 SAMPLE_ROWS = 40
 
 _VALUE = re.compile(r"\s*[-+]?\.?\d[\d.,'/:TZ \u00a0\u202f+-]*")
+_PERIOD = re.compile(r"\s*((19|20)\d\d(\d\d)?(?!\d)|\d\d?/\d|\d\d?[.-]\d\d?[.-]\d)")
 _TOTAL = re.compile(
     r"\s*((grand |sub-?)?tota(l|ls|le|al)( g[ée]n[ée]ral)?"
     r"|sum(me|a)?|gesamt(summe|ergebnis)?)\s*:?\s*",
@@ -38,11 +39,9 @@ def find_header(rows: Sequence[Row]) -> int | None:
         if (_extent(rows[at]) >= width and _cells(rows[at]) >= min(width, 2)) or at == filled[-1]
     )
     below = [rows[at] for at in filled if at > header]
-    if (
-        header != first
-        and _cells(rows[header]) == _extent(rows[header])
-        and _is_wordy(rows[header])
-    ):
+    margin = next(at for at, cell in enumerate(rows[header]) if cell.strip())
+    gapless = margin + _cells(rows[header]) == _extent(rows[header])
+    if header != first and gapless and _is_wordy(rows[header]):
         titles = [rows[at] for at in filled if at < header]
         set_apart = is_blank(rows[header - 1]) or all(len(row) >= width for row in titles)
         lone = all(_cells(row) == 1 for row in titles)
@@ -54,10 +53,10 @@ def find_header(rows: Sequence[Row]) -> int | None:
 def check_header(file: str, rows: Sequence[Row], lines: Sequence[int], header: int | None) -> int:
     """Refuse what would read a title, or the first record, as the header."""
     filled = [at for at, row in enumerate(rows) if not is_blank(row)]
-    if header is None:
+    if header is None or _is_record(rows[header], [rows[at] for at in filled if at > header]):
         raise bad_file(
             file,
-            lines[filled[0]],
+            lines[header or filled[0]],
             "it starts with values, and has no header. Add one, or set `header_offset: 0` if "
             "these are the columns' names.",
         )
@@ -65,14 +64,34 @@ def check_header(file: str, rows: Sequence[Row], lines: Sequence[int], header: i
         below = [rows[other] for other in filled if other > at]
         apart = is_blank(rows[at - 1]) or _cells(rows[header]) < _cells(rows[at]) / 2
         repeated = rows[at] == rows[header]
-        if apart and not repeated and _is_wordy(rows[at]) and _has_values(below, under=rows[at]):
+        titled = _cells(rows[header]) == 1 < _cells(rows[at]) and len(rows[header]) == 1
+        wordy = not repeated and _is_wordy(rows[at])
+        if wordy and (
+            (apart and _has_values(below, under=rows[at]))
+            or (titled and below and all(len(row) == len(rows[at]) for row in below[:3]))
+        ):
             raise bad_file(
                 file,
                 lines[at],
                 f"this looks like the header, but so does line {lines[header]}. Set "
-                f"`header_offset` to the number of lines above it, such as {lines[at] - 1}.",
+                f"`header_offset` to the number of lines above the header: {lines[at] - 1} or "
+                f"{lines[header] - 1}.",
             )
     return header
+
+
+def check_note(file: str, line: int, last: Row, above: Sequence[Row], *, apart: bool) -> None:
+    """Refuse a last row of one phrase, if it stands `apart` or under numbers or dates."""
+    if len(last) < 2 or _cells(last) != 1 or _extent(last) != 1 or not _is_wordy(last):
+        return
+    full = [row for row in above if _cells(row) > 1]
+    if full and (apart or _TOTAL.fullmatch(last[0]) or _has_values([row[:1] for row in full])):
+        raise bad_file(
+            file,
+            line,
+            f"{shown(last[0])} may be a closing note. Set `footer_rows` to the number of rows to "
+            "leave out, or to 0 to load it.",
+        )
 
 
 def may_be_totals(last: Row) -> bool:
@@ -102,6 +121,18 @@ def is_totals(file: str, line: int, last: Row, above: Sequence[Row] | None) -> b
             "`footer_rows: 0` to load it.",
         )
     return False
+
+
+def _is_record(first: Row, below: Sequence[Row]) -> bool:
+    """Whether it has values like those under it. Years and days may well head numbers."""
+    alike = False
+    for top, *column in zip(first, *below, strict=False):
+        cells = [cell for cell in column if cell.strip()]
+        if top.strip() and cells and all(map(_VALUE.fullmatch, cells)):
+            if not _VALUE.fullmatch(top):
+                return False
+            alike |= not _PERIOD.match(top) or all(map(_PERIOD.match, cells))
+    return alike
 
 
 def _adds_up(column: int, last: Row, above: Sequence[Row]) -> bool:

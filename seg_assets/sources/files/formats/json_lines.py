@@ -2,13 +2,21 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from seg_assets.sources.files.formats.chunk import Chunk, Spelling, column_key, column_names
+from seg_assets.sources.files.formats.chunk import (
+    UNNAMED,
+    Chunk,
+    Spelling,
+    column_key,
+    column_names,
+)
 from seg_assets.sources.files.formats.text import undecodable
+from seg_assets.sources.files.notation import NO_VALUE
 from seg_assets.sources.files.options import MAX_RECORD_BYTES, ReadOptions, bad_file
 
 
@@ -44,6 +52,10 @@ def to_json(value: Any) -> str:
         return "{" + ",".join(f"{to_json(str(k))}:{to_json(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list | tuple):
         return f"[{','.join(map(to_json, value))}]"
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, bytes):
+        return f'"{value.hex()}"'
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
@@ -59,7 +71,7 @@ def _chunk(file: str, lines: list[bytes], first: int, options: ReadOptions) -> C
         except (ValueError, RecursionError) as error:
             value = getattr(error, "msg", "it is nested too deeply")
         if not isinstance(value, dict):
-            cause = f" ({value})" if type(value) is str else ""
+            cause = f" ({value})" if type(value) is str and text[0] != '"' else ""
             raise bad_file(file, line, f"this is no JSON object{cause}. Write one on each line.")
         objects.append(value)
         places.append(line)
@@ -76,13 +88,17 @@ def _chunk(file: str, lines: list[bytes], first: int, options: ReadOptions) -> C
             values[at] = found[present[0]] if present else None
         if options.null_values:
             values = [None if v in options.null_values else v for v in values]
-        if any(type(value) is str for value in values):
+        if any(type(value) is str and value.strip() not in NO_VALUE for value in values):
             textual.add(name)
         texts = [v if v is None or isinstance(v, str) else to_json(v) for v in values]
         try:
             columns.append(pa.array(texts, pa.string()))
-        except UnicodeError:
-            raise bad_file(file, None, f"{name} holds half of a \\u pair. Repair it.") from None
+        except UnicodeEncodeError as error:
+            line = places[texts.index(error.object)]
+            raise bad_file(file, line, f"{name} holds half of a \\u pair. Repair it.") from None
+    if objects and not names:  # {} is a row too
+        columns, names = [pa.nulls(len(objects), pa.string())], [UNNAMED]
     table = pa.Table.from_arrays(columns, names)
-    lines_kept = np.array(places[: len(table)], np.int64)
-    return Chunk(table, lines_kept, Spelling(decimal="."), frozenset(textual))
+    return Chunk(
+        table, np.array(places, np.int64), Spelling(pointed=frozenset(names)), frozenset(textual)
+    )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from seg_assets.sources.files.formats.chunk import Chunk, Spelling, column_names
@@ -47,6 +48,8 @@ def _for_delta(array: pa.Array) -> pa.Array:
             return array.cast(INSTANT if kind.tz else TIMESTAMP)
         except pa.ArrowInvalid:  # it has nanoseconds
             return array.cast(pa.string())
+    if types.is_duration(kind):
+        return pc.binary_join_element_wise(array.cast(pa.int64()).cast(pa.string()), kind.unit, " ")
     if types.is_date(kind):
         return array.cast(pa.date32())
     if types.is_float16(kind):

@@ -5,7 +5,7 @@ A quote opens a value only at the start of a field, so the quote in 5" is a plai
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -16,7 +16,6 @@ from seg_assets.sources.files.options import MAX_RECORD_BYTES, bad_file
 Positions = NDArray[np.int64]
 
 _LF, _CR, _QUOTE, _SPACE = b'\n\r" '
-_SHORT_TAIL = 65_536
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,10 @@ class Records:
         )
         return b"".join(view[first:end] for first, end in runs)
 
+    def first(self, count: int) -> "Records":
+        starts, stops, lines = (array[:count] for array in (self.starts, self.stops, self.lines))
+        return replace(self, starts=starts, stops=stops, lines=lines)
+
 
 def records(
     file: str, blocks: Iterable[bytes], syntax: Syntax, offset: int, line: int
@@ -83,14 +86,19 @@ def records(
         rest, offset, line = data[end:], offset + end, line + int(np.searchsorted(breaks, end))
 
 
+def unpadded(text: bytes, separator: str) -> bytes:
+    """Without the spaces around each field."""
+    mark = re.escape(separator.encode())
+    leading = rb'(?<![^%s\r\n]) *+("(?:[^"]++|"")*+")?' % mark
+    return re.sub(leading + rb"|(?<! ) ++(?![^%s\r\n])" % mark, rb"\1", text)
+
+
 def _with_last(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
-    """A short block joins the one before, so the last one has the file's last records."""
     held = b""
-    for block in blocks:
-        if len(held) >= _SHORT_TAIL <= len(block):
+    for block in filter(None, blocks):
+        if held:
             yield held, False
-            held = b""
-        held = held + block if held else block
+        held = block
     yield held, True
 
 

@@ -1,0 +1,98 @@
+"""However a file is cut, its records are those of one sequential read."""
+
+import csv
+import gzip
+import io
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from seg_assets.sources.files.formats import csv_file
+from seg_assets.sources.files.formats.csv_head import Head
+from seg_assets.sources.files.formats.records import Syntax, records
+from seg_assets.sources.files.options import ReadOptions
+from seg_assets_tests.files.saved import lines, load
+from seg_assets_tests.projects import Sandbox
+
+BITS = ["a", "é", '"', ",", "\n", "\r", "\r\n", " ", "\ufeff", "\n7,x\n"]
+texts = st.lists(st.sampled_from(BITS), max_size=5).map("".join)
+quoted = texts.map(lambda text: '"' + text.replace('"', '""') + '"')
+bare = st.sampled_from(["x", '5"', 'a""b', "\ufeffx", "x y"])
+ends = st.sampled_from(["\n", "\r\n", "\r", "\n\n", "\r\n,\r\n"])
+
+
+@st.composite
+def bodies(draw):
+    rows = draw(st.lists(st.tuples(bare, quoted | bare, st.booleans(), ends), min_size=1))
+    body = "".join(f"{a},{b}{end}" if flip else f"{b},{a}{end}" for a, b, flip, end in rows)
+    return body.rstrip("\r\n") if draw(st.booleans()) else body
+
+
+def sequential(body):
+    """Each record, with the line that it starts on."""
+    reader, line, found = csv.reader(io.StringIO(body, newline="")), 2, []
+    for row in reader:
+        if any(row):
+            found.append((line, *row))
+        line = reader.line_num + 2
+    return found
+
+
+def in_blocks(text, size):
+    data = text.encode()
+    return [data[at : at + size] for at in range(0, len(data), size)]
+
+
+@settings(max_examples=300)
+@given(bodies(), st.integers(1, 40))
+def test_any_block_size_gives_the_same_records_and_lines(body, size):
+    head, found = Head(["a", "b"], Syntax(","), 0, 2, False), []
+
+    for some in records("a.csv", in_blocks(body, size), head.syntax, 0, 2):
+        table = csv_file.parse("a.csv", some, head, ReadOptions()).table
+        found += zip(some.lines.tolist(), *table.to_pydict().values(), strict=True)
+
+    assert found == sequential(body)
+
+
+@settings(max_examples=25)
+@given(bodies(), st.integers(1, 6), st.sampled_from(["a.csv", "a.csv.gz"]))
+def test_any_chunksize_gives_the_same_rows_and_full_segments(body, chunksize, name):
+    expected = [row[1:] for row in sequential(f"x,y\n{body}")]
+    data = f"a,b\nx,y\n{body}".encode()
+    with tempfile.TemporaryDirectory() as folder:
+        sandbox = Sandbox(Path(folder))
+
+        load(sandbox, {name: data if name == "a.csv" else gzip.compress(data)}, lines(chunksize))
+
+        assert sandbox.rows() == sorted(expected)
+        sizes = sandbox.delta().get_add_actions().column("num_records").to_pylist()
+    whole, rest = divmod(len(expected), chunksize)
+    assert sorted(sizes, reverse=True) == [chunksize] * whole + [rest] * bool(rest)
+
+
+@pytest.mark.parametrize("size", [1, 3, 7, 50, 1000])
+@pytest.mark.parametrize("footer", [1, 3])
+def test_footer_rows_are_left_out_whatever_blocks_they_fall_in(size, footer):
+    text = "a,b\n" + "1,x\n" * 5 + "note,y\n" * footer + ",\n" * 60
+
+    with patch.object(csv_file, "_HEAD_BYTES", 12):
+        options = ReadOptions(footer_rows=footer)
+        chunks = list(csv_file.read_csv("a.csv", in_blocks(text, size), options, tabs=False))
+
+    assert [value for chunk in chunks for value in chunk.table["a"].to_pylist()] == ["1"] * 5
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
+def test_segments_that_span_blocks_hold_each_record_once(sandbox, name):
+    note = '"' + "x" * 900 + '\n7,y"'
+    data = ("id,note\n" + "".join(f"{at},{note}\n" for at in range(10_000))).encode()
+
+    load(sandbox, {name: data if name == "a.csv" else gzip.compress(data, 1)}, lines(3_000))
+
+    assert sandbox.rows("id") == [(at,) for at in range(10_000)]
+    assert [segment.rows for segment in sandbox.plan().segments] == [3_000, 3_000, 3_000, 1_000]
