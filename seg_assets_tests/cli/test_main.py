@@ -31,7 +31,7 @@ def test_every_command_takes_a_config_file(cli, command):
         ("verify tt", "there is no table tt"),
         ("clean tt", "there is no table tt"),
         ("export t t.xlsx", "cannot write a .xlsx file"),
-        ("drop t", "say which days"),
+        ("drop t", "say what to drop"),
     ],
 )
 def test_a_mistake_gives_status_2_and_one_object(cli, daily, line, message):

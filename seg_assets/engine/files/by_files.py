@@ -5,9 +5,10 @@ Rows leave the table only once what replaces them has been read.
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from seg_assets.core.errors import LoadError
-from seg_assets.core.files import HeldFile
+from seg_assets.core.files import HeldFile, Listed
 from seg_assets.core.plan import Segment
 from seg_assets.core.slices import Whole
 from seg_assets.engine.files.bucket import Bucket, Carry
@@ -29,7 +30,8 @@ class ByFiles:
         accumulated = bool(state.manifest and state.manifest.layout.startswith("files"))
         receipts = state.receipts if accumulated else ()
         self._homes = {file.name: receipt for receipt in receipts for file in receipt.files}
-        self._held = listing.held if accumulated else {}
+        self._held = dict(listing.held) if accumulated else {}
+        self._held |= self._still_dropped()
         self._renamed = self._find_renamed()
         self._members: dict[str, list[str]] = {
             r.key: [file.name for file in r.files] for r in receipts if self._same_buckets
@@ -44,7 +46,7 @@ class ByFiles:
         }
         if any(file.rows and (n in reasons or n not in names) for n, file in held.items()):
             for name in names - unread:
-                if name in files and name in held and self._homes[name].as_read:
+                if name in files and name in held and held[name].rows and self._homes[name].as_read:
                     reasons.setdefault(name, "rows that had replaced some of its own may be gone")
         placed = {name for members in self._members.values() for name in members}
         sizes = {name: (files.get(name) or held[name]).size for name in names}
@@ -59,14 +61,22 @@ class ByFiles:
         files, held, table = self._listing.files, self._held, self._listing.table
         moved = {old.name for new, old in self._renamed.items() if new not in unread}
         names = set(files)
+        pattern = self._listing.source.replace_by
         if table.on_delete == "keep":
-            names |= {name for name, file in held.items() if file.rows} - moved
-        if pattern := self._listing.source.replace_by:
+            # A correction with no rows still stands in for the versions before it.
+            empty = {n for n, f in held.items() if pattern and f.stamp and not f.dropped}
+            names |= ({name for name, file in held.items() if file.rows} | empty) - moved
+        names |= {old.name for new, old in self._renamed.items() if new in unread}
+        if pattern:
             in_force = (n for n in names if n not in held or not held[n].dropped or self._why(n))
             for group in versions(in_force, pattern):
-                loaded = [n for n in group if n not in unread or (n in held and held[n].rows)]
+                loaded = [n for n in group if n not in unread or self._has_loaded(n)]
                 names -= set(group[group.index(loaded[0]) + 1 :] if loaded else ())
         return names
+
+    def _has_loaded(self, name: str) -> bool:
+        held = self._held.get(name)
+        return held is not None and bool(held.content) and not held.dropped
 
     def _why(self, name: str) -> str | None:
         """Why a file that is listed has to be read."""
@@ -94,10 +104,11 @@ class ByFiles:
         entries, carried = [], dict[str, list[str]]()
         for name in names:
             entry = self._held.get(name) or HeldFile(name)
-            if name in self._renamed:
+            if name in self._renamed and name in reasons:
                 old = self._renamed[name]
                 entry = replace(entry, content=old.content, arrived=old.arrived)
-            bad = self._listing.stamp(listed[name]) if name in failed else ""
+            unreadable = name in failed and name not in self._listing.unsettled
+            bad = self._listing.stamp(listed[name]) if unreadable else ""
             if (entry.gone, entry.failed) != (name not in listed, bad):
                 entry = replace(entry, gone=name not in listed, failed=bad)
             entries.append(entry)
@@ -126,10 +137,8 @@ class ByFiles:
             return [Carry(home.part, None if whole else tuple(names))]
         published = self._state.published
         assert published
-        if home.part.path not in published.live.paths:  # another tool has compacted the table
-            columns, ours = columns_of(published.live.schema), published.manifest.paths
-            paths = sorted(published.live.paths - ours)
-            return [Carry(Part(columns, rows=1, path=path), tuple(names)) for path in paths]
+        if home.part.path not in published.live.paths and self._compacted:
+            return [Carry(part, tuple(names)) for part in self._compacted]
         if self._options.allow_shrink:
             return []
         raise LoadError(
@@ -138,26 +147,49 @@ class ByFiles:
             "--allow-shrink."
         )
 
+    @cached_property
+    def _compacted(self) -> list[Part]:
+        """The files that another tool has put in the place of ours."""
+        published = self._state.published
+        assert published
+        columns, paths = columns_of(published.live.schema), published.live.paths
+        return [Part(columns, rows=1, path=p) for p in sorted(paths - published.manifest.paths)]
+
     def _find_renamed(self) -> dict[str, HeldFile]:
-        """New files with the very bytes of one that has just gone."""
-        files, folder = self._listing.files, self._listing.location.folder
-        gone: dict[int, list[HeldFile]] = {}
-        for name, old in self._held.items():
+        """New or changed files with the very bytes of one that has gone."""
+        files = self._listing.files
+        gone: dict[tuple[int, float | None], dict[str, list[HeldFile]]] = {}
+        for name, old in reversed(self._held.items()):
             if name not in files and old.rows:
-                gone.setdefault(old.size, []).append(old)
+                # One that went before the last run is the same file only if it kept its time too.
+                look = (old.size, old.modified if old.gone else None)
+                gone.setdefault(look, {}).setdefault(old.content, []).append(old)
         renamed: dict[str, HeldFile] = {}
-        for name, file in files.items():
-            # One that went before the last run is the same file only if it kept its time too.
-            alike = [
-                o for o in gone.get(file.size, ()) if not o.gone or o.modified == file.modified
-            ]
-            if not alike or (name in self._held and self._held[name].stamp):
+        for name, file in files.items() if gone else ():
+            alike = [gone[k] for k in ((file.size, None), (file.size, file.modified)) if k in gone]
+            held = self._held.get(name) or HeldFile(name)
+            if not alike or held.stamp.endswith(f":{file.stamp}"):
                 continue
-            try:
-                with folder.fetched(file) as path:
-                    content = content_of(path)
-            except BadFileError:  # reading it will say so
-                continue
-            if twin := next((old for old in alike if old.content == content), None):
-                gone[file.size].remove(renamed.setdefault(name, twin))
+            content = self._content(file)
+            twins = next(filter(None, (some.get(content) for some in alike)), None)
+            if twins and not (held.rows and held.content == content):
+                renamed[name] = twins.pop()
         return renamed
+
+    def _still_dropped(self) -> dict[str, HeldFile]:
+        """Dropped files that were touched or copied, and have the bytes that they had."""
+        listing = self._listing
+        return {
+            name: replace(held, stamp=listing.stamp(file))
+            for name, held in self._held.items()
+            if held.dropped and not held.failed and (file := listing.files.get(name))
+            if held.size == file.size and not held.stamp.endswith(f":{file.stamp}")
+            if self._content(file) == held.content
+        }
+
+    def _content(self, file: Listed) -> str:
+        try:
+            with self._listing.location.folder.fetched(file) as path:
+                return content_of(path)
+        except BadFileError:  # reading it will say so
+            return "unreadable"

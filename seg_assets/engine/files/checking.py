@@ -40,6 +40,8 @@ def verify_files(
             problem = "not loaded" if source_rows else None
         elif not state.examine(receipt.part):
             problem = "its file is missing or damaged"
+        elif any(file.dropped for file in receipt.files) and rows < source_rows:
+            problem = "row counts differ"
         elif receipt.as_read:  # later rows have replaced some, so only the files can be compared
             same = [f.content for f in done.files] == [f.content for f in receipt.files]
             problem = None if same else "a file changed"

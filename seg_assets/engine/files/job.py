@@ -105,11 +105,18 @@ class FileJob:
         store = self.store
         with store.explained(), store.system.open_input_file(store.locate(carry.part.path)) as file:
             for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(_BATCH_ROWS):
+                batch = batch.cast(pa.schema(map(_without_view, batch.schema)))
                 if carry.names is not None:
                     batch = batch.filter(pc.is_in(batch[FILE_COLUMN], pa.array(carry.names)))
                 own = dict(zip(map(column_key, batch.schema.names), batch.columns, strict=True))
                 arrays = [_kept(own.get(column_key(f.name)), f, len(batch)) for f in schema]
                 yield pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _without_view(own: pa.Field) -> pa.Field:
+    """Other tools compact a table into view types, which Arrow cannot filter."""
+    plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+    return own.with_type(plain.get(own.type, own.type))
 
 
 def _kept(array: pa.Array | None, target: pa.Field, rows: int) -> pa.Array:

@@ -43,7 +43,9 @@ class FileLoad(Attempt):
         self.totals = replace(self.totals, source_rows=rows, loaded_rows=rows)
         problem = _problem(list(rounds.failed.values()))
         loaded = state.manifest or any(file.stamp for r in receipts for file in r.files)
-        if self._read_only or (problem and not (rounds.names_files and loaded)):
+        if self._read_only or (
+            (problem or listing.unsettled) and not (rounds.names_files and loaded)
+        ):
             self._note(failures)
             self.check_failures()
             return self.report()
@@ -105,7 +107,8 @@ class FileLoad(Attempt):
         state, settings, columns = table.listing.state, table.listing.table, table.rounds.columns
         before, names = state.manifest, [name for name, _ in columns]
         if not columns:
-            raise LoadError(f"{next(iter(table.listing.files))} is empty. Give it a header.")
+            empty = next(iter(table.listing.files), "every file")
+            raise LoadError(f"{empty} is empty. Give it a header.")
         has_rows = any(receipt.part.rows for receipt in receipts)
         for name in settings.types if has_rows else ():
             if column_key(name) not in map(column_key, names):

@@ -229,6 +229,7 @@ class Rounds:
         wanted = {file.name: (file.stamp, file.dropped) for file in bucket.files}
         wanted |= {p.file.name: (self.listing.stamp(p.file), False) for p in bucket.pieces}
         same = wanted == {file.name: (file.stamp, file.dropped) for file in receipt.files}
+        same = same and receipt.as_read == bucket.thinned
         return receipt if same and self.listing.state.holds(receipt) else None
 
     def _is_done(self, bucket: Bucket) -> bool:

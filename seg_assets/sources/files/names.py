@@ -19,7 +19,7 @@ _FORMATS: dict[str, Format] = {
 _NOT_DATA = re.compile(
     r"(^|/)(\.|~\$|_[^/]*/|_[^./]*$)|\.(tmp|temp|part|partial|filepart|crdownload)$", re.IGNORECASE
 )
-_REGEX_SIGN = re.compile(r"\.[*+]|[\\^$(|{]|[\])][*+]")
+_REGEX_SIGN = re.compile(r"\.[*+]|[\\|]|^\^|\$$|[.\])]\{\d|\]\+|\)[?+]|\(\?")
 _GLOB_STAR = re.compile(r"(?<![.\])])(?<!\\.)\*")
 
 
@@ -73,14 +73,16 @@ def versions(names: Iterable[str], replace_by: str) -> list[list[str]]:
     return [sorted(g, key=_version, reverse=True) for g in groups.values() if len(g) > 1]
 
 
-def natural(name: str) -> list[str | int]:
-    return [int(p) if at % 2 else p for at, p in enumerate(re.split(r"([0-9]{1,30})", name))]
+def natural(name: str) -> tuple[list[str | int], str]:
+    """An order in which 2 comes before 10, and no two names tie."""
+    parts = re.split(r"([0-9]{1,30})", name)
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
 
 
 def _version(path: str) -> tuple[list[str | int], str]:
     name = path.rpartition("/")[2]
     stem = name[: len(name) - len(compression_of(name))].rpartition(".")[0] or name
-    return natural(stem.lower()), path
+    return natural(stem.lower())[0], path
 
 
 def _is_regex(value: str) -> bool:

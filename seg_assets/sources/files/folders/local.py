@@ -1,6 +1,7 @@
 """A folder on this machine."""
 
 import os
+import re
 import stat
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -32,15 +33,25 @@ class LocalFolder(Folder):
             ) from None
 
     def find(self, name: str) -> Listed | None:
-        return _listed(name, f"{self.root}/{name}")
+        try:
+            return _listed(name, self._path(name))
+        except OSError as error:
+            raise bad_file(name, None, f"{error.strerror}. Check `path`.") from None
+
+    def _path(self, name: str) -> str:
+        path = f"{self.root}/{name}"
+        if "\\x" not in name or os.path.lexists(path):
+            return path
+        own = re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), name)
+        return f"{self.root}/{own}"
 
     @contextmanager
     def fetched(self, file: Listed) -> Iterator[Path]:
         with self._explained(file):
-            yield self.root / file.name
+            yield Path(self._path(file.name))
 
     def _blocks(self, file: Listed, start: int, stop: int) -> Generator[bytes, None, None]:
-        with self._explained(file), open(f"{self.root}/{file.name}", "rb", buffering=0) as stream:
+        with self._explained(file), open(self._path(file.name), "rb", buffering=0) as stream:
             stream.seek(start)
             while start < stop and (block := stream.read(min(BLOCK_BYTES, stop - start))):
                 start += len(block)
@@ -70,6 +81,8 @@ def _listed(name: str, path: str) -> Listed | None:
         info = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
+    if not name.isascii():  # bytes that are not UTF-8 are spelled out, as in caf\xe9.csv
+        name = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
     # The time of the last change of any kind, which a copy that keeps the file's time cannot set.
     stamp = f"{info.st_size:x}-{info.st_mtime_ns:x}-{info.st_ctime_ns:x}"
     return Listed(name, info.st_size, info.st_mtime, stamp) if stat.S_ISREG(info.st_mode) else None
