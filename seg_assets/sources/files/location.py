@@ -1,6 +1,7 @@
 """From a source's `path` and connection to a folder, and the files in it that are meant."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -58,8 +59,9 @@ def locate(
     path = expand(source.path)
     base = expand(connection.url or "") if connection else ""
     if base and "://" not in path:
-        absolute = path.startswith("/") and not base.startswith("s3://")
-        root = "/".join(base.split("/")[:3]) if absolute else base
+        root = base
+        if path.startswith("/") and not base.startswith("s3://"):
+            root = "/".join(base.split("/")[:3]) if "://" in base else ""
         path = f"{root.rstrip('/')}/{path.removeprefix('./').lstrip('/')}"
     scheme, remote, rest = path.partition("://")
     authority, _, inner = rest.partition("/") if remote else ("", "", path)
@@ -72,21 +74,28 @@ def locate(
     steps = inner.split("/")
     last = len(steps) - 1 if names.format_of(inner) else len(steps)
     first = next((at for at, step in enumerate(steps) if names.has_wildcard(step)), last)
-    root, pattern = "/".join(steps[:first]), "/".join(steps[first:])
-    folder: Folder
-    if not remote:
-        folder = LocalFolder(home / Path(root or ("/" if first else "")).expanduser(), lake)
-    elif scheme == "s3":
-        prefix = f"{root.rstrip('/')}/" if root else ""
-        folder = S3Folder(authority, prefix, _s3_access(connection, s3 or S3Access()))
-    elif scheme in ("sftp", "ftp", "ftps"):
-        folder = _server(scheme, authority, f"/{root}", base, connection, home)
-    else:
+
+    def folder_of(depth: int) -> Folder:
+        root = "/".join(steps[:depth])
+        if not remote:
+            return LocalFolder(home / Path(root or ("/" if depth else "")).expanduser(), lake)
+        if scheme == "s3":
+            prefix = f"{root.rstrip('/')}/" if root else ""
+            return S3Folder(authority, prefix, _s3_access(connection, s3 or S3Access()))
+        if scheme in ("sftp", "ftp", "ftps"):
+            return _server(scheme, authority, f"/{root}", base, connection, home)
         raise ConfigError(
             f"cannot read from {scheme}://. Use a local path, s3://, sftp://, ftp:// or ftps://.",
             "source.path",
         )
-    return Location(folder, pattern, bool(source.format))
+
+    # A file may have no suffix, and on S3 a folder often has one, as in sales.parquet/.
+    unsure = first == len(steps) or (scheme == "s3" and not names.has_wildcard(inner))
+    if remote and steps[-1] and unsure:
+        folder_of(len(steps))  # refuses a malformed URL before any host is asked
+        with closing(folder_of(len(steps) - 1)) as parent:
+            first = len(steps) - 1 if parent.find(steps[-1]) else len(steps)
+    return Location(folder_of(first), "/".join(steps[first:]), bool(source.format))
 
 
 def _s3_access(connection: Connection | None, shared: S3Access) -> S3Access:
@@ -109,7 +118,7 @@ def _server(
         host, port = url.hostname, url.port
     except ValueError:
         host = None
-    if not host or "@" in root.split("/")[1]:
+    if not host or "@" in root.split("/")[1] or "?" in authority or "#" in authority:
         raise ConfigError(
             f"this is not a URL. Write it as {scheme}://user:password@host/folder/, with any of "
             "@ / ? # in the password as %40 %2F %3F %23.",

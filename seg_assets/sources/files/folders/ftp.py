@@ -59,10 +59,13 @@ class FtpFolder(ServerFolder):
                 yield name, self._find(ftp, prefix + name)
             return
         for name, facts in entries:
-            if facts["type"] == "file":
+            kind = facts.get("type", "").lower()
+            if kind == "file" and "size" in facts and "modify" in facts:
                 yield name, _listed(prefix + name, int(facts["size"]), facts["modify"])
-            elif facts["type"] == "dir":
+            elif kind == "dir":
                 yield name, None
+            elif kind not in ("cdir", "pdir") and (file := self._find(ftp, prefix + name)):
+                yield name, file
 
     def _find(self, ftp: ftplib.FTP, name: str) -> Listed | None:
         ftp.voidcmd("TYPE I")

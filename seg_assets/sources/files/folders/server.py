@@ -37,7 +37,7 @@ class ServerFolder(Folder):
 
     @property
     def _where(self) -> str:
-        return f"{self.scheme}://{self.host}{self.root}"
+        return f"{self.scheme}://{self.host}{f':{self.port}' if self.port else ''}{self.root}"
 
     @contextmanager
     def _connection(self) -> Iterator[Any]:

@@ -1,5 +1,6 @@
 """A folder on an SFTP server, whose host key has to be known."""
 
+import logging
 import stat
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,9 @@ from seg_assets.core.files import Listed
 from seg_assets.sources.files.folders.base import BLOCK_BYTES, changed
 from seg_assets.sources.files.folders.server import TIMEOUT_SECONDS, ServerFolder
 from seg_assets.sources.files.options import bad_file
+
+# Or else its thread prints the traceback of an error that we go on to explain.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
 @dataclass

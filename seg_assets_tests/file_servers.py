@@ -1,0 +1,168 @@
+"""Servers that hold files, on 127.0.0.1 only, each stopped through the process started here.
+
+S3 is SeaweedFS if `weed` is on the PATH or CI is set, and else moto. SFTP is OpenSSH, and FTP is
+pyftpdlib.
+"""
+
+import getpass
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from seg_assets_tests.servers import HOST, PASSWORD, PATIENCE_SECONDS, USER, NotInstalledError
+
+BUCKET = "files"
+
+
+@dataclass(frozen=True)
+class FileServer:
+    connection: dict[str, str]
+    """As a project would have it."""
+    root: Path | None = None
+    """The folder that it serves."""
+    client: Any = None
+    """Of S3."""
+
+
+@contextmanager
+def s3_server(folder: Path) -> Iterator[FileServer]:
+    port, *others = _free_ports(8)
+    if shutil.which("weed") or os.environ.get("CI"):
+        command = _seaweed(folder, port, others)
+    else:
+        command = [sys.executable, "-m", "moto.server", "-H", HOST, "-p", str(port)]
+    endpoint = f"http://{HOST}:{port}"
+    client = boto3.Session(USER, PASSWORD, region_name="us-east-1").client(
+        "s3", endpoint_url=endpoint, config=Config(retries={"total_max_attempts": 1})
+    )
+
+    def store_something() -> None:
+        with suppress(client.exceptions.BucketAlreadyOwnedByYou):
+            client.create_bucket(Bucket=BUCKET)
+        client.put_object(Bucket=BUCKET, Key="ready", Body=b"yes")
+
+    login = {"access_key_id": USER, "secret_access_key": PASSWORD, "region": "us-east-1"}
+    with _running(command, folder, store_something):
+        yield FileServer({"url": f"s3://{BUCKET}", "endpoint_url": endpoint, **login}, None, client)
+
+
+@contextmanager
+def sftp_server(folder: Path) -> Iterator[FileServer]:
+    sshd = _binary("sshd", "apt-get install openssh-server")
+    [port], root = _free_ports(1), folder / "served"
+    root.mkdir()
+    for key in ("host", "client"):
+        subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / key], check=True)
+    (folder / "known_hosts").write_text(f"[{HOST}]:{port} {(folder / 'host.pub').read_text()}")
+    settings = {
+        "ListenAddress": f"{HOST}:{port}",
+        "HostKey": folder / "host",
+        "AuthorizedKeysFile": folder / "client.pub",
+        "AuthenticationMethods": "publickey",
+        "Subsystem": "sftp internal-sftp",
+        "ForceCommand": "internal-sftp -R",
+        "DisableForwarding": "yes",
+        "StrictModes": "no",
+        "PidFile": "none",
+    }
+    (folder / "config").write_text("".join(f"{k} {v}\n" for k, v in settings.items()))
+    if os.geteuid() == 0:  # as root, sshd needs the folder that its service would have made
+        os.makedirs("/run/sshd", exist_ok=True)
+    connection = {
+        "url": f"sftp://{getpass.getuser()}@{HOST}:{port}{root}",
+        "known_hosts": str(folder / "known_hosts"),
+        "private_key": str(folder / "client"),
+    }
+    with _running([sshd, "-Def", str(folder / "config")], folder, lambda: _knock(port)):
+        yield FileServer(connection, root)
+
+
+@contextmanager
+def ftp_server(folder: Path, *, mlsd: bool = True) -> Iterator[FileServer]:
+    [port], root = _free_ports(1), folder / "served"
+    root.mkdir()
+    program = f"""
+from pyftpdlib import authorizers, handlers, servers
+handler = handlers.FTPHandler
+handler.authorizer = authorizers.DummyAuthorizer()
+handler.authorizer.add_user({USER!r}, {PASSWORD!r}, {str(root)!r})
+handler.auth_failed_timeout = 0
+handler.proto_cmds = {{k: v for k, v in handler.proto_cmds.items() if {mlsd} or k != "MLSD"}}
+servers.FTPServer(({HOST!r}, {port}), handler).serve_forever()
+"""
+    with _running([sys.executable, "-c", program], folder, lambda: _knock(port)):
+        yield FileServer({"url": f"ftp://{USER}:{PASSWORD}@{HOST}:{port}"}, root)
+
+
+def _seaweed(folder: Path, port: int, others: list[int]) -> list[str]:
+    weed = _binary("weed", "micromamba create -p DIR -c conda-forge seaweedfs")
+    keys = [{"accessKey": USER, "secretKey": PASSWORD}]
+    user = {"name": USER, "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
+    names = ["s3.port.grpc"]
+    names += [f"{p}.port{grpc}" for p in ("master", "volume", "filer") for grpc in ("", ".grpc")]
+    settings = {
+        "dir": folder,
+        "ip": HOST,
+        "ip.bind": HOST,
+        "master.telemetry": "false",
+        "master.volumeSizeLimitMB": 64,
+        "master.raftHashicorp": "true",
+        "volume.max": 32,
+        "s3.config": folder / "s3.json",
+        "s3.ip.bind": HOST,
+        "s3.port": port,
+        "s3.port.iceberg": 0,
+        **dict(zip(names, others, strict=True)),
+    }
+    return [weed, "server", "-s3", *(f"-{name}={value}" for name, value in settings.items())]
+
+
+@contextmanager
+def _running(command: list[str], folder: Path, probe: Callable[[], None]) -> Iterator[None]:
+    with (folder / "server.log").open("wb") as log:
+        process = subprocess.Popen(
+            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
+    try:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while process.poll() is None and time.monotonic() < deadline:
+            with suppress(OSError, BotoCoreError, ClientError):
+                probe()
+                break
+            time.sleep(0.1)
+        else:
+            raise RuntimeError(f"{command[0]} did not start: {(folder / 'server.log').read_text()}")
+        yield
+    finally:
+        process.kill()
+        process.wait()
+
+
+def _binary(name: str, way_out: str) -> str:
+    if found := shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])):
+        return found
+    raise NotInstalledError(f"{name} was not found: `{way_out}`")
+
+
+def _free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+        return [probe.getsockname()[1] for probe in probes]
+
+
+def _knock(port: int) -> None:
+    socket.create_connection((HOST, port)).close()

@@ -1,0 +1,262 @@
+"""Files on S3, SFTP and FTP servers, and a lake on S3."""
+
+import gzip
+import json
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+import pytest
+from botocore.client import BaseClient
+from deltalake import DeltaTable
+
+from seg_assets.cli.main import execute
+from seg_assets.core.s3 import S3Access
+from seg_assets_tests.file_servers import BUCKET, FileServer, ftp_server, s3_server, sftp_server
+from seg_assets_tests.files.inbox import BROKEN, Inbox, numbers, read
+from seg_assets_tests.servers import PASSWORD, USER, NotInstalledError
+
+SERVERS = {
+    "s3": s3_server,
+    "sftp": sftp_server,
+    "ftp": ftp_server,
+    "ftp without MLSD": partial(ftp_server, mlsd=False),
+}
+everywhere = pytest.mark.parametrize("kind", SERVERS)
+
+
+@dataclass
+class Remote(Inbox):
+    server: FileServer
+    prefix: str
+
+    def connect(self, mode=None, path="", connection=None, **source):
+        source = {"path": f"{self.prefix}/{path}", "connection": "far", **source}
+        top = {"connections": {"far": self.server.connection | (connection or {})}}
+        return self.configure(mode, source=source, top=top, retries=0)
+
+    def upload(self, name, content):
+        data = content.encode() if isinstance(content, str) else content
+        if self.server.root:
+            path = self.server.root / self.prefix / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        else:
+            self.server.client.put_object(Bucket=BUCKET, Key=f"{self.prefix}/{name}", Body=data)
+
+    def delete(self, name):
+        if self.server.root:
+            (self.server.root / self.prefix / name).unlink()
+        else:
+            self.server.client.delete_object(Bucket=BUCKET, Key=f"{self.prefix}/{name}")
+
+    def objects(self):
+        found = self.server.client.list_objects_v2(Bucket=BUCKET, Prefix=self.prefix)
+        return [item["Key"] for item in found["Contents"]]
+
+
+@pytest.fixture(scope="module")
+def server_of(tmp_path_factory):
+    with ExitStack() as stack:
+        yield cache(lambda kind: stack.enter_context(SERVERS[kind](tmp_path_factory.mktemp("far"))))
+
+
+@pytest.fixture
+def kind():
+    return "s3"
+
+
+@pytest.fixture
+def remote(kind, server_of, tmp_path):
+    try:
+        return Remote(tmp_path, server_of(kind), uuid4().hex).connect()
+    except NotInstalledError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+
+
+@everywhere
+def test_files_come_change_go_and_fail_as_in_a_folder(remote):
+    remote.upload("a.csv", numbers(1))
+    remote.upload("b é+%20#.csv", numbers(2))
+    remote.upload("x/c.csv.gz", gzip.compress(numbers(3).encode()))
+    remote.upload("empty.csv", "")
+    assert remote.loaded() == {"a.csv": [1], "b é+%20#.csv": [2], "x/c.csv.gz": [3]}
+    assert read(remote.run()) == []
+
+    remote.upload("a.csv", numbers(1, 4))
+    remote.delete("b é+%20#.csv")
+    remote.upload("renamed.csv", numbers(2))
+    remote.delete("x/c.csv.gz")
+    assert remote.loaded() == {"a.csv": [1, 4], "renamed.csv": [2], "x/c.csv.gz": [3]}
+    assert remote.verify().ok
+
+    remote.upload("bad.csv", BROKEN)
+    assert "bad.csv" in remote.attempt().error
+    written = [path.read_bytes() for path in remote.folder.glob("lake/**/*") if path.is_file()]
+    assert PASSWORD.encode() not in b"".join(written)
+
+
+@everywhere
+def test_workers_split_a_remote_file_by_lines(remote):
+    remote.upload("a.csv", numbers(*range(1_000)))
+    remote.connect({"type": "lines", "chunksize": 300}, "a.csv")
+
+    assert [s.rows for s in remote.run(workers=2).segments] == [300, 300, 300, 100]
+    assert remote.rows() == [(n,) for n in range(1_000)]
+
+
+@everywhere
+@pytest.mark.parametrize(
+    ("path", "name"), [("x", "a.dat"), ("x/a.dat", "a.dat"), ("*/a*", "x/a.dat")]
+)
+def test_a_path_needs_no_slash_and_no_known_suffix(remote, path, name):
+    remote.upload("x/a.dat", numbers(1))
+    remote.upload("xy/b.dat", numbers(2))
+
+    assert remote.connect(None, path, format="csv").loaded() == {name: [1]}
+
+
+def test_a_prefix_may_be_named_like_a_file(remote):
+    remote.upload("sales.csv/part-0.csv", numbers(1))
+
+    assert remote.connect(None, "sales.csv").loaded() == {"part-0.csv": [1]}
+
+
+def test_a_listing_goes_past_a_thousand_objects(remote):
+    for n in range(1_001):
+        remote.upload(f"{n}.csv", numbers(n))
+    remote.connect({"type": "auto"}).run(workers=1)
+
+    assert remote.rows("n") == [(n,) for n in range(1_001)]
+
+
+@pytest.fixture
+def gets(monkeypatch):
+    """The byte range of each GET."""
+    ranges, call = [], BaseClient._make_api_call
+
+    def watched(client, operation, arguments):
+        if operation == "GetObject":
+            first, last = arguments["Range"].removeprefix("bytes=").split("-")
+            ranges.append(range(int(first), int(last) + 1))
+        return call(client, operation, arguments)
+
+    monkeypatch.setattr(BaseClient, "_make_api_call", watched)
+    return ranges
+
+
+def test_a_task_reads_only_its_own_bytes(remote, gets):
+    remote.upload("a.csv", text := numbers(*range(1_000, 2_000)))
+    remote.connect({"type": "lines", "chunksize": 250}, "a.csv").run(workers=1)
+    quarters = [range(start, start + 1_250) for start in range(2, len(text), 1_250)]
+
+    # One pass for the offsets, and a look at the first segment for the types.
+    assert gets == [range(len(text)), quarters[0], *quarters]
+    gets.clear()
+    remote.run()
+    assert gets == []
+
+
+def test_an_object_that_is_replaced_between_two_tasks_gives_one_version(remote, monkeypatch):
+    remote.upload("a.csv", numbers(1, 2, 3, 4))
+    call, replacements = BaseClient._make_api_call, [numbers(5, 6, 7, 8)]
+
+    def meddling(client, operation, arguments):
+        if arguments.get("Range") == "bytes=6-9" and replacements:
+            remote.upload("a.csv", replacements.pop())
+        return call(client, operation, arguments)
+
+    monkeypatch.setattr(BaseClient, "_make_api_call", meddling)
+    remote.connect({"type": "lines", "chunksize": 2}, "a.csv")
+    assert "a.csv changed while it was read" in remote.attempt(workers=1).error
+    remote.run()
+    assert remote.rows() == [(5,), (6,), (7,), (8,)]
+
+
+def test_the_caller_may_say_how_to_reach_s3(remote):
+    remote.upload("a.csv", numbers(1))
+    remote.configure(source={"path": f"s3://{BUCKET}/{remote.prefix}/"})
+    access = S3Access(remote.server.connection["endpoint_url"], "us-east-1", None, USER, PASSWORD)
+
+    assert remote.loaded(s3=access) == {"a.csv": [1]}
+
+
+@pytest.mark.parametrize("kind", ["sftp"])
+@pytest.mark.parametrize("known", [False, True])
+def test_a_strange_host_key_is_refused(remote, known):
+    remote.upload("a.csv", numbers(1))
+    connection = remote.server.connection
+    host = Path(connection["known_hosts"]).read_text().split()[0]
+    other_key = Path(connection["private_key"] + ".pub").read_text()
+    (remote.folder / "hosts").write_text(f"{host} {other_key}" if known else "")
+    error = remote.connect(connection={"known_hosts": "hosts"}).attempt().error
+
+    assert ("is not the known one" if known else "is not known (ssh-ed25519 SHA256:") in error
+
+
+@pytest.mark.parametrize(
+    ("kind", "mistake", "said"),
+    [
+        ("ftp", "password", "Check the path, the user and the password"),
+        ("sftp", "password", "refused the login"),
+        ("ftp", "folder", "cannot use ftp://"),
+        ("sftp", "folder", "cannot use sftp://"),
+        ("s3", "folder", "no file matches"),
+        ("s3", "bucket", "cannot read s3://absent/"),
+    ],
+)
+def test_a_mistake_is_explained_without_the_password(remote, capsys, mistake, said):
+    url = urlsplit(remote.server.connection["url"])
+    wrong = {
+        "password": f"{url.scheme}://{USER}:{PASSWORD}x@{url.hostname}:{url.port or ''}",
+        "bucket": "s3://absent",
+    }
+    remote.connect(connection={"url": wrong.get(mistake, url.geturl())})
+    status = execute(["run", "--json", "-c", str(remote.file)])
+    out, err = capsys.readouterr()
+
+    assert status != 0
+    assert said in err
+    assert PASSWORD not in out + err
+    assert "Traceback" not in err
+
+
+def test_a_lake_on_s3(remote, monkeypatch, capsys):
+    def cli(*arguments):
+        status = execute([*arguments, "-c", str(remote.file)])
+        out, err = capsys.readouterr()
+        assert status == 0, err
+        return json.loads(out)
+
+    def table():
+        found = cli("query", "select id, n from t order by id", "--format", "json")
+        return [(row["id"], row["n"]) for row in found]
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", remote.server.connection["endpoint_url"])
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", USER)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", PASSWORD)
+    lake = f"s3://{BUCKET}/{remote.prefix}/lake"
+    remote.configure(top={"lake": lake}, primary_key="id", retries=0)
+    remote.put("a.csv", text="id,n\n1,10\n2,20\n")
+    remote.put("b.csv", text="id,n\n3,30\n")
+    assert remote.run(workers=2).changed
+    assert not remote.run().changed
+    assert table() == [(1, 10), (2, 20), (3, 30)]
+
+    remote.path("a.csv").unlink()
+    remote.put("c.csv", text="id,n,m\n2,21,x\n")
+    remote.run()
+    assert remote.verify().ok
+    assert remote.drop("b.csv") == 1
+    remote.configure(top={"lake": lake}, primary_key="id", retention_days=0)
+    assert cli("clean", "--json")["tables"][0]["files"] > 0
+    assert sum(key.endswith(".parquet") for key in remote.objects()) == 2
+    assert table() == [(1, 10), (2, 21)]
+    delta = DeltaTable(f"{lake}/t", storage_options={"allow_http": "true"})
+    assert sorted(delta.to_pyarrow_dataset().to_table()["n"].to_pylist()) == [10, 21]
