@@ -41,6 +41,22 @@ def test_a_block_loads_its_rows(database, sandbox, block, rows):
     assert [(s.key, s.rows) for s in sandbox.plan().segments] == [("all", 2)]
 
 
-def test_an_object_may_be_spelled_as_a_path(sandbox):
-    paste(sandbox, "sqlite:///x", BLOCKS[2][0].replace("ref", "s3.deldiff/delete_diff.csv"))
-    assert sandbox.project.tables["t"].segmentation.object == "s3.deldiff/delete_diff.csv"
+def test_an_object_may_be_a_file(database, sandbox):
+    database.execute("create table t (id integer)", "insert into t values (1), (2), (3)")
+    paste(sandbox, database.url, BLOCKS[2][0].replace("ref", "s3.deldiff/delete_diff.csv"))
+    (sandbox.folder / "s3.deldiff").mkdir()
+    assert "there is no file s3.deldiff/delete_diff.csv" in sandbox.attempt().error
+
+    (sandbox.folder / "s3.deldiff/delete_diff.csv").write_text("note;name\na;3\nb;1\nc;3\n")
+    assert (sandbox.run().left_out, sandbox.rows()) == (1, [(1,), (3,)])
+
+
+def test_the_files_block_loads_the_files_that_it_names(sandbox):
+    for name in ("a1", "a2", "b"):
+        (sandbox.folder / f"{name}.csv").write_text("n\n1\n")
+    sandbox.file.write_text(
+        "tables:\n  t:\n    source: {path: ., settle_seconds: 0}\n"
+        '    "segmentation": {"active": true, "type": "files", "values": ["a.*"], "chunksize": 1}'
+    )
+
+    assert [segment.key for segment in sandbox.run().segments] == ["a1.csv", "a2.csv"]

@@ -145,6 +145,17 @@ def test_a_file_stays_in_its_bucket(inbox):
     }
 
 
+@pytest.mark.parametrize(("files", "reason"), [(3, "files left it"), (251, "the settings changed")])
+def test_a_large_bucket_is_split_from_its_files_and_a_small_one_in_the_lake(inbox, files, reason):
+    for n in range(files):
+        inbox.put(f"{n}.csv", n)
+    inbox.configure({"active": False}).run(workers=1)
+    report = inbox.configure({"chunksize": 2}).run(workers=1)
+
+    assert all(segment.reason.startswith(reason) for segment in report.segments)
+    assert inbox.held() == {f"{n}.csv": [n] for n in range(files)}
+
+
 @pytest.mark.parametrize("at_once", [20_000, 100])
 def test_auto_keeps_buckets_in_the_hundreds(at_once):
     mode, buckets, sizes = Files(chunksize="auto"), {}, {}

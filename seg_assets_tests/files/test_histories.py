@@ -69,3 +69,28 @@ def test_any_history_gives_the_table_of_the_model(tmp_path, seed):
 
     whole = None not in model.folder.values() and not model.dropped
     assert inbox.verify().ok == whole
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_history_of_corrections_leaves_the_latest_row_of_each_key(tmp_path, seed):
+    dice, inbox, folder = random.Random(seed), Inbox(tmp_path), {}
+    settings = {"on_delete": "remove", "primary_key": "id", "source": {"replace_by": "^(.)"}}
+    inbox.configure({"chunksize": seed % 3 + 1}, **settings)
+    loaded = {}
+
+    for turn in range(10):
+        for write in range(turn * 2, turn * 2 + 2):
+            name = f"{dice.choice('abc')}{dice.randint(1, 2)}.csv"
+            if name in folder and len(folder) > 1 and dice.random() < 0.5:
+                del folder[name]
+                inbox.delete(name)
+            else:
+                folder[name] = (write, dice.sample(range(5), 2))
+                rows = "".join(f"{key},{write}\n" for key in folder[name][1])
+                inbox.put(name, text=f"id,n\n{rows}", at=write)
+        in_force = [folder[name] for name in {name[0]: name for name in sorted(folder)}.values()]
+        loaded = {write: loaded.get(write, turn) for write, _ in in_force}
+        in_force.sort(key=lambda file: (loaded[file[0]], file[0]))
+        inbox.run()
+
+        assert inbox.rows("id", "n") == sorted({k: n for n, keys in in_force for k in keys}.items())

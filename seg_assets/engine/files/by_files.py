@@ -21,6 +21,9 @@ from seg_assets.sources.files.names import natural, versions
 from seg_assets.sources.files.options import BadFileError
 from seg_assets.sources.files.pieces import Piece, content_of
 
+# Each new bucket scans the old one that it takes rows from, so a large one is not split that way.
+_MOST_FILES_REGROUPED = 250
+
 
 class ByFiles:
     def __init__(self, listing: Listing, mode: Files, options: RunOptions) -> None:
@@ -94,6 +97,8 @@ class ByFiles:
         if held.dropped:
             return None
         if held.stamp != self._listing.stamp(file):
+            return "the settings changed"
+        if not self._same_buckets and len(self._homes[name].files) > _MOST_FILES_REGROUPED:
             return "the settings changed"
         return None if self._state.holds(self._homes[name]) else "its file in the lake is damaged"
 
