@@ -81,6 +81,13 @@ def test_a_bad_json_line_is_named(sandbox, bad):
     assert "a.jsonl, line 3: " in refusal(sandbox, {"a.jsonl": f'{{"a": 1}}\n\n{bad}\n'})
 
 
+def test_json_is_not_taken_for_csv(sandbox):
+    files = {"a.zip": zipped(b'{"a": 1, "b": 2}\n', ["a.jsonl"])}
+
+    assert "Set `format: jsonl`" in refusal(sandbox, files)
+    assert load(sandbox, files, format="jsonl").to_pylist() == [{"a": 1, "b": 2}]
+
+
 def parquet(**columns):
     pq.write_table(pa.table(columns), buffer := io.BytesIO())
     return buffer.getvalue()
@@ -170,6 +177,20 @@ def test_parquet_files_of_different_types_join(sandbox, one, other, kind, order)
     assert set(table["v"].to_pylist()) == {one[0].as_py(), other[0].as_py()}
 
 
+@pytest.mark.parametrize(
+    "array",
+    [pa.array([2**62], pa.timestamp("ms")), pa.array([[2**62]], pa.list_(pa.timestamp("us")))],
+)
+def test_a_time_beyond_any_calendar_is_refused(sandbox, array):
+    assert "a.parquet: v holds a time beyond" in refusal(sandbox, {"a.parquet": parquet(v=array)})
+
+
+def test_null_values_apply_to_text_in_parquet(sandbox):
+    table = load(sandbox, {"a.parquet": parquet(v=["a", "?"])}, null_values=["?"])
+
+    assert table["v"].to_pylist() == ["a", None]
+
+
 def test_an_empty_parquet_file_gives_its_columns(sandbox):
     table = load(sandbox, {"a.parquet": parquet(v=pa.array([], pa.int32()))})
 
@@ -240,4 +261,5 @@ def test_one_of_several_sheets_has_to_be_named(sandbox, sheet):
 
     assert "it has the sheets April, May. Set `sheet`" in refusal(sandbox, files)
     assert "it has no sheet Mai" in refusal(sandbox, files, sheet="Mai")
+    assert "Lower `header_offset`" in refusal(sandbox, files, sheet=sheet, header_offset=2)
     assert load(sandbox, files, sheet=sheet)["n"].to_pylist() == [5]

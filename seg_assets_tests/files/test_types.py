@@ -133,7 +133,8 @@ def test_the_quick_path_accepts_only_what_a_survey_reads_alike(values):
 
         assert plain is not None
         held, shape = shape_of_type(kind, 0), shape_of(plain, way)
-        assert (shape.kind, shape.wide) in {(held.kind, False), ("date", False)} or shape.wide
+        assert (held | shape).kind == held.kind
+        assert pa.types.is_decimal(kind) or not shape.wide
         assert shape.scale <= held.scale
         assert plain.cast(kind) == quick
 

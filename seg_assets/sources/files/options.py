@@ -15,6 +15,7 @@ MAX_COLUMNS = 10_000
 class ReadOptions:
     format: Format | None = None
     separator: str | None = None
+    quotes: bool = True
     encoding: str = "utf-8"
     header_offset: int | None = None
     footer_rows: int | None = None

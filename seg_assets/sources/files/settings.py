@@ -49,6 +49,7 @@ class FileSource(Settings):
     connection: str | None = None
     format: Annotated[Format, BeforeValidator(_format)] | None = None
     separator: Annotated[str, AfterValidator(_separator)] | None = None
+    quotes: bool = True
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     header_offset: int | None = Field(default=None, ge=0, le=1_000)
     footer_rows: int | None = Field(default=None, ge=0, le=100)

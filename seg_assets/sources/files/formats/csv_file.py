@@ -64,6 +64,7 @@ def parse(file: str, some: Records, head: Head, options: ReadOptions) -> Chunk:
             csv.ReadOptions(use_threads=False, block_size=len(text) + 16, column_names=head.names),
             csv.ParseOptions(
                 delimiter=separator,
+                quote_char=head.syntax.quotes and '"',
                 newlines_in_values=not _ends_line(text),
                 invalid_row_handler=refuse,
             ),

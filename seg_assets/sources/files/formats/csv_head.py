@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from seg_assets.sources.files.formats import grid
 from seg_assets.sources.files.formats.chunk import column_names
@@ -19,6 +20,7 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _HINT = re.compile(rb'"?sep=(.)"?[,;\t ]*[\r\n]*', re.IGNORECASE)
 _OPEN_QUOTE = "the header is blank, or has a quote that is not closed. Correct it."
 _CONTENT = re.compile(rb'[^\r\n\t ,;|"]')
+_JSON = re.compile(rb'\s*\[?\s*\{\s*"[^"]*"\s*:')
 _MOST_LINES = 200
 
 
@@ -75,6 +77,8 @@ def read_head(file: str, block: bytes, options: ReadOptions, *, tabs: bool) -> H
     if b"\0" in raw[0]:
         raise undecodable(file, skipped + 1, UnicodeError(), options)
     sample = b"".join(raw)
+    if options.format is None and _JSON.match(sample):
+        raise bad_file(file, skipped + 1, "this is JSON, and not CSV. Set `format: jsonl`.")
     choices = separator or [s for s in _SEPARATORS if s.encode() in sample] or ","
     readings = [_read(raw, choice, options) for choice in choices]
     best = _choose(file, skipped, readings, tabs)
@@ -93,12 +97,12 @@ def read_head(file: str, block: bytes, options: ReadOptions, *, tabs: bool) -> H
         written.decode()
     except UnicodeError as error:
         raise undecodable(file, skipped + start + 1, error, options) from None
-    if stop - start > 1 or written.count(b'"') % 2:
+    if options.quotes and (stop - start > 1 or written.count(b'"') % 2):
         try:
             list(csv.reader([written.decode()], delimiter=best.separator, strict=True))
         except csv.Error:
             raise bad_file(file, skipped + start + 1, _OPEN_QUOTE) from None
-    names = column_names(file, skipped + start + 1, best.rows[header])
+    names = column_names(file, skipped + start + 1, _headings(best.rows[header:]))
     mark = best.separator.encode()
     if len(names) == 1:
         # Whatever the lines hold is the one value, be it 1,5.
@@ -109,7 +113,7 @@ def read_head(file: str, block: bytes, options: ReadOptions, *, tabs: bool) -> H
     quoted = re.compile(rb'"(?:[^"]|"")*"(?:%s"(?:[^"]|"")*")*\s*' % re.escape(mark)).fullmatch
     return Head(
         names,
-        Syntax(mark.decode(), spaced, written if len(names) > 1 else b""),
+        Syntax(mark.decode(), spaced, written if len(names) > 1 else b"", options.quotes),
         offset + sum(map(len, raw[:stop])),
         skipped + stop + 1,
         all(quoted(b"".join(raw[a:b])) for a, b in _spans(best, header)),
@@ -123,6 +127,15 @@ def split_rows(text: str, separator: str) -> list[list[str]]:
     return []
 
 
+def _headings(rows: list[list[str]]) -> list[str]:
+    """Of the first row. Some exports end either it or each record with one more separator."""
+    header, *below = (row for row in rows if not grid.is_blank(row))
+    widths = {len(row) for row in below}
+    if widths == {len(header) + 1} and not any(row[-1] for row in below):
+        return [*header, ""]
+    return header[:-1] if widths == {len(header) - 1} and not header[-1] else header
+
+
 def _spans(reading: _Reading, header: int) -> Iterator[tuple[int, int]]:
     edges = (0, *reading.stops)
     for at in range(header, len(reading.rows)):
@@ -132,7 +145,10 @@ def _spans(reading: _Reading, header: int) -> Iterator[tuple[int, int]]:
 
 def _read(raw: list[bytes], separator: str, options: ReadOptions) -> _Reading:
     text = (line.decode(errors="replace") for line in raw)
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=separator != " ")
+    quoting: Any = csv.QUOTE_MINIMAL if options.quotes else csv.QUOTE_NONE
+    reader = csv.reader(
+        text, delimiter=separator, quoting=quoting, skipinitialspace=separator != " "
+    )
     rows, stops = [], []
     with suppress(csv.Error):  # a very long value; the rows before it are enough
         for row in islice(reader, grid.SAMPLE_ROWS):

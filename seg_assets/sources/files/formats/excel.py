@@ -21,8 +21,10 @@ def read_excel(file: str, path: Path, options: ReadOptions) -> Iterator[Chunk]:
     cells = _cells(file, path, options.sheet)
     rows = [[_text(cell) for cell in row] for row in cells]
     filled = [at for at, row in enumerate(rows) if not grid.is_blank(row)]
-    if not (filled := [at for at in filled if at >= (options.header_offset or 0)]):
+    if not filled:
         return
+    if not (filled := [at for at in filled if at >= (options.header_offset or 0)]):
+        raise bad_file(file, len(rows), "it ends here, above the header. Lower `header_offset`.")
     header = filled[0]
     if options.header_offset is None:
         sample = rows[: header + grid.SAMPLE_ROWS]

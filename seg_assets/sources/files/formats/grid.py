@@ -95,9 +95,11 @@ def check_note(file: str, line: int, last: Row, above: Sequence[Row], *, apart: 
 
 
 def may_be_totals(last: Row) -> bool:
-    """Numbers, and nothing else but a word such as Total or an empty first cell."""
+    """A word such as Total before figures, or numbers alone after an empty first cell."""
     cells = [cell for cell in last if cell.strip()]
-    labelled = bool(cells and _TOTAL.fullmatch(cells[0]))
+    if cells and _TOTAL.fullmatch(cells[0]):
+        return any(sign.isdigit() for cell in cells for sign in cell)
+    labelled = bool(cells and _TOTAL.match(cells[0]))
     rest = cells[1:] if labelled else cells
     return bool(rest) and all(map(_VALUE.fullmatch, rest)) and (labelled or not last[0].strip())
 
@@ -108,8 +110,8 @@ def is_totals(file: str, line: int, last: Row, above: Sequence[Row] | None) -> b
         return False
     labelled = any(_TOTAL.fullmatch(cell) for cell in last)
     numbers = [at for at, cell in enumerate(last) if _VALUE.fullmatch(cell)]
-    adds_up = bool(above) and all(_adds_up(at, last, above or ()) for at in numbers)
-    if labelled and adds_up:
+    adds_up = bool(above and numbers) and all(_adds_up(at, last, above or ()) for at in numbers)
+    if labelled and adds_up and len(numbers) == _cells(last) - 1:
         return True
     if labelled or (
         adds_up and len(above or ()) > 1 and any(_number(last[at], ".") for at in numbers)

@@ -10,14 +10,14 @@ import pyarrow.parquet as pq
 
 from seg_assets.sources.files.formats.chunk import Chunk, Spelling, column_names
 from seg_assets.sources.files.formats.json_lines import to_json
-from seg_assets.sources.files.options import bad_file
+from seg_assets.sources.files.options import ReadOptions, bad_file
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
 _CHUNK_ROWS = 32_768
 _SIGNED = {8: pa.int16(), 16: pa.int32(), 32: pa.int64(), 64: pa.decimal128(20, 0)}
 
 
-def read_parquet(file: str, path: Path) -> Iterator[Chunk]:
+def read_parquet(file: str, path: Path, options: ReadOptions) -> Iterator[Chunk]:
     with path.open("rb") as stream:
         try:
             reader = pq.ParquetFile(stream, pre_buffer=False, buffer_size=2**20)
@@ -28,13 +28,27 @@ def read_parquet(file: str, path: Path) -> Iterator[Chunk]:
                 batches if reader.metadata.num_rows else [reader.schema_arrow.empty_table()]
             ):
                 table = pa.table(batch).combine_chunks()
-                columns = [_for_delta(column.combine_chunks()) for column in table.columns]
+                columns = [
+                    _column(file, name, column.combine_chunks(), options)
+                    for name, column in zip(names, table.columns, strict=True)
+                ]
                 lines = np.arange(row, row := row + len(table))
                 yield Chunk(pa.Table.from_arrays(columns, names), lines, Spelling(typed=True))
         except (pa.ArrowException, OSError) as error:
             raise bad_file(
                 file, None, f"it is no Parquet file that can be read ({error}). Write it again."
             ) from None
+
+
+def _column(file: str, name: str, array: pa.Array, options: ReadOptions) -> pa.Array:
+    try:
+        array = _for_delta(array)
+    except OverflowError:
+        problem = f"{name} holds a time beyond any calendar. Check its unit, and write it again."
+        raise bad_file(file, None, problem) from None
+    if options.null_values and array.type == pa.string():
+        return pc.if_else(pc.is_in(array, pa.array(options.null_values)), None, array)
+    return array
 
 
 def _for_delta(array: pa.Array) -> pa.Array:
@@ -46,7 +60,9 @@ def _for_delta(array: pa.Array) -> pa.Array:
     if types.is_timestamp(kind):
         try:
             return array.cast(INSTANT if kind.tz else TIMESTAMP)
-        except pa.ArrowInvalid:  # it has nanoseconds
+        except pa.ArrowInvalid:
+            if kind.unit != "ns":
+                raise OverflowError from None
             return array.cast(pa.string())
     if types.is_duration(kind):
         return pc.binary_join_element_wise(array.cast(pa.int64()).cast(pa.string()), kind.unit, " ")

@@ -28,4 +28,4 @@ def read_file(name: str, path: Path, options: ReadOptions) -> Iterator[Chunk]:
         case "excel":
             return read_excel(name, path, options)
         case "parquet":
-            return read_parquet(name, path)
+            return read_parquet(name, path, options)

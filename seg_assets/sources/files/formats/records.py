@@ -16,6 +16,7 @@ from seg_assets.sources.files.options import MAX_RECORD_BYTES, bad_file
 Positions = NDArray[np.int64]
 
 _LF, _CR, _QUOTE, _SPACE = b'\n\r" '
+_OTHER_BLANKS = np.isin(np.arange(256), list(b"\t\x1a\xef"))  # a tab, DOS's end mark, a BOM
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Syntax:
     """Spaces pad the fields, as in `a, b`."""
     header: bytes = b""
     """A record like this is the header again, where files were joined."""
+    quotes: bool = True
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ def records(
             raise bad_file(
                 file,
                 line + int(np.searchsorted(breaks, at)),
-                f"{problem}. Look for a quote that is not closed, or a file that was cut short.",
+                f"{problem}. Look for a quote that is not closed, or a file that was cut short. "
+                "If the file never quotes values, set `quotes: false`.",
             )
         if last and end < len(data):
             stops, end = np.append(stops, len(data)), len(data)
@@ -112,7 +115,7 @@ def _ends(
         returns = np.flatnonzero(array[:-1] == _CR)
         if (alone := returns[array[returns + 1] != _LF]).size:
             breaks = np.sort(np.r_[breaks, alone])
-    if b'"' not in data:
+    if not syntax.quotes or b'"' not in data:
         return breaks + 1, breaks, None
     borders = _borders(syntax.separator, syntax.spaced)
     quotes = np.flatnonzero(array == _QUOTE)
@@ -133,7 +136,7 @@ def _ends(
             file,
             line + int(np.searchsorted(breaks, at)),
             "a quoted value has text after its closing quote. Close the quote, or write a quote "
-            'inside a value as "".',
+            'inside a value as "". If the file never quotes values, set `quotes: false`.',
         )
     outside = np.searchsorted(quotes, breaks) & 1 == 0
     return breaks[outside] + 1, breaks, int(quotes[-1]) if len(quotes) % 2 else None
@@ -142,7 +145,7 @@ def _ends(
 def _blank(data: bytes, starts: Positions, stops: Positions, syntax: Syntax) -> list[int]:
     array = np.frombuffer(data, np.uint8)
     first = array[starts]
-    suspect = _borders(syntax.separator, True)[first] | (first == 9) | (first == 0xEF)
+    suspect = _borders(syntax.separator, True)[first] | _OTHER_BLANKS[first]
     # One that starts with a quote is blank only if that value is empty.
     suspect &= (first != _QUOTE) | (array[np.minimum(starts + 1, len(data) - 1)] == _QUOTE)
     if header := syntax.header:
@@ -172,4 +175,4 @@ def _quoted(separator: str, spaced: bool) -> re.Pattern[bytes]:
 def _nothing(separator: str, header: bytes) -> re.Pattern[bytes]:
     mark = re.escape(separator.encode())
     again = b"|(?:\xef\xbb\xbf)?" + re.escape(header) + rb"[\r\n]*" if header else b""
-    return re.compile(rb'[\s%s]*|(?:(?:"")?%s)+(?:"")?\s*' % (mark, mark) + again)
+    return re.compile(rb'[\s\x1a%s]*|(?:(?:"")?%s)+(?:"")?\s*' % (mark, mark) + again)
