@@ -55,8 +55,14 @@ def s3_server(folder: Path) -> Iterator[FileServer]:
         client.put_object(Bucket=BUCKET, Key="ready", Body=b"yes")
 
     login = {"access_key_id": USER, "secret_access_key": PASSWORD, "region": "us-east-1"}
-    with _running(command, folder, store_something):
-        yield FileServer({"url": f"s3://{BUCKET}", "endpoint_url": endpoint, **login}, None, client)
+    connection = {"url": f"s3://{BUCKET}", "endpoint_url": endpoint, **login}
+    try:
+        with _running(command, folder, store_something):
+            yield FileServer(connection, None, client)
+    finally:
+        for own in (port, *others):  # SeaweedFS leaves a socket for each port
+            for path in Path("/tmp").glob(f"seaweedfs-*-{own}.sock"):
+                path.unlink()
 
 
 @contextmanager

@@ -12,6 +12,8 @@ from pyarrow import fs
 
 from seg_assets.core.errors import ConfigError, LoadError, TransientError
 
+_REFUSALS = ("ACCESS_DENIED", "SIGNATURE_DOES_NOT_MATCH", "INVALID_ACCESS_KEY", "NO_SUCH_BUCKET")
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:
@@ -90,9 +92,10 @@ class Store:
         try:
             yield
         except OSError as error:
-            kind = LoadError if self.is_local or "ACCESS_DENIED" in str(error) else TransientError
-            raise kind(
-                f"cannot use the lake at {self.uri}: {error}. Check its permissions and free space."
+            lasting = self.is_local or any(refusal in str(error) for refusal in _REFUSALS)
+            what = "permissions and free space" if self.is_local else "bucket and AWS's settings"
+            raise (LoadError if lasting else TransientError)(
+                f"cannot use the lake at {self.uri}: {error}. Check its {what}."
             ) from None
 
 

@@ -260,3 +260,14 @@ def test_a_lake_on_s3(remote, monkeypatch, capsys):
     assert table() == [(1, 10), (2, 21)]
     delta = DeltaTable(f"{lake}/t", storage_options={"allow_http": "true"})
     assert sorted(delta.to_pyarrow_dataset().to_table()["n"].to_pylist()) == [10, 21]
+
+
+def test_a_lake_that_refuses_us_is_explained_and_not_tried_again(remote, monkeypatch):
+    # SeaweedFS creates a missing bucket, and moto takes any key.
+    monkeypatch.setenv("AWS_ENDPOINT_URL", remote.server.connection["endpoint_url"])
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "stranger")
+    remote.configure(top={"lake": "s3://absent/lake"}).put("a.csv", 1)
+    error = remote.attempt().error
+
+    assert "cannot use the lake at s3://absent/lake/t" in error
+    assert error.endswith("Check its bucket and AWS's settings.")
