@@ -34,6 +34,9 @@ class Worker:
             "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
             "OMP_NUM_THREADS": "1",
             "OPENBLAS_NUM_THREADS": "1",
+            # Or else glibc gives each block of rows back to the system, and asks for it again.
+            "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
+            "MALLOC_TRIM_THRESHOLD_": str(32 * 2**20),
         }
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],

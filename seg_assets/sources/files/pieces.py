@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from uuid import uuid4
 
@@ -16,7 +17,7 @@ from seg_assets.sources.files.formats.chunk import Chunk
 from seg_assets.sources.files.formats.csv_file import open_csv, parse, read_csv
 from seg_assets.sources.files.formats.csv_head import Head
 from seg_assets.sources.files.formats.reader import format_for, read_file
-from seg_assets.sources.files.formats.records import records
+from seg_assets.sources.files.formats.records import Records, one_a_line, records
 from seg_assets.sources.files.formats.text import is_plain
 from seg_assets.sources.files.options import BadFileError, ReadOptions
 
@@ -29,6 +30,8 @@ class ByteRange:
     start: int
     stop: int
     line: int
+    tidy: bool
+    """Each line is one record, so quotes need not be followed again."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +75,17 @@ class Piece:
     def _range(self, where: ByteRange, folder: Folder, options: ReadOptions) -> Iterator[Chunk]:
         name, head = self.file.name, where.head
         with closing(folder.blocks(self.file, where.start, where.stop)) as blocks:
-            for some in records(name, blocks, head.syntax, where.start, where.line):
-                yield parse(name, some, head, options)
+            if not where.tidy:
+                for some in records(name, blocks, head.syntax, where.start, where.line):
+                    yield parse(name, some, head, options)
+                return
+            lines = range(where.line, where.line + self.rows)
+            for data in one_a_line(blocks):
+                ends = np.array([0]), np.array([len(data)])
+                last = where.stop == self.file.size
+                chunk = parse(name, Records(data, where.start, *ends, lines, last), head, options)
+                yield chunk.slice(0, len(chunk.table))
+                lines = lines[len(chunk.table) :]
 
     def _spooled(self, where: Spooled) -> Iterator[Chunk]:
         with where.path.open("rb") as spool:
@@ -128,21 +140,27 @@ def split(
                     return []
                 head, below = opened
                 edges: list[tuple[int, int]] = []
-                stop = head.offset
+                stop, next_line = head.offset, 0
                 for some in below:
                     at = np.array(firsts(len(some.starts), len(some.data)), np.intp)
                     edges += zip(
                         (some.starts[at] + some.offset).tolist(),
-                        some.lines[at].tolist(),
+                        np.asarray(some.lines)[at].tolist(),
                         strict=True,
                     )
                     pieces += [Piece(file)] * len(at)
-                    stop = some.offset + int(some.stops[-1]) if len(some.stops) else stop
+                    if len(some.stops):
+                        stop = some.offset + int(some.stops[-1])
+                        next_line = int(some.lines[-1]) + len(bytes(some.text(-1)).splitlines())
             edges = edges or [(stop, head.line)]
-            stops = [*(start for start, _ in edges[1:]), stop]
             pieces = [
-                Piece(file, ByteRange(head, start, stop, line))
-                for (start, line), stop in zip(edges, stops, strict=True)
+                Piece(
+                    file,
+                    ByteRange(head, start, end, line, after - line == min(each, rows - at * each)),
+                )
+                for at, ((start, line), (end, after)) in enumerate(
+                    pairwise([*edges, (stop, next_line)])
+                )
             ]
         else:
             path = scratch / uuid4().hex

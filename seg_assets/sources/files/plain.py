@@ -11,6 +11,7 @@ from seg_assets.sql.convert import ARROW_ERRORS
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
 _POINT, _MINUS, _ZERO, _NINE, _PLUS, _COLON = b".-09+:"
+_DIGITS_OF_A_DOUBLE = 15
 
 
 def plainly(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
@@ -21,13 +22,16 @@ def plainly(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
     _, offsets, buffer = text.buffers()
     ends = np.frombuffer(offsets, np.int32, len(text) + 1, text.offset * 4)
     data = np.frombuffer(buffer, np.uint8, ends[-1])
-    # Arrow's cast wraps a long number around.
-    if pa.types.is_decimal(kind) and np.diff(ends).max() + kind.scale > MAX_PRECISION:
+    digits = int(np.diff(ends).max()) + kind.scale if pa.types.is_decimal(kind) else 0
+    if digits > MAX_PRECISION:  # Arrow's cast would wrap it around
         return None
     try:
-        typed = text.cast(kind)
-        if pa.types.is_decimal(kind):
-            typed.validate(full=True)
+        if 0 < digits <= min(_DIGITS_OF_A_DOUBLE, getattr(kind, "precision", 0)):
+            typed = _decimals(text.cast(pa.float64()), kind)
+        else:
+            typed = text.cast(kind)
+            if digits:
+                typed.validate(full=True)
     except ARROW_ERRORS:
         return None
     starts, stops = ends[:-1], ends[1:]
@@ -42,6 +46,18 @@ def plainly(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
     else:
         fine = kind == pa.date32() or _is_number(data, starts, stops, getattr(kind, "scale", 0))
     return typed if fine else None
+
+
+def _decimals(doubles: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Exact for short numbers, and several times quicker than parsing them as decimals."""
+    valid, values = doubles.buffers()
+    count = doubles.offset + len(doubles)
+    halves = np.empty((count, 2), np.int64)
+    with np.errstate(all="ignore"):  # what is no plain number is refused afterwards
+        halves[:, 0] = np.rint(np.frombuffer(values, np.float64, count) * 10**kind.scale)
+    halves[:, 1] = halves[:, 0] >> 63
+    buffers = [valid, pa.py_buffer(halves)]
+    return pa.Array.from_buffers(kind, len(doubles), buffers, offset=doubles.offset)
 
 
 def _is_number(

@@ -17,7 +17,7 @@ UNNAMED = "\0"
 @dataclass(frozen=True)
 class Chunk:
     table: pa.Table
-    lines: NDArray[np.int64]
+    lines: NDArray[np.int64] | range
     """Where each row starts in the file."""
     spelling: "Spelling"
     textual: frozenset[str] = frozenset()

@@ -37,7 +37,7 @@ class Records:
     offset: int
     starts: Positions
     stops: Positions
-    lines: Positions
+    lines: Positions | range
     last: bool
 
     def text(self, start: int = 0, stop: int | None = None) -> bytes | memoryview:
@@ -53,8 +53,8 @@ class Records:
         return b"".join(view[first:end] for first, end in runs)
 
     def first(self, count: int) -> "Records":
-        starts, stops, lines = (array[:count] for array in (self.starts, self.stops, self.lines))
-        return replace(self, starts=starts, stops=stops, lines=lines)
+        starts, stops = self.starts[:count], self.stops[:count]
+        return replace(self, starts=starts, stops=stops, lines=self.lines[:count])
 
 
 def records(
@@ -87,6 +87,19 @@ def records(
             starts, stops, lines = (np.delete(array, blank) for array in (starts, stops, lines))
         yield Records(data, offset, starts, stops, lines, last)
         rest, offset, line = data[end:], offset + end, line + int(np.searchsorted(breaks, end))
+
+
+def one_a_line(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Whole records, where it is known that each line is one."""
+    rest = b""
+    for block in blocks:
+        # A CR at the very end may be half of a line break.
+        if end := block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1:
+            yield b"".join((rest, memoryview(block)[:end]))
+            rest = b""
+        rest += block[end:]
+    if rest:
+        yield rest
 
 
 def unpadded(text: bytes, separator: str) -> bytes:
@@ -138,7 +151,7 @@ def _ends(
             "a quoted value has text after its closing quote. Close the quote, or write a quote "
             'inside a value as "". If the file never quotes values, set `quotes: false`.',
         )
-    outside = np.searchsorted(quotes, breaks) & 1 == 0
+    outside = quotes.searchsorted(breaks) & 1 == 0
     return breaks[outside] + 1, breaks, int(quotes[-1]) if len(quotes) % 2 else None
 
 
