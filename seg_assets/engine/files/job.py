@@ -1,7 +1,8 @@
 """Write one bucket, or find out why it cannot be written yet."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,14 +16,17 @@ from seg_assets.lake.store import Store
 from seg_assets.lake.writer import PartWriter
 from seg_assets.sources.files.evidence import Evidence, Reading, survey
 from seg_assets.sources.files.folders.base import Folder
-from seg_assets.sources.files.formats.chunk import column_key
+from seg_assets.sources.files.formats.chunk import Chunk, column_key
 from seg_assets.sources.files.notation import values_of
 from seg_assets.sources.files.options import BadFileError
-from seg_assets.sources.files.pieces import Piece
+from seg_assets.sources.files.pieces import Piece, is_plain_csv
 from seg_assets.sources.files.typist import MisfitError, Typist
 from seg_assets.sql.convert import convert
 
 _BATCH_ROWS = 32_768
+_SMALL_BYTES, _SMALL_FILES = 128 * 2**10, 64
+
+_Write = Callable[[Sequence[tuple[str, int]], list[pa.Array]], None]
 
 
 @dataclass
@@ -60,23 +64,29 @@ class FileJob:
         result, schema = FileResult(), self.schema
         writer = PartWriter(self.store if self.keeps else None, schema)
 
-        def write(name: str, arrays: list[pa.Array], rows: int) -> None:
-            progress(rows)
-            result.rows[name] += rows
+        def write(rows: Sequence[tuple[str, int]], arrays: list[pa.Array]) -> None:
+            """`rows` says how many come from each file, in order."""
+            progress(total := sum(count for _, count in rows))
+            for name, count in rows:
+                result.rows[name] += count
             # After a fault the others are still read, so that one more pass will do.
-            if rows and not (result.errors or result.evidence):
-                names = [pa.repeat(name, rows)] if self.names_files else []
-                writer.write(pa.Table.from_arrays(arrays + names, schema=schema))
+            if total and not (result.errors or result.evidence):
+                if self.names_files:
+                    arrays = [*arrays, pa.concat_arrays([pa.repeat(*own) for own in rows])]
+                writer.write(pa.Table.from_arrays(arrays, schema=schema))
 
         try:
             for carry in self.carry:
                 for table in self._carried(carry, schema):
                     writer.write(table)
-            for piece in self.pieces:
-                try:
-                    self._read(piece, result, write)
-                except BadFileError as error:
-                    result.errors[piece.file.name] = str(error)
+            for pieces in self._batches():
+                if len(pieces) > 1 and self._read_together(pieces, result, write):
+                    continue
+                for piece in pieces:
+                    try:
+                        self._read(piece, result, write)
+                    except BadFileError as error:
+                        result.errors[piece.file.name] = str(error)
             if not (result.errors or result.evidence):
                 result.part = writer.close()
         finally:
@@ -84,9 +94,40 @@ class FileJob:
                 writer.discard()
         return result
 
-    def _read(
-        self, piece: Piece, result: FileResult, write: Callable[[str, list[pa.Array], int], None]
-    ) -> None:
+    def _batches(self) -> Iterator[list[Piece]]:
+        """Typing a small file costs more than reading it, so those come several at a time."""
+        together = not (self.surveys or self.typist.options.date_format)
+
+        def is_small(piece: Piece) -> bool:
+            plain = is_plain_csv(piece.file.name, self.typist.options)
+            known = piece.file.name in self.readings and self.readings[piece.file.name].whole
+            return together and plain and not known and piece.file.size <= _SMALL_BYTES
+
+        for small, group in groupby(self.pieces, is_small):
+            pieces, size = list(group), _SMALL_FILES if small else 1
+            yield from (pieces[at : at + size] for at in range(0, len(pieces), size))
+
+    def _read_together(self, pieces: list[Piece], result: FileResult, write: _Write) -> bool:
+        """Whether they are alike, and all fit. If not, nothing has been written."""
+        found: list[tuple[str, Chunk]] = []
+        try:
+            for piece in pieces:
+                name = piece.file.name
+                result.rows[name] = 0
+                with piece.opened(self.folder, self.typist.options) as (chunks, content):
+                    found += [(name, chunk) for chunk in chunks()]
+                result.contents[name] = content
+            if len({(*c.table.column_names, c.spelling) for _, c in found}) != 1:
+                return False
+            table = pa.concat_tables(chunk.table for _, chunk in found).combine_chunks()
+            whole = replace(found[0][1], table=table, lines=range(len(table)))
+            arrays = self.typist.typed(found[0][0], whole, Reading())
+        except (BadFileError, MisfitError):
+            return False
+        write([(name, len(chunk.table)) for name, chunk in found], arrays)
+        return True
+
+    def _read(self, piece: Piece, result: FileResult, write: _Write) -> None:
         name, options = piece.file.name, self.typist.options
         reading = self.readings.get(name) or Reading()
         result.rows[name] = 0
@@ -95,7 +136,7 @@ class FileJob:
                 if self.surveys:
                     raise MisfitError
                 for chunk in chunks():
-                    write(name, self.typist.typed(name, chunk, reading), len(chunk.table))
+                    write([(name, len(chunk.table))], self.typist.typed(name, chunk, reading))
             except MisfitError:
                 result.evidence[name] = survey(chunks(), options)
 

@@ -65,7 +65,7 @@ class Piece:
 
     def first_chunk(self, folder: Folder, options: ReadOptions) -> Chunk | None:
         name = self.file.name
-        if self.where is None and _has_ranges(name, options):
+        if self.where is None and is_plain_csv(name, options):
             with closing(folder.blocks(self.file)) as blocks:
                 tabs = format_for(name, options) == "tsv"
                 return next(read_csv(name, blocks, options, tabs=tabs), None)
@@ -134,7 +134,7 @@ def split(
 
     kind = format_for(file.name, options)
     with _one_version(folder, file):
-        if _has_ranges(file.name, options):
+        if is_plain_csv(file.name, options):
             with closing(folder.blocks(file)) as blocks:
                 if not (opened := open_csv(file.name, blocks, options, tabs=kind == "tsv")):
                     return []
@@ -174,7 +174,7 @@ def split(
     return [replace(piece, rows=min(each, rows - at * each)) for at, piece in enumerate(pieces)]
 
 
-def _has_ranges(name: str, options: ReadOptions) -> bool:
+def is_plain_csv(name: str, options: ReadOptions) -> bool:
     return format_for(name, options) in ("csv", "tsv") and is_plain(name, options)
 
 

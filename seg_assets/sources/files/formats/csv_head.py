@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -21,6 +22,8 @@ _HINT = re.compile(rb'"?sep=(.)"?[,;\t ]*[\r\n]*', re.IGNORECASE)
 _OPEN_QUOTE = "the header is blank, or has a quote that is not closed. Correct it."
 _CONTENT = re.compile(rb'[^\r\n\t ,;|"]')
 _JSON = re.compile(rb'\s*\[?\s*\{\s*"[^"]*"\s*:')
+_HEADING = re.compile(rb"[A-Za-z_]\w*")
+_FEWEST_LINES = 8
 _MOST_LINES = 200
 
 
@@ -43,7 +46,7 @@ class _Reading:
     """How many lines the rows up to each take."""
     header: int | None
 
-    @property
+    @cached_property
     def merit(self) -> tuple[bool, int, float]:
         if self.header is None:
             return False, 0, 0
@@ -73,13 +76,19 @@ def read_head(file: str, block: bytes, options: ReadOptions, *, tabs: bool) -> H
     # However many blank lines come first, the sample starts below them.
     top = max(offset, *(block.rfind(end, offset, content.start()) + 1 for end in (b"\r", b"\n")))
     skipped, offset = skipped + len(block[offset:top].splitlines()), top
-    raw = [found[0] for found in islice(_LINE.finditer(block, offset), _MOST_LINES)]
+    lines = (found[0] for found in _LINE.finditer(block, offset))
+    raw = list(islice(lines, grid.SAMPLE_ROWS))
+    plain = _plain_separator(raw)
+    if not plain:
+        raw += islice(lines, _MOST_LINES - len(raw))
+    elif all(_HEADING.fullmatch(cell) for cell in raw[0].rstrip().split(plain.encode())):
+        raw = raw[:_FEWEST_LINES]  # the rest could not cast doubt on such a header
     if b"\0" in raw[0]:
         raise undecodable(file, skipped + 1, UnicodeError(), options)
     sample = b"".join(raw)
     if options.format is None and _JSON.match(sample):
         raise bad_file(file, skipped + 1, "this is JSON, and not CSV. Set `format: jsonl`.")
-    choices = separator or [s for s in _SEPARATORS if s.encode() in sample] or ","
+    choices = separator or plain or [s for s in _SEPARATORS if s.encode() in sample] or ","
     readings = [_read(raw, choice, options) for choice in choices]
     best = _choose(file, skipped, readings, tabs)
     if all(map(grid.is_blank, best.rows)):
@@ -118,6 +127,15 @@ def read_head(file: str, block: bytes, options: ReadOptions, *, tabs: bool) -> H
         skipped + stop + 1,
         all(quoted(b"".join(raw[a:b])) for a, b in _spans(best, header)),
     )
+
+
+def _plain_separator(lines: list[bytes]) -> str | None:
+    """The only one in the first line, if each line has it as often, outside its paired quotes."""
+    found = [mark for mark in _SEPARATORS if mark.encode() in lines[0]]
+    if len(found) != 1 or any(line.count(b'"') % 2 for line in lines):
+        return None
+    counts = {b"".join(line.split(b'"')[::2]).count(found[0].encode()) for line in lines}
+    return found[0] if len(counts) == 1 and counts != {0} else None
 
 
 def split_rows(text: str, separator: str) -> list[list[str]]:

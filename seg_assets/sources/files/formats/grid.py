@@ -21,7 +21,7 @@ _TOTAL = re.compile(
 
 
 def is_blank(row: Row) -> bool:
-    return not any(cell.strip() for cell in row)
+    return not "".join(row).strip()
 
 
 def find_header(rows: Sequence[Row]) -> int | None:
@@ -155,7 +155,10 @@ def _number(cell: str, mark: str) -> Decimal | None:
 
 
 def _extent(row: Row) -> int:
-    return max((at for at, cell in enumerate(row, 1) if cell.strip()), default=0)
+    extent = len(row)
+    while extent and not row[extent - 1].strip():
+        extent -= 1
+    return extent
 
 
 def _cells(row: Row) -> int:
