@@ -1,0 +1,88 @@
+"""A granule: the stretch of time that a group belongs to, as SQL over one input column."""
+
+import re
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from seg_assets.sql.dialect import DUCKDB
+
+HOLE = "\0"
+"""Where the column goes in a template."""
+
+_TIMES = {"DATE": "DATE", "TIMESTAMP": "TIMESTAMP", "TIMESTAMPNTZ": "TIMESTAMP"}
+_TIMES |= {"DATETIME": "TIMESTAMP", "TIMESTAMPTZ": "TIMESTAMPTZ"}
+_OTHER_NAMES = {"mm": "month", "mon": "month", "yyyy": "year", "yy": "year", "q": "quarter"}
+_OTHER_NAMES |= {"dd": "day", "iw": "week", "hh": "hour", "hh24": "hour", "mi": "minute"}
+_UNITS = " ".join(f"WHEN '{other}' THEN '{unit}'" for other, unit in _OTHER_NAMES.items())
+_TRUNCATED = f"date_trunc(CASE lower(unit) {_UNITS} ELSE unit END, x)"
+
+TRUNC_MACRO = (
+    f"CREATE TEMP MACRO trunc(x, unit VARCHAR) AS cast_to_type({_TRUNCATED}, x), "
+    "(x, places INTEGER) AS system.main.trunc(x, places), (x) AS system.main.trunc(x)"
+)
+"""DuckDB's own TRUNC takes only numbers."""
+
+
+@dataclass(frozen=True)
+class Granule:
+    column: str
+    template: str = HOLE
+    truncated: bool = False
+    monotonic: bool = True
+    """A later time never has an earlier granule."""
+
+    def of(self, sql: str) -> str:
+        return self.template.replace(HOLE, sql)
+
+    @property
+    def sql(self) -> str:
+        return self.of(DUCKDB.quote(self.column))
+
+
+def uses_trunc_on_dates(sql: str) -> bool:
+    return bool(re.search(r"\btrunc\s*\(", sql, re.IGNORECASE))
+
+
+def step_of(node: exp.Expr) -> tuple[exp.Expr, Granule] | None:
+    """The argument of a call that keeps a time a time, and what the call does to it."""
+    if isinstance(node, exp.Paren | exp.Alias):
+        return node.this, Granule("")
+    if isinstance(node, exp.TimestampTrunc | exp.DateTrunc) and not node.args.get("zone"):
+        unit = node.args.get("unit")
+        if isinstance(unit, exp.Var | exp.Literal):
+            return node.this, Granule("", f"date_trunc({DUCKDB.text(unit.name)}, {HOLE})", True)
+    if isinstance(node, exp.Trunc) and getattr(
+        unit := node.args.get("decimals"), "is_string", False
+    ):
+        assert unit
+        return node.this, Granule("", f"trunc({HOLE}, {DUCKDB.text(unit.name)})", True)
+    if isinstance(node, exp.Date) and len(list(node.iter_expressions())) == 1:
+        return node.this, Granule("", f"CAST({HOLE} AS DATE)", True)
+    if isinstance(node, exp.Cast) and not node.to.expressions and node.to.this.name in _TIMES:
+        cast, kind = (
+            "TRY_CAST" if isinstance(node, exp.TryCast) else "CAST",
+            _TIMES[node.to.this.name],
+        )
+        return node.this, Granule("", f"{cast}({HOLE} AS {kind})", kind == "DATE")
+    if isinstance(node, exp.StrToTime) and getattr(
+        form := node.args.get("format"), "is_string", False
+    ):
+        assert form
+        call = "try_strptime" if node.args.get("safe") else "strptime"
+        return node.this, Granule("", f"{call}({HOLE}, {DUCKDB.text(form.name)})", monotonic=False)
+    return None
+
+
+def after(inner: Granule, outer: Granule) -> Granule:
+    return Granule(
+        inner.column,
+        outer.of(inner.template),
+        inner.truncated or outer.truncated,
+        inner.monotonic and outer.monotonic,
+    )
+
+
+def key_sql(granule: str) -> str:
+    """A granule as text, the same for a date and for its midnight."""
+    return f"regexp_replace(({granule})::VARCHAR, ' 00:00:00([+-][0-9:]+)?$', '')"

@@ -1,0 +1,98 @@
+"""A transform's SQL, checked to be one query, and the tables that it reads."""
+
+import logging
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import duckdb
+import sqlglot
+from sqlglot import exp
+
+from seg_assets.core.errors import ConfigError, did_you_mean
+from seg_assets.sql.statements import is_one_query, without_semicolon
+
+DIALECT = "duckdb"
+
+# What sqlglot does not know makes a full reduction, and `plan` says so.
+logging.getLogger("sqlglot").setLevel(logging.ERROR)
+
+Ctes = Mapping[str, "Cte"]
+
+
+@dataclass(frozen=True)
+class Cte:
+    node: exp.CTE
+    outer: Ctes
+    """The ones that its own query can name."""
+
+
+@dataclass(frozen=True)
+class Query:
+    sql: str
+    inputs: tuple[str, ...]
+    """As the project spells them."""
+    tree: exp.Expr | None = field(compare=False)
+    """None if only DuckDB can parse it."""
+
+
+def read_query(sql: str, tables: Collection[str]) -> Query:
+    sql = without_semicolon(sql)
+    try:
+        with closing(duckdb.connect()) as connection:
+            is_query = is_one_query(connection, sql)
+    except duckdb.Error as error:
+        raise ConfigError(f"this is not valid SQL: {error}") from None
+    first = re.match(r"(?:\s|--.*|/\*(?s:.*?)\*/)*(\w*)", sql)
+    if not is_query or (first and first[1].lower() in ("pragma", "show", "describe", "call")):
+        raise ConfigError("a transform is one query. Write a SELECT, and no other statement.")
+    spelling = {name.lower(): name for name in tables}
+    try:
+        tree = sqlglot.parse_one(sql, read=DIALECT)
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        tree = None
+    if tree is None or isinstance(tree, exp.Command):
+        words = re.findall(r"(?:from|join|pivot|,)[\s(]+\"?(\w+)", sql.lower())
+        return Query(sql, tuple(sorted({spelling[w] for w in words if w in spelling})), None)
+    inputs = set()
+    for table in tables_in(tree, {}):
+        if table.name.lower() not in spelling or table.db.lower() not in ("", "main"):
+            name = ".".join(part.name for part in table.parts)
+            raise ConfigError(f"there is no table {name}. {did_you_mean(table.name, tables)}")
+        inputs.add(spelling[table.name.lower()])
+    return Query(sql, tuple(sorted(inputs)), tree)
+
+
+def ctes_of(node: exp.Expr, outer: Ctes) -> Ctes:
+    """What the names in this query's own FROM may mean."""
+    ctes = dict(outer)
+    for cte in getattr(node.args.get("with_"), "expressions", ()):
+        ctes = ctes | {cte.alias.lower(): Cte(cte, ctes)}
+    return ctes
+
+
+def cte_for(table: exp.Table, ctes: Ctes) -> Cte | None:
+    return None if table.db else ctes.get(table.name.lower())
+
+
+def tables_in(node: exp.Expr, outer: Ctes) -> Iterator[exp.Table]:
+    """Every real table that is named here, or in a CTE that is used here."""
+    seen: set[int] = set()
+    pending: list[tuple[exp.Expr, Ctes, frozenset[str]]] = [(node, outer, frozenset())]
+    while pending:
+        node, ctes, recursing = pending.pop()
+        ctes = ctes_of(node, ctes) if node.args.get("with_") else ctes
+        if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
+            if cte := cte_for(node, ctes):
+                if id(cte.node) not in seen:
+                    seen.add(id(cte.node))
+                    block = cte.node.parent
+                    own = (
+                        {cte.node.alias.lower()} if block and block.args.get("recursive") else set()
+                    )
+                    pending.append((cte.node.this, cte.outer, recursing | own))
+            elif node.name.lower() not in recursing:
+                yield node
+        children = (child for child in node.iter_expressions() if not isinstance(child, exp.With))
+        pending += [(child, ctes, recursing) for child in children]
