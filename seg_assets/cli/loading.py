@@ -78,6 +78,8 @@ def _say_plan(table: TablePlan, show_all: bool) -> None:
     segments = table.segments
     to_read = [segment for segment in segments if segment.read]
     say(f"{table.name}: {table.strategy}, {count(len(segments), 'segment')}, {_rows(segments)}")
+    if table.reason:
+        say(f"  Because: {table.reason}.")
     say_segments(
         ("segment", "rows", "action", "why", "filter"),
         segments,

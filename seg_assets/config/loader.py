@@ -27,7 +27,7 @@ def load_project(path: str | Path | None = None) -> Project:
     file = find_config(path)
     data, lines = read_document(file)
     try:
-        return Project.model_validate(data).read_from(file, lines)
+        return Project.model_validate(data, context=(file, lines))
     except ValidationError as error:
         mistakes = explain(error, data)
     except ConfigError as error:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -23,6 +23,7 @@ from pydantic import (
 from seg_assets.config.document import Lines, line_of
 from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.core.settings import Scalar, Settings, Texts, expand
+from seg_assets.inference.settings import MAX_SQL_CHARACTERS, Transform
 from seg_assets.modes.attributes import DwhAttributes
 from seg_assets.modes.auto import Auto
 from seg_assets.modes.bounds import Parameter
@@ -35,6 +36,9 @@ from seg_assets.sources.connection import Connection
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.files.names import names_one_file
 from seg_assets.sources.files.settings import FileSource
+
+if TYPE_CHECKING:
+    from seg_assets.inference.query import Query
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -116,9 +120,16 @@ class Project(_Section):
     parameters: Mapping[str, Scalar] = {}
     connections: Mapping[str, Connection] = {}
     tables: Mapping[Name, Table] = {}
+    transforms: Mapping[Name, Transform] = {}
 
     _file: Path | None = PrivateAttr(default=None)
     _lines: Lines = PrivateAttr(default_factory=dict)
+    _queries: "dict[str, Query]" = PrivateAttr(default_factory=dict)
+
+    @property
+    def names(self) -> Mapping[str, Table | Transform]:
+        """All that is published in the lake."""
+        return {**self.tables, **self.transforms}
 
     @property
     def folder(self) -> Path:
@@ -130,21 +141,53 @@ class Project(_Section):
         lake = expand(self.lake)
         return lake.rstrip("/") if "://" in lake else str(self.folder / Path(lake).expanduser())
 
-    def read_from(self, file: Path, lines: Lines) -> Self:
-        self._file, self._lines = file, lines
-        return self
+    def model_post_init(self, context: Any, /) -> None:
+        """The context, if there is one, is the file and its lines."""
+        if context:
+            self._file, self._lines = context
+
+    def query(self, name: str) -> "Query":
+        """A transform's SQL, read once."""
+        if name not in self._queries:
+            from seg_assets.inference.query import read_query  # late: it loads two parsers
+
+            try:
+                self._queries[name] = read_query(self._sql(self.transforms[name]), self.names)
+            except ConfigError as error:
+                raise ConfigError(f"{name}: {error}", f"transforms.{name}.sql") from None
+        return self._queries[name]
+
+    def _sql(self, transform: Transform) -> str:
+        if transform.path is None:
+            return transform.sql or ""
+        file = self.folder / Path(transform.path).expanduser()
+        try:
+            with file.open(encoding="utf-8-sig") as stream:
+                sql = stream.read(MAX_SQL_CHARACTERS + 1)
+        except OSError as error:
+            raise ConfigError(f"cannot read {file}: {error.strerror}. Correct the path.") from None
+        except UnicodeError:
+            raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+        if len(sql) > MAX_SQL_CHARACTERS:
+            raise ConfigError(f"{file} has over {MAX_SQL_CHARACTERS:,} characters. Split it.")
+        return sql
 
     def place(self, table: str, setting: str = "") -> str:
         """The file and line of a table's setting, to start a message with."""
-        line = line_of(self._lines, ("tables", table, *setting.split(".")))
+        line = line_of(self._lines, (self._section(table), table, *setting.split(".")))
         return f"{self._file}:{line}: {table}" if self._file else table
 
+    def _section(self, name: str) -> str:
+        return "transforms" if name in self.transforms else "tables"
+
     def upstream(self, name: str) -> tuple[str, ...]:
-        """The project's tables that this one takes its values from."""
+        """The project's tables that this one reads, or takes its values from."""
+        if name in self.transforms:
+            return self.query(name).inputs
         table = self.tables[name]
         blocks = [b for b in (table.segmentation, table.perimeter) if isinstance(b, DwhAttributes)]
         # A table that names itself means its namesake in the source.
-        return tuple({b.object for b in blocks if b.object in self.tables} - {name})
+        return tuple({b.object for b in blocks if b.object in self.names} - {name})
 
     def max_parallel(self, name: str) -> int | None:
         connection = self.tables[name].source.connection
@@ -161,14 +204,23 @@ class Project(_Section):
     def select(self, names: Sequence[str] = ()) -> list[str]:
         """These tables, or all, each after the ones it depends on."""
         for name in names:
-            if name not in self.tables:
-                raise ConfigError(f"there is no table {name}. {did_you_mean(name, self.tables)}")
-        order = TopologicalSorter({name: self.upstream(name) for name in self.tables})
+            if name not in self.tables and name not in self.transforms:
+                raise ConfigError(f"there is no table {name}. {did_you_mean(name, self.names)}")
+        order = TopologicalSorter({name: self.upstream(name) for name in self.names})
         return [name for name in order.static_order() if not names or name in names]
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
         taken: dict[str, str] = {}
+        if both := sorted(self.tables.keys() & self.transforms.keys()):
+            raise ConfigError(f"{both[0]} names a table too. Rename one.", f"transforms.{both[0]}")
+        for name in self.names:
+            for asset in (name, f"{name}_segments"):
+                if (other := taken.setdefault(asset.lower(), name)) != name:
+                    raise ConfigError(
+                        f"tables {other} and {name} both need the name {asset}. Rename one.",
+                        f"{self._section(name)}.{name}",
+                    )
         for name, table in self.tables.items():
             connection = table.source.connection
             if connection is not None and connection not in self.connections:
@@ -178,18 +230,17 @@ class Project(_Section):
                     f"tables.{name}.source.connection",
                 )
             _check_source(name, table, self.connections)
-            for asset in (name, f"{name}_segments"):
-                if (other := taken.setdefault(asset.lower(), name)) != name:
-                    raise ConfigError(
-                        f"tables {other} and {name} both need the name {asset}. Rename one.",
-                        f"tables.{name}",
-                    )
             if table.perimeter:
                 check_fits(table.perimeter, table.segmentation, f"tables.{name}.perimeter")
         try:
             self.select()
         except CycleError as cycle:
             names = cycle.args[1]
+            if first := next((name for name in names if name in self.transforms), None):
+                raise ConfigError(
+                    f"these read each other: {' -> '.join(names)}. Take one out of the circle.",
+                    f"transforms.{first}.sql",
+                ) from None
             raise ConfigError(
                 f"these tables take their values from each other: {' -> '.join(names)}. "
                 "Point one `object` at a table of the source.",

@@ -12,7 +12,7 @@ def clean(project: Project, names: Sequence[str] = ()) -> list[Cleaned]:
     reports = []
     for name in project.select(names):
         table = LakeTable(project.lake_uri, name)
-        removed = remove_expired(table, project.tables[name].retention_days)
+        removed = remove_expired(table, project.names[name].retention_days)
         sizes = [entry.size for entry in (removed or {}).values()]
         reports.append(Cleaned(name, len(sizes), sum(sizes), busy=removed is None))
     return reports

@@ -56,6 +56,8 @@ class CutTable:
 
 
 def layout_of(project: Project, name: str) -> str:
+    if name in project.transforms:
+        return "transform"
     mode = project.tables[name].segmentation
     if isinstance(project.tables[name].source, FileSource):
         size = mode.chunksize if isinstance(mode, Lines) else "size"

@@ -99,6 +99,8 @@ def _drop(
         return before.rows - after.rows
 
     project.select([name])
+    if name in project.transforms:
+        raise ConfigError(f"{name} is a transform. Drop the rows from its input, and run it.")
     with lease(LakeTable(project.lake_uri, name)):
         return inspect(project, [name], RunOptions(), drop)[0]
 

@@ -25,6 +25,10 @@ def plan(
     project: Project, names: Sequence[str] = (), options: RunOptions = _DEFAULTS
 ) -> list[TablePlan]:
     def look(name: str, state: State, snapshots: Snapshots) -> TablePlan:
+        if name in project.transforms:
+            from seg_assets.engine.transforms.checking import plan_transform  # late: needs DuckDB
+
+            return plan_transform(project, name, state, options, snapshots.control)
         if isinstance(project.tables[name].source, FileSource):
             from seg_assets.engine.files.checking import plan_files  # late: not all have files
 
@@ -42,6 +46,10 @@ def news(
     def look(
         name: str, state: State, snapshots: Snapshots
     ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        if name in project.transforms:
+            from seg_assets.engine.transforms.checking import transform_news  # late: needs DuckDB
+
+            return transform_news(project, name, state)
         if isinstance(project.tables[name].source, FileSource):
             from seg_assets.engine.files.table import file_news  # late: not all have files
 

@@ -19,6 +19,7 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, did_you_mean
 from seg_assets.lake import duck
 from seg_assets.lake.table import LakeTable
+from seg_assets.sql.statements import is_one_query, without_semicolon
 
 BATCH_ROWS = 16_384
 PART_SIZE = "256MB"
@@ -124,28 +125,28 @@ def _attach(connection: duckdb.DuckDBPyConnection, project: Project, name: str) 
 def _attach_published(
     connection: duckdb.DuckDBPyConnection, project: Project, name: str
 ) -> pa.Schema:
-    if name not in project.tables or (schema := _attach(connection, project, name)) is None:
+    if name not in project.names or (schema := _attach(connection, project, name)) is None:
         raise _missing(project, name)
     return schema
 
 
 def _missing(project: Project, name: str) -> ConfigError | LoadError:
-    if name in project.tables:
+    if name in project.names:
         return LoadError(f"{name} is not published yet. Load it with `seg-assets run {name}`.")
-    return ConfigError(f"there is no table {name}. {did_you_mean(name, project.tables)}")
+    return ConfigError(f"there is no table {name}. {did_you_mean(name, project.names)}")
 
 
 def _bind(
     connection: duckdb.DuckDBPyConnection, project: Project, sql: str
 ) -> duckdb.DuckDBPyRelation:
-    sql = _without_semicolon(sql)
-    if not _is_one_query(connection, sql):
+    sql = without_semicolon(sql)
+    if not is_one_query(connection, sql):
         raise ConfigError(
             "only a query can run here, and one at a time. Write a SELECT; to change a table "
             "use `seg-assets run` or `drop`, and to write files use `seg-assets export`."
         )
     words = set(re.findall(r"\w+", sql.lower()))
-    for name in project.tables:
+    for name in project.names:
         if name.lower() in words or _CATALOGUE.search(sql):
             _attach(connection, project, name)
     try:
@@ -153,29 +154,8 @@ def _bind(
     except duckdb.CatalogException as error:
         if not (match := re.search(r"Table with name (.+?) does not exist!", str(error))):
             raise
-        spelling = {name.lower(): name for name in project.tables}
+        spelling = {name.lower(): name for name in project.names}
         raise _missing(project, spelling.get(match[1].lower(), match[1])) from None
-
-
-def _without_semicolon(sql: str) -> str:
-    """A query has to fit inside another, also where a comment follows its semicolon."""
-    text = sql.encode()  # a token's position counts bytes
-    starts = [start for start, kind in duckdb.tokenize(sql) if kind.name != "comment"]
-    while starts and text.startswith(b";", starts[-1]):
-        text = text[: starts.pop()]
-    return text.decode()
-
-
-def _is_one_query(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:
-    types = [statement.type for statement in connection.extract_statements(sql)]
-    if types != [duckdb.StatementType.MULTI]:
-        return types == [duckdb.StatementType.SELECT]
-    # Any statement with a PIVOT in it has this type. Only a query can be a subquery.
-    try:
-        connection.extract_statements(f"from ({sql}\n)")
-    except duckdb.ParserException:
-        return False
-    return True
 
 
 def _stoppable(connection: duckdb.DuckDBPyConnection, call: Callable[[], T]) -> T:
@@ -235,7 +215,7 @@ def _layout(path: Path, format: str | None) -> tuple[str, bool]:
 
 
 def _check_outside_tables(project: Project, target: Path) -> None:
-    ours = {Path(project.lake_uri, name).resolve() for name in project.tables}
+    ours = {Path(project.lake_uri, name).resolve() for name in project.names}
     for folder in (target, *target.parents):
         if folder in ours or (folder / "_delta_log").is_dir():
             raise ConfigError(

@@ -41,6 +41,8 @@ class TablePlan:
     workers: int
     consistency: str
     warnings: tuple[str, ...]
+    reason: str | None = None
+    """The clause that decided a transform's strategy."""
 
 
 @dataclass(frozen=True)

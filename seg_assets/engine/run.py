@@ -25,6 +25,7 @@ from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.retention import lease, remove_expired
 from seg_assets.lake.state import State
 from seg_assets.lake.table import LakeTable
+from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.files.settings import FileSource
 
 _DEFAULTS = RunOptions()
@@ -64,11 +65,11 @@ class _Run:
                 self._done_with(name)
                 if report.published:
                     with suppress(LoadError):  # `clean` would say what failed
-                        remove_expired(lake, self.project.tables[name].retention_days)
+                        remove_expired(lake, self.project.names[name].retention_days)
                 self.control.emit(replace(report, seconds=time.monotonic() - started))
 
     def _table(self, name: str) -> TableRun:
-        settings = self.project.tables[name]
+        settings = self.project.names[name]
         attempt, thorough = 0, False
         while True:
             load = self._attempt(name)
@@ -113,11 +114,15 @@ class _Run:
         return [n for n in self.pending if self._snapshot(n) == connection]
 
     def _snapshot(self, name: str) -> str:
-        """Tables with the same one are read at one instant. Files share none."""
-        source = self.project.tables[name].source
-        return f"files of {name}" if isinstance(source, FileSource) else source.connection
+        """Tables with the same one are read at one instant. Only a database has one to share."""
+        source = self.project.tables[name].source if name in self.project.tables else None
+        return source.connection if isinstance(source, DatabaseSource) else f"only {name}"
 
     def _attempt(self, name: str) -> Attempt:
+        if name in self.project.transforms:
+            from seg_assets.engine.transforms.load import TransformLoad  # late: it needs DuckDB
+
+            return TransformLoad(name, self.options, self.control)
         if isinstance(self.project.tables[name].source, FileSource):
             from seg_assets.engine.files.load import FileLoad  # late: not every run has files
 

@@ -26,12 +26,17 @@ def select(project: Project, names: Sequence[str], options: RunOptions) -> list[
         raise ConfigError(f"there is no parameter {unknown[0]}. {advice}")
     if options.has_dates:
         dated = [name for name in chosen if _takes_dates(project, name)]
-        if undated := [name for name in chosen if name not in dated and (names or not dated)]:
+        others = [name for name in chosen if name not in dated]
+        if undated := [n for n in others if not dated or (names and n in project.tables)]:
             raise ConfigError(
                 f"{project.place(undated[0])}: --from and --to need a date to apply to. Leave them "
                 "out, or give the table a `perimeter` of dates with a `column`."
             )
-        chosen = dated
+        # What is computed from those has to follow them.
+        for name in chosen:
+            if name in project.transforms and set(project.upstream(name)) & set(dated):
+                dated.append(name)
+        chosen = [name for name in chosen if name in dated]
     if options.failed:
         chosen = [
             n for n in chosen if read_state(project, n).waiting(layout_of(project, n)).failures
@@ -45,5 +50,9 @@ def check_days(first: date | None, last: date | None) -> None:
 
 
 def _takes_dates(project: Project, name: str) -> bool:
+    if name in project.transforms:
+        from seg_assets.engine.transforms.inputs import strategy_of  # late: it needs DuckDB
+
+        return strategy_of(project, name).kind == "timestamp"
     table = project.tables[name]
     return bool(date_column(table)) and isinstance(table.perimeter, DatePerimeter | None)

@@ -20,6 +20,8 @@ def status(project: Project, names: Sequence[str] = ()) -> list[TableStatus]:
 
 
 def partitions(project: Project, name: str) -> Partitions:
+    if name in project.transforms:
+        return DynamicKeys()
     mode, state = project.tables[name].segmentation, None
     if isinstance(project.tables[name].source, FileSource):
         return DynamicKeys(watched=True)
@@ -43,7 +45,7 @@ def _status(project: Project, name: str) -> TableStatus:
         rows = segments[key].rows if key in segments else 0
         segments[key] = SegmentStatus(key, "failed", rows, failure.at, error=failure.error)
     picked = [r.checked_at for key, r in waiting.receipts.items() if key in waiting.picked]
-    every = project.tables[name].expect_every
+    every = project.tables[name].expect_every if name in project.tables else None
     in_order = sorted(segments) if len(segments) > len(state.receipts) else segments
     return TableStatus(
         name,

@@ -34,6 +34,10 @@ def verify(
             return TableVerdict(
                 name, problem="another tool changed its files. A run puts ours back."
             )
+        if name in project.transforms:
+            from seg_assets.engine.transforms.checking import verify_transform  # late: needs DuckDB
+
+            return verify_transform(project, name, state, options, snapshots.control)
         if isinstance(project.tables[name].source, FileSource):
             from seg_assets.engine.files.checking import verify_files  # late: not all have files
 

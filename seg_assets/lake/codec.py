@@ -36,6 +36,7 @@ def dump_manifest(manifest: Manifest) -> bytes:
         key=manifest.key,
         perimeter=manifest.perimeter,
         primary_key=manifest.primary_key,
+        memo=manifest.memo,
     )
 
 
@@ -49,6 +50,7 @@ def load_manifest(data: bytes) -> Manifest:
         found["key"],
         found["perimeter"],
         tuple(found["primary_key"]),
+        found["memo"],
     )
 
 

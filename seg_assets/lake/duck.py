@@ -22,6 +22,11 @@ def connect(zone: ZoneInfo) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(
         config={"autoinstall_known_extensions": False, "temp_directory": str(spill)}
     )
+    return prepare(connection, zone)
+
+
+def prepare(connection: duckdb.DuckDBPyConnection, zone: ZoneInfo) -> duckdb.DuckDBPyConnection:
+    """A cursor does not inherit these."""
     connection.execute(f"SET TimeZone = {DUCKDB.text(zone.key)}")
     # Or else `from project` would find a Python variable, and a slow query would draw on stdout.
     connection.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
@@ -36,10 +41,13 @@ def attach(
     paths: Iterable[str],
     *,
     with_file: bool = False,
+    where: str = "",
+    alike: bool = False,
 ) -> None:
     """Show these files as a view. A column that a file lacks is NULL.
 
-    `with_file` adds the column FILE, whose values are `table.store.locate(path)`.
+    `with_file` adds the column FILE, whose values are `table.store.locate(path)`. If the files are
+    known to be `alike`, with just these columns, they are not opened beforehand.
     """
     store = table.store
     files = [store.locate(path) for path in sorted(paths)]
@@ -52,8 +60,10 @@ def attach(
     if files and store.is_local:
         listed = ", ".join(DUCKDB.text(glob.escape(file)) for file in files)
         options = f", filename = '{FILE}'" if with_file else ""
-        read = f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false{options})"
-        sql = f"SELECT {', '.join(names)} FROM ({sql} UNION ALL BY NAME FROM {read})"
+        options += f", union_by_name = {not alike}, hive_partitioning = false"
+        read = f"read_parquet([{listed}]{options})"
+        rows = read if alike else f"({sql} UNION ALL BY NAME FROM {read})"
+        sql = f"SELECT {', '.join(names)} FROM {rows}"
     elif files:
         from pyarrow import dataset
 
@@ -69,4 +79,6 @@ def attach(
             ),
         )
         sql = f"SELECT {', '.join(names)} FROM {DUCKDB.quote(f'{name} files')}"
+    if where and files:
+        sql += f" WHERE {where}"
     connection.execute(f"CREATE OR REPLACE TEMP VIEW {DUCKDB.quote(name)} AS {sql}")

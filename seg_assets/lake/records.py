@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
@@ -72,6 +73,8 @@ class Manifest:
     perimeter: str = ""
     """What narrowed a full load."""
     primary_key: tuple[str, ...] = ()
+    memo: Mapping[str, Any] = field(default_factory=dict)
+    """What a transform was computed from."""
 
     @property
     def rows(self) -> int:

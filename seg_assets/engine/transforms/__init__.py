@@ -1,0 +1,1 @@
+"""Compute SQL transforms, and only the partitions whose inputs changed."""

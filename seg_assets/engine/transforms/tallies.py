@@ -1,0 +1,113 @@
+"""For each part of an input, which granules it has rows in, and a hash of those rows.
+
+A granule is recomputed only if its sum over all parts changed. So it is found whether rows left it
+or entered it, however the input is cut, and the old rows are never needed.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import duckdb
+import pyarrow as pa
+
+from seg_assets.core.plan import MAX_SEGMENTS
+from seg_assets.engine.transforms.workbench import Shown, Workbench
+from seg_assets.inference.granules import Granule, key_sql
+from seg_assets.lake.duck import FILE
+from seg_assets.lake.records import Part
+from seg_assets.lake.table import LakeTable
+from seg_assets.sql.dialect import DUCKDB
+
+NULL = "\0"
+"""The granule of rows with no time."""
+
+Tallies = dict[str, list[int]]
+"""Rows and their hash, by granule."""
+
+_TIME_TYPES = ("date", "timestamp", "timestamptz")
+
+
+class TooManyGranulesError(Exception):
+    pass
+
+
+def tally(
+    bench: Workbench, table: str, granule: Granule, sql: str, known: Mapping[str, Tallies]
+) -> dict[str, Tallies]:
+    """By the part's version. Parts that are `known` are not opened."""
+    parts = {part.version: part for part in bench.whole(table).parts if part.rows}
+    found = {version: known[version] for version in parts if version in known}
+    found |= _by_bounds(bench, table, granule, [p for v, p in parts.items() if v not in found])
+    if rest := [part for version, part in parts.items() if version not in found]:
+        found |= _by_rows(bench, table, granule, rest, sql)
+    return found
+
+
+def _by_bounds(
+    bench: Workbench, table: str, granule: Granule, parts: Sequence[Part]
+) -> dict[str, Tallies]:
+    """A part whose first and last time are in one granule has its own hash for it."""
+    name, kind = next(c for c in bench.inputs[table].columns if c[0].lower() == granule.column)
+    profiles = [(part, part.profile.get(name)) for part in parts]
+    bounded = [(part, p[1], p[2]) for part, p in profiles if p and not p[0] and p[1] and p[2]]
+    if not (bounded and granule.monotonic and kind in _TIME_TYPES):
+        return {}
+    ends = pa.table({"low": [b[1] for b in bounded], "high": [b[2] for b in bounded]})
+    bench.cursor.register("part ends", ends)
+    low, high = (key_sql(granule.of(f"{end}::{kind}")) for end in ends.column_names)
+    # As clocks go back, an hour's name comes twice.
+    span = f"high::{kind} - low::{kind} < INTERVAL 1 HOUR" if kind == "timestamptz" else "true"
+    safe = f"({span} OR length({low}) = 10)"
+    keys = bench.cursor.sql(f'SELECT {low}, {high}, {safe} FROM "part ends"').to_arrow_table()
+    return {
+        part.version: {first: [part.rows, part.digest]}
+        for (part, _, _), first, last, sure in zip(
+            bounded, *(column.to_pylist() for column in keys.columns), strict=True
+        )
+        if first == last is not None and sure
+    }
+
+
+def _by_rows(
+    bench: Workbench, table: str, granule: Granule, parts: Sequence[Part], sql: str
+) -> dict[str, Tallies]:
+    columns = bench.inputs[table].columns
+    if not _may_name_all(sql, table):
+        columns = tuple(c for c in columns if DUCKDB.quote(c[0])[1:-1].lower() in sql.lower())
+    # A float as text, since 0.0 and -0.0 hash alike.
+    values = [DUCKDB.quote(n) + "::VARCHAR" * (kind in ("real", "double")) for n, kind in columns]
+    bench.show(table, Shown(parts), with_file=True)
+    grouped = (
+        f"SELECT {FILE} AS f, TRY({granule.sql}) AS g, count(*) AS n, "
+        f'sum(hash(hash({", ".join(values)}))) AS h FROM "{table}" GROUP BY 1, 2'
+    )
+    most = 20 * MAX_SEGMENTS
+    rows = bench.cursor.execute(
+        f"SELECT f, {key_sql('g')}, n, h FROM ({grouped}) LIMIT {most}"
+    ).fetchall()
+    if len(rows) == most:
+        raise TooManyGranulesError
+    store = LakeTable(bench.project.lake_uri, table).store
+    versions = {store.locate(part.path or ""): part.version for part in parts}
+    found: dict[str, Tallies] = {}
+    for file, key, count, total in rows:
+        found.setdefault(versions[file], {})[NULL if key is None else key] = [count, total % 2**64]
+    return found
+
+
+def _may_name_all(sql: str, table: str) -> bool:
+    """Whether the query may read a column without spelling its name."""
+    text = re.sub(r"count\s*\(\s*\*\s*\)", "", sql.lower())
+    star = re.search(r"(select|distinct|all|[,.(])\s*\*|#\d|\bnatural\b|\bcolumns\b", text)
+    return bool(star) or _is_unusual(text, table)
+
+
+def _is_unusual(text: str, table: str) -> bool:
+    """It has more than one plain FROM, where an alias could stand for a whole row."""
+    plain = re.search(rf'\bfrom\s+"?{table.lower()}"?\s+(where|group)\b', text)
+    words = re.findall(r"\w+", text)
+    return not plain or words.count(table.lower()) > 1 or words.count("select") != 1
+
+
+def hash_basis() -> str:
+    return duckdb.__version__
