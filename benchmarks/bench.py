@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from benchmarks import files, lineitem
+from benchmarks.lakes import Lakes, by_month
 from seg_assets_tests.servers import Database, Engine, MariaDBServer, PostgresServer, Server
 
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
@@ -60,6 +61,10 @@ class Bench:
 
     def small_files(self, count: int) -> files.Files:
         return files.small_files(self._cache / "files", count, self.peers / "tpchgen-cli")
+
+    def lakes(self, scale: float) -> Lakes:
+        home = self._cache / "lakes" / _database_name(scale)
+        return by_month(home, lambda: self.database("postgres", scale))
 
     @contextmanager
     def scratch_copy(self, scale: float) -> Iterator[Database]:
