@@ -6,7 +6,9 @@ from seg_assets.config.project import Project
 from seg_assets.core.partitions import DynamicKeys
 from seg_assets.engine.status import partitions
 from seg_assets.orchestration.assets import project_assets
-from seg_assets.orchestration.jobs import load_job, load_schedule
+from seg_assets.orchestration.following import transforms_sensor
+from seg_assets.orchestration.jobs import load_job, load_schedule, transforms_job
+from seg_assets.orchestration.names import segments_key, table_key
 from seg_assets.orchestration.s3 import S3
 from seg_assets.orchestration.sensors import freshness_sensor, keys_sensor, merge_sensor
 
@@ -16,19 +18,24 @@ DEFAULT_NAME = "seg_assets"
 def assemble(project: Project, name: str = DEFAULT_NAME, s3: S3 = None) -> dg.Definitions:
     """Sets no executor and no resource, since those would apply to the user's own assets too."""
     tables = project.tables
-    if not tables:
+    if not project.names:
         return dg.Definitions()
     keys = {table: partitions(project, table) for table in tables}
-    jobs = {table: load_job(table) for table in tables}
-    scheduled = [table for table in tables if tables[table].schedule is not None]
+    assets = project_assets(project, keys, name, s3)
+    jobs = {table: load_job(table) for table in project.names}
+    merges = {table: job for table, job in jobs.items() if segments_key(table) in assets.keys}
+    scheduled = [table for table, given in project.names.items() if given.schedule is not None]
     watched = [table for table in tables if keys[table] == DynamicKeys(watched=True)]
     expected = [table for table in tables if tables[table].expect_every is not None]
+    versions = {t: assets.specs_by_key[table_key(t)].code_version for t in project.transforms}
+    following = [transforms_job(project, name)] if project.transforms else []
     return dg.Definitions(
-        assets=[project_assets(project, keys, name, s3)],
-        jobs=list(jobs.values()),
+        assets=[assets],
+        jobs=[*jobs.values(), *following],
         schedules=[load_schedule(project, table, jobs[table]) for table in scheduled],
         sensors=[
-            merge_sensor(project, jobs, name),
+            *([merge_sensor(project, merges, name)] if merges else []),
+            *(transforms_sensor(project, job, versions) for job in following),
             *(keys_sensor(project, table, jobs[table], name, s3) for table in watched),
             *([freshness_sensor(project, expected, name)] if expected else []),
         ],

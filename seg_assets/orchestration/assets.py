@@ -1,4 +1,4 @@
-"""`X_segments` and `X` for each table.
+"""`X_segments` and `X` for each table and transform.
 
 All of a project's assets share one op. The tables of a run then reach the engine in one call, and
 so share a snapshot, and the merge is not skipped for want of an output from the segments.
@@ -16,6 +16,7 @@ from seg_assets.orchestration.partitions import partitions_definition
 from seg_assets.orchestration.run_config import LoadConfig
 from seg_assets.orchestration.s3 import S3
 from seg_assets.orchestration.step import Result, execute
+from seg_assets.orchestration.transforms import transform_specs
 
 
 def project_assets(
@@ -26,11 +27,15 @@ def project_assets(
     for table in project.tables:
         specs[f"segments__{table}"] = _segments_spec(project, table, keys[table])
         specs[f"table__{table}"] = _table_spec(project, table)
+    for transform in project.transforms:
+        for spec in transform_specs(project, transform):
+            kind = "table" if spec.key == table_key(transform) else "segments"
+            specs[f"{kind}__{transform}"] = spec
 
     @dg.multi_asset(
         name=name,
         group_name=name,
-        description="Load the selected tables in segments, and merge them.",
+        description="Load the selected tables and compute the selected transforms, in segments.",
         outs={output: _out(spec) for output, spec in specs.items()},
         internal_asset_deps={
             output: {dep.asset_key for dep in spec.deps} for output, spec in specs.items()

@@ -1,4 +1,4 @@
-"""What earlier runs say about launching `load_X` for some news.
+"""What earlier runs say about launching a job for some news.
 
 Run keys are not used, since a used one would hide the news of a failed run for good. A run is
 tagged with a hash of its news instead, and the same news is launched again ever more rarely.
@@ -8,13 +8,14 @@ import hashlib
 import json
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import dagster as dg
 
 from seg_assets.config.project import Project
 from seg_assets.lake.retention import LEASE_SECONDS, is_leased
 from seg_assets.lake.table import LakeTable
-from seg_assets.orchestration.names import job_name, segments_key, table_key
+from seg_assets.orchestration.names import segments_key, table_key
 
 NEWS_TAG = "seg_assets/news"
 BAD_FILES_TAG = "seg_assets/bad_files"
@@ -50,15 +51,22 @@ def loading_run(instance: dg.DagsterInstance, project: Project, table: str) -> s
     return None
 
 
-def news_tags(news: Sequence[str]) -> dict[str, str]:
-    return {NEWS_TAG: hashlib.sha256(json.dumps(news).encode()).hexdigest()[:16]}
+def backfill_with(instance: dg.DagsterInstance, run: dg.DagsterRun, table: str) -> Any:
+    """The run's backfill, if that includes the table. Dagster does not export its type."""
+    backfill_id = run.tags.get("dagster/backfill")
+    backfill = instance.get_backfill(backfill_id) if backfill_id else None
+    return backfill if backfill and table_key(table) in (backfill.asset_selection or ()) else None
+
+
+def digest(news: Sequence[str | None]) -> str:
+    return hashlib.sha256(json.dumps(news).encode()).hexdigest()[:16]
 
 
 def reason_to_wait(
-    instance: dg.DagsterInstance, table: str, tags: dict[str, str], since: int
+    instance: dg.DagsterInstance, job: str, tags: dict[str, str], since: int
 ) -> str | None:
     """Runs from before `since` do not count: their news was dealt with, and has come again."""
-    same = dg.RunsFilter(job_name=job_name(table), tags=tags)
+    same = dg.RunsFilter(job_name=job, tags=tags)
     runs = instance.get_run_records(same, limit=len(RETRY_SECONDS))
     if not (runs := [run for run in runs if run.storage_id > since]):
         return None
@@ -73,9 +81,9 @@ def reason_to_wait(
     return None
 
 
-def newest_attempt(instance: dg.DagsterInstance, table: str) -> int:
+def newest_attempt(instance: dg.DagsterInstance, job: str) -> int:
     """The `since` that leaves out every run so far."""
-    runs = instance.get_run_records(dg.RunsFilter(job_name=job_name(table)), limit=1)
+    runs = instance.get_run_records(dg.RunsFilter(job_name=job), limit=1)
     return runs[0].storage_id if runs else 0
 
 

@@ -1,4 +1,4 @@
-"""Job `load_X`, and its schedule."""
+"""Job `load_X`, its schedule, and the job of all transforms."""
 
 from typing import Any
 
@@ -16,14 +16,23 @@ def load_job(table: str) -> Job:
     return dg.define_asset_job(
         job_name(table),
         selection=dg.AssetSelection.assets(table_key(table)),
-        description=f"Read the segments of `{table}` that are missing or changed, and merge them.",
+        description=f"Bring the missing or changed segments of `{table}` up to date, and merge.",
         # The job has one step, and the engine starts workers of its own.
         executor_def=dg.in_process_executor,
     )
 
 
+def transforms_job(project: Project, name: str) -> Job:
+    return dg.define_asset_job(
+        f"{name}_transforms",
+        selection=dg.AssetSelection.assets(*map(table_key, project.transforms)),
+        description="Bring the transforms up to date with their published inputs.",
+        executor_def=dg.in_process_executor,
+    )
+
+
 def load_schedule(project: Project, table: str, job: Job) -> dg.ScheduleDefinition:
-    cron = project.tables[table].schedule
+    cron = project.names[table].schedule
     try:
         return dg.ScheduleDefinition(
             name=f"{job_name(table)}_schedule",

@@ -1,5 +1,6 @@
 """What Dagster shows of a segment and of a merge."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import dagster as dg
@@ -8,7 +9,8 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.secrets import redact
 from seg_assets.engine.reading import query_as_text
-from seg_assets.engine.reports import SegmentRun, TableRun, TableStatus
+from seg_assets.engine.reports import ColumnProfile, SegmentRun, TableRun, TableStatus
+from seg_assets.lake.records import Part
 from seg_assets.orchestration import markdown
 
 PARTITION_ROW_COUNT = "dagster/partition_row_count"
@@ -19,20 +21,23 @@ Metadata = dict[str, Any]
 
 def of_segment(segment: SegmentRun) -> Metadata:
     """Kept small: there is one of these for each segment that changes."""
-    metadata: Metadata = {
+    return {
         PARTITION_ROW_COUNT: segment.rows,
         "filter": redact(segment.filter),
         "bytes": segment.bytes,
+        **of_profile(segment.profile),
     }
-    if segment.profile:
-        rows = [
-            (name, f"{column.nulls:,}", column.min or "", column.max or "")
-            for name, column in segment.profile.items()
-        ]
-        metadata["profile"] = dg.MetadataValue.md(
-            markdown.table(("column", "nulls", "min", "max"), rows)
-        )
-    return metadata
+
+
+def of_part(part: Part) -> Metadata:
+    profile = {name: ColumnProfile(*column) for name, column in part.profile.items()}
+    return {PARTITION_ROW_COUNT: part.rows, "bytes": part.size, **of_profile(profile)}
+
+
+def of_profile(profile: Mapping[str, ColumnProfile]) -> Metadata:
+    rows = [(name, f"{c.nulls:,}", c.min or "", c.max or "") for name, c in profile.items()]
+    shown = markdown.table(("column", "nulls", "min", "max"), rows)
+    return {"profile": dg.MetadataValue.md(shown)} if rows else {}
 
 
 def of_merge(project: Project, run: TableRun, status: TableStatus) -> Metadata:

@@ -56,7 +56,7 @@ def merge_sensor(project: Project, jobs: Mapping[str, Job], name: str) -> dg.Sen
         return dg.SensorResult(requests, skip_reason=reason, cursor=json.dumps(seen))
 
     description = "Merges a table after partitions of its segments were materialised."
-    return _sensor(f"{name}_merge", description, tick, MERGE_SECONDS, list(jobs.values()))
+    return sensor(f"{name}_merge", description, tick, MERGE_SECONDS, list(jobs.values()))
 
 
 def keys_sensor(project: Project, table: str, job: Job, name: str, s3: S3) -> dg.SensorDefinition:
@@ -77,17 +77,17 @@ def keys_sensor(project: Project, table: str, job: Job, name: str, s3: S3) -> dg
         if not unloaded:
             return dg.SensorResult(
                 skip_reason="Nothing new is ready to be loaded.",
-                cursor=str(attempts.newest_attempt(instance, table)),
+                cursor=str(attempts.newest_attempt(instance, job.name)),
             )
-        tags = attempts.news_tags(unloaded)
-        if reason := attempts.reason_to_wait(instance, table, tags, int(context.cursor or 0)):
+        tags = {attempts.NEWS_TAG: attempts.digest(unloaded)}
+        if reason := attempts.reason_to_wait(instance, job.name, tags, int(context.cursor or 0)):
             return dg.SensorResult(skip_reason=reason)
         return dg.SensorResult([dg.RunRequest(run_config=config, tags=tags)])
 
     what = "new and changed files" if has_files else "new segments"
     description = f"Adds partitions for the {what} of `{table}`, and loads them."
     seconds = _seconds_between_looks(settings)
-    return _sensor(f"{job_name(table)}_sensor", description, tick, seconds, [job])
+    return sensor(f"{job_name(table)}_sensor", description, tick, seconds, [job])
 
 
 def freshness_sensor(project: Project, tables: Sequence[str], name: str) -> dg.SensorDefinition:
@@ -102,10 +102,10 @@ def freshness_sensor(project: Project, tables: Sequence[str], name: str) -> dg.S
         )
 
     description = "Fails a table's freshness check when its last merge is older than expected."
-    return _sensor(f"{name}_freshness", description, tick, WATCH_SECONDS, None)
+    return sensor(f"{name}_freshness", description, tick, WATCH_SECONDS, None)
 
 
-def _sensor(
+def sensor(
     name: str, description: str, tick: Tick, seconds: int, jobs: list[Job] | None
 ) -> dg.SensorDefinition:
     def evaluate(context: dg.SensorEvaluationContext) -> Any:
@@ -151,10 +151,6 @@ def _wants_merge(
     instance: dg.DagsterInstance, project: Project, table: str, reading: dg.DagsterRun
 ) -> bool:
     """A failed segment blocks the merge, and a backfill that includes the table does its own."""
-    if not reading.is_success:
-        return False
-    backfill_id = reading.tags.get("dagster/backfill")
-    backfill = instance.get_backfill(backfill_id) if backfill_id else None
-    if backfill and table_key(table) in (backfill.asset_selection or ()):
+    if not reading.is_success or attempts.backfill_with(instance, reading, table):
         return False
     return status(project, [table])[0].picked_at is not None

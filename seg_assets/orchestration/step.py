@@ -17,10 +17,11 @@ from seg_assets.core.secrets import redact
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.reports import Event, Retrying, RowsRead, SegmentRun, TablePlan, TableRun
 from seg_assets.engine.run import run
+from seg_assets.engine.selection import read_state
 from seg_assets.engine.status import status
 from seg_assets.engine.verify import verify
 from seg_assets.modes.files import Files
-from seg_assets.orchestration import checks, metadata
+from seg_assets.orchestration import checks, metadata, transforms
 from seg_assets.orchestration.attempts import BAD_FILES_TAG
 from seg_assets.orchestration.mirror import Mirror
 from seg_assets.orchestration.names import completeness_key, freshness_key, segments_key, table_key
@@ -53,9 +54,11 @@ class _Step:
         self._project = project
         self._checks = context.selected_asset_check_keys
         selected = context.selected_asset_keys
-        self._merged = {name for name in project.tables if table_key(name) in selected}
-        self._segmented = {name for name in project.tables if segments_key(name) in selected}
+        self._merged = {name for name in project.names if table_key(name) in selected}
+        self._segmented = {name for name in project.names if segments_key(name) in selected}
         self._mirrors: dict[str, Mirror] = {}
+        """A full reduction has none."""
+        self._plans: dict[str, TablePlan] = {}
 
     def results(self, options: RunOptions) -> Iterator[Result]:
         # To the engine, no names means all tables.
@@ -73,7 +76,11 @@ class _Step:
         context = self._context
         partitioned = context.has_partition_key or context.has_partition_key_range
         picked = {name: context.partition_keys for name in self._segmented if partitioned}
-        self._mirrors = {name: Mirror(context, name, picked.get(name, ())) for name in names}
+        self._mirrors = {
+            name: Mirror(context, name, picked.get(name, ()))
+            for name in names
+            if segments_key(name) in context.assets_def.specs_by_key
+        }
         read_only = frozenset(self._segmented - self._merged)
         options = replace(options, picked=picked, read_only=read_only)
         with closing(run(self._project, names, options)) as events:
@@ -84,13 +91,16 @@ class _Step:
         log = self._context.log
         match event:
             case TablePlan():
-                self._mirrors[event.name].take_plan(event)
+                self._plans[event.name] = event
+                if mirror := self._mirrors.get(event.name):
+                    mirror.take_plan(event)
                 wanted = sum(segment.read for segment in event.segments)
                 log.info(f"{event.name}: reading {wanted:,} of {len(event.segments):,} segments.")
                 for warning in event.warnings:
                     log.warning(redact(f"{event.name}: {warning}"))
             case SegmentRun():
-                yield from self._mirrors[event.table].take_segment(event)
+                if mirror := self._mirrors.get(event.table):
+                    yield from mirror.take_segment(event)
             case Retrying():
                 log.warning(redact(f"{event.table}: retry in {event.seconds:g} s: {event.error}"))
             case TableRun():
@@ -101,27 +111,39 @@ class _Step:
                 assert_never(event)
 
     def _finish(self, table: TableRun) -> Iterator[Result]:
-        name, mirror = table.name, self._mirrors[table.name]
+        name, mirror = table.name, self._mirrors.get(table.name)
         failed = [segment for segment in table.segments if segment.outcome == "failed"]
         if table.error or failed:
-            mirror.mark_failed({segment.key: segment.error or "" for segment in failed})
-            if _files_are_at_fault(self._project.tables[name], table):
+            if mirror:
+                mirror.mark_failed({segment.key: segment.error or "" for segment in failed})
+            settings = self._project.tables.get(name)
+            if settings and _files_are_at_fault(settings, table):
                 self._context.instance.add_run_tags(self._context.run.run_id, {BAD_FILES_TAG: name})
             self.problems.append(_explain(table, failed))
             self._context.log.error(redact(self.problems[-1]))
         if name not in self._merged:
             return
         if table.published:
-            [published] = status(self._project, [name])
-            yield from mirror.catch_up(published)
-            yield dg.MaterializeResult(
-                asset_key=table_key(name),
-                metadata=metadata.of_merge(self._project, table, published),
-                data_version=dg.DataVersion(table.version) if table.version else None,
-                tags=mirror.provenance(),
-            )
+            yield from self._published(table, mirror)
         if completeness_key(name) in self._checks:
             yield checks.completeness_of_run(table)
+
+    def _published(self, table: TableRun, mirror: Mirror | None) -> Iterator[Result]:
+        project, name = self._project, table.name
+        [published] = status(project, [name])
+        shown = metadata.of_merge(project, table, published)
+        if name in project.transforms:
+            shown |= transforms.of_build(project, self._plans[name])
+        if mirror:
+            yield from mirror.catch_up(published, lambda: read_state(project, name))
+        else:
+            shown |= metadata.of_profile(table.segments[0].profile)
+        yield dg.MaterializeResult(
+            asset_key=table_key(name),
+            metadata=shown,
+            data_version=dg.DataVersion(table.version) if table.version else None,
+            tags=mirror.provenance() if mirror else None,
+        )
 
 
 def _files_are_at_fault(settings: Table, table: TableRun) -> bool:

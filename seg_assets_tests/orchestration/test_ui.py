@@ -19,6 +19,7 @@ from seg_assets_tests.orchestration.conftest import BY_COUNTRY
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 240
 REPOSITORY = {"repositoryLocationName": "seg-assets", "repositoryName": "__repository__"}
+UNASKED = ("load_inbox", "load_timed", "seg_assets_transforms")
 
 RUNS = "{ runsOrError { ... on Runs { results { jobName status } } } }"
 LAUNCH = """mutation($run: ExecutionParams!) { launchRun(executionParams: $run) { __typename } }"""
@@ -54,10 +55,10 @@ def until(condition):
 
 
 def finished_runs(port, count):
-    """Oldest first, once there are that many beside those of the sensor and the schedule."""
+    """Oldest first, once there are that many beside those of the sensors and the schedule."""
     runs = ask(port, RUNS)["results"][::-1]
     assert "FAILURE" not in [run["status"] for run in runs]
-    jobs = [run["jobName"] for run in runs if run["jobName"] not in ("load_inbox", "load_timed")]
+    jobs = [run["jobName"] for run in runs if run["jobName"] not in UNASKED]
     return len(jobs) >= count and all(run["status"] == "SUCCESS" for run in runs) and jobs
 
 
@@ -82,9 +83,15 @@ def ui(config):
         ask(port, RUNS)
 
 
-def test_clicks_picked_partitions_dropped_files_and_schedules_all_load(shop):
+def test_clicks_picked_partitions_dropped_files_schedules_and_transforms_all_run(shop):
     by_quarter = {"type": "range", "column": "day"}
     shop.define(
+        {
+            "transforms": {
+                "tens": "select id * 10 as id from inbox",
+                "top": "select max(id) as id from tens",
+            }
+        },
         orders={"segmentation": by_quarter},
         other={"segmentation": BY_COUNTRY},
         inbox={"source": {"path": "inbox/"}},
@@ -110,6 +117,7 @@ def test_clicks_picked_partitions_dropped_files_and_schedules_all_load(shop):
 
         until(lambda: successes(port, "load_inbox"))
         assert shop.ids("inbox") == [1]
+        until(lambda: successes(port, "seg_assets_transforms"))
         (inbox / "b.csv").write_text("id\n2\n3\n")
 
         shop.database.execute("delete from orders where id in (2, 5)")
@@ -127,12 +135,15 @@ def test_clicks_picked_partitions_dropped_files_and_schedules_all_load(shop):
 
         until(lambda: successes(port, "load_inbox") == 2)
         assert shop.ids("inbox") == [1, 2, 3]
+        until(lambda: successes(port, "seg_assets_transforms") == 2)
+        assert (shop.ids("tens"), shop.ids("top")) == ([10, 20, 30], [30])
+        assert [ask(port, ASSET, name=n)["staleStatus"] for n in ("tens", "top")] == ["FRESH"] * 2
         until(lambda: successes(port, "load_timed") and finished_runs(port, 5))
         assert shop.status("timed").rows == 3
 
     with dg.DagsterInstance.from_config(str(shop.config.with_name(".dagster"))) as kept:
         scheduled = kept.get_runs_count(dg.RunsFilter(job_name="load_timed"))
-        assert (kept.get_runs_count() - scheduled, kept.telemetry_enabled) == (7, False)
+        assert (kept.get_runs_count() - scheduled, kept.telemetry_enabled) == (9, False)
 
 
 def test_a_port_in_use_is_told_before_dagster_starts(shop):

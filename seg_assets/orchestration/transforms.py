@@ -1,0 +1,78 @@
+"""What Dagster shows of a transform.
+
+The SQL parsers are loaded late, since a project of tables alone has no use for them.
+"""
+
+import re
+
+import dagster as dg
+
+from seg_assets.config.project import Project
+from seg_assets.core.errors import SegAssetsError
+from seg_assets.core.partitions import DynamicKeys
+from seg_assets.core.secrets import redact
+from seg_assets.engine.reports import TablePlan
+from seg_assets.engine.selection import read_state
+from seg_assets.orchestration.metadata import Metadata
+from seg_assets.orchestration.names import segments_key, table_key
+from seg_assets.orchestration.partitions import partitions_definition
+
+
+def transform_specs(project: Project, name: str) -> list[dg.AssetSpec]:
+    """`X_segments`, unless it is a full reduction, and `X`."""
+    from seg_assets.engine.transforms.inputs import code_version, strategy_of
+
+    strategy, version = strategy_of(project, name), code_version(project, name)
+    inputs = [table_key(upstream) for upstream in project.upstream(name)]
+    shown = {
+        "strategy": strategy.kind,
+        "reason": redact(strategy.reason),
+        "sql": _code_block(redact(project.query(name).sql)),
+    }
+    segments = dg.AssetSpec(
+        segments_key(name),
+        description=f"The partitions of `{name}`. Materialising them computes them, and leaves "
+        "the table as it is until the merge.",
+        deps=inputs,
+        partitions_def=partitions_definition(name, DynamicKeys()),
+        code_version=version,
+        metadata=shown,
+        kinds={"duckdb", "parquet"},
+    )
+    above = [] if strategy.kind == "full_reduction" else [segments]
+    table = dg.AssetSpec(
+        table_key(name),
+        description=project.transforms[name].description
+        or "Computes what its inputs' changes touch, and publishes the result as one Delta table.",
+        # The inputs directly too: a backfill does not wait for an asset with no partitions yet.
+        deps=[*inputs, *(spec.key for spec in above)],
+        code_version=version,
+        metadata={"dagster/table_name": name, **shown},
+        kinds={"duckdb", "deltalake"},
+    )
+    return [*above, table]
+
+
+def of_build(project: Project, plan: TablePlan) -> Metadata:
+    """The strategy is the one that was used, which the inputs' columns may have lowered."""
+    from seg_assets.engine.transforms.checking import lineage_of
+
+    try:
+        lineage = lineage_of(project, plan.name, read_state(project, plan.name))
+    except SegAssetsError:  # the table is published by now, so its run has not failed
+        lineage = {}
+    deps = {
+        output: [dg.TableColumnDep(table_key(table), column) for table, column in origins]
+        for output, origins in lineage.items()
+    }
+    return {
+        "strategy": plan.strategy,
+        "reason": redact(plan.reason or ""),
+        "sql": _code_block(redact(project.query(plan.name).sql)),
+        "dagster/column_lineage": dg.TableColumnLineage(deps),
+    }
+
+
+def _code_block(sql: str) -> dg.MetadataValue[str]:
+    fence = "```" + max(re.findall("`+", sql), default="")
+    return dg.MetadataValue.md(f"{fence}sql\n{sql.strip()}\n{fence}")
