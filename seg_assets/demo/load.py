@@ -25,7 +25,7 @@ def run_demo(folder: Path) -> list[TableStatus]:
             result = job.execute_in_process(_QUIET, instance=instance, raise_on_error=False)
             if not result.success:
                 raise LoadError(_why(result) or f"job {job.name} failed.")
-    return status(project, list(project.tables))
+    return status(project)
 
 
 def _why(result: dg.ExecuteInProcessResult) -> str:

@@ -28,3 +28,24 @@ tables:
     description: Returned goods, a file a day.
     source: {path: inbox/}
     segmentation: {type: files, values: ["*.csv"]}
+
+# Each one's inputs and partitions follow from its SQL, and `seg-assets plan` says why.
+# While `seg-assets ui` runs, they follow their inputs by themselves.
+transforms:
+  # A mapping: a partition for each file of `returns`, so a new file computes one partition.
+  large_returns:
+    description: Returns with a refund of 50 or more.
+    sql: select return_id, returned_on, reason, refund from returns where refund >= 50
+
+  # A timestamp reduction: a partition a week. Only a week whose sales changed is computed again.
+  weekly_sales:
+    description: Receipts and revenue by week and store.
+    sql: |
+      select date_trunc('week', sold_at) as week, store, count(*) as receipts, sum(amount) as revenue
+      from sales
+      group by all
+
+  # A full reduction: one partition, computed whole whenever `large_returns` changes.
+  return_reasons:
+    description: The reasons for large returns, the most frequent first.
+    sql: select reason, count(*) as cases from large_returns group by reason order by cases desc, reason

@@ -6,7 +6,7 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from seg_assets import ConfigError, LoadError, read_table, run
+from seg_assets import ConfigError, LoadError, plan, read_table, run
 from seg_assets.demo.database import DOCUMENTS, SALES
 from seg_assets.demo.inbox import ROWS_A_FILE
 from seg_assets.demo.load import run_demo
@@ -21,11 +21,18 @@ def test_the_demo_loads_through_dagster_and_can_be_run_again(tmp_path):
     first = run_demo(folder)
     second = run_demo(folder)
 
-    assert [(table.name, table.rows) for table in first] == [
+    assert [(table.name, table.rows) for table in first[:3]] == [
         ("BKPF", DOCUMENTS),
         ("sales", SALES),
         ("returns", 3 * ROWS_A_FILE),
     ]
+    config = folder / "segments.yaml"
+    assert {table.name: table.strategy for table in plan(config=config)[3:]} == {
+        "large_returns": "mapping",
+        "weekly_sales": "timestamp",
+        "return_reasons": "full_reduction",
+    }
+    assert sum(read_table("weekly_sales", config=config)["receipts"].to_pylist()) == SALES
     assert [table.version for table in second] == [table.version for table in first]
     with dg.DagsterInstance.from_config(str(folder / ".dagster")) as instance:
         runs = [(run.job_name, run.is_success) for run in instance.get_runs()]
