@@ -94,7 +94,9 @@ def test_a_wiped_instance_is_refilled_beyond_the_perimeter(daily):
     result = daily.load()
 
     assert daily.states() == {days_ago(n): "MATERIALIZED" for n in range(6)}
-    assert logged(result)[days_ago(5)].metadata["dagster/partition_row_count"].value == 1
+    refilled = logged(result)[days_ago(5)].metadata
+    assert refilled["dagster/partition_row_count"].value == 1
+    assert f"| day | 0 | {days_ago(5)} | {days_ago(5)} |" in refilled["profile"].value
 
 
 def test_a_range_takes_one_run_and_leaves_the_table_alone(shop):

@@ -64,9 +64,9 @@ def test_transforms_hang_below_published_tables_and_tell_their_strategy(shop):
 
 
 def test_everything_materialises_on_an_empty_lake_with_lineage_and_profiles(shop):
-    everything = define(shop).resolve_implicit_global_asset_job_def()
+    define(shop)
 
-    result = everything.execute_in_process(instance=shop.instance)
+    result = shop.materialize("orders", *CHAIN)
 
     assert result.success
     assert total(shop) == [420]
@@ -106,6 +106,16 @@ def test_the_merge_follows_picked_partitions_of_a_transform(shop):
 
     assert 2 in shop.ids("doubled")
     assert [run.job_name for run in shop.tick("seg_assets_merge").run_requests] == ["load_doubled"]
+
+
+def test_transforms_can_share_a_run_with_partitions_of_their_table(shop):
+    define(shop)
+    shop.materialize("orders", *CHAIN)
+    shop.database.execute("delete from orders where id = 1")
+
+    result = shop.materialize("orders_segments", "orders", *CHAIN, keys=("DE", "DE"))
+
+    assert (result.success, total(shop)) == (True, [400])
 
 
 def test_one_run_takes_a_chain_after_a_load_from_outside_dagster(shop, monkeypatch):
