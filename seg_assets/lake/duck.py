@@ -44,13 +44,13 @@ def attach(
     where: str = "",
     alike: bool = False,
 ) -> None:
-    """Show these files as a view. A column that a file lacks is NULL.
+    """Show these files as a view. A column that a file lacks is NULL. A list keeps its order.
 
     `with_file` adds the column FILE, whose values are `table.store.locate(path)`. If the files are
     known to be `alike`, with just these columns, they are not opened beforehand.
     """
     store = table.store
-    files = [store.locate(path) for path in sorted(paths)]
+    files = [store.locate(path) for path in (paths if isinstance(paths, list) else sorted(paths))]
     nulls = [f"NULL::{type_name(f.type)} AS {DUCKDB.quote(f.name)}" for f in schema]
     names = [DUCKDB.quote(field.name) for field in schema]
     if with_file:
