@@ -10,9 +10,17 @@ from functools import partial
 
 from sqlglot import exp
 
-from seg_assets.inference.functions import kind_of
 from seg_assets.inference.granules import HOLE, Granule, after, step_of
-from seg_assets.inference.query import DIALECT, Ctes, cte_for, ctes_of, tables_in
+from seg_assets.inference.query import Ctes, cte_for, ctes_of, tables_in
+from seg_assets.inference.selects import (
+    expands,
+    is_aggregate,
+    names_of,
+    own_nodes,
+    projection,
+    shown,
+    sources_of,
+)
 
 Granules = dict[str, Granule]
 """By driving input."""
@@ -28,8 +36,8 @@ class UnprovenError(Exception):
 
 @dataclass(frozen=True)
 class Input:
-    columns: frozenset[str] | None = None
-    """In lower case, if they are known."""
+    columns: Mapping[str, str] | None = None
+    """Types by name in lower case, if they are known."""
     weight: tuple[int, ...] = ()
     """Of two that could drive a join, the heavier does."""
     times: Mapping[str, str | None] = field(default_factory=dict)
@@ -47,16 +55,6 @@ class Flow:
     output: tuple[str | int, str] | None = None
     """The output column that tells a row's granule, by name or place, and the template for it."""
     clause: str = ""
-
-
-def is_aggregate(node: exp.Expr) -> bool:
-    anonymous = isinstance(node, exp.Anonymous) and kind_of(node.name.lower()) == "aggregate"
-    return anonymous or isinstance(node, exp.AggFunc)
-
-
-def shown(node: exp.Expr) -> str:
-    text = node.sql(DIALECT, comments=False).strip()
-    return text if len(text) <= 80 else f"{text[:80]}..."
 
 
 @dataclass(frozen=True)
@@ -102,9 +100,11 @@ class Prover:
         def trace(name: str) -> Granules | None:
             other: str | None = name
             if not node.args.get("by_name"):
-                first, second = map(_names, sides)
-                known = first and second and name in first and len(first) == len(second)
+                first, second = map(names_of, sides)
+                known = first.count(name) == 1 and len(first) == len(second)
                 other = second[first.index(name)] if known else None
+                if other and second.count(other) > 1:
+                    return None
             return _agreed(left.trace(name), right.trace(other)) if other else None
 
         both = (left.drivers | right.drivers, left.lookups | right.lookups)
@@ -115,7 +115,7 @@ class Prover:
         joins: list[exp.Join] = node.args.get("joins") or []
         if not node.args.get("from_"):
             raise UnprovenError("a SELECT with no table")
-        sources = [node.args["from_"].this, *(join.this for join in joins)]
+        sources = sources_of(node)
         flows, refusals = [], []
         for at in _may_drive(joins):
             try:
@@ -137,10 +137,11 @@ class Prover:
     ) -> Flow:
         source = sources[at]
         inner = self.flow(source, ctes)
-        own = list(_own_nodes(node, sources))
-        others = [s for s in sources if s is not source] + [
-            n for n in own if isinstance(n, exp.Query)
-        ]
+        own = list(own_nodes(node))
+        subqueries: list[exp.Expr] = [n for n in own if isinstance(n, exp.Query)]
+        for subquery in subqueries:
+            self._check_aggregates(subquery, ctes)
+        others = [s for s in sources if s is not source] + subqueries
         lookups = inner.lookups | {t.name.lower() for n in others for t in tables_in(n, ctes)}
         if twice := lookups & inner.drivers:
             raise UnprovenError(f"a self-join or subquery that reads {min(twice)} again")
@@ -163,7 +164,7 @@ class Prover:
             return not plain or self._may_have(source, name, ctes)
 
         def origin(name: str) -> exp.Expr | None:
-            return _projection(node, name, source.alias_or_name, starred, alone=len(sources) == 1)
+            return projection(node, name, source.alias_or_name, starred)
 
         def trace(name: str) -> Granules | None:
             return resolve(found) if (found := origin(name)) else None
@@ -193,7 +194,7 @@ class Prover:
         if sets or any(v for k, v in group.args.items() if k not in ("expressions", "all")):
             raise UnprovenError(f"grouping sets: {shown(group)}")
         outputs = node.expressions
-        placed = not any(output.find(exp.Columns) or output.is_star for output in outputs)
+        placed = not any(map(expands, outputs))
         keys: list[tuple[exp.Expr, int | None]] = []
         if group.args.get("all"):
             keys = [(output, at) for at, output in enumerate(outputs)]
@@ -209,6 +210,8 @@ class Prover:
         candidates = [(found, key, at) for key, at in keys if (found := resolve(key))]
         for found, key, at in sorted(candidates, key=lambda c: not _all_truncated(c[0])):
             units = [self.inputs[t].times.get(g.column, "") for t, g in found.items()]
+            if not self._comparable(found):
+                continue
             if _all_truncated(found):
                 template = HOLE
             elif len(set(units)) == 1 and units[0] != "":
@@ -216,13 +219,48 @@ class Prover:
             else:
                 continue
             output: tuple[str | int, str] | None = None
-            if at is not None and (outputs[at].output_name or placed):
+            if at is not None and placed:
+                name = outputs[at].output_name.lower()
                 plain = isinstance(outputs[at], exp.Alias | exp.Column)
-                output = (outputs[at].output_name.lower() if plain else at, template)
+                output = (name if plain and names_of(node).count(name) == 1 else at, template)
             granules = {t: after(g, Granule("", template)) for t, g in found.items()}
             clause = f"GROUP BY {shown(key.unalias())}"
             return Flow(flow.drivers, flow.lookups, lambda _: None, granules, output, clause)
         raise UnprovenError(f"{shown(group)}, which has no truncated date or time")
+
+    def _comparable(self, granules: Granules) -> bool:
+        """A UNION casts its parts to one type, which may bring two inputs' granules together."""
+        forms = {
+            (columns[granule.column], granule.template)
+            for table, granule in granules.items()
+            if (columns := self.inputs[table].columns)
+        }
+        return len(forms) < 2 or all(
+            kind in ("date", "timestamp") and "TIMESTAMPTZ" not in template
+            for kind, template in forms
+        )
+
+    def _check_aggregates(self, subquery: exp.Expr, ctes: Ctes) -> None:
+        """An aggregate of none but outer columns belongs to the outer query, and folds its rows."""
+        for call in filter(is_aggregate, subquery.walk()):
+            select = call.parent_select
+            sources = sources_of(select) if select else []
+            columns = list(call.find_all(exp.Column))
+            if columns and not any(self._owns(s, c, ctes) for s in sources for c in columns):
+                raise UnprovenError(f"{shown(call)}, which may aggregate the outer query")
+
+    def _owns(self, source: exp.Expr, column: exp.Column, ctes: Ctes) -> bool:
+        name = column.name.lower()
+        if column.table and column.table.lower() != source.alias_or_name.lower():
+            return False
+        if renamed := source.alias_column_names:
+            return name in map(str.lower, renamed)
+        if not isinstance(source, exp.Table):
+            return name in names_of(source)
+        if cte := cte_for(source, ctes):
+            return not cte.node.alias_column_names and name in names_of(cte.node.this)
+        known = self.inputs.get(source.name.lower())
+        return known is not None and (known.columns is None or name in known.columns)
 
     def _may_have(self, source: exp.Expr, name: str, ctes: Ctes) -> bool:
         """Whether it is a table that is known to have this column."""
@@ -253,45 +291,6 @@ def _may_drive(joins: Sequence[exp.Join]) -> Iterator[int]:
             if method == "ASOF" or side in ("LEFT", "FULL") or kind in ("SEMI", "ANTI"):
                 continue
         yield at
-
-
-def _own_nodes(select: exp.Select, sources: Sequence[exp.Expr]) -> Iterator[exp.Expr]:
-    """Its expressions, down to the subqueries in them and not into those."""
-    pending = [child for child in select.iter_expressions() if not isinstance(child, exp.With)]
-    while pending:
-        node = pending.pop()
-        if not any(node is source for source in sources):
-            yield node
-            if not isinstance(node, exp.Query):
-                pending += node.iter_expressions()
-
-
-def _projection(
-    select: exp.Select, name: str, table: str, starred: Callable[[str], object], *, alone: bool
-) -> exp.Expr | None:
-    """The first output of this name, if that is certain. `starred` says if `table` may have it."""
-    outputs = select.expressions
-    for at, output in enumerate(outputs):
-        star = output.find(exp.Star) if output.is_star else None
-        if output.find(exp.Columns) or (star and any(star.args.values())):
-            return None
-        if star:
-            later = any(other.output_name.lower() == name for other in outputs[at + 1 :])
-            ours = output.text("table").lower() == table.lower() or alone
-            if later and ours and not starred(name):
-                continue
-            return exp.column(name, table or None) if ours else None
-        if isinstance(output, exp.Alias | exp.Column) and output.output_name.lower() == name:
-            return output.unalias()
-    return None
-
-
-def _names(query: exp.Expr) -> list[str]:
-    """Its outputs' names, or none unless all are plain."""
-    outputs = getattr(query, "selects", [])
-    plain = not any(output.is_star or output.find(exp.Columns) for output in outputs)
-    by_name = any(union.args.get("by_name") for union in query.find_all(exp.Union))
-    return [output.alias_or_name.lower() for output in outputs] if plain and not by_name else []
 
 
 def _agreed(left: Granules | None, right: Granules | None) -> Granules | None:

@@ -15,6 +15,7 @@ _ORDER_FREE = re.compile(
     r"count(_star|_?if)?|f?sum|(kahan_sum|sumkahan)|f?avg|mean|min|max|product|median|mad"
     r"|quantile(_cont|_disc)?|(bool|bit)_(and|or|xor)|stddev(_pop|_samp)?|variance|var_(pop|samp)"
     r"|corr|covar_(pop|samp)|regr_\w+|skewness|kurtosis(_pop)?|sem|entropy|histogram"
+    r"|approx_count_distinct"
 )
 _OF_THE_MOMENT = re.compile(r"age|current_\w+|getvariable|in_search_path")
 _KEYWORDS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
@@ -41,7 +42,9 @@ def calls_in(sql: str) -> list[tuple[str, Kind]]:
 
 @cache
 def kind_of(name: str) -> Kind | None:
-    kinds = [_kind(name, *overload) for overload in _catalogue().get(name, ())]
+    overloads = _catalogue().get(name, [])
+    # `histogram` is a table macro too, which cannot name an input.
+    kinds = [_kind(name, *o) for o in [o for o in overloads if o[0] == "aggregate"] or overloads]
     return max(kinds, key=_RANKS.index, default=None)
 
 

@@ -3,12 +3,15 @@
 import re
 from dataclasses import dataclass
 
-from sqlglot import exp
+import sqlglot
+from sqlglot import TokenType, exp
 
 from seg_assets.sql.dialect import DUCKDB
 
 HOLE = "\0"
 """Where the column goes in a template."""
+
+TIME_TYPES = ("date", "timestamp", "timestamptz")
 
 _TIMES = {"DATE": "DATE", "TIMESTAMP": "TIMESTAMP", "TIMESTAMPNTZ": "TIMESTAMP"}
 _TIMES |= {"DATETIME": "TIMESTAMP", "TIMESTAMPTZ": "TIMESTAMPTZ"}
@@ -42,6 +45,17 @@ class Granule:
 
 def uses_trunc_on_dates(sql: str) -> bool:
     return bool(re.search(r"\btrunc\s*\(", sql, re.IGNORECASE))
+
+
+def has_varying_unit(sql: str) -> bool:
+    """sqlglot's tree is the same for a unit in quotes and for a column of that name."""
+    tokens = sqlglot.tokenize(sql, "duckdb")
+    return any(
+        name.text.lower() in ("date_trunc", "datetrunc")
+        and bracket.token_type == TokenType.L_PAREN
+        and unit.token_type != TokenType.STRING
+        for name, bracket, unit in zip(tokens, tokens[1:], tokens[2:], strict=False)
+    )
 
 
 def step_of(node: exp.Expr) -> tuple[exp.Expr, Granule] | None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import duckdb
 import sqlglot
@@ -35,6 +36,40 @@ class Query:
     """As the project spells them."""
     tree: exp.Expr | None = field(compare=False)
     """None if only DuckDB can parse it."""
+
+    @property
+    def sorts(self) -> bool:
+        """Whether it has an ORDER BY other than that of a window or an aggregate."""
+        if self.tree is None:
+            return True
+        return any(
+            isinstance(o.parent, exp.Query | exp.Pivot) for o in self.tree.find_all(exp.Order)
+        )
+
+    def may_read(self, column: str) -> bool:
+        spelled = re.escape(column.replace('"', '""'))
+        named = re.search(rf"(?<!\w){spelled}(?!\w)", self.sql, re.IGNORECASE)
+        return bool(named) or self._reads_unnamed
+
+    @cached_property
+    def _reads_unnamed(self) -> bool:
+        if self.tree is None:
+            return True
+        tables = list(self.tree.find_all(exp.Table))
+        rows = {name.lower() for table in tables for name in (table.name, table.alias)}
+        return any(table.alias_column_names for table in tables) or any(
+            isinstance(node, exp.Columns | exp.PositionalColumn)
+            or (isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count))
+            or (isinstance(node, exp.Join) and node.method == "NATURAL")
+            # A table's name, as a value, is its whole row.
+            or (
+                isinstance(node, exp.Identifier)
+                and node.name.lower() in rows
+                and node.arg_key != "table"
+                and not isinstance(node.parent, exp.Table | exp.TableAlias)
+            )
+            for node in self.tree.walk()
+        )
 
 
 def read_query(sql: str, tables: Collection[str]) -> Query:

@@ -14,7 +14,7 @@ from seg_assets.core.errors import LoadError
 from seg_assets.engine.control import Control
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.reports import SegmentPlan, TablePlan
-from seg_assets.engine.transforms.inputs import code_version, strategy_of
+from seg_assets.engine.transforms.inputs import code_version, strategy_of, version_of
 from seg_assets.engine.transforms.partitions import Partition, Partitioning, partition
 from seg_assets.engine.transforms.workbench import Workbench, explained, workbench
 from seg_assets.lake.records import Manifest, Part, Receipt
@@ -58,8 +58,10 @@ class Build:
 
     @property
     def memo(self) -> dict[str, Any]:
-        versions = {table: manifest.version for table, manifest in self.bench.inputs.items()}
-        return {"code": self.code, "inputs": versions, "tallies": self.partitioning.tallies}
+        versions = {table: version_of(manifest) for table, manifest in self.bench.inputs.items()}
+        cut = self.partitioning
+        times = dict(cut.strategy.times)
+        return {"code": self.code, "inputs": versions, "tallies": cut.tallies, "times": times}
 
     @property
     def workers(self) -> int:
@@ -99,7 +101,7 @@ class Build:
             progress(0)
             try:
                 with explained():
-                    return bench.compute(cut.shown(bench, [own]), store, progress)[0]
+                    return bench.compute(shown[own.key], store, progress)[0]
             except LoadError as error:
                 return str(error)
 
@@ -112,9 +114,7 @@ class Build:
             else:
                 yield from zip(partitions, parts, strict=True)
                 return
-        if len(partitions) > 1:
-            for table in bench.inputs.keys() - set(cut.strategy.drivers):
-                bench.hold(table)
+        shown = cut.stage(bench, partitions)
         threads = ThreadPoolExecutor(self.workers)
         try:
             futures = {threads.submit(alone, own): own for own in partitions}
@@ -139,9 +139,12 @@ class Build:
     def _first_granule(self) -> date | None:
         """The start of the granule that holds the first day."""
         granule = next(iter(self.partitioning.strategy.granules.values()))
-        if not (granule.monotonic and self.options.first_day):
+        if (first := self.options.first_day) is None:
             return None
-        sql = granule.of(f"TIMESTAMP '{self.options.first_day}'")
+        if not granule.monotonic:  # it parses text, so it cannot be applied to a day
+            starts = (_day(own.granule or "") for own in self.partitioning.partitions)
+            return max((start for start in starts if start and start <= first), default=None)
+        sql = granule.of(f"TIMESTAMP '{first}'")
         return _day(self.bench.cursor.execute(f"SELECT ({sql})::VARCHAR").fetchall()[0][0])
 
     def _why(self, own: Partition) -> str:
@@ -177,7 +180,7 @@ def building(
         bench = stack.enter_context(workbench(project, name, manifests, control))
         bench.bind(with_rows=strategy.kind == "full_reduction" and "pivot" in sql.lower())
         memo = state.manifest.memo if state.manifest and not options.full else {}
-        cut = partition(bench, strategy, code, sql, memo)
+        cut = partition(bench, strategy, code, memo)
         yield Build(name, state, options, bench, cut, code, started)
 
 
@@ -190,6 +193,8 @@ def _usable(table: str, state: State) -> Manifest:
 
 
 def _day(text: str) -> date | None:
+    if "(BC)" in text:
+        return date.min
     try:
         return date.fromisoformat(text[:8] if text[:8].isdigit() else text[:10])
     except ValueError:

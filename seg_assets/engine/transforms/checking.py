@@ -2,17 +2,24 @@
 
 from typing import Any
 
+import pyarrow as pa
+
 from seg_assets.config.project import Project
 from seg_assets.engine.control import Control
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.reports import SegmentVerdict, TablePlan, TableVerdict
-from seg_assets.engine.transforms.building import CONSISTENCY, building, published_inputs
-from seg_assets.engine.transforms.inputs import code_version, strategy_of
+from seg_assets.engine.transforms.building import CONSISTENCY, Build, building, published_inputs
+from seg_assets.engine.transforms.inputs import code_version, strategy_of, version_of
+from seg_assets.inference.functions import calls_in
 from seg_assets.inference.lineage import column_lineage
+from seg_assets.inference.strategy import is_repeatable
+from seg_assets.lake import duck
 from seg_assets.lake.state import State
 from seg_assets.lake.writer import columns_of
 
 _WHOLE = "(whole table)"
+_ROUNDING = {pa.float64(): 1e-11, pa.float32(): 1e-6}
+"""How far apart, relatively, two sums of the same floats may be."""
 
 
 def plan_transform(
@@ -20,7 +27,7 @@ def plan_transform(
 ) -> TablePlan:
     inputs = published_inputs(project, name)
     if missing := [table for table, found in inputs.items() if found.manifest is None]:
-        strategy = strategy_of(project, name)
+        strategy = strategy_of(project, name, {})
         warning = f"its partitions are known once {', '.join(missing)} is published."
         return TablePlan(
             name, strategy.kind, 0, (), (), 0, 1, CONSISTENCY, (warning,), strategy.reason
@@ -41,14 +48,50 @@ def verify_transform(
             return TableVerdict(name, problem="its query now gives other columns.")
         whole = {table: bench.whole(table) for table in bench.inputs}
         [result] = bench.compute(whole, None, lambda _: control.check())
-    problem = None
-    if not all(state.examine(receipt.part) for receipt in state.receipts):
-        problem = "a file is missing or damaged"
-    elif result.rows != manifest.rows:
-        problem = "row counts differ"
-    elif result.version != manifest.version and not build.partitioning.strategy.volatile:
-        problem = "values differ"
-    return TableVerdict(name, (SegmentVerdict(_WHOLE, result.rows, manifest.rows, problem),))
+        rows, problem = result.rows, None
+        if not all(state.examine(receipt.part) for receipt in state.receipts):
+            problem = "a file is missing or damaged"
+        elif not is_repeatable(bench.query) and _is_of_these_inputs(build):
+            rows = manifest.rows  # the query has several right results
+        elif rows != manifest.rows:
+            problem = "row counts differ"
+        elif result.version != manifest.version and not _differs_by_rounding(build):
+            problem = "values differ"
+    return TableVerdict(name, (SegmentVerdict(_WHOLE, rows, manifest.rows, problem),))
+
+
+def _is_of_these_inputs(build: Build) -> bool:
+    memo = build.state.manifest.memo if build.state.manifest else {}
+    same = all(memo.get(key) == build.memo[key] for key in ("code", "inputs"))
+    return same and build.partitioning.strategy.kind == "full_reduction"
+
+
+def _differs_by_rounding(build: Build) -> bool:
+    """A sum of floats depends on the order in which they are added."""
+    bench, state = build.bench, build.state
+    floats = {f"c{n}": _ROUNDING[f.type] for n, f in enumerate(bench.schema) if f.type in _ROUNDING}
+    if not (floats and any(kind == "aggregate" for _, kind in calls_in(bench.query.sql))):
+        return False
+    names = [f"c{n}" for n in range(len(bench.schema))]
+    paths = [receipt.part.path for receipt in state.receipts if receipt.part.path]
+    duck.attach(bench.cursor, "as published", state.table, bench.schema, paths)
+    bench.result().create_view("as computed")
+    # Six digits first, so that rounding does not decide which rows are paired.
+    coarse = [f"printf('%.5e', {name})" for name in floats]
+    order = ", ".join([*(name for name in names if name not in floats), *coarse, *floats])
+    sides = (
+        f'(SELECT *, row_number() OVER (ORDER BY {order}) AS n FROM "{view}" v({", ".join(names)}))'
+        for view in ("as published", "as computed")
+    )
+    alike = " AND ".join(
+        f"(a.{c} IS NOT DISTINCT FROM b.{c} OR isfinite(a.{c}) AND isfinite(b.{c}) AND "
+        f"abs(a.{c} - b.{c}) <= {floats[c]} * greatest(abs(a.{c}), abs(b.{c}), 1))"
+        if c in floats
+        else f"a.{c} IS NOT DISTINCT FROM b.{c}"
+        for c in names
+    )
+    sql = f"FROM {next(sides)} a JOIN {next(sides)} b USING (n) WHERE ({alike}) IS NOT TRUE LIMIT 1"
+    return not bench.cursor.execute(sql).fetchall()
 
 
 def transform_news(
@@ -56,7 +99,7 @@ def transform_news(
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Its keys, and a word for the SQL and for each input that it was not computed from."""
     inputs = {table: found.manifest for table, found in published_inputs(project, name).items()}
-    versions = {table: manifest.version for table, manifest in inputs.items() if manifest}
+    versions = {table: version_of(manifest) for table, manifest in inputs.items() if manifest}
     memo = state.manifest.memo if state.manifest else {}
     now = {"": code_version(project, name), **versions}
     then = {"": memo.get("code"), **memo.get("inputs", {})}

@@ -2,6 +2,9 @@
 
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
+from typing import Any
+
+from xxhash import xxh3_64
 
 from seg_assets.core.errors import LoadError
 from seg_assets.core.plan import Segment
@@ -14,6 +17,7 @@ from seg_assets.engine.transforms.building import LAYOUT, Build, building, publi
 from seg_assets.lake.records import Failure, Manifest, Note, Part, Receipt
 from seg_assets.lake.retention import lease
 from seg_assets.lake.state import State
+from seg_assets.lake.store import Store
 from seg_assets.lake.table import LakeTable
 from seg_assets.lake.writer import columns_of
 
@@ -37,7 +41,7 @@ class TransformLoad(Attempt):
             for own in build.chosen
             if own.key in parts
         ]
-        receipts = list(_with_known_files(receipts, state, build))
+        receipts, memo = _settled(receipts, build)
         if (read_only := name in self.options.read_only) or errors:
             failures = (Failure(key, error, datetime.now(UTC)) for key, error in errors.items())
             waiting = state.waiting(LAYOUT).failures
@@ -48,7 +52,7 @@ class TransformLoad(Attempt):
         if read_only:
             return self.report()
         self.control.check()
-        manifest = Manifest(columns, tuple(receipts), build.started, LAYOUT, memo=build.memo)
+        manifest = Manifest(columns, tuple(receipts), build.started, LAYOUT, memo=memo)
         manifest, changed = state.table.publish(manifest, state.published)
         with suppress(LoadError):  # a note that is older than the manifest has no effect
             state.tidy(LAYOUT, ())
@@ -74,10 +78,25 @@ class TransformLoad(Attempt):
         return parts, errors
 
 
-def _with_known_files(receipts: list[Receipt], state: State, build: Build) -> tuple[Receipt, ...]:
-    """A hash of rows ignores their order, so it cannot vouch for that of a new query."""
-    before = state.manifest
-    ordered = "order" in build.bench.project.query(build.name).sql.lower()
-    if ordered and not (before and before.memo.get("code") == build.code):
-        return tuple(receipts)
-    return with_known_files(receipts, state)
+def _settled(receipts: list[Receipt], build: Build) -> tuple[list[Receipt], dict[str, Any]]:
+    """With the published file wherever it is as good as the new one, and the memo to keep."""
+    state, bench = build.state, build.bench
+    known = list(with_known_files(receipts, state))
+    inherits = bench.orders and build.partitioning.strategy.kind != "timestamp"
+    if len(receipts) != 1 or not (bench.query.sorts or inherits):
+        return known, build.memo
+    # A part's version ignores the order of its rows.
+    before = state.manifest.memo.get("order") if state.manifest else None
+    path = receipts[0].part.path
+    stands = before and state.manifest and path in state.manifest.paths
+    order = before if stands else _file_hash(state.table.store, path)
+    return known if order == before else receipts, build.memo | {"order": order}
+
+
+def _file_hash(store: Store, path: str | None) -> str:
+    hasher = xxh3_64()
+    if path:
+        with store.explained(), store.system.open_input_file(store.locate(path)) as file:
+            while block := file.read(2**22):
+                hasher.update(block)
+    return hasher.hexdigest()

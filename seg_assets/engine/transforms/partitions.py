@@ -10,13 +10,16 @@ from xxhash import xxh3_128_hexdigest
 from seg_assets.core.plan import MAX_SEGMENTS
 from seg_assets.core.values import NULL_SEGMENT, spell
 from seg_assets.engine.transforms.tallies import NULL, TooManyGranulesError, hash_basis, tally
-from seg_assets.engine.transforms.workbench import Routing, Shown, Workbench
+from seg_assets.engine.transforms.workbench import NUMBER, Routing, Shown, Workbench
 from seg_assets.inference.granules import HOLE, key_sql
 from seg_assets.inference.strategy import Strategy
 from seg_assets.lake.records import Part
 from seg_assets.sql.dialect import DUCKDB
 
 WHOLE = "all"
+
+_MOST_READS = 4
+"""Of an input's files, on average, before it is cheaper to sort their rows once."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,26 @@ class Partitioning:
                 shown[table] = Shown(parts, _among(f"TRY({granule.sql})", wanted))
         return shown
 
+    def stage(
+        self, bench: Workbench, partitions: Sequence[Partition]
+    ) -> dict[str, dict[str, Shown]]:
+        """What each sees, by key. Rows that several would read are read once, beforehand."""
+        each = {own.key: self.shown(bench, [own]) for own in partitions}
+        if len(partitions) < 2:
+            return each
+        for table, rows in self.shown(bench, partitions).items():
+            granule = self.strategy.granules.get(table)
+            if table not in self.strategy.drivers:
+                bench.hold(table, rows)
+            elif granule and sum(len(e[table].parts) for e in each.values()) > _MOST_READS * len(
+                rows.parts
+            ):
+                keys = [None if own.granule == NULL else own.granule for own in partitions]
+                bench.hold(table, rows, Routing(key_sql(f"TRY({granule.sql})"), keys))
+                for number, own in enumerate(partitions):
+                    each[own.key][table] = Shown((), f"{NUMBER} = {number}")
+        return each
+
     def routing(self, bench: Workbench, partitions: Sequence[Partition]) -> Routing | None:
         """How one query's rows are sorted into these granules, if the result tells."""
         if self.strategy.output is None:
@@ -64,12 +87,14 @@ class Partitioning:
 
 
 def partition(
-    bench: Workbench, strategy: Strategy, code: str, sql: str, memo: Mapping[str, Any]
+    bench: Workbench, strategy: Strategy, code: str, memo: Mapping[str, Any]
 ) -> Partitioning:
     """`memo` is what the last run kept."""
     lookups = [(t, m.version) for t, m in bench.inputs.items() if t not in strategy.drivers]
     columns = [manifest.columns for manifest in bench.inputs.values()]
     basis = _hash(code, strategy.kind, strategy.granules, lookups, columns)
+    if strategy.kind != "timestamp" and (orders := bench.orders):
+        basis = _hash(basis, orders)
     if strategy.kind == "mapping":
         several = len(strategy.drivers) > 1
         partitions = [
@@ -87,21 +112,21 @@ def partition(
         try:
             tallied = _hash(code, strategy.granules, columns, hash_basis())
             known = memo.get("tallies", {}) if memo.get("tallies", {}).get("") == tallied else {}
-            found = _by_granule(bench, strategy, basis, sql, known)
+            found = _by_granule(bench, strategy, basis, known)
             found.tallies[""] = tallied
             return found
         except TooManyGranulesError:
             reason = f"{strategy.reason} makes more than {MAX_SEGMENTS:,} granules"
-            return partition(bench, Strategy("full_reduction", reason), code, sql, memo)
+            return partition(bench, Strategy("full_reduction", reason), code, memo)
     return Partitioning(
         strategy, [Partition(WHOLE, None if strategy.volatile else basis, "every row")]
     )
 
 
 def _by_granule(
-    bench: Workbench, strategy: Strategy, basis: str, sql: str, known: Mapping[str, Any]
+    bench: Workbench, strategy: Strategy, basis: str, known: Mapping[str, Any]
 ) -> Partitioning:
-    tallies = {t: tally(bench, t, g, sql, known.get(t, {})) for t, g in strategy.granules.items()}
+    tallies = {t: tally(bench, t, g, known.get(t, {})) for t, g in strategy.granules.items()}
     parts: dict[str, dict[str, list[Part]]] = defaultdict(lambda: defaultdict(list))
     sums: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
     for table in strategy.drivers:

@@ -4,7 +4,6 @@ A granule is recomputed only if its sum over all parts changed. So it is found w
 or entered it, however the input is cut, and the old rows are never needed.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 
 import duckdb
@@ -12,11 +11,12 @@ import pyarrow as pa
 
 from seg_assets.core.plan import MAX_SEGMENTS
 from seg_assets.engine.transforms.workbench import Shown, Workbench
-from seg_assets.inference.granules import Granule, key_sql
+from seg_assets.inference.granules import TIME_TYPES, Granule, key_sql
 from seg_assets.lake.duck import FILE
 from seg_assets.lake.records import Part
 from seg_assets.lake.table import LakeTable
 from seg_assets.sql.dialect import DUCKDB
+from seg_assets.sql.types import parse_type
 
 NULL = "\0"
 """The granule of rows with no time."""
@@ -24,7 +24,7 @@ NULL = "\0"
 Tallies = dict[str, list[int]]
 """Rows and their hash, by granule."""
 
-_TIME_TYPES = ("date", "timestamp", "timestamptz")
+_DIGITS_IN_64_BITS = 18
 
 
 class TooManyGranulesError(Exception):
@@ -32,14 +32,14 @@ class TooManyGranulesError(Exception):
 
 
 def tally(
-    bench: Workbench, table: str, granule: Granule, sql: str, known: Mapping[str, Tallies]
+    bench: Workbench, table: str, granule: Granule, known: Mapping[str, Tallies]
 ) -> dict[str, Tallies]:
     """By the part's version. Parts that are `known` are not opened."""
     parts = {part.version: part for part in bench.whole(table).parts if part.rows}
     found = {version: known[version] for version in parts if version in known}
     found |= _by_bounds(bench, table, granule, [p for v, p in parts.items() if v not in found])
     if rest := [part for version, part in parts.items() if version not in found]:
-        found |= _by_rows(bench, table, granule, rest, sql)
+        found |= _by_rows(bench, table, granule, rest)
     return found
 
 
@@ -50,14 +50,19 @@ def _by_bounds(
     name, kind = next(c for c in bench.inputs[table].columns if c[0].lower() == granule.column)
     profiles = [(part, part.profile.get(name)) for part in parts]
     bounded = [(part, p[1], p[2]) for part, p in profiles if p and not p[0] and p[1] and p[2]]
-    if not (bounded and granule.monotonic and kind in _TIME_TYPES):
+    if not (bounded and granule.monotonic and kind in TIME_TYPES):
         return {}
     ends = pa.table({"low": [b[1] for b in bounded], "high": [b[2] for b in bounded]})
     bench.cursor.register("part ends", ends)
     low, high = (key_sql(granule.of(f"{end}::{kind}")) for end in ends.column_names)
-    # As clocks go back, an hour's name comes twice.
-    span = f"high::{kind} - low::{kind} < INTERVAL 1 HOUR" if kind == "timestamptz" else "true"
-    safe = f"({span} OR length({low}) = 10)"
+    safe = "true"
+    if kind == "timestamptz" or "TIMESTAMPTZ" in granule.template:
+        # Where clocks change, a later time can have an earlier granule.
+        safe = " AND ".join(
+            f"timezone({end}::timestamptz - INTERVAL 3 HOUR) = "
+            f"timezone({end}::timestamptz + INTERVAL 3 HOUR)"
+            for end in ends.column_names
+        )
     keys = bench.cursor.sql(f'SELECT {low}, {high}, {safe} FROM "part ends"').to_arrow_table()
     return {
         part.version: {first: [part.rows, part.digest]}
@@ -69,13 +74,13 @@ def _by_bounds(
 
 
 def _by_rows(
-    bench: Workbench, table: str, granule: Granule, parts: Sequence[Part], sql: str
+    bench: Workbench, table: str, granule: Granule, parts: Sequence[Part]
 ) -> dict[str, Tallies]:
-    columns = bench.inputs[table].columns
-    if not _may_name_all(sql, table):
-        columns = tuple(c for c in columns if DUCKDB.quote(c[0])[1:-1].lower() in sql.lower())
-    # A float as text, since 0.0 and -0.0 hash alike.
-    values = [DUCKDB.quote(n) + "::VARCHAR" * (kind in ("real", "double")) for n, kind in columns]
+    values = [
+        DUCKDB.quote(name) + "::VARCHAR" * _hashes_badly(kind)
+        for name, kind in bench.inputs[table].columns
+        if bench.query.may_read(name)
+    ]
     bench.show(table, Shown(parts), with_file=True)
     grouped = (
         f"SELECT {FILE} AS f, TRY({granule.sql}) AS g, count(*) AS n, "
@@ -95,18 +100,11 @@ def _by_rows(
     return found
 
 
-def _may_name_all(sql: str, table: str) -> bool:
-    """Whether the query may read a column without spelling its name."""
-    text = re.sub(r"count\s*\(\s*\*\s*\)", "", sql.lower())
-    star = re.search(r"(select|distinct|all|[,.(])\s*\*|#\d|\bnatural\b|\bcolumns\b", text)
-    return bool(star) or _is_unusual(text, table)
-
-
-def _is_unusual(text: str, table: str) -> bool:
-    """It has more than one plain FROM, where an alias could stand for a whole row."""
-    plain = re.search(rf'\bfrom\s+"?{table.lower()}"?\s+(where|group)\b', text)
-    words = re.findall(r"\w+", text)
-    return not plain or words.count(table.lower()) > 1 or words.count("select") != 1
+def _hashes_badly(kind: str) -> bool:
+    """DuckDB gives 0.0 and -0.0 one hash, and so it does 0 and -1 in 128 bits."""
+    return (
+        kind in ("real", "double") or getattr(parse_type(kind), "precision", 0) > _DIGITS_IN_64_BITS
+    )
 
 
 def hash_basis() -> str:

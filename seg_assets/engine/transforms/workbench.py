@@ -24,6 +24,8 @@ from seg_assets.sql.convert import conform
 from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.types import parse_type
 
+NUMBER = "_seg_assets_partition"
+
 _BATCH_ROWS = 65_536
 # DuckDB's types, as the ones that Delta has for them. Any other is carried as text.
 _TYPES = {
@@ -70,7 +72,8 @@ class Workbench:
         connection: duckdb.DuckDBPyConnection,
     ) -> None:
         self.project, self.inputs = project, inputs
-        self._sql = project.query(name).sql
+        self.query = project.query(name)
+        self._sql = self.query.sql
         self._connection = connection
         self._local = threading.local()
         self._cursors: list[duckdb.DuckDBPyConnection] = []
@@ -96,16 +99,32 @@ class Workbench:
     def whole(self, table: str) -> Shown:
         return Shown([receipt.part for receipt in self.inputs[table].receipts])
 
-    def hold(self, table: str) -> None:
-        """Read a lookup once, and not for each partition."""
-        self.show(table, self.whole(table))
-        self.cursor.execute(f'CREATE TABLE "{table} held" AS FROM "{table}"')
+    @property
+    def orders(self) -> dict[str, str]:
+        """A hash of each sorted input that, unlike its version, tells the order of its rows."""
+        return {t: m.memo["order"] for t, m in self.inputs.items() if "order" in m.memo}
+
+    def hold(self, table: str, shown: Shown, routing: Routing | None = None) -> None:
+        """Read rows once, and not for each partition. A routing sorts them by their NUMBER."""
+        self.show(table, shown)
+        rows = f'FROM "{table}"'
+        if routing:
+            keys = pa.array(routing.keys, pa.string())
+            numbers = pa.table({f"{NUMBER}_key": keys, NUMBER: range(len(keys))})
+            self.cursor.register("granule numbers", numbers)
+            rows = (
+                f'SELECT "{table}".*, {NUMBER} {rows} JOIN "granule numbers" '
+                f"ON {routing.key} IS NOT DISTINCT FROM {NUMBER}_key ORDER BY {NUMBER}"
+            )
+        self.cursor.execute(f'CREATE TABLE "{table} held" AS {rows}')
         self._held.add(table)
 
     def show(self, table: str, shown: Shown, *, with_file: bool = False) -> None:
         cursor, columns = self.cursor, self.inputs[table].columns
         if table in self._held:
-            cursor.execute(f'CREATE OR REPLACE TEMP VIEW "{table}" AS FROM "{table} held"')
+            names = ", ".join(DUCKDB.quote(name) for name, _ in columns)
+            rows = f'SELECT {names} FROM "{table} held" WHERE {shown.where or "true"}'
+            cursor.execute(f'CREATE OR REPLACE TEMP VIEW "{table}" AS {rows}')
             return
         parts = [part for part in shown.parts if part.path]
         duck.attach(
@@ -123,7 +142,11 @@ class Workbench:
         """Find the result's columns. Those of a PIVOT depend on the rows."""
         for table in self.inputs:
             self.show(table, self.whole(table) if with_rows else Shown(()))
-        result = self.cursor.sql(self._sql)
+        try:
+            result = self.cursor.sql(self._sql)
+        except (duckdb.BinderException, duckdb.CatalogException):
+            self.cursor.execute(self._sql)  # fails alike, and quotes the line
+            raise
         self.names = result.columns
         self._casts = [_cast(at, kind) for at, kind in enumerate(result.types, 1)]
         seen: set[str] = set()
@@ -139,6 +162,12 @@ class Workbench:
         kinds = (parse_type(kind) for _, kind in self._casts)
         return pa.schema(zip(self.names, kinds, strict=True))
 
+    def result(self, *more: str) -> duckdb.DuckDBPyRelation:
+        """On the rows that are shown, in the lake's types."""
+        outputs = [*(sql for sql, _ in self._casts), *more]
+        named = (f"{output} AS c{n}" for n, output in enumerate(outputs))
+        return self.cursor.sql(self._sql).select(", ".join(named))
+
     def compute(
         self,
         shown: Mapping[str, Shown],
@@ -149,10 +178,7 @@ class Workbench:
         """The result on these rows: one part, or one for each of the routing's keys."""
         for table in self.inputs:
             self.show(table, shown[table])
-        outputs = [sql for sql, _ in self._casts] + ([routing.key] if routing else [])
-        result = self.cursor.sql(self._sql).select(
-            ", ".join(f"{o} AS c{n}" for n, o in enumerate(outputs))
-        )
+        result = self.result(*([routing.key] if routing else []))
         keys = pa.array(routing.keys, pa.string()) if routing else None
         with Router(store, self.schema, range(1 if keys is None else len(keys))) as router:
             for batch in result.to_arrow_reader(_BATCH_ROWS):
