@@ -101,7 +101,10 @@ def export(project: Project, name: str, path: str | Path, format: str | None = N
         _check_outside_tables(project, target)
         replaced = _check_replaceable(target, name, one_file)
         # To keep the order, DuckDB would hold in memory whatever a quicker thread has read.
-        connection.execute("set preserve_insertion_order = false")
+        if name in project.transforms and _is_sorted(project, name):
+            connection.execute("set threads = 1")
+        else:
+            connection.execute("set preserve_insertion_order = false")
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".seg-assets-", dir=target.parent) as scratch:
             new = Path(scratch, "new")
@@ -112,6 +115,11 @@ def export(project: Project, name: str, path: str | Path, format: str | None = N
             _check_replaceable(target, name, one_file)
             _move(new, target)
     return Exported(rows, (target,) if one_file else tuple(sorted(target.iterdir())), replaced)
+
+
+def _is_sorted(project: Project, name: str) -> bool:
+    published = LakeTable(project.lake_uri, name).published()
+    return published is not None and "order" in published.manifest.memo
 
 
 def _attach(connection: duckdb.DuckDBPyConnection, project: Project, name: str) -> pa.Schema | None:
