@@ -28,6 +28,11 @@ def select(project: Project, names: Sequence[str], options: RunOptions) -> list[
         dated = [name for name in chosen if _takes_dates(project, name)]
         others = [name for name in chosen if name not in dated]
         if undated := [n for n in others if not dated or (names and n in project.tables)]:
+            if undated[0] in project.transforms:
+                raise ConfigError(
+                    f"{project.place(undated[0])}: --from and --to need a transform that is "
+                    "grouped by time. Leave them out, or use --full."
+                )
             raise ConfigError(
                 f"{project.place(undated[0])}: --from and --to need a date to apply to. Leave them "
                 "out, or give the table a `perimeter` of dates with a `column`."
@@ -53,6 +58,8 @@ def _takes_dates(project: Project, name: str) -> bool:
     if name in project.transforms:
         from seg_assets.engine.transforms.inputs import strategy_of  # late: it needs DuckDB
 
-        return strategy_of(project, name).kind == "timestamp"
+        found = {table: read_state(project, table).manifest for table in project.upstream(name)}
+        published = {table: manifest for table, manifest in found.items() if manifest}
+        return strategy_of(project, name, published).kind == "timestamp"
     table = project.tables[name]
     return bool(date_column(table)) and isinstance(table.perimeter, DatePerimeter | None)
