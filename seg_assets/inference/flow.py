@@ -194,12 +194,12 @@ class Prover:
         if sets or any(v for k, v in group.args.items() if k not in ("expressions", "all")):
             raise UnprovenError(f"grouping sets: {shown(group)}")
         outputs = node.expressions
-        placed = not any(map(expands, outputs))
+        placed = next((at for at, o in enumerate(outputs) if expands(o)), len(outputs))
         keys: list[tuple[exp.Expr, int | None]] = []
         if group.args.get("all"):
             keys = [(output, at) for at, output in enumerate(outputs)]
         for key in group.expressions:
-            if key.is_int and not (placed and 0 < int(key.name) <= len(outputs)):
+            if key.is_int and not 0 < int(key.name) <= placed:
                 continue
             named = key.name.lower() if isinstance(key, exp.Column) and not key.table else None
             alike = [int(key.name) - 1] if key.is_int else []
@@ -219,7 +219,7 @@ class Prover:
             else:
                 continue
             output: tuple[str | int, str] | None = None
-            if at is not None and placed:
+            if at is not None and at < placed:
                 name = outputs[at].output_name.lower()
                 plain = isinstance(outputs[at], exp.Alias | exp.Column)
                 output = (name if plain and names_of(node).count(name) == 1 else at, template)

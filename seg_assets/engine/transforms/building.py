@@ -16,7 +16,7 @@ from seg_assets.engine.options import RunOptions
 from seg_assets.engine.reports import SegmentPlan, TablePlan
 from seg_assets.engine.transforms.inputs import code_version, strategy_of, version_of
 from seg_assets.engine.transforms.partitions import Partition, Partitioning, partition
-from seg_assets.engine.transforms.workbench import Workbench, explained, workbench
+from seg_assets.engine.transforms.workbench import OutOfMemoryError, Workbench, explained, workbench
 from seg_assets.lake.records import Manifest, Part, Receipt
 from seg_assets.lake.state import State
 from seg_assets.lake.store import Store
@@ -93,17 +93,17 @@ class Build:
 
     def compute(
         self, partitions: Sequence[Partition], store: Store | None, progress: Callable[[int], None]
-    ) -> Generator[tuple[Partition, Part | str], None, None]:
+    ) -> Generator[tuple[Partition, Part | LoadError], None, None]:
         """Each one's rows, or its error, as it is done."""
         bench, cut = self.bench, self.partitioning
 
-        def alone(own: Partition) -> Part | str:
+        def alone(own: Partition) -> Part | LoadError:
             progress(0)
             try:
                 with explained():
                     return bench.compute(shown[own.key], store, progress)[0]
             except LoadError as error:
-                return str(error)
+                return error
 
         if len(partitions) > 1 and (routing := cut.routing(bench, partitions)):
             try:
@@ -115,13 +115,19 @@ class Build:
                 yield from zip(partitions, parts, strict=True)
                 return
         shown = cut.stage(bench, partitions)
-        threads = ThreadPoolExecutor(self.workers)
+        threads, starved = ThreadPoolExecutor(self.workers), []
         try:
             futures = {threads.submit(alone, own): own for own in partitions}
             for future in as_completed(futures):
-                yield futures[future], future.result()
+                if isinstance(result := future.result(), OutOfMemoryError):
+                    starved.append(futures[future])
+                else:
+                    yield futures[future], result
         finally:
             threads.shutdown(cancel_futures=True)
+        for own in starved:
+            bench.use_one_thread()
+            yield own, alone(own)
 
     def _is_forced(self, own: Partition) -> bool:
         options, picked = self.options, self.options.picked.get(self.name)

@@ -10,6 +10,7 @@ from seg_assets.engine.options import RunOptions
 from seg_assets.engine.reports import SegmentVerdict, TablePlan, TableVerdict
 from seg_assets.engine.transforms.building import CONSISTENCY, Build, building, published_inputs
 from seg_assets.engine.transforms.inputs import code_version, strategy_of, version_of
+from seg_assets.engine.transforms.workbench import OutOfMemoryError, explained
 from seg_assets.inference.functions import calls_in
 from seg_assets.inference.lineage import column_lineage
 from seg_assets.inference.strategy import is_repeatable
@@ -47,7 +48,12 @@ def verify_transform(
         if columns_of(bench.schema) != manifest.columns:
             return TableVerdict(name, problem="its query now gives other columns.")
         whole = {table: bench.whole(table) for table in bench.inputs}
-        [result] = bench.compute(whole, None, lambda _: control.check())
+        try:
+            with explained():
+                [result] = bench.compute(whole, None, lambda _: control.check())
+        except OutOfMemoryError:
+            bench.use_one_thread()
+            [result] = bench.compute(whole, None, lambda _: control.check())
         rows, problem = result.rows, None
         if not all(state.examine(receipt.part) for receipt in state.receipts):
             problem = "a file is missing or damaged"

@@ -70,11 +70,12 @@ class TransformLoad(Attempt):
 
         with closing(build.compute(stale, build.state.table.store, progress)) as results:
             for own, result in results:
-                if isinstance(result, str):
-                    errors[own.key] = result
+                if isinstance(result, LoadError):
+                    errors[own.key] = str(result)
+                    self.tell(own.key, str(result), "failed")
                 else:
                     parts[own.key] = result
-                self.tell(own.key, result, "failed" if own.key in errors else "read")
+                    self.tell(own.key, result, "read")
         return parts, errors
 
 

@@ -131,7 +131,7 @@ def _by_granule(
     sums: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
     for table in strategy.drivers:
         for part in bench.whole(table).parts:
-            for granule, (rows, total) in tallies[table].get(part.version, {}).items():
+            for granule, (rows, total, _) in tallies[table].get(part.version, {}).items():
                 parts[granule][table].append(part)
                 before = sums[granule].get(table, (0, 0))
                 sums[granule][table] = (before[0] + rows, (before[1] + total) % 2**64)

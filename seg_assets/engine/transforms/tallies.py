@@ -22,7 +22,7 @@ NULL = "\0"
 """The granule of rows with no time."""
 
 Tallies = dict[str, list[int]]
-"""Rows and their hash, by granule."""
+"""By granule: rows, their hash, and 1 if that is the part's own digest."""
 
 _DIGITS_IN_64_BITS = 18
 
@@ -37,7 +37,11 @@ def tally(
     """By the part's version. Parts that are `known` are not opened."""
     parts = {part.version: part for part in bench.whole(table).parts if part.rows}
     found = {version: known[version] for version in parts if version in known}
-    found |= _by_bounds(bench, table, granule, [p for v, p in parts.items() if v not in found])
+    bounded = _by_bounds(bench, table, granule, [p for v, p in parts.items() if v not in found])
+    # The two kinds of hash cannot be compared, so a granule stays with the kind that it had.
+    before = [(key, entry[2]) for tallies in known.values() for key, entry in tallies.items()]
+    by_rows = {key for key, _ in before} - {key for key, is_digest in before if is_digest}
+    found |= {version: own for version, own in bounded.items() if by_rows.isdisjoint(own)}
     if rest := [part for version, part in parts.items() if version not in found]:
         found |= _by_rows(bench, table, granule, rest)
     return found
@@ -65,7 +69,7 @@ def _by_bounds(
         )
     keys = bench.cursor.sql(f'SELECT {low}, {high}, {safe} FROM "part ends"').to_arrow_table()
     return {
-        part.version: {first: [part.rows, part.digest]}
+        part.version: {first: [part.rows, part.digest, 1]}
         for (part, _, _), first, last, sure in zip(
             bounded, *(column.to_pylist() for column in keys.columns), strict=True
         )
@@ -96,7 +100,11 @@ def _by_rows(
     versions = {store.locate(part.path or ""): part.version for part in parts}
     found: dict[str, Tallies] = {}
     for file, key, count, total in rows:
-        found.setdefault(versions[file], {})[NULL if key is None else key] = [count, total % 2**64]
+        found.setdefault(versions[file], {})[NULL if key is None else key] = [
+            count,
+            total % 2**64,
+            0,
+        ]
     return found
 
 
@@ -108,4 +116,4 @@ def _hashes_badly(kind: str) -> bool:
 
 
 def hash_basis() -> str:
-    return duckdb.__version__
+    return f"DuckDB {duckdb.__version__}"

@@ -48,6 +48,10 @@ _TYPES = {
 _NESTED = ("list", "array", "struct", "map", "tuple")
 
 
+class OutOfMemoryError(LoadError):
+    pass
+
+
 @dataclass(frozen=True)
 class Shown:
     """The rows of an input that one computation sees."""
@@ -95,6 +99,10 @@ class Workbench:
     def interrupt(self) -> None:
         for cursor in list(self._cursors):
             cursor.interrupt()
+
+    def use_one_thread(self) -> None:
+        """Each thread needs memory of its own, which cannot be spilled."""
+        self.cursor.execute("SET threads = 1")
 
     def whole(self, table: str) -> Shown:
         return Shown([receipt.part for receipt in self.inputs[table].receipts])
@@ -213,6 +221,10 @@ def explained() -> Iterator[None]:
         raise ConfigError(f"the query does not work: {error}", "sql") from None
     # Arrow reports what fails in the middle of a stream as an OSError.
     except (duckdb.Error, OSError, pa.ArrowException) as error:
+        if "Out of Memory Error" in (first := str(error).partition("\n")[0]):
+            raise OutOfMemoryError(
+                f"the query failed: {first}. Set a higher `memory_limit`, or free space in TMPDIR."
+            ) from None
         raise LoadError(f"the query failed: {error}") from None
 
 
