@@ -19,6 +19,7 @@ _NOWHERE: dict[type, str] = {
     exp.Offset: "OFFSET",
     exp.TableSample: "sampling",
     exp.Pivot: "PIVOT",
+    exp.Summarize: "SUMMARIZE",
 }
 
 

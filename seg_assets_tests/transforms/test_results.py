@@ -78,6 +78,7 @@ def test_verify_accepts_every_right_result_and_no_stale_one(shop):
         "m": MONTHLY,
         "floats": MONTHLY.replace("(x)", "(x / 7)"),
         "lists": "select list(x) as xs from t",
+        "summary": "summarize t",
         "sampled": "select id from t using sample 50% (bernoulli)",
     }
     shop.define(**names, chance="select id, random() from t where random() < 0.5").run()
