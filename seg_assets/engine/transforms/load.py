@@ -1,0 +1,103 @@
+"""One attempt at a transform: compute what changed, and publish."""
+
+from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from xxhash import xxh3_64
+
+from seg_assets.core.errors import LoadError
+from seg_assets.core.plan import Segment
+from seg_assets.core.slices import Whole
+from seg_assets.engine.attempt import Attempt
+from seg_assets.engine.merge import with_known_files
+from seg_assets.engine.reports import RowsRead, TableRun
+from seg_assets.engine.snapshots import Snapshots
+from seg_assets.engine.transforms.building import LAYOUT, Build, building, published_inputs
+from seg_assets.lake.records import Failure, Manifest, Note, Part, Receipt
+from seg_assets.lake.retention import lease
+from seg_assets.lake.state import State
+from seg_assets.lake.store import Store
+from seg_assets.lake.table import LakeTable
+from seg_assets.lake.writer import columns_of
+
+
+class TransformLoad(Attempt):
+    def _run(self, state: State, snapshots: Snapshots, *, thorough: bool) -> TableRun:
+        project, name = snapshots.project, self.name
+        with ExitStack() as stack:
+            for table in project.upstream(name):  # so that their files stay while they are read
+                stack.enter_context(lease(LakeTable(project.lake_uri, table)))
+            inputs = published_inputs(project, name)
+            build = stack.enter_context(
+                building(project, name, state, inputs, self.options, self.control)
+            )
+            self.announce(build.plan())
+            parts, errors = self._compute(build)
+            columns = columns_of(build.bench.schema)
+
+        receipts = [
+            Receipt(Segment(own.key, Whole()), parts[own.key], build.started, own.fingerprint)
+            for own in build.chosen
+            if own.key in parts
+        ]
+        receipts, memo = _settled(receipts, build)
+        if (read_only := name in self.options.read_only) or errors:
+            failures = (Failure(key, error, datetime.now(UTC)) for key, error in errors.items())
+            waiting = state.waiting(LAYOUT).failures
+            news = tuple(r for r in receipts if r.key not in build.current or r.key in waiting)
+            if news or errors:
+                state.note(Note(LAYOUT, news, tuple(failures), read_only))
+        self.check_failures()
+        if read_only:
+            return self.report()
+        self.control.check()
+        manifest = Manifest(columns, tuple(receipts), build.started, LAYOUT, memo=memo)
+        manifest, changed = state.table.publish(manifest, state.published)
+        with suppress(LoadError):  # a note that is older than the manifest has no effect
+            state.tidy(LAYOUT, ())
+        return self.published(manifest, changed=changed)
+
+    def _compute(self, build: Build) -> tuple[dict[str, Part], dict[str, str]]:
+        parts = {key: receipt.part for key, receipt in build.current.items()}
+        errors = {}
+        for key, part in parts.items():
+            self.tell(key, part, "unchanged")
+        stale = [own for own in build.chosen if own.key not in parts]
+
+        def progress(rows: int) -> None:
+            self.control.emit(RowsRead(self.name, rows))
+
+        with closing(build.compute(stale, build.state.table.store, progress)) as results:
+            for own, result in results:
+                if isinstance(result, LoadError):
+                    errors[own.key] = str(result)
+                    self.tell(own.key, str(result), "failed")
+                else:
+                    parts[own.key] = result
+                    self.tell(own.key, result, "read")
+        return parts, errors
+
+
+def _settled(receipts: list[Receipt], build: Build) -> tuple[list[Receipt], dict[str, Any]]:
+    """With the published file wherever it is as good as the new one, and the memo to keep."""
+    state, bench = build.state, build.bench
+    known = list(with_known_files(receipts, state))
+    inherits = bench.orders and build.partitioning.strategy.kind != "timestamp"
+    if len(receipts) != 1 or not (bench.query.sorts or inherits):
+        return known, build.memo
+    # A part's version ignores the order of its rows.
+    before = state.manifest.memo.get("order") if state.manifest else None
+    path = receipts[0].part.path
+    stands = before and state.manifest and path in state.manifest.paths
+    order = before if stands else _file_hash(state.table.store, path)
+    return known if order == before else receipts, build.memo | {"order": order}
+
+
+def _file_hash(store: Store, path: str | None) -> str:
+    hasher = xxh3_64()
+    if path:
+        with store.explained(), store.system.open_input_file(store.locate(path)) as file:
+            while block := file.read(2**22):
+                hasher.update(block)
+    return hasher.hexdigest()
