@@ -4,6 +4,7 @@ Servers start on first use, one of each kind for each pytest process.
 """
 
 import os
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -54,6 +55,13 @@ def _serve(kind: type[Server], fast: Settings) -> Iterator[Server]:
         if os.environ.get("CI"):
             raise
         pytest.skip(str(error))
+
+
+@pytest.fixture(autouse=True)
+def _children_hear_sigterm() -> None:
+    """Dagster has SIGTERM do what SIGINT does, which in a shell's background job is nothing."""
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_IGN:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")

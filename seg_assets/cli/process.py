@@ -15,7 +15,7 @@ def prepare() -> None:
     keep_pandas_out()
     for number in (signal.SIGINT, signal.SIGTERM):
         # A shell has its background jobs ignore Ctrl-C.
-        if signal.getsignal(number) != signal.SIG_IGN:
+        if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"

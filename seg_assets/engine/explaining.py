@@ -1,10 +1,12 @@
 """An assessment as a plan for people to read, and errors with their place."""
 
+from contextlib import suppress
 from math import ceil
 
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
 from seg_assets.core.protocols import Tally
+from seg_assets.core.slices import KeyRange
 from seg_assets.core.values import NULL_SEGMENT
 from seg_assets.engine.assessment import Assessment
 from seg_assets.engine.options import RunOptions
@@ -30,6 +32,8 @@ def describe(found: Assessment, options: RunOptions) -> TablePlan:
     )
     tasks = ceil(sum(segment.read for segment in segments) / cut.segments_per_task)
     workers = workers_for(found, options)
+    warnings = [_skew(found, segments), _no_index(found), _crowding(found, options)]
+    warnings += [_before_start(found), _idle_key(found)]
     return TablePlan(
         table.name,
         table.settings.segmentation.type,
@@ -39,7 +43,7 @@ def describe(found: Assessment, options: RunOptions) -> TablePlan:
         found.left_out,
         max(min(workers, tasks), 1),
         table.view.consistency,
-        tuple(filter(None, (_skew(found, segments), _no_index(found), _crowding(found, options)))),
+        tuple(filter(None, warnings)),
     )
 
 
@@ -99,3 +103,22 @@ def _crowding(found: Assessment, options: RunOptions) -> str | None:
         f"{workers} workers are more than the database can serve: it has {max(free, 0)} "
         f"connections free. Lower `connections.{connection}.max_parallel` or --workers."
     )
+
+
+def _before_start(found: Assessment) -> str | None:
+    """Only before the first load, since counting may take a scan."""
+    table, cut = found.table, found.table.cut
+    start = getattr(table.settings.segmentation, "start", None)
+    if table.state.manifest or not start or not isinstance(first := cut.slices[0], KeyRange):
+        return None
+    with suppress(LoadError):  # the load does not depend on these rows
+        if rows := table.view.count(cut.key, KeyRange(stop=first.start)):
+            return f"{rows:,} rows are before `start`, {start}. Move it back to load them too."
+    return None
+
+
+def _idle_key(found: Assessment) -> str | None:
+    settings = found.table.settings
+    if not settings.primary_key or settings.segmentation.accumulates or found.table.narrowing:
+        return None
+    return "`primary_key` removes no row from a full load, which holds what the source holds."

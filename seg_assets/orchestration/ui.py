@@ -57,9 +57,9 @@ def _wait(dagster: subprocess.Popen[bytes]) -> int:
             stopping = True
             dagster.send_signal(signal.SIGINT)
 
-    # `nohup` and a shell's background jobs ignore some of these on purpose.
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    before = {n: signal.signal(n, stop) for n in numbers if signal.getsignal(n) != signal.SIG_IGN}
+    # `nohup` and a shell's background jobs ignore these two on purpose.
+    heard = [n for n in (signal.SIGINT, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
+    before = {number: signal.signal(number, stop) for number in (signal.SIGTERM, *heard)}
     try:
         status = dagster.wait()
     finally:

@@ -3,12 +3,14 @@
 import json
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
 
+import numpy as np
 import pyarrow as pa
 from pyarrow.types import is_temporal
 
 from seg_assets.core.errors import UnfitValueError
 from seg_assets.sql.types import INSTANT, TIMESTAMP, type_name
 
+DIGITS_OF_A_DOUBLE = 15
 ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 
 
@@ -50,6 +52,22 @@ def convert(array: pa.Array, field: pa.Field) -> pa.Array:
         except ARROW_ERRORS:
             array = array[:half]
     raise unfit(field, array[0].as_py() if len(array) else None)
+
+
+def short_decimals(doubles: pa.Array, kind: pa.DataType) -> pa.Array:
+    """For numbers that are known to fit the type, and to have at most DIGITS_OF_A_DOUBLE digits.
+
+    Parsing those as doubles is exact, and several times quicker than parsing them as decimals.
+    """
+    valid, buffer = doubles.buffers()
+    values = np.frombuffer(buffer, np.float64, doubles.offset + len(doubles))
+    if not np.abs(values).max(initial=0) < 10 ** (DIGITS_OF_A_DOUBLE - kind.scale):
+        raise pa.ArrowInvalid("a value is not a number of this size")
+    halves = np.empty((len(values), 2), np.int64)
+    halves[:, 0] = np.rint(values * 10**kind.scale)
+    halves[:, 1] = halves[:, 0] >> 63
+    buffers = [valid, pa.py_buffer(halves)]
+    return pa.Array.from_buffers(kind, len(doubles), buffers, offset=doubles.offset)
 
 
 def _exactly(array: pa.Array, target: pa.DataType) -> pa.Array:

@@ -53,3 +53,29 @@ def test_a_table_follows_its_source(database, sandbox, mode, workers):
     sandbox.run(workers=workers)
     assert sandbox.rows("id", "kind") == source()
     assert sandbox.verify().ok
+
+
+def test_a_plan_tells_of_rows_before_the_first_window(database, sandbox):
+    database.execute("create table t (id integer, day date)")
+    database.insert("t", [(1, date(2020, 1, 1)), (2, date(2023, 12, 31)), (3, date(2024, 1, 1))])
+
+    warnings = sandbox.define(database, MODES["dates"]).plan().warnings
+
+    assert any(warning.startswith("2 rows are before `start`") for warning in warnings)
+
+
+def test_a_plan_tells_that_a_primary_key_leaves_a_full_load_alone(sqlite, sandbox):
+    sqlite.execute("create table t (id integer)")
+
+    [warning] = sandbox.define(sqlite, primary_key="id").plan().warnings
+
+    assert "`primary_key` removes no row" in warning
+
+
+@pytest.mark.parametrize(
+    ("columns", "advice"), [("id, day", "a list: [id, day]"), (["u.id"], "Add a `join`")]
+)
+def test_a_column_that_is_misnamed_gets_the_way_out(sqlite, sandbox, columns, advice):
+    sqlite.execute("create table t (id integer, day date)")
+
+    assert advice in sandbox.define(sqlite, source={"columns": columns}).attempt().error

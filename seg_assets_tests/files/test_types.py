@@ -218,3 +218,18 @@ def test_a_value_that_a_declared_type_would_change_is_named(sandbox, kind, good,
     error = refusal(sandbox, column(good, bad, good), types={"v": kind})
 
     assert f"a.csv, line 3: v holds '{bad}', which is not an exact {kind}" in error
+
+
+def test_a_date_format_leaves_dates_that_are_in_no_doubt(sandbox):
+    files = {"a.csv": "day\n15.03.2024\n2 Jan 2024\n", "b.csv": "day\n03/04/2024\n"}
+
+    table = load(sandbox, files, FILES, date_format="MM/DD/YYYY")
+
+    expected = [date(2024, 1, 2), date(2024, 3, 4), date(2024, 3, 15)]
+    assert sorted(table["day"].to_pylist()) == expected
+
+
+def test_a_file_marked_as_utf_8_is_not_read_in_another_encoding(sandbox):
+    error = refusal(sandbox, "\ufeffid,name\n1,Zoë\n", encoding="cp1252")
+
+    assert "a.csv, line 1: this is not cp1252 text" in error

@@ -225,7 +225,9 @@ def explained() -> Iterator[None]:
             raise OutOfMemoryError(
                 f"the query failed: {first}. Set a higher `memory_limit`, or free space in TMPDIR."
             ) from None
-        raise LoadError(f"the query failed: {error}") from None
+        overflow = "Overflow in" in first and "DECIMAL" in first
+        advice = " Cast it to DOUBLE, here or in the table's `types`." * overflow
+        raise LoadError(f"the query failed: {error}{advice}") from None
 
 
 def _cast(position: int, kind: Any) -> tuple[str, str]:

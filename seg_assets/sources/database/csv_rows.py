@@ -11,7 +11,7 @@ from pyarrow import csv
 from seg_assets.core.errors import LoadError
 from seg_assets.core.protocols import Rows
 from seg_assets.sources.database.link import Statement
-from seg_assets.sql.convert import conform
+from seg_assets.sql.convert import DIGITS_OF_A_DOUBLE, conform, short_decimals
 
 CHUNK_BYTES = 2 * 2**20
 MAX_ROW_BYTES = 2**30
@@ -29,11 +29,10 @@ _ESCAPES = {
 class CsvDecoder:
     """Takes whole rows, and parses them as one block, so that no value is ever cut in two."""
 
-    def __init__(self, statement: Statement, *, proved: bool = False, tabs: bool = False):
+    def __init__(self, statement: Statement, *, tabs: bool = False):
         self._statement = statement
-        self._proved = proved
         self._tabs = tabs
-        self._extra = [pa.int64()] * statement.labelled + [pa.uint64()] * proved
+        self._extra = [pa.int64()] * statement.labelled
         self._types = [pa.string() if t == pa.binary() else t for t in statement.wire.types]
 
     def decode(self, chunk: bytes | memoryview) -> Rows:
@@ -41,7 +40,7 @@ class CsvDecoder:
         if len(chunk) > MAX_ROW_BYTES:
             raise LoadError("a row is larger than 1 GB. Leave its largest column out of `columns`.")
         try:
-            table = self._parse(chunk, self._types)
+            table = self._parse_quickly(chunk)
         except pa.ArrowInvalid:
             table = self._parse_slowly(chunk)
         for at, field in enumerate(wire):
@@ -50,8 +49,20 @@ class CsvDecoder:
         return Rows(
             conform(table, self._statement.schema),
             labels=table[len(wire)].to_numpy() if self._statement.labelled else None,
-            proofs=table[table.num_columns - 1].to_numpy() if self._proved else None,
         )
+
+    def _parse_quickly(self, chunk: bytes | memoryview) -> pa.Table:
+        # PostgreSQL keeps a numeric to its declared size. MySQL's expressions may exceed theirs.
+        short = [
+            self._tabs and pa.types.is_decimal(kind) and kind.precision <= DIGITS_OF_A_DOUBLE
+            for kind in self._types
+        ]
+        types = [pa.float64() if s else kind for s, kind in zip(short, self._types, strict=True)]
+        table = self._parse(chunk, types)
+        for at in np.flatnonzero(short).tolist():
+            exact = short_decimals(table[at].combine_chunks(), self._types[at])
+            table = table.set_column(at, str(at), exact)
+        return table
 
     def _parse_slowly(self, chunk: bytes | memoryview) -> pa.Table:
         """Leave numbers and times as text. Converting those names the column and the value."""

@@ -130,6 +130,11 @@ class Relation:
     def column(self, name: str) -> Column:
         names = self.names()
         bare = [known for known, column in names.items() if "." in name or known == column.name]
+        table, dot, _ = name.rpartition(".")
+        if dot and self.table and not any(n.lower().startswith(f"{table.lower()}.") for n in names):
+            raise ConfigError(f"{table} is not the source's table. Add a `join` to it.")
+        if "," in name and name not in names:
+            raise ConfigError(f"there is no column {name}. Write several as a list: [{name}].")
         return names[match_name(name, bare, "column")]
 
 

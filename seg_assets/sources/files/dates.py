@@ -89,7 +89,10 @@ def respeller(way: str) -> Callable[[str], str | None]:
             # Without separators, strptime would take 2024111 for a date too.
             if not text.isdigit() or moment.strftime(way + suffix) == text:
                 return str(moment if timed or suffix else moment.date())
-        return None
+        # The format settles what is in doubt. A date that is written in another, plain way stands.
+        named = _NAMED.fullmatch(text) and not re.search("%[bB]", way)
+        dotted = (found := _NUMERIC.fullmatch(text)) and found[2] == "." and "." not in way
+        return by_order(text) if named or dotted else None
 
     def by_order(text: str) -> str | None:
         if found := _NUMERIC.fullmatch(text):

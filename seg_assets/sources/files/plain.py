@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from seg_assets.sql.convert import ARROW_ERRORS
+from seg_assets.sql.convert import ARROW_ERRORS, DIGITS_OF_A_DOUBLE, short_decimals
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
 _POINT, _MINUS, _ZERO, _NINE, _PLUS, _COLON = b".-09+:"
-_DIGITS_OF_A_DOUBLE = 15
 
 
 def plainly(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
@@ -26,8 +25,8 @@ def plainly(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
     if digits > MAX_PRECISION:  # Arrow's cast would wrap it around
         return None
     try:
-        if 0 < digits <= min(_DIGITS_OF_A_DOUBLE, getattr(kind, "precision", 0)):
-            typed = _decimals(text.cast(pa.float64()), kind)
+        if 0 < digits <= min(DIGITS_OF_A_DOUBLE, getattr(kind, "precision", 0)):
+            typed = short_decimals(text.cast(pa.float64()), kind)
         else:
             typed = text.cast(kind)
             if digits:
@@ -46,18 +45,6 @@ def plainly(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
     else:
         fine = kind == pa.date32() or _is_number(data, starts, stops, getattr(kind, "scale", 0))
     return typed if fine else None
-
-
-def _decimals(doubles: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Exact for short numbers, and several times quicker than parsing them as decimals."""
-    valid, values = doubles.buffers()
-    count = doubles.offset + len(doubles)
-    halves = np.empty((count, 2), np.int64)
-    with np.errstate(all="ignore"):  # what is no plain number is refused afterwards
-        halves[:, 0] = np.rint(np.frombuffer(values, np.float64, count) * 10**kind.scale)
-    halves[:, 1] = halves[:, 0] >> 63
-    buffers = [valid, pa.py_buffer(halves)]
-    return pa.Array.from_buffers(kind, len(doubles), buffers, offset=doubles.offset)
 
 
 def _is_number(

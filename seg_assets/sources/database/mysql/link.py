@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from hashlib import sha256
 from typing import Any
 
+import numpy as np
 import pymysql
+from numpy.typing import NDArray
 from pymysql.cursors import SSCursor
 
 from seg_assets.core.errors import (
@@ -21,7 +24,7 @@ from seg_assets.sources.database.csv_rows import CHUNK_BYTES, CsvDecoder
 from seg_assets.sources.database.link import Link, Statement
 
 PROVED = "/* proved */"
-"""Starts the select list of a statement whose lines end in a proof."""
+"""Starts the select list of a statement whose rows have to prove themselves."""
 
 _CROWDED = (1040, 1203, 1205, 1226)
 _TRANSIENT = (0, 1053, 1158, 1159, 1160, 1161, 1213, 1317, 1927, 2003, 2006, 2013, 2055, 4031)
@@ -57,23 +60,12 @@ class MySQLLink(Link):
             raise _ours(error) from None
 
     def stream(self, connection: Any, statement: Statement, emit: Emit) -> None:
-        decoder = CsvDecoder(statement, proved=statement.sql.startswith(f"SELECT {PROVED}"))
+        decoder, proved = CsvDecoder(statement), statement.sql.startswith(f"SELECT {PROVED}")
         with closing(connection.cursor(SSCursor)) as cursor:
             cursor.execute(statement.sql)
-            chunk = bytearray()
-            for (line,) in cursor.fetchall_unbuffered():
-                if line is None:
-                    raise LoadError(
-                        "a row is longer than the server's max_allowed_packet. Raise that, or "
-                        "leave the row's largest column out of `columns`."
-                    )
-                chunk += line
-                chunk += b"\n"
-                if len(chunk) >= CHUNK_BYTES:
-                    emit(decoder.decode(memoryview(chunk)))
-                    chunk = bytearray()
-            if chunk:
-                emit(decoder.decode(memoryview(chunk)))
+            for lines in _chunks(cursor):
+                rows = decoder.decode(b"\n".join([*lines, b""]))
+                emit(replace(rows, proofs=_proofs(lines, statement.labelled)) if proved else rows)
 
     @contextmanager
     def _try_slot(self, connection: Any, number: int) -> Iterator[bool]:
@@ -85,6 +77,29 @@ class MySQLLink(Link):
             if taken:
                 with suppress(pymysql.Error):  # then it goes with the connection
                     self.rows(connection, f"SELECT RELEASE_LOCK({lock})")
+
+
+def _chunks(cursor: Any) -> Iterator[list[bytes]]:
+    lines, size = [], 0
+    for (line,) in cursor.fetchall_unbuffered():
+        if line is None:
+            raise LoadError(
+                "a row is longer than the server's max_allowed_packet. Raise that, or leave the "
+                "row's largest column out of `columns`."
+            )
+        lines.append(line)
+        if (size := size + len(line) + 1) >= CHUNK_BYTES:
+            yield lines
+            lines, size = [], 0
+    if lines:
+        yield lines
+
+
+def _proofs(lines: list[bytes], labelled: bool) -> NDArray[np.uint64]:
+    """As the survey has the server compute them."""
+    rows = (line.rpartition(b",")[0] for line in lines) if labelled else lines
+    hashes = b"".join([sha256(row).digest() for row in rows])
+    return np.frombuffer(hashes, ">u8")[::4].astype(np.uint64)
 
 
 def _ours(error: pymysql.Error) -> LoadError:

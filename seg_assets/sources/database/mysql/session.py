@@ -120,7 +120,7 @@ class MySQLSession(Session):
     def select_list(self, columns: Sequence[Column], label: str | None, *, own: bool) -> str:
         fields = _fields(columns)
         proved = not (own and self._isolated)
-        line = _line(fields + ([label] if label else []) + [_proof(fields)] * proved)
+        line = _line(fields + ([label] if label else []))
         return f"{PROVED} {line}" if proved else line
 
     def moved(self) -> bool:

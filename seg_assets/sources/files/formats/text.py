@@ -36,6 +36,8 @@ def text_blocks(name: str, path: Path, options: ReadOptions) -> Iterator[bytes]:
             stream = _unpacked(name, raw, stack)
             while True:
                 block = stream.read(BLOCK_BYTES)
+                if line == 1 and options.encoding != "utf-8" and block.startswith(codecs.BOM_UTF8):
+                    raise UnicodeError
                 text = decoder.decode(block, not block) if options.encoding != "utf-8" else None
                 yield block if text is None else text.encode()
                 if not block:
@@ -55,8 +57,8 @@ def undecodable(name: str, line: int, error: UnicodeError, options: ReadOptions)
     return bad_file(
         name,
         line,
-        f"this is not {options.encoding} text. Save it as UTF-8, or set the source's `encoding`, "
-        "such as cp1252 or utf-16.",
+        f"this is not {options.encoding} text. Save it as {options.encoding}. Only if all the "
+        "source's files share another encoding, such as cp1252 or utf-16, set `encoding` to that.",
     )
 
 
