@@ -1,9 +1,11 @@
 """Each column's NULLs and bounds, from a Parquet footer, and the same as Delta statistics."""
 
 import json
+import math
+import re
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
-from decimal import Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,9 @@ def profile_floats(table: pa.Table) -> Profile:
         if pa.types.is_floating(column.type):
             values = column.to_numpy()
             least, most = np.fmin.reduce(values), np.fmax.reduce(values)
-            bounds = (None, None) if np.isnan(least) else (str(least), str(most))
+            if np.isnan(values).sum() > column.null_count:  # NULLs come as NaN too
+                most = np.nan
+            bounds = (None, None) if column.null_count == len(column) else (str(least), str(most))
             profile[name] = (column.null_count, *bounds)
     return profile
 
@@ -35,8 +39,8 @@ def profile_of(footer: Any, schema: pa.Schema, floats: Sequence[Profile]) -> Pro
     for at, field in enumerate(schema):
         if field.name in floats[0]:
             nulls, lows, highs = zip(*(group[field.name] for group in floats), strict=True)
-            low = min(filter(None, lows), key=float, default=None)
-            high = max(filter(None, highs), key=float, default=None)
+            low = min(filter(None, lows), key=_nan_last, default=None)
+            high = max(filter(None, highs), key=_nan_last, default=None)
             profile[field.name] = (sum(nulls), low, high)
             continue
         chunks = [group.column(at).statistics for group in groups]
@@ -53,11 +57,13 @@ def profile_of(footer: Any, schema: pa.Schema, floats: Sequence[Profile]) -> Pro
 
 
 def delta_statistics(part: Part) -> str:
-    """Readers skip files by these, so a bound is left out unless it is certain to hold."""
+    """Readers skip files by these, so each is certain to hold. Some misread a missing one."""
     least: list[str] = []
     most: list[str] = []
     kinds = dict(part.columns)
-    for name, (_, low, high) in part.profile.items():
+    for name, (missing, low, high) in part.profile.items():
+        if kinds[name] == "text" and low is None and missing < part.rows:
+            low, high = "", "\U0010ffff" * _LONGEST  # a footer leaves out very long values
         if low is not None and high is not None and (pair := _bounds(kinds[name], low, high)):
             least.append(f"{json.dumps(name)}:{pair[0]}")
             most.append(f"{json.dumps(name)}:{pair[1]}")
@@ -66,6 +72,10 @@ def delta_statistics(part: Part) -> str:
         f'{{"numRecords":{part.rows},"minValues":{{{",".join(least)}}},'
         f'"maxValues":{{{",".join(most)}}},"nullCount":{nulls}}}'
     )
+
+
+def _nan_last(text: str) -> tuple[bool, float]:
+    return text == "nan", float(text)
 
 
 def _ordered(raw: Any, kind: pa.DataType) -> Any:
@@ -95,14 +105,21 @@ def _bounds(kind: str, low: str, high: str) -> tuple[str, str] | None:
     if kind.startswith("timestamp"):
         # Delta keeps milliseconds.
         first, last = (datetime.fromisoformat(end).replace(tzinfo=None) for end in (low, high))
-        if last.year == datetime.max.year:
+        if last > datetime.max - timedelta(microseconds=999):
             return None
         last += timedelta(microseconds=999)
         zone = "Z" if kind == "timestamptz" else ""
         start, stop = (f'"{end.isoformat(timespec="milliseconds")}{zone}"' for end in (first, last))
         return start, stop
     if kind.startswith("decimal"):
-        digits = max(len(Decimal(end).as_tuple().digits) for end in (low, high))
-        return (low, high) if digits <= _EXACT_DIGITS else None
-    # Bounds on floats leave out NaN, which readers sort last.
-    return None if kind in ("real", "double", "boolean") else (low, high)
+        down, up = (Context(_EXACT_DIGITS, way) for way in (ROUND_FLOOR, ROUND_CEILING))
+        ends = (down.plus(Decimal(low)), up.plus(Decimal(high)))
+        precision, scale = map(int, re.findall(r"\d+", kind))
+        fits = all(end.adjusted() < precision - scale or not end for end in ends)
+        return (f"{ends[0]:f}", f"{ends[1]:f}") if fits else None
+    if kind in ("real", "double"):
+        if not (math.isfinite(float(low)) and math.isfinite(float(high))):  # JSON has no others
+            return None
+        # Some readers sort -0.0 before 0.0.
+        return low if float(low) else "-0.0", high if float(high) else "0.0"
+    return low, high

@@ -4,6 +4,7 @@ import math
 import operator
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import duckdb
 import polars as pl
@@ -35,6 +36,8 @@ VALUES = {
     "tiny": (pa.decimal128(18, 12), [Decimal("1e-12"), Decimal("0.29"), Decimal("4.35")]),
     "wide": (pa.decimal128(38, 2), [Decimal(f"{n}.01") for n in (-(10**30), 5, 10**17 + 1)]),
     "float": (pa.float64(), [-math.inf, 0.1, 2.0, math.inf]),
+    "finite": (pa.float64(), [-1e300, 0.0, 0.1, 1 / 3]),
+    "single": (pa.float32(), [-0.5, 0.25, 2.0**100]),
     "flag": (pa.bool_(), [False, True]),
     "day": (pa.date32(), [date.min, date(2024, 1, 1), date.max]),
     "time": (pa.timestamp("us"), TIMES),
@@ -101,7 +104,7 @@ def test_floats_are_profiled_across_row_groups(table, monkeypatch):
     for values in ([None, math.nan], [9.5, 0.1], [10.0, None]):
         writer.write(pa.table([values, [1, 2]], schema=schema))
 
-    assert writer.close().profile == {"x": (2, "0.1", "10.0"), "n": (0, "1", "2")}
+    assert writer.close().profile == {"x": (2, "0.1", "nan"), "n": (0, "1", "2")}
 
 
 @pytest.mark.parametrize("late", [{"n": [3]}, {"other": ["x"]}, {"at": [datetime(2024, 1, 1)]}])
@@ -149,3 +152,15 @@ def test_keys_keep_their_types_in_a_manifest():
     manifest = Manifest((), receipts, NOW, "test")
 
     assert repr(codec.load_manifest(codec.dump_manifest(manifest))) == repr(manifest)
+
+
+def test_floats_booleans_and_wide_decimals_have_bounds(table):
+    wide = pa.array([Decimal("12345678901234567.89")] * 2, pa.decimal128(38, 2))
+    publish(table, x=[0.1, None], flag=[True, False], wide=wide)
+
+    [file] = pa.table(DeltaTable(table.uri).get_add_actions(flatten=True)).to_pylist()
+
+    assert (file["min.x"], file["max.x"]) == (0.1, 0.1)
+    assert file["min.wide"] <= wide[0].as_py() <= file["max.wide"]
+    [log] = Path(table.uri).glob("_delta_log/*.json")
+    assert r"\"flag\":true" in log.read_text()
