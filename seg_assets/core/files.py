@@ -32,3 +32,7 @@ class HeldFile:
     """Its rows were taken out, and stay out until the file changes."""
     failed: str = ""
     """The stamp of a version that could not be read."""
+
+    def is_version(self, file: Listed) -> bool:
+        """Whether this version was loaded, with whatever settings."""
+        return self.stamp.endswith(f":{file.stamp}")

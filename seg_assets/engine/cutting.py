@@ -14,7 +14,7 @@ from seg_assets.core.slices import Slice, ValueSet
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.references import reference_values
 from seg_assets.engine.snapshots import Snapshots
-from seg_assets.lake.records import KEPT
+from seg_assets.lake.records import KEPT, TRANSFORM_LAYOUT
 from seg_assets.lake.state import State
 from seg_assets.modes.base import Context
 from seg_assets.modes.lines import Lines
@@ -57,7 +57,7 @@ class CutTable:
 
 def layout_of(project: Project, name: str) -> str:
     if name in project.transforms:
-        return "transform"
+        return TRANSFORM_LAYOUT
     mode = project.tables[name].segmentation
     if isinstance(project.tables[name].source, FileSource):
         size = mode.chunksize if isinstance(mode, Lines) else "size"

@@ -67,7 +67,7 @@ def drop_files(
     """The number of rows dropped. They stay out until the file changes, or a run is `--full`."""
 
     def left(manifest: Manifest, state: State, _: Snapshots) -> Sequence[Receipt]:
-        if not manifest.layout.startswith("files"):
+        if not manifest.accumulates_files:
             raise ConfigError("--file is for a table in `files` mode. Use --from and --to.")
         known = [file.name for receipt in manifest.receipts for file in receipt.files]
         doomed = {_known_file(file, known) for file in files}

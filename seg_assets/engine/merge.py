@@ -38,8 +38,7 @@ def merge(
         if settings.primary_key and (settings.segmentation.accumulates or kept):
             from seg_assets.engine.latest import keep_latest
 
-            before = state.manifest
-            settled = before.paths if before and before.primary_key == settings.primary_key else ()
+            settled = state.deduplicated(settings.primary_key)
             receipts = keep_latest(rewriter(), receipts, columns, settings.primary_key, settled)
 
     receipts = [receipt for receipt in receipts if receipt.key != KEPT.key or receipt.part.rows]

@@ -33,3 +33,8 @@ class RunOptions:
     @property
     def has_dates(self) -> bool:
         return self.first_day is not None or self.last_day is not None
+
+    def only(self, table: str) -> set[str] | None:
+        """The keys to keep to, if picked segments are read with no merge."""
+        picked = self.picked.get(table)
+        return set(picked) if picked is not None and table in self.read_only else None

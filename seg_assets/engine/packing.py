@@ -18,13 +18,17 @@ _WORTH_A_PROCESS_CELLS = 1_500_000
 _SLOW_SURVEY_SECONDS = 0.5
 
 
+def allowed_workers(asked: int | None, limit: int | None) -> int:
+    """What was asked for or else the default, within a connection's `max_parallel`."""
+    workers = asked or limit or min(os.cpu_count() or 1, DEFAULT_WORKERS)
+    return min(workers, limit or workers)
+
+
 def workers_for(found: Assessment, options: RunOptions) -> int:
     table = found.table
     if table.cut.by_position or not table.view.shareable(table.cut):
         return 1
-    limit = table.project.max_parallel(table.name)
-    workers = options.workers or limit or min(os.cpu_count() or 1, DEFAULT_WORKERS)
-    return min(workers, limit or workers)
+    return allowed_workers(options.workers, table.project.max_parallel(table.name))
 
 
 def needs_processes(found: Assessment, indexes: Sequence[int], options: RunOptions) -> bool:

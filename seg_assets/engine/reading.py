@@ -19,6 +19,7 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, did_you_mean
 from seg_assets.lake import duck
 from seg_assets.lake.table import LakeTable
+from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.statements import is_one_query, without_semicolon
 
 BATCH_ROWS = 16_384
@@ -108,8 +109,7 @@ def export(project: Project, name: str, path: str | Path, format: str | None = N
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".seg-assets-", dir=target.parent) as scratch:
             new = Path(scratch, "new")
-            literal = str(new).replace("'", "''")
-            copy = f"copy \"{name}\" to '{literal}' ({options})"
+            copy = f"copy {DUCKDB.quote(name)} to {DUCKDB.text(str(new))} ({options})"
             [(rows,)] = _stoppable(connection, lambda: connection.execute(copy).fetchall())
             # Files may have come while the table was written.
             _check_replaceable(target, name, one_file)

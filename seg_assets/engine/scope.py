@@ -14,15 +14,13 @@ from seg_assets.modes.perimeter import DatePerimeter
 
 def scope_of(table: CutTable, waiting: Waiting, options: RunOptions) -> list[int]:
     segments = table.cut.segments
-    picked = options.picked.get(table.name)
-    read_only = table.name in options.read_only
-    if picked is not None and read_only:
-        keys = set(picked)
+    if (only := options.only(table.name)) is not None:
+        keys = only
     elif not table.settings.segmentation.accumulates:
         return list(range(len(segments)))
     else:
         keys = _asked_windows(table, waiting, options)
-        if not read_only:
+        if table.name not in options.read_only:
             keys |= waiting.picked - waiting.failures.keys()
             keys |= _damaged(table)
     return [index for index, segment in enumerate(segments) if segment.key in keys]

@@ -16,7 +16,7 @@ from seg_assets.sources.database.connect import open_session
 from seg_assets.sources.database.session import Session, Typing
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.view import DatabaseView
-from seg_assets.sql.types import parse_type
+from seg_assets.sql.types import parse_types
 
 
 class Snapshots:
@@ -37,10 +37,7 @@ class Snapshots:
         """A table's source, and when its snapshot began."""
         table = self.project.tables[name]
         assert isinstance(table.source, DatabaseSource)
-        declared = {}
-        for column, kind in table.types.items():
-            with blaming(f"types.{column}"):
-                declared[column] = parse_type(kind)
+        declared = parse_types(table.types)
         schema = schema_of(state.manifest.columns) if state.manifest else pa.schema([])
         published = {field.name: field.type for field in schema}
         rows_stay = table.segmentation.accumulates or table.perimeter is not None

@@ -16,6 +16,8 @@ Columns = tuple[tuple[str, str], ...]
 Profile = Mapping[str, tuple[int, str | None, str | None]]
 """By column: the NULLs, and bounds on the values."""
 
+TRANSFORM_LAYOUT = "transform"
+
 KEPT = Segment("(kept)", Rest())
 """Rows outside the perimeter that belong to no segment."""
 
@@ -79,6 +81,10 @@ class Manifest:
     @property
     def rows(self) -> int:
         return sum(receipt.part.rows for receipt in self.receipts)
+
+    @property
+    def accumulates_files(self) -> bool:
+        return self.layout.startswith("files")
 
     @property
     def paths(self) -> set[str]:

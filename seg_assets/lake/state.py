@@ -59,6 +59,11 @@ class State:
     def files(self) -> dict[str, Entry]:
         return self.table.store.list(DATA)
 
+    def deduplicated(self, primary_key: tuple[str, ...]) -> set[str]:
+        """The published files that share no such key among themselves."""
+        manifest = self.manifest
+        return manifest.paths if manifest and manifest.primary_key == primary_key else set()
+
     def holds(self, receipt: Receipt) -> bool:
         return is_intact(receipt.part, self.files)
 

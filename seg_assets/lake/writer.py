@@ -11,14 +11,13 @@ from seg_assets.lake.digest import digest
 from seg_assets.lake.profile import profile_floats, profile_of
 from seg_assets.lake.records import Columns, Part, Profile
 from seg_assets.lake.store import Store
-from seg_assets.sql.types import type_name
+from seg_assets.sql.types import DIGITS_IN_64_BITS, type_name
 
 DATA = "_segments/data"
 """Another tool's VACUUM spares a folder that starts with an underscore."""
 
 _ROW_GROUP_BYTES = 32 * 2**20
 _SAMPLE = 256
-_DIGITS_IN_64_BITS = 18
 
 
 def new_path() -> str:
@@ -117,7 +116,7 @@ def _encodings(table: pa.Table) -> dict[str, Any]:
         for field in table.schema
         if types.is_integer(field.type)
         or types.is_temporal(field.type)
-        or (types.is_decimal(field.type) and field.type.precision <= _DIGITS_IN_64_BITS)
+        or (types.is_decimal(field.type) and field.type.precision <= DIGITS_IN_64_BITS)
     ]
     return {
         "use_dictionary": _repetitive(table) or False,

@@ -1,13 +1,15 @@
 """Arrow types that Delta can hold, and their SQL names in `types`."""
 
 import re
+from collections.abc import Mapping
 
 import pyarrow as pa
 
-from seg_assets.core.errors import ConfigError, did_you_mean
+from seg_assets.core.errors import ConfigError, blaming, did_you_mean
 from seg_assets.core.plan import KeyKind
 
 MAX_PRECISION = 38
+DIGITS_IN_64_BITS = 18
 TIMESTAMP = pa.timestamp("us")
 INSTANT = pa.timestamp("us", "UTC")
 
@@ -39,6 +41,15 @@ def parse_type(text: str) -> pa.DataType:
     if name not in _TYPES:
         raise ConfigError(f"{text} is not a type. {did_you_mean(name, [*_TYPES, 'decimal(18,2)'])}")
     return _TYPES[name]
+
+
+def parse_types(setting: Mapping[str, str]) -> dict[str, pa.DataType]:
+    """A table's `types`, by column."""
+    kinds = {}
+    for column, text in setting.items():
+        with blaming(f"types.{column}"):
+            kinds[column] = parse_type(text)
+    return kinds
 
 
 def type_name(arrow: pa.DataType) -> str:

@@ -30,7 +30,7 @@ class ByFiles:
         self._listing, self._mode, self._options = listing, mode, options
         self._state = state = listing.state
         self._same_buckets = bool(state.manifest and state.manifest.layout == mode.layout())
-        accumulated = bool(state.manifest and state.manifest.layout.startswith("files"))
+        accumulated = bool(state.manifest and state.manifest.accumulates_files)
         receipts = state.receipts if accumulated else ()
         self._homes = {file.name: receipt for receipt in receipts for file in receipt.files}
         self._held = dict(listing.held) if accumulated else {}
@@ -92,7 +92,7 @@ class ByFiles:
             return "a file was renamed" if name in self._renamed else "a new file"
         if held.failed:
             return "it failed last time"
-        if not held.stamp.endswith(f":{file.stamp}"):
+        if not held.is_version(file):
             return "a file changed"
         if held.dropped:
             return None
@@ -173,7 +173,7 @@ class ByFiles:
         for name, file in files.items() if gone else ():
             alike = [gone[k] for k in ((file.size, None), (file.size, file.modified)) if k in gone]
             held = self._held.get(name) or HeldFile(name)
-            if not alike or held.stamp.endswith(f":{file.stamp}"):
+            if not alike or held.is_version(file):
                 continue
             content = self._content(file)
             twins = next(filter(None, (some.get(content) for some in alike)), None)
@@ -188,7 +188,7 @@ class ByFiles:
             name: replace(held, stamp=listing.stamp(file))
             for name, held in self._held.items()
             if held.dropped and not held.failed and (file := listing.files.get(name))
-            if held.size == file.size and not held.stamp.endswith(f":{file.stamp}")
+            if held.size == file.size and not held.is_version(file)
             if self._content(file) == held.content
         }
 

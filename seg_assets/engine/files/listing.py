@@ -59,7 +59,7 @@ class Listing:
             return {}
         waits = {}
         for name, file in self.files.items():
-            if name not in self.held or not self.held[name].stamp.endswith(f":{file.stamp}"):
+            if name not in self.held or not self.held[name].is_version(file):
                 age = now - file.modified if folder.shares_our_clock else 0
                 waits[name] = settle - max(age, 0)
         return {name: seconds for name, seconds in waits.items() if seconds > 0}

@@ -60,8 +60,7 @@ class FileLoad(Attempt):
         return replace(self.published(manifest, changed=changed), error=error)
 
     def _choose(self, buckets: list[Bucket]) -> list[Bucket]:
-        picked = self.options.picked.get(self.name) if self._read_only else None
-        wanted = None if picked is None else set(picked)
+        wanted = self.options.only(self.name)
         chosen = [bucket for bucket in buckets if wanted is None or bucket.key in wanted]
         if (keys := tuple(bucket.key for bucket in buckets)) != self._keys:
             self._keys = keys
@@ -119,7 +118,7 @@ class FileLoad(Attempt):
             from seg_assets.engine.files.latest import keep_latest  # late: most need no DuckDB
             from seg_assets.engine.rewriting import rewriting
 
-            settled = before.paths if before and before.primary_key == settings.primary_key else ()
+            settled = state.deduplicated(settings.primary_key)
             if any(r.part.path and r.part.path not in settled for r in receipts):
                 with rewriting(state.table, project.timezone) as rewriter:
                     receipts = keep_latest(
@@ -137,7 +136,7 @@ class FileLoad(Attempt):
             only_here = [
                 n for n, f in table.listing.held.items() if n not in table.listing.files and f.rows
             ]
-            if only_here and before.layout.startswith("files") and not table.rounds.names_files:
+            if only_here and before.accumulates_files and not table.rounds.names_files:
                 raise LoadError(
                     f"a full load would take out the rows of {only_here[0]}, which is gone. Use "
                     "`type: files`, or repeat with --allow-shrink."

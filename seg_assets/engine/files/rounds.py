@@ -5,7 +5,6 @@ does not fit is surveyed whole, the types are widened, and what was written with
 read again. So the result rests on all the data, and usually takes one pass.
 """
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import as_completed
 from contextlib import suppress
@@ -15,14 +14,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from seg_assets.core.errors import LoadError, blaming
+from seg_assets.core.errors import LoadError
 from seg_assets.core.files import HeldFile
 from seg_assets.engine.control import Control
 from seg_assets.engine.files.bucket import Bucket, Inventory
 from seg_assets.engine.files.columns import Verdict, held_columns, judge
 from seg_assets.engine.files.job import FileJob, FileResult
 from seg_assets.engine.files.listing import Listing
-from seg_assets.engine.packing import DEFAULT_WORKERS
+from seg_assets.engine.packing import allowed_workers
 from seg_assets.engine.pool import Pool
 from seg_assets.lake.records import Columns, Part, Receipt
 from seg_assets.lake.writer import columns_of
@@ -30,7 +29,7 @@ from seg_assets.sources.files.evidence import Evidence, joined, survey
 from seg_assets.sources.files.formats.chunk import column_key
 from seg_assets.sources.files.options import BadFileError
 from seg_assets.sources.files.typist import Typist
-from seg_assets.sql.types import parse_type
+from seg_assets.sql.types import parse_types
 
 _SAMPLED_FILES = 3
 _WORTH_A_PROCESS_BYTES = 24 * 2**20
@@ -92,16 +91,12 @@ class Rounds:
         work = sum(sizes.values()) + _BYTES_A_FILE_COSTS * sum(len(b.pieces) for b in buckets)
         if not self.workers and work < _WORTH_A_PROCESS_BYTES:
             return 1
-        wanted = self.workers or self.limit or min(os.cpu_count() or 1, DEFAULT_WORKERS)
-        return max(min(wanted, self.limit or wanted, sum(bool(b.pieces) for b in buckets)), 1)
+        wanted = allowed_workers(self.workers, self.limit)
+        return max(min(wanted, sum(bool(b.pieces) for b in buckets)), 1)
 
     @cached_property
     def declared(self) -> dict[str, pa.DataType]:
-        kinds = {}
-        for name, kind in self.listing.table.types.items():
-            with blaming(f"types.{name}"):
-                kinds[column_key(name)] = parse_type(kind)
-        return kinds
+        return {column_key(n): kind for n, kind in parse_types(self.listing.table.types).items()}
 
     @cached_property
     def _published(self) -> dict[str, Any]:

@@ -17,12 +17,11 @@ from seg_assets.engine.reports import SegmentPlan, TablePlan
 from seg_assets.engine.transforms.inputs import code_version, strategy_of, version_of
 from seg_assets.engine.transforms.partitions import Partition, Partitioning, partition
 from seg_assets.engine.transforms.workbench import OutOfMemoryError, Workbench, explained, workbench
-from seg_assets.lake.records import Manifest, Part, Receipt
+from seg_assets.lake.records import TRANSFORM_LAYOUT, Manifest, Part, Receipt
 from seg_assets.lake.state import State
 from seg_assets.lake.store import Store
 from seg_assets.lake.table import LakeTable
 
-LAYOUT = "transform"
 CONSISTENCY = "each input is one published version."
 
 _MOST_THREADS = 8
@@ -40,14 +39,13 @@ class Build:
 
     @cached_property
     def chosen(self) -> list[Partition]:
-        picked = self.options.picked.get(self.name) if self.name in self.options.read_only else None
-        wanted = None if picked is None else set(picked)
+        wanted = self.options.only(self.name)
         return [p for p in self.partitioning.partitions if wanted is None or p.key in wanted]
 
     @cached_property
     def current(self) -> dict[str, Receipt]:
         """The partitions that need no work."""
-        sources = (self.state.by_key, self.state.waiting(LAYOUT).receipts)
+        sources = (self.state.by_key, self.state.waiting(TRANSFORM_LAYOUT).receipts)
         found = {}
         for own in self.chosen:
             known = (source[own.key] for source in sources if own.key in source)

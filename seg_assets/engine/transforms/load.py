@@ -13,8 +13,8 @@ from seg_assets.engine.attempt import Attempt
 from seg_assets.engine.merge import with_known_files
 from seg_assets.engine.reports import RowsRead, TableRun
 from seg_assets.engine.snapshots import Snapshots
-from seg_assets.engine.transforms.building import LAYOUT, Build, building, published_inputs
-from seg_assets.lake.records import Failure, Manifest, Note, Part, Receipt
+from seg_assets.engine.transforms.building import Build, building, published_inputs
+from seg_assets.lake.records import TRANSFORM_LAYOUT, Failure, Manifest, Note, Part, Receipt
 from seg_assets.lake.retention import lease
 from seg_assets.lake.state import State
 from seg_assets.lake.store import Store
@@ -44,18 +44,18 @@ class TransformLoad(Attempt):
         receipts, memo = _settled(receipts, build)
         if (read_only := name in self.options.read_only) or errors:
             failures = (Failure(key, error, datetime.now(UTC)) for key, error in errors.items())
-            waiting = state.waiting(LAYOUT).failures
+            waiting = state.waiting(TRANSFORM_LAYOUT).failures
             news = tuple(r for r in receipts if r.key not in build.current or r.key in waiting)
             if news or errors:
-                state.note(Note(LAYOUT, news, tuple(failures), read_only))
+                state.note(Note(TRANSFORM_LAYOUT, news, tuple(failures), read_only))
         self.check_failures()
         if read_only:
             return self.report()
         self.control.check()
-        manifest = Manifest(columns, tuple(receipts), build.started, LAYOUT, memo=memo)
+        manifest = Manifest(columns, tuple(receipts), build.started, TRANSFORM_LAYOUT, memo=memo)
         manifest, changed = state.table.publish(manifest, state.published)
         with suppress(LoadError):  # a note that is older than the manifest has no effect
-            state.tidy(LAYOUT, ())
+            state.tidy(TRANSFORM_LAYOUT, ())
         return self.published(manifest, changed=changed)
 
     def _compute(self, build: Build) -> tuple[dict[str, Part], dict[str, str]]:

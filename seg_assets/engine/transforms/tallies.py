@@ -16,15 +16,13 @@ from seg_assets.lake.duck import FILE
 from seg_assets.lake.records import Part
 from seg_assets.lake.table import LakeTable
 from seg_assets.sql.dialect import DUCKDB
-from seg_assets.sql.types import parse_type
+from seg_assets.sql.types import DIGITS_IN_64_BITS, parse_type
 
 NULL = "\0"
 """The granule of rows with no time."""
 
 Tallies = dict[str, list[int]]
 """By granule: rows, their hash, and 1 if that is the part's own digest."""
-
-_DIGITS_IN_64_BITS = 18
 
 
 class TooManyGranulesError(Exception):
@@ -111,7 +109,7 @@ def _by_rows(
 def _hashes_badly(kind: str) -> bool:
     """DuckDB gives 0.0 and -0.0 one hash, and so it does 0 and -1 in 128 bits."""
     return (
-        kind in ("real", "double") or getattr(parse_type(kind), "precision", 0) > _DIGITS_IN_64_BITS
+        kind in ("real", "double") or getattr(parse_type(kind), "precision", 0) > DIGITS_IN_64_BITS
     )
 
 

@@ -91,7 +91,6 @@ class Workbench:
                 self._connection.cursor(), self.project.timezone
             )
             self._cursors.append(cursor)
-            self._local.shown = {}
             if uses_trunc_on_dates(self._sql):
                 cursor.execute(TRUNC_MACRO)
         return self._local.cursor  # type: ignore[no-any-return]

@@ -12,7 +12,7 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
+from seg_assets.sql.types import DIGITS_IN_64_BITS, INSTANT, MAX_PRECISION, TIMESTAMP
 
 Kind = Literal[
     "empty",  # only NULLs
@@ -26,7 +26,6 @@ Kind = Literal[
     "text",
 ]
 
-_NARROW_PRECISION = 18  # as many digits as are stored in 64 bits
 _TYPES: dict[Kind, pa.DataType] = {
     "boolean": pa.bool_(),
     "date": pa.date32(),
@@ -63,8 +62,8 @@ class Shape:
             return pa.float64() if self.doubles else pa.string()
         if not (self.scale or self.wide):
             return pa.int64()
-        narrow = digits <= _NARROW_PRECISION
-        return pa.decimal128(_NARROW_PRECISION if narrow else MAX_PRECISION, self.scale)
+        narrow = digits <= DIGITS_IN_64_BITS
+        return pa.decimal128(DIGITS_IN_64_BITS if narrow else MAX_PRECISION, self.scale)
 
     @property
     def is_open(self) -> bool:
@@ -103,7 +102,7 @@ def shape_of_type(kind: pa.DataType, whole: int | None = None) -> Shape:
         scale = kind.scale if decimal else 0
         if whole is None:
             whole = kind.precision - scale if decimal else len(str(2 ** (kind.bit_width - 1)))
-        wide = decimal and not scale and whole > _NARROW_PRECISION
+        wide = decimal and not scale and whole > DIGITS_IN_64_BITS
         return Shape("number", whole, scale, wide, doubles=whole + scale <= 15, native=kind)
     return EMPTY if pa.types.is_null(kind) else Shape(_KINDS.get(kind, "text"))
 
