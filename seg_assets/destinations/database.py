@@ -37,7 +37,7 @@ class Database:
     writers: ClassVar[int | None] = None
     """How many can write at once, if there is a limit."""
     finds_rows: ClassVar[bool] = False
-    """It can delete rows by all their values."""
+    """It finds rows by all their values, exactly and quickly."""
     overriding: ClassVar[str] = ""
     transactional: ClassVar[str] = ""
     """What a CREATE TABLE ends with, for the table to have transactions."""
@@ -212,6 +212,12 @@ class Database:
 
     def index(self, name: Name, columns: Sequence[Column]) -> None:
         """Make a numbered table quick to search by these columns."""
+
+    def compares(self, column: Column) -> bool:
+        """Whether `=` takes its values. Many engines refuse that for large or nested ones."""
+        declared = column.declared
+        is_large = declared.family in ("binary", "other") or "lob" in declared.sql.lower()
+        return self.finds_rows or not is_large
 
     def exact(self, sql: str, column: Column) -> str:
         """An expression that is equal only for the very same value."""

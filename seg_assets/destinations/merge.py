@@ -13,7 +13,7 @@ from seg_assets.destinations.columns import Column
 from seg_assets.destinations.database import Name
 from seg_assets.destinations.ledger import Ledger
 from seg_assets.destinations.numbered import Numbered
-from seg_assets.destinations.statements import Statements
+from seg_assets.destinations.statements import Removal, Statements
 from seg_assets.destinations.target import Target
 
 
@@ -29,16 +29,6 @@ def check_rows(target: Target, ours: Area | None, rows: int) -> None:
             f"it would hold {held:,} of the table's rows, and not {rows:,}. Check its triggers "
             "and unique keys, and that nothing else writes to it."
         )
-
-
-@dataclass(frozen=True)
-class Removal:
-    """A numbered table of rows to take out."""
-
-    table: Name
-    rows: int
-    keys: Sequence[Column]
-    """Never NULL in it, and indexed."""
 
 
 @dataclass(frozen=True)
@@ -81,17 +71,28 @@ class Merge:
         return draft
 
     def _replace(self) -> None:
+        database, removal = self.target.database, self.removal
         if self.key and self.tables:
             [table] = self.tables
-            self._execute(self._sql.upsert(self.area, table, self.key))
+            if removal:
+                self._check(removal, database.rows(self._sql.count_copies(removal))[0][0])
+            self._execute(self._sql.upsert(self.area, removal, table, self.key))
             return
         if self.area:
             self._execute([self._sql.delete(self.area)])
-        if removal := self.removal:
-            delete = self._sql.delete_copies(removal.table, removal.keys)
-            if self.target.database.execute(delete) != removal.rows:
-                raise DriftError("the rows to replace were not found.")
+        if removal:
+            self._check(removal, database.execute(self._sql.delete_copies(removal)))
         self._insert(self.target.name)
+
+    def _check(self, removal: Removal, found: int) -> None:
+        if found > removal.rows:
+            raise DriftError(
+                f"outside the perimeter it has {found:,} rows that are just like the "
+                f"{removal.rows:,} that we gave it and now have to take out, so some are someone "
+                f"else's. {removal.table} lists ours: delete them there yourself, and run again."
+            )
+        if found < removal.rows and not removal.may_be_gone:
+            raise DriftError("the rows to replace were not found.")
 
     def _insert(self, into: Name) -> None:
         self._execute(self._sql.insert(table, into) for table in self.tables)

@@ -1,13 +1,28 @@
 """The statements that change a target's rows, from its numbered tables."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from seg_assets.destinations.areas import Area
 from seg_assets.destinations.columns import Column
 from seg_assets.destinations.database import Name
 from seg_assets.destinations.target import Target
+from seg_assets.sql.predicates import all_of, any_of
 
 _ALIAS = "seg_assets_rows"
+
+
+@dataclass(frozen=True)
+class Removal:
+    """A numbered table of rows to take out."""
+
+    table: Name
+    rows: int
+    columns: Sequence[Column]
+    """A row with the same values in these is a copy."""
+    keys: Sequence[Column]
+    """Never NULL in it, and indexed."""
+    may_be_gone: bool
 
 
 class Statements:
@@ -30,14 +45,21 @@ class Statements:
     def delete(self, area: Area) -> str:
         return f"DELETE FROM {self._target.sql} WHERE {self._target.where(area)}"
 
-    def delete_copies(self, table: Name, keys: Sequence[Column]) -> str:
-        """The rows that are just like one in `table`, which is indexed by `keys`."""
-        same = " AND ".join([self._equal(keys), *map(self._same, self._target.columns)])
-        return f"DELETE FROM {self._target.sql} WHERE EXISTS ({self._select('1', table, same)})"
+    def delete_copies(self, removal: Removal) -> str:
+        return f"DELETE FROM {self._target.sql} WHERE {self._is_copy(removal)}"
 
-    def upsert(self, area: Area, table: Name, key: Sequence[Column]) -> list[str]:
+    def count_copies(self, removal: Removal) -> str:
+        return f"SELECT COUNT(*) FROM {self._target.sql} WHERE {self._is_copy(removal)}"
+
+    def upsert(
+        self, area: Area, removal: Removal | None, table: Name, key: Sequence[Column]
+    ) -> list[str]:
         """Deleting a row only to insert it again would fail, or take the rows that point at it."""
-        target, inside, equal = self._target, self._target.where(area), self._equal(key)
+        target, equal = self._target, self._equal(key)
+        going = updated = target.where(area)
+        if removal:
+            going = any_of([going, self._is_copy(removal)])
+            updated = any_of([updated, all_of(*map(self._same, removal.columns))])
         stays = f"EXISTS ({self._select('1', table, equal)})"
         # A collation may take a key for equal that is now spelled in another way.
         changing = (c for c in target.columns if c not in key or c.declared.family == "text")
@@ -45,12 +67,16 @@ class Statements:
             f"{name} = ({self._select(f'{_ALIAS}.{name}', table, equal)})"
             for name in (self._quote(column.name) for column in changing)
         )
-        is_new = f"NOT EXISTS (SELECT 1 FROM {target.sql} WHERE {equal} AND {inside})"
+        is_new = f"NOT EXISTS (SELECT 1 FROM {target.sql} WHERE {equal} AND {updated})"
         return [
-            f"{self.delete(area)} AND NOT {stays}",
-            *([f"UPDATE {target.sql} SET {values} WHERE {inside} AND {stays}"] if values else []),
+            f"DELETE FROM {target.sql} WHERE {going} AND NOT {stays}",
+            *([f"UPDATE {target.sql} SET {values} WHERE {going} AND {stays}"] if values else []),
             f"{self.insert(table, target.name)} WHERE {is_new}",
         ]
+
+    def _is_copy(self, removal: Removal) -> str:
+        terms = [self._equal(removal.keys), *map(self._same, removal.columns)]
+        return f"EXISTS ({self._select('1', removal.table, ' AND '.join(filter(None, terms)))})"
 
     def _select(self, what: str, table: Name, condition: str) -> str:
         return f"SELECT {what} FROM {self._database.quoted(table)} {_ALIAS} WHERE {condition}"

@@ -7,6 +7,7 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError, did_you_mean
 from seg_assets.engine.context import date_column, layout_of
 from seg_assets.engine.options import RunOptions
+from seg_assets.lake.records import Manifest
 from seg_assets.lake.state import State
 from seg_assets.lake.table import LakeTable
 from seg_assets.modes.perimeter import DatePerimeter
@@ -16,12 +17,13 @@ def read_state(project: Project, name: str) -> State:
     return State.read(LakeTable(project.lake_uri, name))
 
 
-def check_delivered(project: Project, name: str) -> None:
-    """Refuse a delivered version of a newer format now, and not once the lake has been changed."""
-    if project.names[name].destination:
-        from seg_assets.engine.delivery.versions import recall_all  # late: most tables have none
+def read_delivered(project: Project, name: str) -> list[Manifest]:
+    """Called early, it refuses one of a newer format before the lake has been changed."""
+    if not project.names[name].destination:
+        return []
+    from seg_assets.engine.delivery.versions import Versions  # late: most tables have none
 
-        recall_all(LakeTable(project.lake_uri, name))
+    return Versions(LakeTable(project.lake_uri, name)).tried()
 
 
 def select(project: Project, names: Sequence[str], options: RunOptions) -> list[str]:

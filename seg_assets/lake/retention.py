@@ -6,7 +6,7 @@ A load holds a lease, which it renews. While any lease is fresh, nothing is remo
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from uuid import uuid4
@@ -65,7 +65,9 @@ def remove_expired_if_due(table: LakeTable, days: float) -> None:
         table.store.write(SWEPT, b"")
 
 
-def remove_expired(table: LakeTable, days: float) -> dict[str, Entry] | None:
+def remove_expired(
+    table: LakeTable, days: float, spared: Collection[str] = ()
+) -> dict[str, Entry] | None:
     """What was removed, or None if a load is running."""
     store, now = table.store, time.time()
     horizon = now - days * _DAY
@@ -83,7 +85,7 @@ def remove_expired(table: LakeTable, days: float) -> dict[str, Entry] | None:
         store.each(store.delete, leases)
         return {}
 
-    needed = {r.part.path for note in state.notes.values() for r in note.receipts}
+    needed = {r.part.path for note in state.notes.values() for r in note.receipts} | set(spared)
     if published := state.published:
         needed |= {published.manifest_path, *published.manifest.paths, *published.live.paths}
     if old.keys() - needed:

@@ -25,8 +25,8 @@ def day(number):
 class History:
     """A row is (id, day, n). Those with a negative id were there before us."""
 
-    def __init__(self, pipe, seed, key):
-        self.pipe, self.random = pipe, random.Random(seed)
+    def __init__(self, pipe, seed, key, modes=("day", "day", "week", "range", "lines")):
+        self.pipe, self.random, self.modes = pipe, random.Random(seed), modes
         declared, self.format, self.source_settings = KEYS[key]
         self.source = {n: (n, n % len(DAYS), n) for n in range(2 * len(DAYS))}
         self.model = {(-1 - n, n, 0) for n in (*DAYS, 99)}
@@ -60,8 +60,16 @@ class History:
         if self.extra:
             self.pipe.source.execute(f"alter table t add column x {self.extra}")
 
+    def intrude(self):
+        """Someone else writes on the days that were loaded before."""
+        if not self.lagging:
+            days = {row[1] for row in self.known}
+            rows = {(-100 - self.random.randrange(10**9), on, 0) for on in sorted(days)}
+            self.pipe.target.insert("bkpf (id, day, n)", map(self.stored, rows))
+            self.model |= rows
+
     def recut(self):
-        self.mode = self.random.choice(["day", "day", "week", "range", "lines"])
+        self.mode = self.random.choice(self.modes)
 
     def define(self, first, last, url=None):
         perimeter = {"dateMin": day(first), "dateMax": day(last)}
@@ -128,6 +136,15 @@ class History:
 def test_any_history_of_perimeters(pipe, key, request):
     history = History(pipe, request.node.name, key)
     steps = ["write", "recut", "run"] * 4 + ["fail"] * 3 + ["alter", "drop", "drop", "full", "wipe"]
+    for step in ["run", *history.random.choices(steps, k=30), "run"]:
+        print(step, history.mode)  # shown if it fails
+        getattr(history, step)()
+
+
+def test_any_history_beside_another_writer(pipe, request):
+    history = History(pipe, request.node.name, "date", modes=("range", "lines"))
+    history.unique = ["id"]
+    steps = ["write", "run", "intrude", "fail"] * 3 + ["recut", "alter", "full", "full"]
     for step in ["run", *history.random.choices(steps, k=30), "run"]:
         print(step, history.mode)  # shown if it fails
         getattr(history, step)()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 
@@ -16,6 +15,7 @@ from seg_assets.sql.predicates import flag
 
 _BATCH_ROWS = 32_768
 _KEYS = 2
+_OLD = "_seg_assets_old"
 
 
 @dataclass(frozen=True)
@@ -24,28 +24,20 @@ class Difference:
 
     rewriter: Rewriter
     columns: Columns
+    unchanged: Sequence[str]
+    """The columns that have the same type on both sides."""
     removed: int
     added: int
 
-    def keys(self) -> list[str]:
-        """The columns that best tell the removed rows apart, of those with no NULL."""
-        names = [name for name, _ in self.columns]
+    def keys(self, names: Sequence[str]) -> list[str]:
+        """Those of these columns that best tell the removed rows apart, and have no NULL."""
         facts = (
             f"if(count({c}) = count(*), approx_count_distinct({c}), 0)"
             for c in map(DUCKDB.quote, names)
         )
-        [counts] = self.rewriter.rows(f"SELECT {', '.join(facts)} FROM removed")
+        [counts] = self.rewriter.rows(f"SELECT {', '.join(facts)} FROM removed") if names else [()]
         best = sorted(zip(counts, names, strict=True), key=lambda pair: -pair[0])
         return [name for count, name in best[:_KEYS] if count]
-
-    def adds_outside(self, area: Area) -> bool:
-        return bool(self.rewriter.rows(f"SELECT 1 FROM added WHERE {_flag(area)} = 0 LIMIT 1"))
-
-    def values(self, column: str) -> Iterator[Any]:
-        """Those that the removed and the added rows have in it."""
-        sql = f"SELECT DISTINCT {DUCKDB.quote(column)} FROM balance"
-        for batch in self.rewriter.connection.sql(sql).to_arrow_reader(_BATCH_ROWS):
-            yield from batch[0].to_pylist()
 
     def tables(self, which: str) -> Iterator[pa.Table]:
         """Of `removed` or `added`."""
@@ -59,25 +51,32 @@ def compare(
     columns: Columns,
     outside: Area,
 ) -> Difference:
+    """If a row loses a twin, all its copies are removed, and those that stay are added again."""
     names, sides = _listed(columns), []
-    for view, sign, receipts in (("earlier", -1, old), ("later", 1, new)):
-        rewriter.show(view, columns, (receipt.part.path for receipt in receipts))
+    then = dict(columns) | dict(column for receipt in old for column in receipt.part.columns)
+    cast = ", ".join(f"TRY_CAST({DUCKDB.quote(n)} AS {t}) {DUCKDB.quote(n)}" for n, t in columns)
+    for view, is_old, receipts in (("earlier", 1, old), ("later", 0, new)):
+        own = tuple((name, then[name]) for name, _ in columns) if is_old else columns
+        rewriter.show(view, own, (receipt.part.path for receipt in receipts))
         sides.append(
-            f"SELECT {names}, {sign} AS _seg_assets_n FROM {view} WHERE {_flag(outside)} = 0"
+            f"SELECT *, {is_old} AS {_OLD} FROM (SELECT {cast} FROM {view}) "
+            f"WHERE {_flag(outside)} = 0"
         )
+    was, now = f"sum({_OLD})::bigint", f"sum(1 - {_OLD})::bigint"
     rewriter.rows(
-        "CREATE OR REPLACE TEMP TABLE balance AS "
-        f"SELECT {names}, sum(_seg_assets_n)::bigint AS _seg_assets_n "
-        f"FROM ({' UNION ALL '.join(sides)}) GROUP BY ALL HAVING sum(_seg_assets_n) <> 0"
+        f"CREATE OR REPLACE TEMP TABLE balance AS SELECT {names}, "
+        f"if({now} < {was}, {was}, 0) AS _seg_assets_removed, "
+        f"if({now} < {was}, {now}, {now} - {was}) AS _seg_assets_added "
+        f"FROM ({' UNION ALL '.join(sides)}) GROUP BY {names} HAVING {now} <> {was}"
     )
     counts = []
-    for view, copies in (("removed", "-_seg_assets_n"), ("added", "_seg_assets_n")):
+    for view in ("removed", "added"):
         rewriter.rows(
-            f"CREATE OR REPLACE TEMP VIEW {view} AS SELECT {names} "
-            f"FROM (SELECT *, unnest(range({copies})) FROM balance WHERE {copies} > 0)"
+            f"CREATE OR REPLACE TEMP VIEW {view} AS SELECT {names} FROM "
+            f"(SELECT *, unnest(range(_seg_assets_{view})) FROM balance)"
         )
         counts.append(rewriter.rows(f"SELECT count(*) FROM {view}")[0][0])
-    return Difference(rewriter, columns, *counts)
+    return Difference(rewriter, columns, [n for n, kind in columns if then[n] == kind], *counts)
 
 
 def rows_within(

@@ -14,13 +14,14 @@ from seg_assets.destinations.ledger import Ledger
 from seg_assets.destinations.merge import DriftError, Merge, check_rows
 from seg_assets.destinations.target import Target
 from seg_assets.engine.control import Control
-from seg_assets.engine.delivery import versions
-from seg_assets.engine.delivery.afresh import afresh
+from seg_assets.engine.delivery.afresh import afresh, missed_perimeters
+from seg_assets.engine.delivery.claims import claimed
 from seg_assets.engine.delivery.delivery import Delivery
 from seg_assets.engine.delivery.opening import numbered_of, target_of, with_columns
 from seg_assets.engine.delivery.overlap import refuse_a_source
 from seg_assets.engine.delivery.shipment import Shipment, since
 from seg_assets.engine.delivery.staging import Staging
+from seg_assets.engine.delivery.versions import Versions, remember, version_of
 from seg_assets.engine.options import RunOptions
 from seg_assets.lake.records import Manifest
 from seg_assets.lake.retention import lease
@@ -30,24 +31,32 @@ from seg_assets.lake.table import LakeTable
 
 def deliver(project: Project, name: str, options: RunOptions, control: Control[Any]) -> int:
     """The number of rows sent."""
-    table = LakeTable(project.lake_uri, name)
-    with lease(table), target_of(project, name, control) as target, ExitStack() as stack:
+    table, destination = LakeTable(project.lake_uri, name), project.destination(name)
+    with lease(table), ExitStack() as stack:
+        if (state := State.read(table)).manifest and state.manifest.border:
+            remember(table, claimed(state), owed_to=destination)
+        target = stack.enter_context(target_of(project, name, control))
         # Only now, so that a run which had to wait brings no older table than the one before it.
+        versions = Versions(table)
         delivery = Delivery(project, State.read(table), options, control, stack)
         last = Ledger(target).last_merge()
         if last is None and target.exists:
             refuse_a_source(project, name, target)
-        before = versions.recall(table, last)
-        sent = None
-        if before and not options.full:
+        before = versions.recall(last)
+        # A run may have ended between its merge and forgetting that it owed it.
+        owed = [own for own in versions.tried(destination) if version_of(own) != last]
+        missed, sent = missed_perimeters(delivery, owed), None
+        if before and not (options.full or missed):
             with suppress(DriftError):
                 sent = _changes(delivery, with_columns(target, delivery.manifest), before)
         if sent is None:
             # Columns are looked up again, since some engines have added them for good.
             target = with_columns(target, delivery.manifest)
             # If another project merged last, what we brought before that is still there.
-            earlier = [before] if before else versions.recall_all(table) if last else []
-            sent = _merge(delivery, target, afresh(delivery, target, before, earlier), before)
+            earlier = [before] if before else versions.tried() if last else []
+            shipment = afresh(delivery, target, earlier, missed, is_last=before is not None)
+            sent = _merge(delivery, target, shipment)
+        versions.forget_all_but(version_of(delivery.manifest))
         with suppress(LoadError):  # `clean` would say what failed
             numbered_of(project, target).drop_expired(project.names[name].retention_days)
         return sent
@@ -60,24 +69,22 @@ def _changes(delivery: Delivery, target: Target, before: Manifest) -> int | None
         return None
     if shipment.compares and (target.referenced_key() or not target.database.finds_rows):
         return None
-    if shipment.is_empty and versions.version_of(before) == versions.version_of(delivery.manifest):
+    if shipment.is_empty and version_of(before) == version_of(delivery.manifest):
         check_rows(target, delivery.ours, delivery.rows)
         return 0
-    return _merge(delivery, target, shipment, before)
+    return _merge(delivery, target, shipment)
 
 
-def _merge(delivery: Delivery, target: Target, shipment: Shipment, before: Manifest | None) -> int:
+def _merge(delivery: Delivery, target: Target, shipment: Shipment) -> int:
     database, control, table = target.database, delivery.control, delivery.state.table
     key, numbered = target.referenced_key(), numbered_of(delivery.project, target)
     with database.slot("ledger", 1, control.sleep), database.transaction():
         Ledger(target).prepare()
     staging = Staging(delivery, target, numbered, key)
-    staging.stage(shipment, before)
+    staging.stage(shipment)
     control.check()
-    version = versions.version_of(delivery.manifest)
-    versions.remember(table, version, delivery.manifest)
+    remember(table, delivery.manifest)
     merge = Merge(target, shipment.area, staging.removal, staging.tables, key)
     with database.slot(database.name, database.limit, control.sleep):
-        merge.run(numbered, version, delivery.ours, delivery.rows)
-    versions.forget_others(table, version)
+        merge.run(numbered, version_of(delivery.manifest), delivery.ours, delivery.rows)
     return staging.sent

@@ -22,6 +22,8 @@ class Shipment:
     """To be compared, outside `area`."""
     in_part: Sequence[Receipt] = ()
     """Their rows in `area` are sent too."""
+    is_afresh: bool = False
+    """The destination may have lost some of the `old` rows, and there is no other way to try."""
 
     @property
     def compares(self) -> bool:
@@ -55,13 +57,13 @@ def _by_segment(manifest: Manifest, before: Manifest) -> Shipment | None:
     area = area_of(manifest, [*whole, *inside]) if whole or inside else NOTHING
     if area is None or (inside and not is_by_segment(before)):
         return None
-    return Shipment(area, whole, _filled(gone, inside), _filled(came, whole))
+    return Shipment(area, whole, filled(gone, inside), filled(came, whole))
 
 
 def _moved_perimeter(manifest: Manifest, before: Manifest) -> Shipment | None:
     area, whole = area_of(manifest), covered(manifest)
     assert area
-    return Shipment(area, whole, _filled(before.receipts), _filled(manifest.receipts, whole))
+    return Shipment(area, whole, filled(before.receipts), filled(manifest.receipts, whole))
 
 
 def _by_row(manifest: Manifest, before: Manifest) -> Shipment | None:
@@ -69,7 +71,7 @@ def _by_row(manifest: Manifest, before: Manifest) -> Shipment | None:
     is_full_load = not (manifest.accumulates or manifest.perimeter)
     if is_full_load and (before.perimeter or len(came) == len(manifest.receipts)):
         return None
-    return Shipment(old=_filled(gone), new=_filled(came))
+    return Shipment(old=filled(gone), new=filled(came))
 
 
 def _missing(manifest: Manifest, other: Manifest) -> list[Receipt]:
@@ -83,6 +85,6 @@ def _identity(receipt: Receipt) -> tuple[object, ...]:
     return receipt.key, window, receipt.part.version if receipt.part.rows else ""
 
 
-def _filled(receipts: Sequence[Receipt], but: Sequence[Receipt] = ()) -> list[Receipt]:
+def filled(receipts: Sequence[Receipt], but: Sequence[Receipt] = ()) -> list[Receipt]:
     others = set(map(id, but))
     return [receipt for receipt in receipts if receipt.part.rows and id(receipt) not in others]

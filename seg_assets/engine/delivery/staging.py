@@ -1,6 +1,8 @@
 """Put a shipment into numbered tables, ready to be merged."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -8,14 +10,17 @@ import pyarrow as pa
 from seg_assets.destinations.areas import EVERYTHING
 from seg_assets.destinations.columns import Column
 from seg_assets.destinations.database import Name
-from seg_assets.destinations.merge import DriftError, Removal
+from seg_assets.destinations.merge import DriftError
 from seg_assets.destinations.numbered import Numbered
+from seg_assets.destinations.statements import Removal
 from seg_assets.destinations.target import Target
 from seg_assets.engine.delivery.delivery import Delivery
 from seg_assets.engine.delivery.sending import MOST_TABLES, Load, send
 from seg_assets.engine.delivery.shipment import Shipment
 from seg_assets.lake.reader import tables_in
-from seg_assets.lake.records import Manifest, Receipt
+from seg_assets.lake.records import Receipt
+
+Source = Callable[[], Iterable[pa.Table]]
 
 _MOST_REMOVED = 0.3
 """Past this share of the rows, finding them takes longer than sending all."""
@@ -33,23 +38,25 @@ class Staging:
         self.removal: Removal | None = None
         self.sent = 0
 
-    def stage(self, shipment: Shipment, before: Manifest | None) -> None:
+    def stage(self, shipment: Shipment) -> None:
+        sources: dict[int, list[Source]] = {}
+        spare = 0 if self._key else self._spare
         # First, since it may turn out that everything has to be sent.
         if shipment.compares:
-            assert before
-            self._differing_rows(shipment, before)
-        sources: dict[int, list[Callable[[], Iterable[pa.Table]]]] = {}
+            sources[spare] = self._differing_rows(shipment)
         for number, receipt in self._numbers(shipment.whole):
             rows = partial(tables_in, self._delivery.state.table.store, receipt.part.path)
             sources.setdefault(0 if self._key else number, []).append(rows)
             self.sent += receipt.part.rows
         if shipment.in_part:
-            rows_in_area = partial(self._rows_in_area, shipment)
-            sources.setdefault(0 if self._key else self._spare, []).append(rows_in_area)
-        self.tables += self._send(
+            sources.setdefault(spare, []).append(partial(self._rows_in_area, shipment))
+        loads = [
             Load(self._numbered.claim(number), partial(_joined, own), self._key)
-            for number, own in sources.items()
-        )
+            for number, own in sorted(sources.items())
+            if own
+        ]
+        self._send(self._target, loads)
+        self.tables = [load.name for load in loads]
 
     def _numbers(self, receipts: Sequence[Receipt]) -> Iterator[tuple[int, Receipt]]:
         """A segment has the number of its place in the table, until there are too many."""
@@ -66,39 +73,35 @@ class Staging:
             self.sent += len(table)
             yield table
 
-    def _differing_rows(self, shipment: Shipment, before: Manifest) -> None:
+    def _differing_rows(self, shipment: Shipment) -> list[Source]:
+        """Sends the rows to take out, and gives those to add."""
         from seg_assets.engine.delivery.comparing import compare  # late: it needs DuckDB
 
-        delivery, manifest, ours = self._delivery, self._delivery.manifest, self._delivery.ours
+        delivery, columns = self._delivery, self._delivery.manifest.columns
         if not all(map(delivery.state.holds, shipment.old)):
             raise DriftError("the rows that it was given are past retention.")
-        difference = compare(
-            delivery.rewriter, shipment.old, shipment.new, manifest.columns, shipment.area
-        )
-        same_key = manifest.border and before.border and manifest.border.key == before.border.key
-        if same_key and ours and difference.adds_outside(ours):
-            raise DriftError("it missed a perimeter, whose rows have to be replaced.")
+        difference = compare(delivery.rewriter, shipment.old, shipment.new, columns, shipment.area)
         if difference.removed:
-            keys = [c for c in map(self._target.column, difference.keys()) if _is_plain(c)]
-            if not keys or (
-                ours == EVERYTHING and difference.removed > _MOST_REMOVED * delivery.rows
-            ):
-                raise DriftError("most rows changed.")
+            # A value that has changed its type may be spelled in another way there.
+            alike = map(self._target.column, difference.unchanged)
+            by = replace(self._target, columns=list(filter(self._target.database.compares, alike)))
+            plain = [column.source.name for column in by.columns if _is_plain(column)]
+            keys = list(map(by.column, difference.keys(plain)))
+            most = _MOST_REMOVED * delivery.rows if delivery.ours == EVERYTHING else math.inf
+            if not (by.columns and (shipment.is_afresh or (keys and difference.removed <= most))):
+                raise DriftError("the rows to replace cannot be found by their values.")
             name = self._numbered.claim(self._spare + 1)
-            self._send([Load(name, partial(difference.tables, "removed"), keys)])
-            self.removal = Removal(name, difference.removed, keys)
-        if difference.added:
-            name = self._numbered.claim(self._spare)
-            self.tables += self._send([Load(name, partial(difference.tables, "added"))])
-            self.sent += difference.added
+            self._send(by, [Load(name, partial(difference.tables, "removed"), keys)])
+            self.removal = Removal(name, difference.removed, by.columns, keys, shipment.is_afresh)
+        self.sent += difference.added
+        return [partial(difference.tables, "added")] if difference.added else []
 
-    def _send(self, loads: Iterable[Load]) -> list[Name]:
-        delivery, listed = self._delivery, list(loads)
-        send(self._target, self._numbered, listed, delivery.options.workers, delivery.control)
-        return [load.name for load in listed]
+    def _send(self, target: Target, loads: Sequence[Load]) -> None:
+        delivery = self._delivery
+        send(target, self._numbered, loads, delivery.options.workers, delivery.control)
 
 
-def _joined(sources: Sequence[Callable[[], Iterable[pa.Table]]]) -> Iterator[pa.Table]:
+def _joined(sources: Sequence[Source]) -> Iterator[pa.Table]:
     for source in sources:
         yield from source()
 

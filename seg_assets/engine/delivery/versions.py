@@ -1,12 +1,12 @@
-"""The lake's copy of the manifest that a destination was last given.
+"""The lake's copies of the manifests that a destination was given, or is owed.
 
-It is written before the merge and the others are removed after it, so whichever version the
-destination names is there.
+One is written before its merge and the others are removed after it, so whichever version the
+destination names is there. A perimeter is noted as owed before the destination is even reached.
 """
 
 from contextlib import suppress
 
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from seg_assets.core.errors import LoadError
 from seg_assets.lake import codec
@@ -21,31 +21,38 @@ def version_of(manifest: Manifest) -> str:
     return xxh3_128_hexdigest(repr((manifest.columns, manifest.perimeter, segments)).encode())
 
 
-def remember(table: LakeTable, version: str, manifest: Manifest) -> None:
-    table.store.write(_path(version), codec.dump_manifest(manifest))
+def remember(table: LakeTable, manifest: Manifest, owed_to: tuple[str, str] | None = None) -> None:
+    path = f"{_FOLDER}/{version_of(manifest)}.{_ending(owed_to)}"
+    table.store.write(path, codec.dump_manifest(manifest))
 
 
-def recall(table: LakeTable, version: str | None) -> Manifest | None:
-    return _read(table, _path(version)) if version and version.isalnum() else None
+class Versions:
+    """Those that are there now, the oldest first."""
+
+    def __init__(self, table: LakeTable) -> None:
+        self._store = table.store
+        listed, found = table.store.list(_FOLDER), {}
+        self._paths = sorted(listed, key=lambda path: listed[path].modified)
+        for path in self._paths:
+            with suppress(*codec.DAMAGE):
+                found[path] = codec.load_manifest(table.store.read(path) or b"")
+        self._manifests = dict(sorted(found.items(), key=lambda item: item[1].checked_at))
+
+    def recall(self, version: str | None) -> Manifest | None:
+        return self._manifests.get(f"{_FOLDER}/{version}.{_ending(None)}")
+
+    def tried(self, owed_to: tuple[str, str] | None = None) -> list[Manifest]:
+        """That of our last merge and those that failed since, or else the ones that are owed."""
+        ending = _ending(owed_to)
+        return [m for path, m in self._manifests.items() if path.partition(".")[2] == ending]
+
+    def forget_all_but(self, version: str) -> None:
+        with suppress(LoadError):  # the next merge removes them
+            for path in self._paths:
+                if path != f"{_FOLDER}/{version}.{_ending(None)}":
+                    self._store.delete(path)
 
 
-def recall_all(table: LakeTable) -> list[Manifest]:
-    """That of our last merge, and those of the merges that failed since."""
-    return list(filter(None, (_read(table, path) for path in table.store.list(_FOLDER))))
-
-
-def forget_others(table: LakeTable, version: str) -> None:
-    with suppress(LoadError):  # the next merge removes them
-        for path in table.store.list(_FOLDER).keys() - {_path(version)}:
-            table.store.delete(path)
-
-
-def _read(table: LakeTable, path: str) -> Manifest | None:
-    try:
-        return codec.load_manifest(table.store.read(path) or b"")
-    except codec.DAMAGE:
-        return None
-
-
-def _path(version: str) -> str:
-    return f"{_FOLDER}/{version}.json"
+def _ending(destination: tuple[str, str] | None) -> str:
+    owed = f"{xxh3_64_hexdigest(' '.join(destination).encode())}." if destination else ""
+    return f"{owed}json"
