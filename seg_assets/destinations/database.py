@@ -36,6 +36,8 @@ class Database:
     undoes_ddl: ClassVar[bool] = False
     writers: ClassVar[int | None] = None
     """How many can write at once, if there is a limit."""
+    merges_while_loading: ClassVar[bool] = False
+    """A transaction can read tables that were made after it began."""
     finds_rows: ClassVar[bool] = False
     """It finds rows by all their values, exactly and quickly."""
     overriding: ClassVar[str] = ""

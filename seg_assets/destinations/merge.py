@@ -12,7 +12,7 @@ from seg_assets.destinations.areas import EVERYTHING, Area
 from seg_assets.destinations.columns import Column
 from seg_assets.destinations.database import Name
 from seg_assets.destinations.ledger import Ledger
-from seg_assets.destinations.numbered import Numbered
+from seg_assets.destinations.numbered import MOST_TABLES, Numbered
 from seg_assets.destinations.statements import Removal, Statements
 from seg_assets.destinations.target import Target
 
@@ -37,28 +37,33 @@ class Merge:
     area: Area
     """Its rows go."""
     removal: Removal | None
-    tables: Sequence[Name]
     key: Sequence[Column]
     """If other tables point at the target. Rows that stay are then updated, and never deleted."""
 
-    def run(self, numbered: Numbered, version: str, ours: Area | None, rows: int) -> None:
-        """Nothing changes unless `ours` then has this many `rows`."""
+    def run(
+        self, tables: Iterable[Name], numbered: Numbered, version: str, ours: Area | None, rows: int
+    ) -> None:
+        """Nothing changes unless `ours` then has this many `rows`. `tables` come as they fill."""
         target, database = self.target, self.target.database
+        # A column that is added locks readers out until the end.
+        alters = target.exists and not all(column.exists for column in target.columns)
+        if alters or not database.merges_while_loading:
+            tables = list(tables)
         draft = None
         if not database.undoes_ddl:
             with database.transaction():
                 draft = self._define_beforehand(numbered)
         with database.transaction():
             if draft:
-                self._insert(draft)
+                self._insert(tables, draft)
                 database.put_in_place(draft, target.name, target.columns)
             elif target.exists:
                 self._execute(self._sql.add_columns() if database.undoes_ddl else [])
-                self._replace()
+                self._replace(tables)
                 check_rows(target, ours, rows)
             else:
                 database.create(target.name, target.columns)
-                self._insert(target.name)
+                self._insert(tables, target.name)
             Ledger(target).record(version)
 
     def _define_beforehand(self, numbered: Numbered) -> Name | None:
@@ -66,14 +71,14 @@ class Merge:
         if self.target.exists:
             self._execute(self._sql.add_columns())
             return None
-        draft = numbered.claim(len(self.tables))
+        draft = numbered.claim(MOST_TABLES)
         numbered.create(self.target.database, draft, self.target.columns)
         return draft
 
-    def _replace(self) -> None:
+    def _replace(self, tables: Iterable[Name]) -> None:
         database, removal = self.target.database, self.removal
-        if self.key and self.tables:
-            [table] = self.tables
+        if self.key and (tables := list(tables)):
+            [table] = tables
             if removal:
                 self._check(removal, database.rows(self._sql.count_copies(removal))[0][0])
             self._execute(self._sql.upsert(self.area, removal, table, self.key))
@@ -82,7 +87,7 @@ class Merge:
             self._execute([self._sql.delete(self.area)])
         if removal:
             self._check(removal, database.execute(self._sql.delete_copies(removal)))
-        self._insert(self.target.name)
+        self._insert(tables, self.target.name)
 
     def _check(self, removal: Removal, found: int) -> None:
         if found > removal.rows:
@@ -94,8 +99,8 @@ class Merge:
         if found < removal.rows and not removal.may_be_gone:
             raise DriftError("the rows to replace were not found.")
 
-    def _insert(self, into: Name) -> None:
-        self._execute(self._sql.insert(table, into) for table in self.tables)
+    def _insert(self, tables: Iterable[Name], into: Name) -> None:
+        self._execute(self._sql.insert(table, into) for table in tables)
 
     def _execute(self, statements: Iterable[str]) -> None:
         for sql in statements:

@@ -14,6 +14,9 @@ from xxhash import xxh3_64_hexdigest
 from seg_assets.destinations.columns import Column
 from seg_assets.destinations.database import Database, Name
 
+MOST_TABLES = 100
+"""One transaction locks them all, and a server has only so many locks."""
+
 
 def made_at(database: Database, name: Name) -> int | None:
     """None unless this table is a numbered one of ours."""

@@ -23,6 +23,7 @@ _TYPES = {"tinyint": "smallint", "double": "double precision", "binary": "bytea"
 class Postgres(Database):
     engine: ClassVar = "postgres"
     undoes_ddl: ClassVar = True
+    merges_while_loading: ClassVar = True
     finds_rows: ClassVar = True
     overriding: ClassVar = " OVERRIDING SYSTEM VALUE"
 

@@ -72,6 +72,17 @@ def test_runs_at_once_with_one_connection_between_them(pipe):
     assert pipe.rows() == pipe.expected()
 
 
+@pytest.mark.parametrize("pipe", ["postgres", "mariadb"], indirect=True)
+def test_a_merge_needs_no_second_slot(pipe):
+    sandbox = pipe.define(limit=2)
+    other = open_database("out", pipe.url, 2, sandbox.folder)
+
+    with closing(other), other.slot("out", 2, time.sleep):
+        assert sandbox.run().sent == 12
+
+    assert pipe.rows() == pipe.expected()
+
+
 def test_merges_take_turns_from_any_database_of_a_mysql_server(mariadb, mariadb_server, tmp_path):
     def never_wait(seconds):
         raise TimeoutError

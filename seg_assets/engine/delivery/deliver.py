@@ -81,10 +81,11 @@ def _merge(delivery: Delivery, target: Target, shipment: Shipment) -> int:
     with database.slot("ledger", 1, control.sleep), database.transaction():
         Ledger(target).prepare()
     staging = Staging(delivery, target, numbered, key)
-    staging.stage(shipment)
-    control.check()
     remember(table, delivery.manifest)
-    merge = Merge(target, shipment.area, staging.removal, staging.tables, key)
-    with database.slot(database.name, database.limit, control.sleep):
-        merge.run(numbered, version_of(delivery.manifest), delivery.ours, delivery.rows)
+    with (
+        database.slot(database.name, database.limit, control.sleep),
+        staging.stage(shipment) as tables,
+    ):
+        merge = Merge(target, shipment.area, staging.removal, key)
+        merge.run(tables, numbered, version_of(delivery.manifest), delivery.ours, delivery.rows)
     return staging.sent

@@ -1,7 +1,8 @@
-"""Put a shipment into numbered tables, ready to be merged."""
+"""Decide which rows of a shipment go into which numbered table."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
@@ -11,11 +12,11 @@ from seg_assets.destinations.areas import EVERYTHING
 from seg_assets.destinations.columns import Column
 from seg_assets.destinations.database import Name
 from seg_assets.destinations.merge import DriftError
-from seg_assets.destinations.numbered import Numbered
+from seg_assets.destinations.numbered import MOST_TABLES, Numbered
 from seg_assets.destinations.statements import Removal
 from seg_assets.destinations.target import Target
 from seg_assets.engine.delivery.delivery import Delivery
-from seg_assets.engine.delivery.sending import MOST_TABLES, Load, send
+from seg_assets.engine.delivery.sending import Load, sending
 from seg_assets.engine.delivery.shipment import Shipment
 from seg_assets.lake.reader import tables_in
 from seg_assets.lake.records import Receipt
@@ -34,11 +35,10 @@ class Staging:
         self._delivery, self._target, self._numbered, self._key = delivery, target, numbered, key
         self._spare = min(len(delivery.manifest.receipts), MOST_TABLES)
         """The first number that no segment has."""
-        self.tables: list[Name] = []
         self.removal: Removal | None = None
         self.sent = 0
 
-    def stage(self, shipment: Shipment) -> None:
+    def stage(self, shipment: Shipment) -> AbstractContextManager[Iterator[Name]]:
         sources: dict[int, list[Source]] = {}
         spare = 0 if self._key else self._spare
         # First, since it may turn out that everything has to be sent.
@@ -55,8 +55,7 @@ class Staging:
             for number, own in sorted(sources.items())
             if own
         ]
-        self._send(self._target, loads)
-        self.tables = [load.name for load in loads]
+        return self._sending(self._target, loads)
 
     def _numbers(self, receipts: Sequence[Receipt]) -> Iterator[tuple[int, Receipt]]:
         """A segment has the number of its place in the table, until there are too many."""
@@ -90,15 +89,20 @@ class Staging:
             most = _MOST_REMOVED * delivery.rows if delivery.ours == EVERYTHING else math.inf
             if not (by.columns and (shipment.is_afresh or (keys and difference.removed <= most))):
                 raise DriftError("the rows to replace cannot be found by their values.")
-            name = self._numbered.claim(self._spare + 1)
-            self._send(by, [Load(name, partial(difference.tables, "removed"), keys)])
+            rows = partial(difference.tables, "removed")
+            with self._sending(
+                by, [Load(self._numbered.claim(self._spare + 1), rows, keys)]
+            ) as sent:
+                [name] = sent
             self.removal = Removal(name, difference.removed, by.columns, keys, shipment.is_afresh)
         self.sent += difference.added
         return [partial(difference.tables, "added")] if difference.added else []
 
-    def _send(self, target: Target, loads: Sequence[Load]) -> None:
+    def _sending(
+        self, target: Target, loads: Sequence[Load]
+    ) -> AbstractContextManager[Iterator[Name]]:
         delivery = self._delivery
-        send(target, self._numbered, loads, delivery.options.workers, delivery.control)
+        return sending(target, self._numbered, loads, delivery.options.workers, delivery.control)
 
 
 def _joined(sources: Sequence[Source]) -> Iterator[pa.Table]:
