@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmarks import files, lineitem
 from benchmarks.lakes import Lakes, by_month
+from seg_assets_tests.search import server as opensearch
 from seg_assets_tests.servers import Database, Engine, MariaDBServer, PostgresServer, Server
 
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
@@ -22,6 +23,7 @@ class Bench:
     def __init__(self, cache: Path, servers: ExitStack) -> None:
         self._cache = cache
         self._servers = servers
+        self._indexed: dict[float, opensearch.OpenSearch] = {}
 
     @cached_property
     def peers(self) -> Path:
@@ -45,7 +47,7 @@ class Bench:
         if engine == "sqlite":
             database = Database(engine, f"sqlite:///{folder / name}.db")
         else:
-            server = self._postgres if engine == "postgres" else self._mariadb
+            server = self._server(engine)
             database = server.database(name)
             if not loaded.exists():
                 server.drop_database(name)
@@ -103,11 +105,25 @@ class Bench:
             server.drop_database("scratch")
 
     @contextmanager
-    def empty_database(self) -> Iterator[Database]:
-        """In PostgreSQL, with nothing left to write out from an earlier case."""
-        with self._postgres.fresh_database() as database:
-            database.execute("checkpoint")
+    def empty_database(self, engine: Engine, folder: Path) -> Iterator[Database]:
+        """With nothing left to write out from an earlier case."""
+        if engine == "sqlite":
+            yield Database(engine, f"sqlite:///{folder}/target.db")
+            return
+        with self._server(engine).fresh_database() as database:
+            database.execute("checkpoint" if engine == "postgres" else "flush tables")
             yield database
+
+    def search(self, scale: float) -> tuple[opensearch.OpenSearch, list[int]]:
+        """A server whose index `lineitem` is filled anew for each command, and its totals."""
+        if scale not in self._indexed:
+            server = self._servers.enter_context(opensearch.running())
+            lineitem.index(server, self.csv(scale).path)
+            self._indexed[scale] = server
+        return self._indexed[scale], self.csv(scale).totals
+
+    def _server(self, engine: Engine) -> Server:
+        return self._postgres if engine == "postgres" else self._mariadb
 
     @cached_property
     def _postgres(self) -> Server:

@@ -83,15 +83,10 @@ def write_project(folder: Path, path: Path, segmentation: ours.Segmentation = ou
     )
 
 
-def load(
-    folder: Path,
-    files: Files,
-    segmentation: ours.Segmentation = ours.AUTO,
-    through: Callable[[Path], Sample] = ours.cli,
-) -> Sample:
+def load(folder: Path, files: Files, segmentation: ours.Segmentation = ours.AUTO) -> Sample:
     write_project(folder, files.path, segmentation)
     files.warm()
-    sample = through(folder)
+    sample = ours.run(folder)
     lineitem.check_output(folder, files.totals)
     return sample
 

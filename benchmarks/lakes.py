@@ -16,7 +16,7 @@ from benchmarks.process import CaseError, timed
 from seg_assets_tests.servers import Database
 
 _MONTH = ("--from", "1995-06-01", "--to", "1995-06-30")
-_FEWER_ROWS = "l_orderkey % 100 <> 1"
+_FEWER_ROWS = "l_orderkey % 10 <> 1"
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,17 @@
 """TPC-H `lineitem`: load it into a database, and check a copy against it."""
 
 import csv
+import json
+import re
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from benchmarks.process import CaseError, timed
+from seg_assets_tests.search.server import OpenSearch
 from seg_assets_tests.servers import Database
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -65,6 +70,27 @@ def load(database: Database, scale: float, generator: Path) -> None:
     if process.returncode:
         raise CaseError(f"{generator.name} ended with status {process.returncode}")
     settle(database)
+
+
+def index(server: OpenSearch, path: Path) -> None:
+    kinds = {"bigint": "long", "integer": "integer", "decimal": "double", "date": "date"}
+    types = dict(re.findall(r"(l_\w+) ([a-z]+)", SCHEMA))
+    server.create({name: kinds.get(kind, "keyword") for name, kind in types.items()}, "lineitem", 2)
+    read = {
+        name: json.loads if kinds.get(kind, "date") != "date" else str
+        for name, kind in types.items()
+    }
+    with path.open(newline="") as file:
+        rows = enumerate({k: read[k](v) for k, v in row.items()} for row in csv.DictReader(file))
+        while documents := dict(islice(rows, 10_000)):
+            server.put(documents, "lineitem")
+    server.ask("POST", "/lineitem/_forcemerge?max_num_segments=1")
+    server.ask("POST", "/lineitem/_refresh")
+
+
+def by_pg8000(database: Database) -> Database:
+    """A URL that takes the path of any other SQLAlchemy engine."""
+    return replace(database, url=database.url.replace("postgresql:", "postgresql+pg8000:"))
 
 
 def settle(database: Database) -> None:

@@ -3,7 +3,9 @@
 import json
 import sys
 import sysconfig
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ DEFINITIONS = "definitions.py"
 
 Segmentation = Mapping[str, object]
 AUTO: Segmentation = {"type": "auto"}
+_INTERFACE = ContextVar("interface", default="cli")
 
 
 def write_project(folder: Path, database: Database, segmentation: Segmentation = AUTO) -> None:
@@ -33,8 +36,8 @@ def write_files(folder: Path, project: Mapping[str, object]) -> None:
     )
 
 
-def cli(folder: Path, command: str = "run") -> Sample:
-    return timed(folder, SCRIPTS / "seg-assets", command, "-c", CONFIG, "--json")
+def cli(folder: Path, command: str = "run", *names: str) -> Sample:
+    return timed(folder, SCRIPTS / "seg-assets", command, "-c", CONFIG, "--json", *names)
 
 
 def segments(sample: Sample) -> Any:
@@ -42,9 +45,28 @@ def segments(sample: Sample) -> Any:
     return json.loads(sample.stdout)["tables"][0]["segments"]
 
 
-def python(folder: Path) -> Sample:
-    program = f"import seg_assets; seg_assets.run(config={CONFIG!r})"
-    return timed(folder, sys.executable, "-c", program)
+def run(folder: Path, *transforms: str) -> Sample:
+    """Load the project's one table, or build these, through the interface that is being timed."""
+    match _INTERFACE.get():
+        case "python":
+            program = f"import seg_assets; seg_assets.run(*{transforms!r}, config={CONFIG!r})"
+            return timed(folder, sys.executable, "-c", program)
+        case "dagster":
+            [table] = json.loads((folder / CONFIG).read_text())["tables"]
+            job = "seg_assets_transforms" if transforms else f"load_{table}"
+            create_dagster_instance(folder)
+            return dagster(folder, "job", "execute", "-j", job)
+        case _:
+            return cli(folder, "run", *transforms)
+
+
+@contextmanager
+def through(interface: str) -> Iterator[None]:
+    token = _INTERFACE.set(interface)
+    try:
+        yield
+    finally:
+        _INTERFACE.reset(token)
 
 
 def create_dagster_instance(folder: Path, *partition_keys: str) -> None:
@@ -58,20 +80,10 @@ def dagster(folder: Path, *arguments: str) -> Sample:
     return timed(folder, SCRIPTS / "dagster", *arguments, "-f", DEFINITIONS)
 
 
-def dagster_job(folder: Path) -> Sample:
-    create_dagster_instance(folder)
-    return dagster(folder, "job", "execute", "-j", "load_lineitem")
-
-
-def load(
-    folder: Path,
-    database: Database,
-    segmentation: Segmentation = AUTO,
-    through: Callable[[Path], Sample] = cli,
-) -> Sample:
+def load(folder: Path, database: Database, segmentation: Segmentation = AUTO) -> Sample:
     """Load `lineitem` into the folder's lake, and check the published table."""
     write_project(folder, database, segmentation)
     expected = lineitem.totals(database)
-    sample = through(folder)
+    sample = run(folder)
     lineitem.check_output(folder, expected)
     return sample

@@ -85,7 +85,7 @@ def cases(bench: Bench, scale: float) -> list[Case]:
         return sample
 
     def by_us(folder: Path) -> Sample:
-        return load(folder, "_account", lambda url: _cli(folder, url))
+        return load(folder, "_account", lambda url: _by_us(folder, url))
 
     def by_dlt(folder: Path) -> Sample:
         command = [bench.peers / "python", PROGRAMS / "dlt_rest.py"]
@@ -109,7 +109,7 @@ def cases(bench: Bench, scale: float) -> list[Case]:
     ]
 
 
-def _cli(folder: Path, url: str) -> Sample:
+def _by_us(folder: Path, url: str) -> Sample:
     listing = {"endpoint": "/accounts", "records": "data"}
     source = {
         "connection": "ads",
@@ -122,4 +122,4 @@ def _cli(folder: Path, url: str) -> Sample:
         "tables": {"stats": {"source": source, "segmentation": {"type": "accounts"}}},
     }
     ours.write_files(folder, project)
-    return ours.cli(folder)
+    return ours.run(folder)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchmarks import files, ours
+from benchmarks import files
 from benchmarks.bench import Bench
 from benchmarks.measure import Case
 from benchmarks.process import Sample
@@ -21,18 +21,6 @@ def cases(bench: Bench, scale: float) -> list[Case]:
             "`seg-assets run`, `auto`",
             lambda folder: files.load(folder, bench.csv(scale)),
             [Relative("duckdb", 1), Relative("polars"), Faster("dlt", 2), Faster("dlt-pyarrow", 2)],
-        ),
-        Case(
-            "python",
-            "`seg_assets.run()`",
-            lambda folder: files.load(folder, bench.csv(scale), through=ours.python),
-            [Relative("cli")],
-        ),
-        Case(
-            "dagster",
-            "`dagster job execute -j load_lineitem`",
-            lambda folder: files.load(folder, bench.csv(scale), through=ours.dagster_job),
-            [Relative("cli")],
         ),
         Case("duckdb", "DuckDB's `read_csv`", lambda folder: peer(folder, "duckdb_csv")),
         Case("polars", "Polars' `scan_csv`", lambda folder: peer(folder, "polars_csv")),

@@ -1,4 +1,4 @@
-"""Each command on a loaded table, and the other ways in: Parquet, JSON Lines and a function."""
+"""Each command on a loaded table, and the other ways in: Parquet, JSON Lines, Excel, a function."""
 
 import shutil
 import sys
@@ -15,6 +15,8 @@ from benchmarks.targets import Relative
 
 SCALE = 1
 
+ONE_IN = {"parquet": 1, "jsonl": 10, "xlsx": 50}
+"""The share of the rows that each format gets."""
 GROUPED = "select l_returnflag, sum(l_quantity) from lineitem group by 1"
 BY_POLARS = "import polars; polars.read_delta('{}')"
 FUNCTION = """\
@@ -29,7 +31,8 @@ def cases(bench: Bench, scale: float) -> list[Case]:
 
     @cache
     def loaded() -> Path:
-        ours.load(home := Path(kept.name), bench.database("postgres", scale))
+        with ours.through("cli"):
+            ours.load(home := Path(kept.name), bench.database("postgres", scale))
         return home
 
     def parts() -> str:
@@ -48,9 +51,12 @@ def cases(bench: Bench, scale: float) -> list[Case]:
 
     @cache
     def saved(suffix: str) -> files.Files:
-        """A tenth of the rows as JSON Lines, which are large."""
-        where = "l_orderkey % 10 = 1" if suffix == "jsonl" else "true"
-        duckdb(lambda: f"from {parts()} where {where}", f"lineitem.{suffix}")(loaded())
+        where = f"l_orderkey % {ONE_IN[suffix]} = 0"
+        written = "lineitem.csv" if suffix == "xlsx" else f"lineitem.{suffix}"
+        duckdb(lambda: f"from {parts()} where {where}", written)(loaded())
+        if suffix == "xlsx":
+            program = lineitem.PROGRAMS / "csv_to_excel.py"
+            timed(loaded(), sys.executable, program, written, "lineitem.xlsx")
         totals = lineitem.totals(bench.database("postgres", scale), where)
         return files.Files(loaded() / f"lineitem.{suffix}", totals)
 
@@ -59,7 +65,7 @@ def cases(bench: Bench, scale: float) -> list[Case]:
         shutil.copytree(loaded() / lineitem.OUTPUT / "_segments/data", folder / "inbox")
         source = {"function": "loading:read", "path": "inbox", "settle_seconds": 0}
         ours.write_files(folder, {"tables": {"lineitem": {"source": source}}})
-        sample = ours.cli(folder)
+        sample = ours.run(folder)
         lineitem.check_output(folder, saved("parquet").totals)
         return sample
 
@@ -106,6 +112,12 @@ def cases(bench: Bench, scale: float) -> list[Case]:
             "A tenth as JSON Lines, against DuckDB",
             partial(load, "jsonl"),
             copied("jsonl"),
+        ),
+        *pair(
+            "excel",
+            "A fiftieth as a workbook, against Polars",
+            partial(load, "xlsx"),
+            lambda folder: files.load_by_peer(folder, bench.peers, saved("xlsx"), "polars_excel"),
         ),
         Case(
             "function",

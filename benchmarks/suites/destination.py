@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from benchmarks import lineitem, ours, peers
@@ -9,7 +10,7 @@ from benchmarks.bench import Bench
 from benchmarks.measure import Case
 from benchmarks.process import CaseError, Sample, timed
 from benchmarks.targets import Faster, Relative
-from seg_assets_tests.servers import Database
+from seg_assets_tests.servers import Database, Engine
 
 SCALE = 1
 
@@ -18,16 +19,7 @@ Route = Callable[[Path, Database, Database], Sample]
 
 def cases(bench: Bench, scale: float) -> list[Case]:
     def case(route: Route) -> Callable[[Path], Sample]:
-        def run(folder: Path) -> Sample:
-            source = bench.database("postgres", scale)
-            expected = lineitem.totals(source)
-            with bench.empty_database() as target:
-                sample = route(folder, source, target)
-                if (found := lineitem.totals(target)) != expected:
-                    raise CaseError(f"wrote {found} (rows, quantity), and not {expected}")
-            return sample
-
-        return run
+        return partial(copied, bench, scale, "postgres", route)
 
     def by_dlt(folder: Path, source: Database, target: Database) -> Sample:
         command = [bench.peers / "python", lineitem.PROGRAMS / "dlt_postgres.py"]
@@ -35,20 +27,30 @@ def cases(bench: Bench, scale: float) -> list[Case]:
 
     targets = [Faster("dlt", 2), Relative("pipe", 1.5)]
     return [
-        Case("cli", "`seg-assets run`, into the lake and the destination", case(_ours), targets),
+        Case("cli", "`seg-assets run`, into the lake and the destination", case(by_us), targets),
         Case("pipe", "`psql` piped into `psql`", case(_piped)),
         Case("dlt", "dlt, ConnectorX and ADBC", case(by_dlt)),
     ]
 
 
-def _ours(folder: Path, source: Database, target: Database) -> Sample:
+def copied(bench: Bench, scale: float, engine: Engine, route: Route, folder: Path) -> Sample:
+    source = bench.database("postgres", scale)
+    expected = lineitem.totals(source)
+    with bench.empty_database(engine, folder) as target:
+        sample = route(folder, source, target)
+        if (found := lineitem.totals(target)) != expected:
+            raise CaseError(f"wrote {found} (rows, quantity), and not {expected}")
+    return sample
+
+
+def by_us(folder: Path, source: Database, target: Database) -> Sample:
     table = {
         "source": {"connection": "tpch", "table": "lineitem"},
         "destination": {"connection": "target"},
     }
     connections = {"tpch": {"url": source.url}, "target": {"url": target.url}}
     ours.write_files(folder, {"connections": connections, "tables": {"lineitem": table}})
-    return ours.cli(folder)
+    return ours.run(folder)
 
 
 def _piped(folder: Path, source: Database, target: Database) -> Sample:

@@ -25,7 +25,7 @@ def cases(bench: Bench, scale: float) -> list[Case]:
             table = {"source": {"connection": "bus", "topic": TOPIC}}
             connections = {"bus": {"url": f"kafka://{address}"}}
             ours.write_files(folder, {"connections": connections, "tables": {"lineitem": table}})
-            sample = ours.cli(folder)
+            sample = ours.run(folder)
         lineitem.check_output(folder, totals)
         return sample
 

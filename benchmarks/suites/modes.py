@@ -34,7 +34,7 @@ def cases(bench: Bench, scale: float) -> list[Case]:
         project = {"connections": {"tpch": {"url": database.url}}, "tables": {"lineitem": table}}
         ours.write_files(folder, project)
         (folder / "modes.csv").write_text("\n".join(["mode", *SHIP_MODES, ""]))
-        expected, sample = lineitem.totals(database), ours.cli(folder)
+        expected, sample = lineitem.totals(database), ours.run(folder)
         lineitem.check_output(folder, expected)
         return sample
 

@@ -23,7 +23,7 @@ def cases(bench: Bench, scale: float) -> list[Case]:
         Case(
             "one-run",
             "Job `load_lineitem`, merge included",
-            lambda folder: ours.load(folder, source(), BY_KEY, through=ours.dagster_job),
+            ours.through("dagster")(lambda folder: ours.load(folder, source(), BY_KEY)),
             [Faster("run-each", 50)],
         ),
         Case(

@@ -30,18 +30,6 @@ def cases(bench: Bench, scale: float) -> list[Case]:
             ],
         ),
         Case(
-            "python",
-            "`seg_assets.run()`",
-            lambda folder: ours.load(folder, source(), through=ours.python),
-            [Relative("cli")],
-        ),
-        Case(
-            "dagster",
-            "`dagster job execute -j load_lineitem`",
-            lambda folder: ours.load(folder, source(), through=ours.dagster_job),
-            [Relative("cli")],
-        ),
-        Case(
             "floor",
             f"`COPY` to nowhere on {peers.CONNECTIONS} connections",
             lambda folder: _floor(folder, source()),

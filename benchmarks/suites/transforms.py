@@ -40,14 +40,14 @@ def cases(bench: Bench, scale: float) -> list[Case]:
 
     def first(queries: Queries, folder: Path) -> Sample:
         prepare(queries, folder)
-        return _checked(_build(queries, folder), queries, folder)
+        return _checked(ours.run(folder, *queries), queries, folder)
 
     def changed(queries: Queries, folder: Path) -> Sample:
         prepare(queries, folder)
-        _build(queries, folder)
+        ours.run(folder, *queries)
         lakes.put(bench.lakes(scale).changed, folder)
         _warm(folder)
-        sample = _build(queries, folder)
+        sample = ours.run(folder, *queries)
         for table in json.loads(sample.stdout)["tables"]:
             if (read := table["segments"]["read"]) != 1:
                 raise CaseError(f"{table['name']} computed {read} partitions, and not one")
@@ -78,10 +78,6 @@ def cases(bench: Bench, scale: float) -> list[Case]:
             Case(f"{name}-duckdb", f"DuckDB, {what} to Parquet", partial(duckdb, queries)),
         )
     ]
-
-
-def _build(queries: Queries, folder: Path) -> Sample:
-    return timed(folder, ours.SCRIPTS / "seg-assets", "run", "-c", ours.CONFIG, "--json", *queries)
 
 
 def _checked(sample: Sample, queries: Queries, folder: Path) -> Sample:
