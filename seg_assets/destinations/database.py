@@ -62,7 +62,10 @@ class Database:
         self.dialect: Dialect = dialect_of(self.connection.dialect)
 
     def _connect(self) -> sa.Connection:
-        return sa.create_engine(self.url, poolclass=sa.NullPool).connect()
+        engine = sa.create_engine(self.url, poolclass=sa.NullPool)
+        # Many rows in a statement, where the dialect knows how many. Some drivers send one by one.
+        engine.dialect.use_insertmanyvalues_wo_returning = engine.dialect.use_insertmanyvalues
+        return engine.connect()
 
     def another(self) -> Self:
         return type(self)(self.name, self.url, self.limit, self.waits)

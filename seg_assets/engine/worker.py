@@ -4,6 +4,7 @@ Both ends of the pipe are here. A plain subprocess works where `multiprocessing`
 a Celery worker.
 """
 
+import gc
 import os
 import pickle
 import queue
@@ -78,6 +79,7 @@ class Worker:
 
 def _serve() -> None:
     keep_pandas_out()
+    gc.set_threshold(50_000, 20)  # rows as Python objects would keep the collector busy
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a driver prints must not get into the answers
     jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()

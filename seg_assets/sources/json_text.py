@@ -5,11 +5,15 @@ from decimal import Decimal
 from json.encoder import encode_basestring
 from typing import Any
 
+STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
+"""As a pattern."""
 _WORDS = {None: "null", True: "true", False: "false"}
 
 
 class Number(str):
     """As it was written."""
+
+    __slots__ = ()
 
 
 loads = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number).decode

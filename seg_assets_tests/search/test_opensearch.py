@@ -252,6 +252,22 @@ def test_days_end_at_the_midnight_of_the_project(search, sandbox, mapped, last):
     assert sandbox.rows("_id", "n") == [("a", 1), ("b", 2)]
 
 
+@pytest.mark.parametrize("odd", [None, 1704067200123, "2024-01", "2024-01-01T01", ["2024-01-05"]])
+def test_plain_dates_are_read_as_the_server_reads_them(search, sandbox, odd):
+    plain = ["2024-01-01", "2024-01-01T10:00:00", "2024-01-01T10:00:00.123456-03:30", None]
+    values = [*plain * 12, odd, *plain * 3]
+    asked = {"type": "date", "format": "strict_date_optional_time||epoch_millis||basic_time"}
+    search.create({"at": "date", "ms": "date", "at_asked": asked, "ms_asked": asked}, shards=1)
+    for n, at in enumerate(values):
+        ms = 1704067200123 + n
+        search.put({str(n): {"at": at, "at_asked": at, "ms": ms, "ms_asked": ms}})
+
+    sandbox.define(search, {"type": "lines"}).run()
+
+    assert len(sandbox.table()) == len(values)
+    assert sandbox.rows("_id", "at", "ms") == sandbox.rows("_id", "at_asked", "ms_asked")
+
+
 def test_a_date_without_a_time_is_the_same_day_in_any_zone(search, sandbox):
     search.create({"day": {"type": "date", "format": "yyyy-MM-dd"}})
     search.put({"a": {"day": "2024-01-02"}})

@@ -12,15 +12,15 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from seg_assets.core.errors import UnfitValueError
+from seg_assets.sources.json_text import STRING
 from seg_assets.sql.convert import ARROW_ERRORS, convert
 from seg_assets.sql.types import INSTANT, TIMESTAMP
 
 _MOST_FIELDS = 200
-_TEXT = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _DAY = r"\d{4}-\d\d-\d\d"
 _TIME = _DAY + r"[ T]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?"
 _PLAIN = {
-    pa.string(): (_TEXT, pa.string()),
+    pa.string(): (STRING, pa.string()),
     pa.bool_(): ("true|false", pa.bool_()),
     pa.float64(): (r"-?(?:0|[1-9]\d{0,30})(?:\.\d{1,30})?(?:[eE][-+]?\d\d?)?", pa.float64()),
     pa.date32(): (f'"{_DAY}"', pa.string()),

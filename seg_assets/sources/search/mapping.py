@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 import pyarrow as pa
@@ -20,6 +20,10 @@ _TYPES = {
     "date": INSTANT,
 }
 _DAY_FORMAT = re.compile(r"(strict_)?(date|year_month_day)|basic_date|[yuMd\-/. ]+")
+_ISO_FORMATS = frozenset(
+    ["", "epoch_millis", "yyyy-MM-dd"]
+    + [strict + name for strict in ("", "strict_") for name in ("date", "date_optional_time")]
+)
 # With these, the index holds other values than the document does, or none.
 _ALTERING = ("normalizer", "null_value", "script")
 
@@ -34,11 +38,14 @@ class Field:
     """The field by which its values can be filtered and counted."""
     longest: int | None
     """Longer values are not indexed."""
+    is_iso: bool = False
+    """A date that looks like ISO, or like milliseconds, is just that."""
 
 
 def fields_of(indexes: Json) -> dict[str, list[Field]]:
     """By dotted path, the different ways in which each field is mapped."""
     fields: dict[str, list[Field]] = {}
+    unusual = set()
     for name, index in sorted(indexes.items()):
         source = index["mappings"].get("_source", {})
         if source.get("enabled") is False:
@@ -50,10 +57,13 @@ def fields_of(indexes: Json) -> dict[str, list[Field]]:
         copies = {target for spec in specs.values() for target in spec.get("copy_to", ())}
         for path, spec in specs.items():
             if _kept(path, source):
-                field = _field(path, spec, usable=path not in copies)
-                if field not in fields.setdefault(path, []):
-                    fields[path].append(field)
-    return fields
+                fields.setdefault(path, []).append(_field(path, spec, usable=path not in copies))
+                if not _ISO_FORMATS.issuperset(spec.get("format", "").split("||")):
+                    unusual.add(path)
+    return {
+        path: [replace(own, is_iso=path not in unusual) for own in dict.fromkeys(found)]
+        for path, found in fields.items()
+    }
 
 
 def has_unmapped(indexes: Json) -> bool:

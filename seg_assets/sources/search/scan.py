@@ -1,10 +1,12 @@
 """Turn documents into rows. A scan is plain data that imports little, for a worker."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import repeat
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -12,15 +14,20 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from seg_assets.core.errors import UnfitValueError
 from seg_assets.core.protocols import Emit, Rows
-from seg_assets.sources.json_text import to_json
+from seg_assets.sources.json_text import Number, to_json
 from seg_assets.sources.search.client import Address, Client, Json
 from seg_assets.sources.search.point import Point
-from seg_assets.sql.convert import conform, unfit
+from seg_assets.sql.convert import conform, convert, unfit
 from seg_assets.sql.slots import Slots
 
 DATE_FORMAT = "strict_date_optional_time_nanos"
 OF_THE_HIT = ("_id", "_index", "_source")
+_TEXTS = {str, Number, NoneType}
+_DAY = r"[1-8]\d{3}-\d\d-\d\d"
+_TIME = r"(T\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?)?"
+_MILLISECONDS = r"^[1-9]\d{10,13}$"
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class Column:
     """What its values are read as, before they take the table's type."""
     dated: bool = False
     """The server reads its values, as only it knows all of the mapping's date formats."""
+    is_iso: bool = field(default=False, repr=False)
+    """Values that are written plainly need no server, which is much quicker."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +56,40 @@ class SearchScan:
             self.read(client, emit, time.sleep)
 
     def read(self, client: Client, emit: Emit, pause: Callable[[float], None]) -> None:
-        dates = [{"field": c.name, "format": DATE_FORMAT} for c in self.columns if c.dated]
-        # The whole source, since a server that filters it rounds its numbers to doubles.
-        for hits in self._pages(client, {"fields": dates} if dates else {}, pause):
-            dotted = any("." in name for hit in hits for name in hit["_source"])
-            arrays = [_array(column, hits, dotted=dotted) for column in self.columns]
-            table = conform(pa.table(arrays, names=self.schema.names), self.schema)
-            emit(Rows(table, proofs=self._proofs(hits)))
+        dated = [column for column in self.columns if column.dated]
+        place: Json = {}
+        for asked in ([column for column in dated if not column.is_iso], dated):
+            dates = [{"field": column.name, "format": DATE_FORMAT} for column in asked]
+            # The whole source, since a server that filters it rounds its numbers to doubles.
+            wanted: Json = {"fields": dates, **place} if dates else place
+            with closing(self._pages(client, wanted, pause)) as pages:
+                for hits in pages:
+                    if (table := self._table(hits, asked)) is None:
+                        break
+                    emit(Rows(table, proofs=self._proofs(hits)))
+                    place = {"search_after": hits[-1]["sort"]}
+                else:
+                    return
+
+    def _table(self, hits: list[Json], asked: list[Column]) -> pa.Table | None:
+        """None if it has dates that only the server can read, and that was not `asked` to."""
+        sources = [hit["_source"] for hit in hits]
+        dotted, arrays = any("." in name for name in set().union(*sources)), []
+        for column in self.columns:
+            name = column.name
+            if name in OF_THE_HIT:
+                values = [hit[name] for hit in hits]
+            elif dotted or "." in name:
+                values = [_at(source, name) for source in sources]
+            else:
+                values = list(map(dict.get, sources, repeat(name)))
+            if not column.dated or column in asked:
+                arrays.append(_array(column, values, hits))
+            elif (plain := _plain_dates(values, pa.field(name, column.natural))) is not None:
+                arrays.append(plain)
+            else:
+                return None
+        return conform(pa.table(arrays, names=self.schema.names), self.schema)
 
     def proof(self, client: Client, pause: Callable[[float], None]) -> int:
         """What the proofs of a read would add up to, without the documents' contents."""
@@ -62,7 +98,7 @@ class SearchScan:
 
     def _pages(
         self, client: Client, wanted: Json, pause: Callable[[float], None]
-    ) -> Iterator[list[Json]]:
+    ) -> Generator[list[Json], None, None]:
         with self.slots.taken(pause):
             yield from self.point.pages(client, self.query, {**wanted, "seq_no_primary_term": True})
 
@@ -75,22 +111,31 @@ class SearchScan:
         return np.fromiter((xxh3_64_intdigest(v.encode()) for v in versions), np.uint64)
 
 
-def _array(column: Column, hits: list[Json], *, dotted: bool) -> pa.Array:
-    name, field = column.name, pa.field(column.name, column.natural)
-    if name in OF_THE_HIT:
-        values = [hit[name] for hit in hits]
-    elif dotted or "." in name:
-        values = [_at(hit["_source"], name) for hit in hits]
-    else:
-        values = [hit["_source"].get(name) for hit in hits]
+def _array(column: Column, values: list[Any], hits: list[Json]) -> pa.Array:
+    own = pa.field(column.name, column.natural)
     if column.dated:
-        values = [_date(field, value, hit) for value, hit in zip(values, hits, strict=True)]
-    elif column.natural != pa.string():
-        values = [_single(field, value) for value in values]
-    texts = [
-        value if value is None or isinstance(value, str) else to_json(value) for value in values
-    ]
-    return conform(pa.table([pa.array(texts, pa.string())], [name]), pa.schema([field]))[0]
+        values = [_date(own, value, hit) for value, hit in zip(values, hits, strict=True)]
+    kinds = set(map(type, values))
+    if not (column.dated or column.natural == pa.string()) and kinds & {str, list}:
+        values = [_single(own, value) for value in values]
+    if not kinds <= _TEXTS:
+        values = [v if v is None or isinstance(v, str) else to_json(v) for v in values]
+    return convert(pa.array(values, pa.string()), own)
+
+
+def _plain_dates(values: list[Any], own: pa.Field) -> pa.Array | None:
+    import pyarrow.compute as pc  # late: it slows every worker's start
+
+    if not set(map(type, values)) <= _TEXTS:
+        return None
+    text, has_time = pa.array(values, pa.string()), own.type != pa.date32()
+    if has_time and not pc.match_substring_regex(text, _MILLISECONDS).false_count:
+        return text.cast(pa.int64()).cast(pa.timestamp("ms", "UTC")).cast(own.type)
+    if pc.match_substring_regex(text, f"^{_DAY}{_TIME * has_time}$").false_count:
+        return None
+    with suppress(UnfitValueError):
+        return convert(text, own)
+    return None
 
 
 def _at(value: Any, path: str) -> Any:

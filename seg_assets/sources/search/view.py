@@ -134,7 +134,9 @@ def _column(documents: Documents, name: str, *, as_text: bool) -> Column:
     mapped = {field.mapped for field in documents.fields.get(name, ())}
     natural = pa.string() if as_text else documents.natural_type(name)
     has_dates = bool(mapped) and mapped <= {"date", "date_nanos"}
-    return Column(name, natural, has_dates and (natural != pa.string() or "date_nanos" in mapped))
+    dated = has_dates and (natural != pa.string() or "date_nanos" in mapped)
+    is_iso = dated and natural != pa.string() and documents.fields[name][0].is_iso
+    return Column(name, natural, dated, is_iso)
 
 
 def _for_digits(column: Column, declared: pa.DataType | None) -> Column:

@@ -7,6 +7,7 @@ from types import NoneType
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from seg_assets.sources.files.formats.chunk import (
     UNNAMED,
@@ -17,6 +18,7 @@ from seg_assets.sources.files.formats.chunk import (
 )
 from seg_assets.sources.files.formats.records import Records, Syntax, records
 from seg_assets.sources.files.formats.text import undecodable
+from seg_assets.sources.files.formats.uniform_json import uniform_columns
 from seg_assets.sources.files.notation import NO_VALUE
 from seg_assets.sources.files.options import MAX_RECORD_BYTES, ReadOptions, bad_file
 from seg_assets.sources.json_text import Number, loads, to_json
@@ -30,15 +32,19 @@ def read_json_lines(
         data = rest + block
         # A CR at the very end may be half of a line break.
         end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-        lines, rest = data[:end].splitlines(), data[end:]
+        whole, rest = data[:end], data[end:]
+        if chunk := _uniform_chunk(file, whole, line, options):
+            line += len(chunk.table)
+        else:
+            chunk = _chunk(file, lines := whole.splitlines(), line, options)
+            line += len(lines)
         if len(rest) > MAX_RECORD_BYTES:
             raise bad_file(
                 file,
-                line + len(lines),
+                line,
                 f"a line is longer than {MAX_RECORD_BYTES >> 20} MB. Write one object a line.",
             )
-        yield _chunk(file, lines, line, options)
-        line += len(lines)
+        yield chunk
     yield _chunk(file, [rest], line, options)
 
 
@@ -57,6 +63,28 @@ def line_records(file: str, blocks: Iterable[bytes]) -> Iterator[Records]:
 
 def _text(line: bytes, errors: str = "strict") -> str:
     return line.decode(errors=errors).removeprefix("\ufeff").strip()
+
+
+def _uniform_chunk(file: str, data: bytes, first: int, options: ReadOptions) -> Chunk | None:
+    if not (found := uniform_columns(data)) or len(set(map(column_key, found))) < len(found):
+        return None
+    names, columns, textual = column_names(file, first, list(found)), [], set()
+    for name, values in zip(names, found.values(), strict=True):
+        text = values.text
+        if options.null_values:
+            is_boolean = pc.and_not(pc.is_in(text, pa.array(["true", "false"])), values.is_string)
+            is_null = pc.and_not(pc.is_in(text, pa.array(options.null_values)), is_boolean)
+            text = pc.if_else(is_null, None, text)
+        strings = text.filter(values.is_string).drop_null()
+        if _has_text(strings[:1].to_pylist()) or _has_text(strings.unique().to_pylist()):
+            textual.add(name)
+        columns.append(text)
+    table, spelling = pa.Table.from_arrays(columns, names), Spelling(pointed=frozenset(names))
+    return Chunk(table, range(first, first + len(table)), spelling, frozenset(textual))
+
+
+def _has_text(values: Iterable[object]) -> bool:
+    return any(type(value) is str and value.strip() not in NO_VALUE for value in values)
 
 
 def _chunk(file: str, lines: list[bytes], first: int, options: ReadOptions) -> Chunk:
@@ -84,12 +112,13 @@ def _chunk(file: str, lines: list[bytes], first: int, options: ReadOptions) -> C
     for name, keys in zip(names, spellings.values(), strict=True):
         values = list(map(dict.get, objects, repeat(keys[0])))
         for at, found in enumerate(objects if len(keys) > 1 else ()):
-            column_names(file, places[at], present := [key for key in keys if key in found])
+            present = [key for key in keys if key in found]
+            column_names(file, places[at], [key if column_key(key) else '""' for key in present])
             values[at] = found[present[0]] if present else None
         if options.null_values:
             values = [None if v in options.null_values else v for v in values]
         kinds = set(map(type, values))
-        if str in kinds and any(type(v) is str and v.strip() not in NO_VALUE for v in values):
+        if str in kinds and _has_text(values):
             textual.add(name)
         texts = values
         if not kinds <= {str, Number, NoneType}:
