@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+import threading
 from types import FrameType
 
 from seg_assets.core.imports import keep_pandas_out
@@ -23,6 +24,7 @@ def prepare() -> None:
         # A shell has its background jobs ignore Ctrl-C.
         if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
+    sys.unraisablehook = _unraisable
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
@@ -44,3 +46,13 @@ def discard_output() -> None:
 def _stop(number: int, frame: FrameType | None) -> None:
     _received.append(signal.Signals(number))
     raise KeyboardInterrupt
+
+
+def _unraisable(dropped: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception in a finalizer, so a signal that came there is sent again."""
+    if dropped.exc_type is KeyboardInterrupt and _received:
+        again = threading.Timer(0.05, os.kill, (os.getpid(), _received[0]))
+        again.daemon = True
+        again.start()
+    else:
+        sys.__unraisablehook__(dropped)

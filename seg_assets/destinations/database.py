@@ -151,6 +151,21 @@ class Database:
             views = dict.fromkeys(inspector.get_view_names(schema), False)
             return views | dict.fromkeys(inspector.get_table_names(schema), True)
 
+    def find_view(self, schema: str, table: str) -> Name | None:
+        """In any letter case. The default schema is the empty text."""
+        own = next((s for s in self.schemas() if s.casefold() == schema.casefold()), None)
+        with self.explained():
+            views = sa.inspect(self.connection).get_view_names(own) if own or not schema else ()
+        return next(
+            (Name(own, view) for view in views if view.casefold() == table.casefold()), None
+        )
+
+    def definition(self, view: Name) -> str:
+        """Empty where it is not shown."""
+        with suppress(LoadError, NotImplementedError), self.explained():
+            return sa.inspect(self.connection).get_view_definition(view.table, view.schema) or ""
+        return ""
+
     def mark_of(self, name: Name) -> str:
         """What `create` marked it with. Here that is the name of a last, empty column."""
         return [*self.columns(name)][-1]

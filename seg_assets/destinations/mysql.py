@@ -73,6 +73,9 @@ class MySQL(Database):
     def fits(self, name: str) -> bool:
         return len(name) <= _LONGEST_NAME
 
+    def definition(self, view: Name) -> str:
+        return str(self._about(view, "view_definition", "views")[0][0] or "")
+
     def mark_of(self, name: Name) -> str:
         return str(self._about(name, "table_comment", "tables")[0][0])
 

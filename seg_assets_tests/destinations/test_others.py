@@ -17,10 +17,19 @@ def on(first, last=None):
 
 
 @pytest.mark.parametrize(
-    "source", [{"table": "t", "where": "id = 1"}, {"query": "select * from t where id = 1"}]
+    "source",
+    [
+        {"table": "t", "where": "id = 1"},
+        {"query": "select * from t where id = 1"},
+        {"table": "one"},
+        {"query": "select * from also"},
+    ],
 )
 def test_a_source_under_another_name_is_never_the_destination(sandbox, database, source):
     database.execute("create table t (id integer)", "insert into t values (1), (2)")
+    database.execute(
+        "create view one as select * from t where id = 1", "create view also as select * from one"
+    )
     url, table = {
         "postgres": (database.url.replace("postgresql:", "postgresql+pg8000:"), "public.T"),
         "mariadb": (database.url.rpartition("/")[0] + "/mysql", database.url.split("/")[-1] + ".t"),
@@ -36,12 +45,15 @@ def test_a_source_under_another_name_is_never_the_destination(sandbox, database,
     assert database.rows("select id from t order by id") == [(1,), (2,)]
 
 
-def test_a_namesake_in_another_schema_is_a_destination(sandbox, postgres):
+@pytest.mark.parametrize("source", ["t", "seen"])
+def test_a_namesake_in_another_schema_is_a_destination(sandbox, postgres, source):
     postgres.execute(
         "create table t as select 1 as id", 'create schema "Out"; create table "Out".t (id int)'
     )
+    postgres.execute("create view seen as select * from t")
+    destination = {"connection": "db", "table": "out.t"}
 
-    sandbox.define(postgres, destination={"connection": "db", "table": "out.t"}).run()
+    sandbox.define(postgres, source={"table": source}, destination=destination).run()
 
     assert postgres.rows('select id from "Out".t') == [(1,)]
 
