@@ -116,6 +116,9 @@ def _verdict(table: TableVerdict, *, is_transform: bool) -> str:
         return f"{table.name}: matches {origin}{also} ({held})"
     differing = sum(bool(segment.problem) for segment in table.segments)
     if not differing:
-        return f"{table.name}: matches {origin}, and its destination differs. Run it with --full."
+        return (
+            f"{table.name}: matches {origin}, and its destination differs. To replace its rows "
+            "there, run it with --full, and over all its dates if it has windows."
+        )
     where = "" if is_transform else f" in {differing:,} of {segments}"
     return f"{table.name}: differs from {origin}{where}"

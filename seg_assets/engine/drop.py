@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any
 
 from seg_assets.config.project import Project
-from seg_assets.core.errors import ConfigError, LoadError, did_you_mean
+from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError, did_you_mean
 from seg_assets.core.files import FILE_COLUMN
 from seg_assets.core.segment_info import ACCOUNT_COLUMN
 from seg_assets.core.slices import KeyRange
@@ -128,7 +128,13 @@ def _drop(
             from seg_assets.engine.delivery.deliver import deliver  # late: most tables have none
 
             snapshots.release(str(project.tables[name].source.connection))
-            deliver(project, name, RunOptions(), snapshots.control)
+            try:
+                deliver(project, name, RunOptions(), snapshots.control)
+            except SegAssetsError as error:
+                raise LoadError(
+                    "the rows have left the lake, and the next run takes them out of the "
+                    f"destination, which failed: {error}"
+                ) from None
         return before.rows - after.rows
 
     project.select([name])

@@ -25,8 +25,8 @@ def day(number):
 class History:
     """A row is (id, day, n). Those with a negative id were there before us."""
 
-    def __init__(self, pipe, seed, key, modes=("day", "day", "week", "range", "lines")):
-        self.pipe, self.random, self.modes = pipe, random.Random(seed), modes
+    def __init__(self, pipe, seed, key):
+        self.pipe, self.random = pipe, random.Random(seed)
         declared, self.format, self.source_settings = KEYS[key]
         self.source = {n: (n, n % len(DAYS), n) for n in range(2 * len(DAYS))}
         self.model = {(-1 - n, n, 0) for n in (*DAYS, 99)}
@@ -69,7 +69,7 @@ class History:
             self.model |= rows
 
     def recut(self):
-        self.mode = self.random.choice(self.modes)
+        self.mode = self.random.choice(["day", "day", "week", "range", "lines"])
 
     def define(self, first, last, url=None):
         perimeter = {"dateMin": day(first), "dateMax": day(last)}
@@ -142,9 +142,9 @@ def test_any_history_of_perimeters(pipe, key, request):
 
 
 def test_any_history_beside_another_writer(pipe, request):
-    history = History(pipe, request.node.name, "date", modes=("range", "lines"))
+    history = History(pipe, request.node.name, "date")
     history.unique = ["id"]
-    steps = ["write", "run", "intrude", "fail"] * 3 + ["recut", "alter", "full", "full"]
+    steps = ["write", "run", "intrude", "fail"] * 3 + ["recut", "recut", "alter", "drop", "full"]
     for step in ["run", *history.random.choices(steps, k=30), "run"]:
         print(step, history.mode)  # shown if it fails
         getattr(history, step)()

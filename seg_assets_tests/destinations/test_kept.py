@@ -4,8 +4,10 @@ from datetime import date
 
 import pytest
 
+from seg_assets.core.errors import LoadError
 from seg_assets.engine.clean import clean
-from seg_assets_tests.destinations.conftest import COLUMNS
+from seg_assets.engine.drop import drop_dates
+from seg_assets_tests.destinations.conftest import COLUMNS, DAYS
 
 DOWN = "sqlite:///no/such/folder.db"
 THEIRS = (99, "2024-01-01", "z", 0)
@@ -50,7 +52,7 @@ def test_a_kept_row_that_others_point_at_moves_in_place(pipe):
     run(pipe, 3)
     pipe.source.execute("update t set n = 0 where id = 6")
     assert attempt(pipe, 1, DOWN, perimeter=None).error
-    run(pipe, 3)
+    run(pipe, 3, full=True)
 
     assert pipe.rows() == [*pipe.expected(), THEIRS]
     assert sorted(pipe.target.rows("select id from bseg")) == [(3,), (6,), (99,)]
@@ -152,3 +154,75 @@ def test_a_first_merge_that_failed_is_owed_to_its_own_target(pipe, table):
 
     later = [row for row in pipe.expected() if row[1] != THEIRS[1]]
     assert pipe.rows() == (pipe.expected() if table == "bkpf" else [*later, THEIRS])
+
+
+@pytest.mark.parametrize("pipe", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("missed", [{"perimeter": None}, {"types": {"day": "timestamp"}}])
+def test_a_missed_load_that_has_no_bounds_is_neither_forgotten_nor_completed(pipe, missed):
+    pipe.target.execute(f"create table bkpf ({COLUMNS})")
+    pipe.target.insert("bkpf", [THEIRS])
+    assert attempt(pipe, 2, DOWN, **missed).error
+    later = {"types": {"day": "date"}}
+
+    assert "an earlier load never reached bkpf" in attempt(pipe, 3, **later).error
+    assert pipe.rows() == [THEIRS]
+
+    run(pipe, 3, full=True, **later)
+    assert [row[0] for row in pipe.rows()] == [2, 5, 8, 11, 99]
+
+
+@pytest.mark.parametrize("runs_between", [0, 1])
+def test_a_kept_row_is_found_where_a_new_column_has_its_default(pipe, runs_between):
+    start(pipe, f"{COLUMNS}, note varchar(9) default 'x'")
+    pipe.source.execute("alter table t add note text")
+    for _ in range(runs_between):
+        run(pipe, 2)
+
+    run(pipe, 3)
+
+    assert pipe.rows() == [*pipe.expected(), THEIRS]
+
+
+def days(first, last=None):
+    return {"first_day": date(2024, 1, first), "last_day": date(2024, 1, last or first)}
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_a_window_of_an_earlier_run_is_outside_the_perimeter(pipe, full):
+    sandbox = pipe.define(DAYS, primary_key=["id"])
+    sandbox.run(**days(1, 2))
+    sandbox.run(**days(1, 2))
+    pipe.target.insert("bkpf", [THEIRS])
+    pipe.source.execute("update t set day = '2024-01-03' where id = 3")
+
+    sandbox.run(full=full, **days(3))
+    assert pipe.rows() == [*pipe.expected(), THEIRS]
+
+    drop_dates(sandbox.project, "t", date(2024, 1, 1), date(2024, 1, 1))
+    sandbox.run(full=full, **days(2))
+    assert pipe.rows() == [*(row for row in pipe.expected() if row[1] != THEIRS[1]), THEIRS]
+
+    sandbox.run(**days(1))
+    assert pipe.rows() == pipe.expected()
+
+
+@pytest.mark.parametrize("pipe", ["sqlite"], indirect=True)
+def test_earlier_windows_come_back_to_a_table_that_was_emptied(pipe):
+    sandbox = pipe.define(DAYS)
+    sandbox.run(**days(1, 2))
+    pipe.target.execute("delete from bkpf")
+
+    sandbox.run(**days(3))
+
+    assert pipe.rows() == pipe.expected()
+
+
+@pytest.mark.parametrize("pipe", ["sqlite"], indirect=True)
+def test_a_drop_that_the_destination_missed_is_made_up_for(pipe):
+    pipe.define(DAYS).run(**days(1, 3))
+
+    with pytest.raises(LoadError, match="the rows have left the lake"):
+        drop_dates(pipe.define(DAYS, url=DOWN).project, "t", date(2024, 1, 1), date(2024, 1, 1))
+    pipe.define(DAYS).run(**days(3))
+
+    assert pipe.rows() == [row for row in pipe.expected() if row[1] != "2024-01-01"]

@@ -1,7 +1,7 @@
 """Which rows of a destination stand for a table's segments. No other row is ever touched."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -23,14 +23,38 @@ def is_by_segment(manifest: Manifest) -> bool:
     return by_window or manifest.layout.startswith(_BY_MEMBER)
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Settled(Manifest):
+    outside: frozenset[str]
+
+
+def settled(manifest: Manifest, given: Manifest | None) -> Manifest:
+    """With only those windows in its area that were read since the destination was `given` that."""
+    if not (given and manifest.border and is_by_segment(manifest)):
+        return manifest
+    merged = max([given.checked_at, *(receipt.checked_at for receipt in given.receipts)])
+    outside = (r for r in manifest.receipts if r.checked_at <= merged or not was_read(r, manifest))
+    return _Settled(**vars(manifest), outside=frozenset(receipt.key for receipt in outside))
+
+
+def was_read(receipt: Receipt, manifest: Manifest) -> bool:
+    """If not, it may have been put together in the lake."""
+    return bool(receipt.fingerprint or receipt.members) or receipt.checked_at == manifest.checked_at
+
+
 def covered(manifest: Manifest) -> list[Receipt]:
     """The segments in the table's area."""
-    return [r for r in manifest.receipts if r.key != KEPT.key or manifest.border is None]
+    return [receipt for receipt in manifest.receipts if not _is_loose(receipt, manifest)]
 
 
 def loose(manifest: Manifest) -> list[Receipt]:
     """The others, whose rows are kept outside a perimeter."""
-    return [r for r in manifest.receipts if r.key == KEPT.key and manifest.border]
+    return [receipt for receipt in manifest.receipts if _is_loose(receipt, manifest)]
+
+
+def _is_loose(receipt: Receipt, manifest: Manifest) -> bool:
+    is_earlier = isinstance(manifest, _Settled) and receipt.key in manifest.outside
+    return is_earlier or (receipt.key == KEPT.key and manifest.border is not None)
 
 
 def area_of(manifest: Manifest, receipts: Sequence[Receipt] | None = None) -> Area | None:

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from seg_assets.core.slices import KeyRange, ValueSet
 from seg_assets.core.values import local
-from seg_assets.engine.delivery.areas import covered, spots
+from seg_assets.engine.delivery.areas import covered, spots, was_read
 from seg_assets.lake.reader import tables_in
 from seg_assets.lake.records import Border, Manifest, Receipt
 from seg_assets.lake.state import State
@@ -41,7 +41,7 @@ def _may_be_held_in_part(receipt: Receipt, manifest: Manifest, zone: ZoneInfo) -
     So an empty day may be one of those, if that month was cut up again.
     """
     window, closes_at = receipt.segment.slice, receipt.segment.closes_at
-    if receipt.fingerprint or receipt.members or receipt.checked_at == manifest.checked_at:
+    if was_read(receipt, manifest):
         return False
     if not (closes_at and isinstance(window, KeyRange) and isinstance(window.start, date)):
         return False

@@ -39,6 +39,12 @@ class Difference:
         best = sorted(zip(counts, names, strict=True), key=lambda pair: -pair[0])
         return [name for count, name in best[:_KEYS] if count]
 
+    def with_values(self, names: Sequence[str]) -> list[str]:
+        """Those of these columns that are not NULL in every removed row."""
+        counts = ", ".join(["0", *(f"count({DUCKDB.quote(name)})" for name in names)])
+        [(_, *found)] = self.rewriter.rows(f"SELECT {counts} FROM removed")
+        return [name for name, count in zip(names, found, strict=True) if count]
+
     def tables(self, which: str) -> Iterator[pa.Table]:
         """Of `removed` or `added`."""
         return _tables(self.rewriter, f"FROM {which}", self.columns)

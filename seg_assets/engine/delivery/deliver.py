@@ -14,9 +14,10 @@ from seg_assets.destinations.ledger import Ledger
 from seg_assets.destinations.merge import DriftError, Merge, check_rows
 from seg_assets.destinations.target import Target
 from seg_assets.engine.control import Control
-from seg_assets.engine.delivery.afresh import afresh, missed_perimeters
+from seg_assets.engine.delivery.afresh import afresh
 from seg_assets.engine.delivery.claims import claimed
 from seg_assets.engine.delivery.delivery import Delivery
+from seg_assets.engine.delivery.missed import lost_windows, missed_perimeters
 from seg_assets.engine.delivery.opening import numbered_of, target_of, with_columns
 from seg_assets.engine.delivery.overlap import refuse_a_source
 from seg_assets.engine.delivery.shipment import Shipment, since
@@ -33,33 +34,39 @@ def deliver(project: Project, name: str, options: RunOptions, control: Control[A
     """The number of rows sent."""
     table, destination = LakeTable(project.lake_uri, name), project.destination(name)
     with lease(table), ExitStack() as stack:
-        if (state := State.read(table)).manifest and state.manifest.border:
+        if (state := State.read(table)).manifest and _may_be_missed(state.manifest):
             remember(table, claimed(state), owed_to=destination)
         target = stack.enter_context(target_of(project, name, control))
         # Only now, so that a run which had to wait brings no older table than the one before it.
-        versions = Versions(table)
-        delivery = Delivery(project, State.read(table), options, control, stack)
-        last = Ledger(target).last_merge()
+        versions, state = Versions(table), State.read(table)
+        last, whole = Ledger(target).last_merge(), claimed(state)
         if last is None and target.exists:
             refuse_a_source(project, name, target)
-        before = versions.recall(last)
+        before, target = versions.recall(last), with_columns(target, whole)
+        # If another project merged last, what we brought before that is still there.
+        earlier = [before] if before else versions.tried() if last else []
+        given = earlier[0] if earlier else None
+        delivery = Delivery(project, state, options, control, stack, whole, given)
         # A run may have ended between its merge and forgetting that it owed it.
         owed = [own for own in versions.tried(destination) if version_of(own) != last]
-        missed, sent = missed_perimeters(delivery, owed), None
+        missed, sent = missed_perimeters(delivery, owed) + lost_windows(delivery, target), None
         if before and not (options.full or missed):
             with suppress(DriftError):
-                sent = _changes(delivery, with_columns(target, delivery.manifest), before)
+                sent = _changes(delivery, target, before)
         if sent is None:
             # Columns are looked up again, since some engines have added them for good.
-            target = with_columns(target, delivery.manifest)
-            # If another project merged last, what we brought before that is still there.
-            earlier = [before] if before else versions.tried() if last else []
+            target = with_columns(target, whole)
             shipment = afresh(delivery, target, earlier, missed, is_last=before is not None)
             sent = _merge(delivery, target, shipment)
         versions.forget_all_but(version_of(delivery.manifest))
         with suppress(LoadError):  # `clean` would say what failed
             numbered_of(project, target).drop_expired(project.names[name].retention_days)
         return sent
+
+
+def _may_be_missed(manifest: Manifest) -> bool:
+    """Whether a later run may have another perimeter."""
+    return manifest.border is not None or not manifest.accumulates
 
 
 def _changes(delivery: Delivery, target: Target, before: Manifest) -> int | None:
@@ -71,6 +78,8 @@ def _changes(delivery: Delivery, target: Target, before: Manifest) -> int | None
         return None
     if shipment.is_empty and version_of(before) == version_of(delivery.manifest):
         check_rows(target, delivery.ours, delivery.rows)
+        if delivery.whole.border:  # so that these windows are not the next merge's too
+            remember(delivery.state.table, delivery.whole)
         return 0
     return _merge(delivery, target, shipment)
 
@@ -81,7 +90,7 @@ def _merge(delivery: Delivery, target: Target, shipment: Shipment) -> int:
     with database.slot("ledger", 1, control.sleep), database.transaction():
         Ledger(target).prepare()
     staging = Staging(delivery, target, numbered, key)
-    remember(table, delivery.manifest)
+    remember(table, delivery.whole)
     with (
         database.slot(database.name, database.limit, control.sleep),
         staging.stage(shipment) as tables,

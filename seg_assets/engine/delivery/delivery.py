@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 from seg_assets.config.project import Project
 from seg_assets.destinations.areas import Area
 from seg_assets.engine.control import Control
-from seg_assets.engine.delivery.areas import area_of, covered
-from seg_assets.engine.delivery.claims import claimed
+from seg_assets.engine.delivery.areas import area_of, covered, settled
 from seg_assets.engine.options import RunOptions
 from seg_assets.lake.records import Manifest
 from seg_assets.lake.state import State
@@ -25,10 +24,14 @@ class Delivery:
     options: RunOptions
     control: Control[Any]
     stack: ExitStack
+    whole: Manifest
+    """With all its windows in its area."""
+    given: Manifest | None
+    """That of our last merge."""
 
     @cached_property
     def manifest(self) -> Manifest:
-        return claimed(self.state)
+        return settled(self.whole, self.given)
 
     @cached_property
     def ours(self) -> Area | None:

@@ -48,16 +48,37 @@ def since(manifest: Manifest, before: Manifest) -> Shipment | None:
     return shipment
 
 
+def kept_changes(manifest: Manifest, before: Manifest) -> tuple[list[Receipt], list[Receipt]]:
+    """The old and the new segments whose rows may differ outside the table's area."""
+    inside = covered(manifest)
+    if area_of(before) == area_of(manifest):
+        replaced = covered(before)
+    else:
+        # An account may have left its segment, and so the area.
+        replaced = [r for r in _in_the_place_of(inside, manifest, before) if not r.members]
+    return filled(_missing(before, manifest), replaced), filled(_missing(manifest, before), inside)
+
+
 def _by_segment(manifest: Manifest, before: Manifest) -> Shipment | None:
     gone, came = _missing(before, manifest), _missing(manifest, before)
     ours = set(map(id, covered(manifest)))
     whole = [receipt for receipt in came if id(receipt) in ours]
-    same_cut = (before.layout, before.border) == (manifest.layout, manifest.border)
-    inside = [r for r in gone if r.key != KEPT.key] if same_cut or not manifest.border else []
+    if manifest.border:
+        inside = _in_the_place_of(whole, manifest, before)
+    else:
+        inside = [receipt for receipt in gone if receipt.key != KEPT.key]
     area = area_of(manifest, [*whole, *inside]) if whole or inside else NOTHING
     if area is None or (inside and not is_by_segment(before)):
         return None
-    return Shipment(area, whole, filled(gone, inside), filled(came, whole))
+    new = filled(came, whole)
+    return Shipment(area, whole, filled(gone, inside), new, in_part=new if inside else ())
+
+
+def _in_the_place_of(new: Sequence[Receipt], manifest: Manifest, before: Manifest) -> list[Receipt]:
+    """The earlier segments of these same windows."""
+    same_cut = (before.layout, before.border) == (manifest.layout, manifest.border)
+    windows = {r.key: r.segment.slice for r in new if r.segment.closes_at and same_cut}
+    return [r for r in before.receipts if windows.get(r.key) == r.segment.slice]
 
 
 def _moved_perimeter(manifest: Manifest, before: Manifest) -> Shipment | None:

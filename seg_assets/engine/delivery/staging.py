@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -20,6 +21,9 @@ from seg_assets.engine.delivery.sending import Load, sending
 from seg_assets.engine.delivery.shipment import Shipment
 from seg_assets.lake.reader import tables_in
 from seg_assets.lake.records import Receipt
+
+if TYPE_CHECKING:
+    from seg_assets.engine.delivery.comparing import Difference
 
 Source = Callable[[], Iterable[pa.Table]]
 
@@ -81,9 +85,7 @@ class Staging:
             raise DriftError("the rows that it was given are past retention.")
         difference = compare(delivery.rewriter, shipment.old, shipment.new, columns, shipment.area)
         if difference.removed:
-            # A value that has changed its type may be spelled in another way there.
-            alike = map(self._target.column, difference.unchanged)
-            by = replace(self._target, columns=list(filter(self._target.database.compares, alike)))
+            by = replace(self._target, columns=self._telling(difference, shipment))
             plain = [column.source.name for column in by.columns if _is_plain(column)]
             keys = list(map(by.column, difference.keys(plain)))
             most = _MOST_REMOVED * delivery.rows if delivery.ours == EVERYTHING else math.inf
@@ -97,6 +99,21 @@ class Staging:
             self.removal = Removal(name, difference.removed, by.columns, keys, shipment.is_afresh)
         self.sent += difference.added
         return [partial(difference.tables, "added")] if difference.added else []
+
+    def _telling(self, difference: "Difference", shipment: Shipment) -> list[Column]:
+        """The columns by which a copy of a removed row is known."""
+        target, manifest = self._target, self._delivery.manifest
+        # A value that has changed its type may be spelled in another way there.
+        names = difference.unchanged
+        if shipment.is_afresh and manifest.border:
+            # A column that was not loaded yet has its default there, and NULL in the lake.
+            names = difference.with_values(names) or names
+            identity = {name.lower() for name in (*manifest.primary_key, manifest.border.key.name)}
+            keys = [name for name in names if name.lower() in identity]
+            was_unique = self._delivery.given and self._delivery.given.primary_key
+            if was_unique == manifest.primary_key != () and len(keys) == len(identity):
+                names = keys
+        return list(filter(target.database.compares, map(target.column, names)))
 
     def _sending(
         self, target: Target, loads: Sequence[Load]
