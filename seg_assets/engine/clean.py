@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from seg_assets.config.project import Project
 from seg_assets.engine.control import Control
 from seg_assets.engine.reports import Cleaned
-from seg_assets.engine.selection import read_delivered
+from seg_assets.engine.selection import delivered_files
 from seg_assets.lake.retention import remove_expired
 from seg_assets.lake.table import LakeTable
 
@@ -15,7 +15,7 @@ def clean(project: Project, names: Sequence[str] = ()) -> list[Cleaned]:
     for name in project.select(names):
         table = LakeTable(project.lake_uri, name)
         # The next merge into a destination needs the rows that it was last given.
-        spared = [path for given in read_delivered(project, name) for path in given.paths]
+        spared = delivered_files(project, name)
         removed = remove_expired(table, project.names[name].retention_days, spared)
         sizes = [entry.size for entry in (removed or {}).values()]
         tables = _drop_numbered(project, name) if project.names[name].destination else 0

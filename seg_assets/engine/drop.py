@@ -16,7 +16,7 @@ from seg_assets.engine.merge import check_shrink
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.plan import inspect
 from seg_assets.engine.rewriting import Rewriter, rewriting
-from seg_assets.engine.selection import check_days, read_delivered
+from seg_assets.engine.selection import check_days, delivered_files
 from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.records import Manifest, Part, Receipt
 from seg_assets.lake.retention import lease
@@ -140,7 +140,7 @@ def _drop(
     project.select([name])
     if name in project.transforms:
         raise ConfigError(f"{name} is a transform. Drop the rows from its input, and run it.")
-    read_delivered(project, name)
+    delivered_files(project, name)
     with lease(LakeTable(project.lake_uri, name)):
         return inspect(project, [name], RunOptions(), drop)[0]
 

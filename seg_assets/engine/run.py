@@ -19,7 +19,7 @@ from seg_assets.engine.control import Control, in_background
 from seg_assets.engine.kinds import kind_of
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.reports import Event, Retrying, TableRun
-from seg_assets.engine.selection import has_failures, placed, read_delivered, read_state, select
+from seg_assets.engine.selection import delivered_files, has_failures, placed, read_state, select
 from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.retention import lease, remove_expired_if_due
 from seg_assets.lake.state import State
@@ -143,7 +143,7 @@ class _Run:
                 try:
                     self.leases[other].close()
                     self.leases[other].enter_context(lease(self.pending[other]))
-                    read_delivered(self.project, other)
+                    delivered_files(self.project, other)
                     self.states[other] = State.read(self.pending[other])
                 except SegAssetsError as error:
                     self.states[other] = error

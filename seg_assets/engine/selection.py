@@ -7,7 +7,6 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError, did_you_mean
 from seg_assets.engine.context import date_column, layout_of
 from seg_assets.engine.options import RunOptions
-from seg_assets.lake.records import Manifest
 from seg_assets.lake.state import State
 from seg_assets.lake.table import LakeTable
 from seg_assets.modes.perimeter import DatePerimeter
@@ -17,13 +16,13 @@ def read_state(project: Project, name: str) -> State:
     return State.read(LakeTable(project.lake_uri, name))
 
 
-def read_delivered(project: Project, name: str) -> list[Manifest]:
-    """Called early, it refuses one of a newer format before the lake has been changed."""
+def delivered_files(project: Project, name: str) -> set[str]:
+    """Called early, it refuses a version of a newer format before the lake has been changed."""
     if not project.names[name].destination:
-        return []
+        return set()
     from seg_assets.engine.delivery.versions import Versions  # late: most tables have none
 
-    return Versions(LakeTable(project.lake_uri, name)).tried()
+    return Versions(LakeTable(project.lake_uri, name)).data_files
 
 
 def select(project: Project, names: Sequence[str], options: RunOptions) -> list[str]:

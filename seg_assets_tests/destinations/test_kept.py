@@ -1,5 +1,6 @@
 """Outside the perimeter, a merge changes only the copies of rows that the lake kept."""
 
+from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -8,6 +9,7 @@ from seg_assets.core.errors import LoadError
 from seg_assets.engine.clean import clean
 from seg_assets.engine.drop import drop_dates
 from seg_assets_tests.destinations.conftest import COLUMNS, DAYS
+from seg_assets_tests.projects import Sandbox
 
 DOWN = "sqlite:///no/such/folder.db"
 THEIRS = (99, "2024-01-01", "z", 0)
@@ -226,3 +228,20 @@ def test_a_drop_that_the_destination_missed_is_made_up_for(pipe):
     pipe.define(DAYS).run(**days(3))
 
     assert pipe.rows() == [row for row in pipe.expected() if row[1] != "2024-01-01"]
+
+
+@pytest.mark.parametrize("pipe", ["sqlite"], indirect=True)
+def test_a_first_merge_that_failed_beside_another_project_counts_as_no_merge(pipe):
+    pipe.target.execute(
+        f"create table bkpf ({COLUMNS})",
+        "create trigger shut before insert on bkpf begin select raise(abort, 'shut'); end",
+    )
+    assert "shut" in pipe.define(DAYS).attempt(**days(1)).error
+    pipe.target.execute("drop trigger shut")
+    pipe.target.insert("bkpf", [THEIRS])
+    other = Sandbox(pipe.sandbox.folder / "other")
+    replace(pipe, sandbox=other).define(DAYS).run(**days(2))
+
+    pipe.define(DAYS).run(**days(3))
+
+    assert pipe.rows() == pipe.expected()

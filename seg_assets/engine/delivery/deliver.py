@@ -22,7 +22,7 @@ from seg_assets.engine.delivery.opening import numbered_of, target_of, with_colu
 from seg_assets.engine.delivery.overlap import refuse_a_source
 from seg_assets.engine.delivery.shipment import Shipment, since
 from seg_assets.engine.delivery.staging import Staging
-from seg_assets.engine.delivery.versions import Versions, remember, version_of
+from seg_assets.engine.delivery.versions import Versions, announce, may_be_missed, version_of
 from seg_assets.engine.options import RunOptions
 from seg_assets.lake.records import Manifest
 from seg_assets.lake.retention import lease
@@ -34,8 +34,8 @@ def deliver(project: Project, name: str, options: RunOptions, control: Control[A
     """The number of rows sent."""
     table, destination = LakeTable(project.lake_uri, name), project.destination(name)
     with lease(table), ExitStack() as stack:
-        if (state := State.read(table)).manifest and _may_be_missed(state.manifest):
-            remember(table, claimed(state), owed_to=destination)
+        if (state := State.read(table)).manifest and may_be_missed(state.manifest):
+            announce(table, claimed(state), destination)  # it may not even be reached
         target = stack.enter_context(target_of(project, name, control))
         # Only now, so that a run which had to wait brings no older table than the one before it.
         versions, state = Versions(table), State.read(table)
@@ -58,15 +58,10 @@ def deliver(project: Project, name: str, options: RunOptions, control: Control[A
             target = with_columns(target, whole)
             shipment = afresh(delivery, target, earlier, missed, is_last=before is not None)
             sent = _merge(delivery, target, shipment)
-        versions.forget_all_but(version_of(delivery.manifest))
+        versions.keep_only(whole)
         with suppress(LoadError):  # `clean` would say what failed
             numbered_of(project, target).drop_expired(project.names[name].retention_days)
         return sent
-
-
-def _may_be_missed(manifest: Manifest) -> bool:
-    """Whether a later run may have another perimeter."""
-    return manifest.border is not None or not manifest.accumulates
 
 
 def _changes(delivery: Delivery, target: Target, before: Manifest) -> int | None:
@@ -78,8 +73,6 @@ def _changes(delivery: Delivery, target: Target, before: Manifest) -> int | None
         return None
     if shipment.is_empty and version_of(before) == version_of(delivery.manifest):
         check_rows(target, delivery.ours, delivery.rows)
-        if delivery.whole.border:  # so that these windows are not the next merge's too
-            remember(delivery.state.table, delivery.whole)
         return 0
     return _merge(delivery, target, shipment)
 
@@ -90,7 +83,7 @@ def _merge(delivery: Delivery, target: Target, shipment: Shipment) -> int:
     with database.slot("ledger", 1, control.sleep), database.transaction():
         Ledger(target).prepare()
     staging = Staging(delivery, target, numbered, key)
-    remember(table, delivery.whole)
+    announce(table, delivery.whole, delivery.project.destination(table.name))
     with (
         database.slot(database.name, database.limit, control.sleep),
         staging.stage(shipment) as tables,

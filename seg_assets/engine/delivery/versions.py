@@ -1,7 +1,7 @@
 """The lake's copies of the manifests that a destination was given, or is owed.
 
-One is written before its merge and the others are removed after it, so whichever version the
-destination names is there. A perimeter is noted as owed before the destination is even reached.
+A copy is written before its merge and the others are removed after it, so whichever version the
+destination names is there. One with a perimeter is marked as owed until its merge has succeeded.
 """
 
 from contextlib import suppress
@@ -15,15 +15,23 @@ from seg_assets.lake.table import LakeTable
 
 _FOLDER = "_segments/delivered"
 
+Destination = tuple[str, str]
+"""The connection and the table."""
+
 
 def version_of(manifest: Manifest) -> str:
     segments = [(receipt.key, receipt.part.version) for receipt in manifest.receipts]
     return xxh3_128_hexdigest(repr((manifest.columns, manifest.perimeter, segments)).encode())
 
 
-def remember(table: LakeTable, manifest: Manifest, owed_to: tuple[str, str] | None = None) -> None:
-    path = f"{_FOLDER}/{version_of(manifest)}.{_ending(owed_to)}"
-    table.store.write(path, codec.dump_manifest(manifest))
+def may_be_missed(manifest: Manifest) -> bool:
+    """Whether a later run may have another perimeter."""
+    return manifest.border is not None or not manifest.accumulates
+
+
+def announce(table: LakeTable, manifest: Manifest, destination: Destination) -> None:
+    ending = _ending(destination if may_be_missed(manifest) else None)
+    table.store.write(f"{_FOLDER}/{version_of(manifest)}.{ending}", codec.dump_manifest(manifest))
 
 
 class Versions:
@@ -39,20 +47,30 @@ class Versions:
         self._manifests = dict(sorted(found.items(), key=lambda item: item[1].checked_at))
 
     def recall(self, version: str | None) -> Manifest | None:
-        return self._manifests.get(f"{_FOLDER}/{version}.{_ending(None)}")
+        """A run may have ended between its merge and taking off the mark."""
+        copies = (
+            m for path, m in self._manifests.items() if path.startswith(f"{_FOLDER}/{version}.")
+        )
+        return next(copies, None)
 
-    def tried(self, owed_to: tuple[str, str] | None = None) -> list[Manifest]:
-        """That of our last merge and those that failed since, or else the ones that are owed."""
+    def tried(self, owed_to: Destination | None = None) -> list[Manifest]:
+        """That of our last merge and any later ones with no mark, or else those that are owed."""
         ending = _ending(owed_to)
         return [m for path, m in self._manifests.items() if path.partition(".")[2] == ending]
 
-    def forget_all_but(self, version: str) -> None:
-        with suppress(LoadError):  # the next merge removes them
-            for path in self._paths:
-                if path != f"{_FOLDER}/{version}.{_ending(None)}":
-                    self._store.delete(path)
+    @property
+    def data_files(self) -> set[str]:
+        return {path for manifest in self._manifests.values() for path in manifest.paths}
+
+    def keep_only(self, merged: Manifest) -> None:
+        own = f"{_FOLDER}/{version_of(merged)}.{_ending(None)}"
+        with suppress(LoadError):  # the next merge makes up for it
+            if may_be_missed(merged):
+                self._store.write(own, codec.dump_manifest(merged))
+            for path in set(self._paths) - {own}:
+                self._store.delete(path)
 
 
-def _ending(destination: tuple[str, str] | None) -> str:
+def _ending(destination: Destination | None) -> str:
     owed = f"{xxh3_64_hexdigest(' '.join(destination).encode())}." if destination else ""
     return f"{owed}json"
