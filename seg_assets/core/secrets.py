@@ -7,7 +7,7 @@ stands where a URL or a connection string has its password.
 import os
 import re
 from base64 import b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from html import escape
 from urllib.parse import unquote
@@ -58,17 +58,8 @@ def known() -> frozenset[str]:
 
 
 def redact(text: str) -> str:
-    return redactor()(text)
-
-
-def redactor() -> Callable[[str], str]:
-    """For many texts in a row, since looking through the environment takes longer than a text."""
     # AWS's clients and users' functions read the environment without telling us.
     remember_named(os.environ.copy())
-    return _redacted
-
-
-def _redacted(text: str) -> str:
     text = _URL_PASSWORD.sub(r"\1:***@", text)
     suspects = [secret for secret, part in _hidden.copy().items() if part in text]
     for secret in sorted(suspects, key=len, reverse=True):

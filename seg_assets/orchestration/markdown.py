@@ -1,10 +1,9 @@
 """Tables and charts for Dagster's UI. Whatever a cell holds is shown as text, never as markup."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 
-from seg_assets.core.secrets import redactor
+from seg_assets.core.secrets import redact
 
 LONGEST_CELL = 80
 MOST_BARS = 50
@@ -16,8 +15,7 @@ _EIGHTHS = ("", *"▏▎▍▌▋▊▉")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str | None]]) -> str:
-    cell = partial(_cell, redactor())
-    lines = [map(cell, header), ["---"] * len(header), *(map(cell, row) for row in rows)]
+    lines = [map(_cell, header), ["---"] * len(header), *(map(_cell, row) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -41,7 +39,7 @@ def _bar(size: int, largest: int) -> str:
     return "█" * whole + _EIGHTHS[part]
 
 
-def _cell(redact: Callable[[str], str], value: str | None) -> str:
+def _cell(value: str | None) -> str:
     if value is None:
         return "*NULL*"
     # Before the cut, which could leave half a password that `redact` does not know.
