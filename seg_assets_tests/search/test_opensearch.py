@@ -268,6 +268,15 @@ def test_plain_dates_are_read_as_the_server_reads_them(search, sandbox, odd):
     assert sandbox.rows("_id", "at", "ms") == sandbox.rows("_id", "at_asked", "ms_asked")
 
 
+def test_an_empty_text_among_booleans_written_as_text_is_false(search, sandbox):
+    search.create({"ok": "boolean"}, shards=1)
+    search.put({"a": {"ok": "true"}, "b": {"ok": ""}})
+
+    sandbox.define(search).run()
+
+    assert sandbox.rows("_id", "ok") == [("a", True), ("b", False)]
+
+
 def test_a_date_without_a_time_is_the_same_day_in_any_zone(search, sandbox):
     search.create({"day": {"type": "date", "format": "yyyy-MM-dd"}})
     search.put({"a": {"day": "2024-01-02"}})

@@ -118,6 +118,7 @@ def _array(column: Column, values: list[Any], hits: list[Json]) -> pa.Array:
     kinds = set(map(type, values))
     if not (column.dated or column.natural == pa.string()) and kinds & {str, list}:
         values = [_single(own, value) for value in values]
+        kinds = set(map(type, values))
     if not kinds <= _TEXTS:
         values = [v if v is None or isinstance(v, str) else to_json(v) for v in values]
     return convert(pa.array(values, pa.string()), own)
