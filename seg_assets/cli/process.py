@@ -16,7 +16,6 @@ _received: list[signal.Signals] = []
 
 def prepare() -> None:
     keep_pandas_out()
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads spin as it starts
     # The collector would pass over all that is imported, again and again, and once more at exit.
     gc.set_threshold(50_000, 20)
     atexit.register(gc.freeze)

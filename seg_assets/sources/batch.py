@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from seg_assets.core.errors import UnfitValueError
 from seg_assets.sources.arrow_types import for_delta
 from seg_assets.sources.files.notation import ISO, all_match, respell, shape_of
-from seg_assets.sources.json_text import Number, to_json
+from seg_assets.sources.json_text import Number, as_texts
 from seg_assets.sources.shapes import EMPTY, TEXT, Shape, shape_of_array, shape_of_nulls
 
 BATCH_OBJECTS = 10_000
@@ -48,10 +48,8 @@ def of_json(objects: Sequence[Mapping[str, Any]]) -> Batch:
     for name in names:
         values = [found.get(name) for found in objects]
         kinds = set(map(type, values)) - {NoneType}
-        if not kinds <= {str, Number}:
-            values = [v if v is None or isinstance(v, str) else to_json(v) for v in values]
         try:
-            arrays.append(text := pa.array(values, pa.string()))
+            arrays.append(text := pa.array(as_texts(values, kinds), pa.string()))
         except UnicodeEncodeError:
             raise UnfitValueError(f"{name} holds half of a \\u pair, which is no text.") from None
         shapes.append(_shape_of_json(text, kinds))

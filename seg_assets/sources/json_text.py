@@ -3,6 +3,7 @@
 import json
 from decimal import Decimal
 from json.encoder import encode_basestring
+from types import NoneType
 from typing import Any
 
 STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
@@ -16,7 +17,18 @@ class Number(str):
     __slots__ = ()
 
 
+TEXTS = frozenset({str, Number, NoneType})
+
 loads = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number).decode
+
+
+def as_texts(values: list[Any], kinds: set[type]) -> list[Any]:
+    """Of a column whose values have these types. Whatever is no text or NULL becomes JSON."""
+    if kinds <= TEXTS:
+        return values
+    return [
+        value if value is None or isinstance(value, str) else to_json(value) for value in values
+    ]
 
 
 def to_json(value: Any) -> str:

@@ -1,5 +1,6 @@
-"""Read a user's SQL with sqlglot. What is found here guides a cut, and never selects rows."""
+"""Read a user's SQL with sqlglot. What is found guides a cut or a check, and selects no rows."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import sqlglot
@@ -23,6 +24,16 @@ def _parse(sql: str, dialect: str) -> exp.Expr | None:
         return sqlglot.parse_one(sql, read=dialect or None)
     except (sqlglot.errors.SqlglotError, ValueError):
         return None
+
+
+def tables_read(sql: str) -> list[tuple[str, str]]:
+    """In any of the usual dialects, each with its schema. The default one is the empty text."""
+    found = []
+    for dialect in ("postgres", "mysql", "sqlite") if sql else ():
+        with suppress(RecursionError):
+            if tree := _parse(sql, dialect):
+                found += [(table.db, table.name) for table in tree.find_all(exp.Table)]
+    return list(dict.fromkeys(found))
 
 
 def day_of(sql: str, dialect: str) -> str | None:

@@ -19,7 +19,6 @@ from seg_assets.engine.delivery.claims import claimed
 from seg_assets.engine.delivery.delivery import Delivery
 from seg_assets.engine.delivery.missed import lost_windows, missed_perimeters
 from seg_assets.engine.delivery.opening import numbered_of, target_of, with_columns
-from seg_assets.engine.delivery.overlap import refuse_a_source
 from seg_assets.engine.delivery.shipment import Shipment, since
 from seg_assets.engine.delivery.staging import Staging
 from seg_assets.engine.delivery.versions import Versions, announce, may_be_missed, version_of
@@ -41,6 +40,8 @@ def deliver(project: Project, name: str, options: RunOptions, control: Control[A
         versions, state = Versions(table), State.read(table)
         last, whole = Ledger(target).last_merge(), claimed(state)
         if last is None and target.exists:
+            from seg_assets.engine.delivery.overlap import refuse_a_source  # late: it needs sqlglot
+
             refuse_a_source(project, name, target)
         before, target = versions.recall(last), with_columns(target, whole)
         # If another project merged last, what we brought before that is still there.

@@ -11,6 +11,7 @@ from seg_assets.destinations.database import Name
 from seg_assets.destinations.identity import is_same_table
 from seg_assets.destinations.target import Target
 from seg_assets.sources.database.settings import DatabaseSource
+from seg_assets.sql.analysis import tables_read
 from seg_assets.sql.urls import url_of
 
 
@@ -47,7 +48,7 @@ def _suspects(source: DatabaseSource, target: Target) -> Iterator[tuple[str, Nam
     given = filter(None, (source.table, source.join.table if source.join else None))
     parts = (own.rpartition(".") for own in given)
     named = [(schema.strip('"`[]'), table.strip('"`[]')) for schema, _, table in parts]
-    for schema, table in dict.fromkeys(named + _tables_in(source.query or "")):
+    for schema, table in dict.fromkeys(named + tables_read(source.query or "")):
         if table.casefold() == target.name.table.casefold():
             yield schema, target.name
         # The source's default schema need not be the destination's.
@@ -64,20 +65,8 @@ def _view_on(target: Target, schema: str, table: str, seen: set[Name]) -> Name |
     seen.add(view)
     default = database.connection.dialect.default_schema_name
     wanted = str(Name(target.name.schema or default, target.name.table)).casefold()
-    for own, name in _tables_in(database.definition(view)):
+    for own, name in tables_read(database.definition(view)):
         is_target = str(Name(own or default, name)).casefold() == wanted
         if is_target or _view_on(target, own, name, seen):
             return view
     return None
-
-
-def _tables_in(sql: str) -> list[tuple[str, str]]:
-    """Each with its schema. The default one is the empty text."""
-    found = []
-    for dialect in ("postgres", "mysql", "sqlite") if sql else ():
-        import sqlglot  # late: few need a parser
-
-        with suppress(sqlglot.errors.SqlglotError, RecursionError):
-            tables = sqlglot.parse_one(sql, dialect).find_all(sqlglot.exp.Table)
-            found += [(own.db, own.name) for own in tables]
-    return list(dict.fromkeys(found))

@@ -6,7 +6,6 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import repeat
-from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from xxhash import xxh3_64_intdigest
 
 from seg_assets.core.errors import UnfitValueError
 from seg_assets.core.protocols import Emit, Rows
-from seg_assets.sources.json_text import Number, to_json
+from seg_assets.sources.json_text import TEXTS, as_texts, to_json
 from seg_assets.sources.search.client import Address, Client, Json
 from seg_assets.sources.search.point import Point
 from seg_assets.sql.convert import conform, convert, unfit
@@ -24,7 +23,6 @@ from seg_assets.sql.slots import Slots
 
 DATE_FORMAT = "strict_date_optional_time_nanos"
 OF_THE_HIT = ("_id", "_index", "_source")
-_TEXTS = {str, Number, NoneType}
 _DAY = r"[1-8]\d{3}-\d\d-\d\d"
 _TIME = r"(T\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?)?"
 _MILLISECONDS = r"^[1-9]\d{10,13}$"
@@ -119,15 +117,13 @@ def _array(column: Column, values: list[Any], hits: list[Json]) -> pa.Array:
     if not (column.dated or column.natural == pa.string()) and kinds & {str, list}:
         values = [_single(own, value) for value in values]
         kinds = set(map(type, values))
-    if not kinds <= _TEXTS:
-        values = [v if v is None or isinstance(v, str) else to_json(v) for v in values]
-    return convert(pa.array(values, pa.string()), own)
+    return convert(pa.array(as_texts(values, kinds), pa.string()), own)
 
 
 def _plain_dates(values: list[Any], own: pa.Field) -> pa.Array | None:
     import pyarrow.compute as pc  # late: it slows every worker's start
 
-    if not set(map(type, values)) <= _TEXTS:
+    if not set(map(type, values)) <= TEXTS:
         return None
     text, has_time = pa.array(values, pa.string()), own.type != pa.date32()
     if has_time and not pc.match_substring_regex(text, _MILLISECONDS).false_count:

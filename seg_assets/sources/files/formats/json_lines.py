@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, repeat
-from types import NoneType
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +20,7 @@ from seg_assets.sources.files.formats.text import undecodable
 from seg_assets.sources.files.formats.uniform_json import uniform_columns
 from seg_assets.sources.files.notation import NO_VALUE
 from seg_assets.sources.files.options import MAX_RECORD_BYTES, ReadOptions, bad_file
-from seg_assets.sources.json_text import Number, loads, to_json
+from seg_assets.sources.json_text import as_texts, loads
 
 
 def read_json_lines(
@@ -120,9 +119,7 @@ def _chunk(file: str, lines: list[bytes], first: int, options: ReadOptions) -> C
         kinds = set(map(type, values))
         if str in kinds and _has_text(values):
             textual.add(name)
-        texts = values
-        if not kinds <= {str, Number, NoneType}:
-            texts = [v if v is None or isinstance(v, str) else to_json(v) for v in values]
+        texts = as_texts(values, kinds)
         try:
             columns.append(pa.array(texts, pa.string()))
         except UnicodeEncodeError as error:
