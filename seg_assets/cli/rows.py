@@ -1,4 +1,4 @@
-"""A query's rows on stdout. CSV and JSON are exact, and stream in flat memory."""
+"""A query's rows on stdout. CSV and JSON keep every digit, and stream in flat memory."""
 
 import json
 import re

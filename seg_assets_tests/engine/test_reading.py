@@ -6,7 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from seg_assets.core.errors import ConfigError, LoadError
-from seg_assets.engine.reading import export, query_as_text, read_table
+from seg_assets.engine.exporting import export
+from seg_assets.engine.reading import query_as_text, read_table
 from seg_assets_tests.projects import Sandbox
 
 BY_ID = {"type": "range", "column": "id", "partitions": 2}
