@@ -2,16 +2,20 @@
 
 import json
 import re
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from types import NoneType
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 
-from seg_assets.core.errors import UnfitValueError
+from seg_assets.core.errors import LoadError, UnfitValueError
 from seg_assets.core.protocols import Rows
 from seg_assets.core.values import as_text
 from seg_assets.sources.database.link import Statement
@@ -26,6 +30,11 @@ _CHUNK_BYTES = 4 * 2**20
 _MOST_ROWS = 4096  # more would not fit the processor's cache, and is slower
 _SPARE_ZEROS = re.compile(r"(?<=\.\d{6})0+$")
 _NUMBERS = {int, float, Decimal}
+# The text of these is their whole value. That of another class may be its address in memory.
+_WITH_EXACT_TEXT = (
+    *(int, float, Decimal, date, time, timedelta, UUID),
+    *(IPv4Address, IPv6Address, IPv4Network, IPv6Network),
+)
 _NATIVE: dict[type, pa.DataType] = {
     int: pa.int64(),
     float: pa.float64(),
@@ -59,7 +68,7 @@ def to_arrow(values: Sequence[Any], field: pa.Field) -> pa.Array:
     if not kinds:
         return pa.nulls(len(values), target)
     if target == pa.binary():
-        return pa.array([_as_bytes(value) for value in values], target)
+        return pa.array([_as_bytes(value, field) for value in values], target)
     if target == pa.string() and kinds != {str}:
         return pa.array([_as_text(value, field) for value in values], target)
     if misfits := kinds - _takes(target):
@@ -125,10 +134,10 @@ def _takes(target: pa.DataType) -> set[type]:
     return _NUMBERS
 
 
-def _as_bytes(value: Any) -> bytes | None:
+def _as_bytes(value: Any, field: pa.Field) -> bytes | None:
     if value is None or isinstance(value, bytes | bytearray | memoryview):
         return None if value is None else bytes(value)
-    return as_text(value).encode()
+    return (_as_text(value, field) or "").encode()
 
 
 def _as_text(value: Any, field: pa.Field) -> str | None:
@@ -136,8 +145,29 @@ def _as_text(value: Any, field: pa.Field) -> str | None:
         return value
     if isinstance(value, bytes | bytearray | memoryview):
         raise unfit(field, bytes(value))
-    if isinstance(value, dict | list):
-        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, dict | list | tuple | array):
+        return json.dumps(value, ensure_ascii=False, default=partial(_for_json, field))
+    _check_known(value, field)
     if isinstance(value, datetime) and value.tzinfo:
         value = value.astimezone(UTC)
     return as_text(value)
+
+
+def _for_json(field: pa.Field, value: Any) -> Any:
+    """What stands in JSON for a value that it has no type for."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        return value.hex()
+    if isinstance(value, array):  # Oracle's VECTOR
+        return value.tolist()
+    _check_known(value, field)
+    return str(value)
+
+
+def _check_known(value: Any, field: pa.Field) -> None:
+    if not isinstance(value, _WITH_EXACT_TEXT):
+        kind = type(value)
+        raise LoadError(
+            f"column {field.name} holds values of the type {kind.__module__}.{kind.__name__}, "
+            "which cannot be loaded exactly. Convert it to text in a `query`, or leave it out "
+            "of `columns`."
+        )

@@ -19,6 +19,7 @@ from seg_assets.sql.convert import ARROW_ERRORS
 
 _BATCH_ROWS = 131_072
 _SECONDS_BETWEEN_LOOKS = 0.1
+_KNOWN_EXTENSIONS = ("arrow.uuid", "arrow.bool8", "arrow.fixed_shape_tensor")
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,11 @@ class FunctionFeed:
             several = isinstance(given, Iterator | list | tuple | pa.RecordBatchReader)
             items: Iterable[Any] = given if several else [given]
             if isinstance(given, pa.RecordBatchReader):
+                _check_types(given.schema)
                 yield given.schema.empty_table()
-            yield from map(_as_arrow, items)
+            for table in map(_as_arrow, items):
+                _check_types(table.schema)
+                yield table
 
     def _arguments(self, function: Function) -> dict[str, Any]:
         name = getattr(function, "__name__", "the function")
@@ -110,6 +114,10 @@ def _as_arrow(given: Any) -> pa.Table:
             return pa.Table.from_pandas(frame, preserve_index=False)
         if polars and isinstance(given, polars.LazyFrame):
             given = given.collect()
+        if polars and isinstance(given, polars.DataFrame):
+            for name, kind in given.schema.items():
+                if kind == polars.Object:  # Arrow would get each object's address in memory
+                    raise _unknown_type(name, "Object")
         if hasattr(given, "__arrow_c_stream__"):
             return pa.table(given)
     except (*ARROW_ERRORS, ValueError, OverflowError) as error:
@@ -121,4 +129,28 @@ def _as_arrow(given: Any) -> pa.Table:
     raise LoadError(
         f"the function gave {type(given).__name__}. Return or yield a pandas, Polars or Arrow "
         "table, and an empty list for no rows."
+    )
+
+
+def _check_types(schema: pa.Schema) -> None:
+    for field in schema:
+        if not _is_known(field.type):
+            raise _unknown_type(field.name, str(field.type))
+
+
+def _is_known(kind: pa.DataType) -> bool:
+    """Whether values of this type keep their meaning. A pandas period would be a bare number."""
+    if isinstance(kind, pa.BaseExtensionType):
+        is_text = kind.storage_type in (pa.string(), pa.large_string(), pa.string_view())
+        return is_text or kind.extension_name in _KNOWN_EXTENSIONS
+    if pa.types.is_dictionary(kind):
+        return _is_known(kind.value_type)
+    parts = (kind.field(at).type for at in range(kind.num_fields))
+    return not pa.types.is_interval(kind) and all(map(_is_known, parts))
+
+
+def _unknown_type(column: str, kind: str) -> LoadError:
+    return LoadError(
+        f"column {column} has the type {kind}, which cannot be loaded exactly. Have the function "
+        "convert it to text, or leave it out."
     )
