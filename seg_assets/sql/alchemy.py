@@ -1,5 +1,6 @@
 """What the errors of an engine mean, as far as SQLAlchemy tells."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +12,20 @@ from seg_assets.core.errors import LoadError, RejectedError, TransientError
 # The packages below a driver, whose errors it lets through.
 _TRANSPORTS = ("thrift", "thriftpy2", "requests")
 _CLIENTS = ("google",)
+# Classes of SQLSTATE: not supported, bad data, login, no such database, syntax or rights, a
+# statement past a limit, and no ODBC driver.
+_PERMANENT_STATES = ("0A", "22", "28", "3D", "42", "54", "IM")
+# libpq and HiveServer2 give no code for a login that they refuse.
+_BAD_LOGIN = re.compile(r"password authentication failed|Error validating the login")
+# pymssql raises OperationalError for all but nine of the server's errors, so its numbers decide.
+_DB_LIB_ERRORS = range(20_000, 21_000)  # the client's own: the network, and timeouts
+_SQL_SERVER_TRANSIENT = {
+    *(0, 64, 233, 596, 997, 10053, 10054, 10060),  # the connection or the session has ended
+    *(601, 1204, 1205, 1222, 3960, 3961),  # other transactions were in the way
+    *(701, 8645, 8651, 10928, 10929, 17809, 40501, 49918, 49919, 49920),  # the server is busy
+    *(921, 922, 976, 983, 4221, 6005, 17142, 18401),  # it is starting, stopping or recovering
+    *(40143, 40197, 40540, 40613, 42108, 42109),  # Azure is moving or waking the database
+}
 
 
 @contextmanager
@@ -21,19 +36,52 @@ def explained(translate: Callable[[Any], LoadError] | None = None) -> Iterator[N
     except sa.exc.DBAPIError as error:
         if translate:
             raise translate(error.orig) from None
-        lost = error.connection_invalidated or isinstance(error, sa.exc.InterfaceError)
-        transient = lost or isinstance(error, sa.exc.OperationalError)
-        raise (TransientError if transient else RejectedError)(_message(error)) from None
+        raise (TransientError if _is_transient(error) else RejectedError)(_message(error)) from None
     except (sa.exc.PendingRollbackError, ConnectionError) as error:
         raise TransientError(str(error)) from None
     except Exception as error:
         package = type(error).__module__.partition(".")[0]
         if package in _TRANSPORTS + _CLIENTS:
-            raise (TransientError if package in _TRANSPORTS else LoadError)(str(error)) from None
+            transient = package in _TRANSPORTS and not _BAD_LOGIN.search(str(error))
+            raise (TransientError if transient else LoadError)(str(error)) from None
         raise
 
 
+def _is_transient(error: sa.exc.DBAPIError) -> bool:
+    """Drivers raise the classes for a failed connection also for a wrong password or right."""
+    if error.connection_invalidated:
+        return True
+    if answer := _from_pymssql(error.orig):
+        return answer[0] in _SQL_SERVER_TRANSIENT or answer[0] in _DB_LIB_ERRORS
+    if _sql_state(error.orig).startswith(_PERMANENT_STATES) or _BAD_LOGIN.search(str(error.orig)):
+        return False
+    return isinstance(error, sa.exc.InterfaceError | sa.exc.OperationalError)
+
+
+def _sql_state(error: Any) -> str:
+    match getattr(error, "args", ()):
+        case [{"C": state}]:  # pg8000
+            return str(state)
+        case [str(state), str()] if len(state) == 5:  # pyodbc
+            return state
+        case _:
+            return str(getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or "")
+
+
+def _from_pymssql(error: Any) -> tuple[int, str] | None:
+    """The number and the text of an error. One from connecting has them in a further tuple."""
+    if type(error).__module__.startswith("pymssql"):
+        match error.args:
+            case [int(number), text] | [[int(number), text]]:
+                return number, text.decode(errors="replace") if isinstance(text, bytes) else text
+    return None
+
+
 def _message(error: sa.exc.DBAPIError) -> str:
+    if answer := _from_pymssql(error.orig):
+        # The client library appends remarks of its own to what the server said.
+        text = answer[1].partition("DB-Lib error message")[0] or answer[1]
+        return f"{' '.join(text.split()).rstrip('.')} (error {answer[0]})"
     match getattr(error.orig, "args", ()):
         case [{"M": text}]:  # pg8000 gives the fields of the server's answer
             return str(text)
