@@ -3,10 +3,12 @@
 A value stays in its bucket when others come and go, so only buckets that change are read again.
 """
 
+import re
+from collections.abc import Sequence
 from typing import Any, Literal
 
-from seg_assets.core.errors import ConfigError, blaming
-from seg_assets.core.plan import Cut, Key, Segment, check_buckets
+from seg_assets.core.errors import ConfigError, UnfitValueError, blaming
+from seg_assets.core.plan import TIME_KINDS, Cut, Key, Segment, check_buckets
 from seg_assets.core.protocols import Keyed
 from seg_assets.core.settings import code
 from seg_assets.core.slices import Value, ValueSet
@@ -15,6 +17,7 @@ from seg_assets.modes.base import ChunkSize, Context, Mode, RestPolicy, in_bucke
 from seg_assets.modes.value_list import bucket_key, fill_buckets, typed_values
 
 MAX_VALUES = 1_000_000
+_FINER_THAN_MICROSECONDS = re.compile(r":\d\d\.\d{6}0*[1-9]")
 
 
 class DwhAttributes(Mode):
@@ -40,8 +43,19 @@ class DwhAttributes(Mode):
                 f"{self.object}.{self.attribute} has more than {MAX_VALUES:,} values. "
                 "Split by `range`, and filter with a `join`."
             )
+        if key.kind in TIME_KINDS:
+            self._check_precision(found, key)
         values: set[Any] = set(typed_values(source, key, found, context))
         return sorted(values - {None}) + ([None] if None in values else [])
+
+    def _check_precision(self, values: Sequence[Value | None], key: Key) -> None:
+        """A time that was cut to microseconds would find other rows than its own."""
+        for value in values:
+            if isinstance(value, str) and _FINER_THAN_MICROSECONDS.search(value):
+                raise UnfitValueError(
+                    f"{self.object}.{self.attribute} holds {value}, which is finer than the "
+                    f"microseconds of {key.name}. Load that column as text with `types`."
+                )
 
     def _cut(self, source: Keyed, context: Context) -> Cut:
         with blaming("segmentation.column"):

@@ -80,6 +80,7 @@ class StandIn:
             columns = [column.to_pylist() for column in result.to_arrow_table().columns]
         except duckdb.Error as error:
             raise self.driver.DatabaseError(str(error)) from None
+        columns = [list(map(_in_microseconds, column)) for column in columns]
         if self.dialect == "oracle":
             columns = [list(map(with_time, column)) for column in columns]
         described = list(zip(result.columns, map(str, result.types), strict=True))
@@ -97,6 +98,11 @@ class StandIn:
 def with_time(value):
     """Oracle's DATE has one."""
     return datetime.fromordinal(value.toordinal()) if type(value) is date else value
+
+
+def _in_microseconds(value):
+    """The drivers give Python's own datetime."""
+    return value.to_pydatetime(warn=False) if hasattr(value, "to_pydatetime") else value
 
 
 def _for_duckdb(node):

@@ -164,14 +164,6 @@ def test_the_clock_is_read_once(request, view_of, name, clock):
     assert view.survey(WHOLE, [0], prove=True)[0].rows == ROWS - 1
 
 
-@pytest.mark.parametrize("name", ["mssql", "oracle"])
-def test_what_is_finer_than_a_microsecond_is_refused(request, sandbox, name):
-    vendor, text = request.getfixturevalue(name), "2024-01-01 00:00:00.1234567"
-    vendor.server.duck.execute(f"create table FINE as select '{text}'::timestamp_ns V")
-    report = sandbox.define(vendor, source={"table": "fine"}).attempt(workers=1)
-    assert text in report.error and "types: {V: text}" in report.error
-
-
 @pytest.mark.parametrize("name", ["hive", "impala"])
 def test_workers_read_hive_in_parallel(request, sandbox, name):
     vendor = request.getfixturevalue(name)

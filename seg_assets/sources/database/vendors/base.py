@@ -12,6 +12,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from seg_assets.core.errors import StartOverError
+from seg_assets.core.plan import Key, KeyKind
 from seg_assets.core.protocols import Tally, View
 from seg_assets.sources.database.generic.session import GenericSession
 from seg_assets.sources.database.object_rows import ANY_DECIMAL
@@ -19,7 +20,7 @@ from seg_assets.sources.database.session import Column, Evidence, TableFacts
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import Opening, Typing
 from seg_assets.sql.dialect import naive
-from seg_assets.sql.types import MAX_PRECISION
+from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP, kind_of
 
 
 class VendorSession(GenericSession):
@@ -32,6 +33,8 @@ class VendorSession(GenericSession):
     in_one_transaction = False
     """The snapshot is this connection's transaction, which no other can join."""
     _surveyed = False
+    _times_as_text: Mapping[str, KeyKind] = {}
+    """By their SQL, the timestamp columns that are loaded as text."""
 
     def __init__(self, opening: Opening) -> None:
         super().__init__(opening)
@@ -79,20 +82,50 @@ class VendorSession(GenericSession):
         return {}  # `describe` has them
 
     def settle(self, columns: Sequence[Column], body: str, typing: Typing) -> list[Column]:
-        """Only a column whose type is open is looked at, and a published scale is trusted."""
+        """Only a column whose type is open is looked at. A published scale or text is trusted."""
         settled = {}
         for column in columns:
             kind = typing.published.get(column.name, pa.null())
             scaled = pa.types.is_decimal(kind) and kind.precision == MAX_PRECISION
+            as_text = _is_fine_time(column) and kind == pa.string()
             if column.name in typing.declared:
                 continue
             if not column.unsettled:
                 settled[column.name] = column
-            elif column.type == ANY_DECIMAL and scaled and not typing.thorough:
+            elif (as_text or (column.type == ANY_DECIMAL and scaled)) and not typing.thorough:
                 settled[column.name] = replace(column, type=kind)
         others = [column for column in columns if column.name not in settled]
         settled |= {column.name: column for column in super().settle(others, body, typing)}
+        for column in filter(_is_fine_time, columns):
+            kind = settled[column.name].type
+            if kind == pa.string() and column.name not in typing.declared:
+                self._times_as_text = {**self._times_as_text, column.sql: kind_of(column.type)}
+                settled[column.name] = replace(column, type=kind, sent_as=column.listed_as)
+            else:
+                settled[column.name] = replace(column, type=kind)
         return [settled[column.name] for column in columns]
+
+    def candidates(self, column: Column) -> tuple[list[pa.DataType], bool]:
+        if _is_fine_time(column):
+            return [column.type, pa.string()], True
+        return super().candidates(column)
+
+    def time_key(self, key: Key, body: str) -> Key:
+        """A timestamp that is loaded as text is still a time to the server, and cuts as one."""
+        kind = self._times_as_text.get(key.sql[0])
+        return replace(key, kind=kind, null_values=()) if kind else key
+
+    def fine_time(self, column: Column, text: str) -> Column:
+        """A timestamp column that may be finer than a microsecond, which drivers drop in silence.
+
+        It is sent as `text`, SQL that gives an instant in UTC. It is loaded as a timestamp while
+        every value fits one, and else as that text.
+        """
+        whole = text
+        if column.type == INSTANT:
+            zoned = self.dialect.concat([text, "'Z'"])
+            whole = f"CASE WHEN {{}} IS NOT NULL THEN {zoned} END"
+        return replace(column, sent_as=text, listed_as=whole, unsettled=True, sortable=False)
 
     def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
         if self.in_one_transaction:
@@ -119,6 +152,11 @@ class VendorSession(GenericSession):
             if self._surveyed:
                 raise StartOverError(str(error.orig)) from None
             raise
+
+
+def _is_fine_time(column: Column) -> bool:
+    """Whether `fine_time` made it."""
+    return column.unsettled and column.type in (TIMESTAMP, INSTANT) and column.sent_as != "{}"
 
 
 def decimal(name: str, precision: int | None, scale: int | None) -> Column:

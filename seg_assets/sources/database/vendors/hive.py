@@ -61,8 +61,8 @@ class HiveSession(VendorSession):
         kind = code.removesuffix("_TYPE")
         if kind == "DECIMAL":
             return decimal(name, precision, scale)
-        if kind == "TIMESTAMP":  # as text, since the drivers drop nanoseconds in silence
-            return Column(name, "", TIMESTAMP, "CAST({} AS STRING)")
+        if kind == "TIMESTAMP":
+            return self.fine_time(Column(name, "", TIMESTAMP), "CAST({} AS STRING)")
         return Column(name, "", _TYPES.get(kind, pa.string()))
 
 

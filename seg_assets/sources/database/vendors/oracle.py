@@ -122,9 +122,7 @@ class OracleSession(VendorSession):
                 column = replace(column, type=INSTANT, read_as="SYS_EXTRACT_UTC({})")
             if scale and scale <= 6:
                 return column
-            # As text, since the driver drops nanoseconds in silence.
-            text = "TRIM(TO_CHAR({}, 'SYYYY-MM-DD HH24:MI:SS.FF9'))"
-            return replace(column, sent_as=text, sortable=False)
+            return self.fine_time(column, "TRIM(TO_CHAR({}, 'SYYYY-MM-DD HH24:MI:SS.FF9'))")
         if kind in _AS_TEXT:
             return Column(name, "", pa.string(), _AS_TEXT[kind], sortable=False)
         return Column(name, "", _TYPES.get(kind, pa.string()))

@@ -80,12 +80,12 @@ class SQLServerSession(VendorSession):
         if code == "datetime":
             # It is shown as .003, and compares as .00333.
             return Column(name, "", TIMESTAMP, read_as="CAST({} AS DATETIME2(3))")
-        # As text, since the drivers drop a seventh decimal place in silence.
         if code == "datetime2" and scale == 7:
-            return Column(name, "", TIMESTAMP, "CONVERT(VARCHAR(27), {}, 121)", sortable=False)
+            return self.fine_time(Column(name, "", TIMESTAMP), "CONVERT(VARCHAR(27), {}, 121)")
         if code == "datetimeoffset":
             utc = "CONVERT(VARCHAR(27), CAST(SWITCHOFFSET({}, '+00:00') AS DATETIME2), 121)"
-            return Column(name, "", INSTANT, utc, sortable=False)
+            column = Column(name, "", INSTANT, utc, sortable=False)
+            return self.fine_time(column, utc) if scale == 7 else column
         if code in _TYPES:
             return Column(name, "", _TYPES[code])
         text = "CAST({} AS NVARCHAR(MAX))"
