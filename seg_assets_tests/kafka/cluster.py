@@ -8,6 +8,7 @@ from pathlib import Path
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 _POINTER, _NUMBER, _TEXT = ctypes.c_void_p, ctypes.c_int, ctypes.c_char_p
+_FETCH, _FIND_COORDINATOR = 1, 10
 _QUIET = {"log_level": 0, "enable.metrics.push": False}
 
 
@@ -43,9 +44,15 @@ class Cluster:
         assert self._call(f"mock_broker_set_{'up' if up else 'down'}", self._mock, 1) == 0
 
     def refuse_fetches(self, code, times=1):
+        self._refuse(_FETCH, code, times)
+
+    def refuse_groups(self, code, times):
+        self._refuse(_FIND_COORDINATOR, code, times)
+
+    def _refuse(self, request, code, times):
         codes = (_NUMBER * times)(*[code] * times)
         count = ctypes.c_size_t(times)
-        self._call("mock_push_request_errors_array", self._mock, 1, count, codes, result=None)
+        self._call("mock_push_request_errors_array", self._mock, request, count, codes, result=None)
 
     def producer(self, **settings):
         own = {"bootstrap.servers": self.address, "queue.buffering.max.messages": 0}

@@ -349,3 +349,14 @@ def test_secrets_are_filled_in_late_and_never_shown(define, monkeypatch):
     assert topic.config["isolation.level"] == "read_committed"
     assert "in-the-file" not in repr(project) + repr(topic)
     assert str(ConfigError("correct-horse")) == "***"
+
+
+@pytest.mark.parametrize("group", [None, "lake-readers"])
+def test_a_refused_consumer_group_is_named_with_its_setting(cluster, define, group):
+    box = define(kafka={"group.id": group} if group else {})
+    cluster.send(*numbered(1))
+    cluster.refuse_groups(KafkaError.GROUP_AUTHORIZATION_FAILED, times=1000)
+
+    error = box.attempt().error
+
+    assert f"consumer group {group or 'seg-assets'}," in error and "`group.id`" in error

@@ -38,7 +38,6 @@ _REFUSALS = {
     KafkaError._AUTHENTICATION,
     KafkaError.SASL_AUTHENTICATION_FAILED,
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
 }
 
@@ -177,6 +176,13 @@ class Topic:
             return LoadError(
                 f"cannot read {place}: {refusal.str()}. Check the connection's `kafka`, and what "
                 "its user may read."
+            )
+        if any(error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED for error in errors):
+            return LoadError(
+                f"cannot read {place}: its user has no rights on the consumer group "
+                f"{self.config['group.id']}, which the client looks up though it never joins it. "
+                "Grant Describe on that group, or name another as `group.id` in the connection's "
+                "`kafka`."
             )
         if errors[0].code() == KafkaError._AUTO_OFFSET_RESET:
             return StartOverError(f"{place} lost messages while they were read. Run it again.")
