@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from seg_assets.core.errors import LoadError
+from seg_assets.engine.verify import verify
 from seg_assets.sources.database.connect import open_snapshot, opening_of
 from seg_assets.sources.database.snapshot import Typing
 from seg_assets.sources.search import snapshot
@@ -30,6 +31,9 @@ HITS = [
     for n in range(7)
 ]
 NO_HITS = {"hits": {"hits": []}}
+NO_SEQUENCE = {
+    "error": {"reason": "_seq_no cannot be queried when [index.disable_sequence_numbers] is [true]"}
+}
 EXPIRED = {"error": {"root_cause": [{"type": "search_context_missing_exception"}]}}
 
 
@@ -39,6 +43,7 @@ class Elasticsearch(ThreadingHTTPServer):
         self.url = f"elasticsearch://{HOST}:{self.server_port}"
         self.calls, self.authorizations = [], set()
         self.second_page = self.tls = None
+        self.settings, self.sequenced = {}, True
 
     def get_request(self):
         sock, peer = super().get_request()
@@ -47,16 +52,25 @@ class Elasticsearch(ThreadingHTTPServer):
     def answer(self, call, body):
         self.calls.append((call, body))
         if call == "GET /t":
-            return 200, {"t": INDEX}
+            return 200, {
+                "t": INDEX | {"settings": {"index": INDEX["settings"]["index"] | self.settings}}
+            }
         if call == "POST /t/_pit?keep_alive=10m":
             return 200, {"id": "first"}
         if call == "DELETE /_pit":
             return 200, {"succeeded": True}
+        if not self.sequenced and (
+            '"_seq_no"' in json.dumps(body) or body.get("seq_no_primary_term")
+        ):
+            return 400, NO_SEQUENCE
         if "aggs" in body:
             return 200, {"aggregations": {"each": {"buckets": [{"doc_count": len(HITS)}]}}}
         if "search_after" in body and self.second_page:
             return self.second_page()
-        hits = [hit for hit in HITS if hit["sort"] > body.get("search_after", [])]
+        hits = HITS
+        if body.get("sort") == ["_shard_doc"]:
+            hits = [hit | {"_seq_no": -2, "sort": hit["sort"][1:]} for hit in HITS]
+        hits = [hit for hit in hits if hit["sort"] > body.get("search_after", [])]
         return 200, {"pit_id": "later", "hits": {"hits": hits[: body["size"]]}}
 
 
@@ -191,3 +205,34 @@ def test_https_never_falls_back_to_plain_text(mock, sandbox):
 )
 def test_what_takes_sql_is_refused(mock, sandbox, mode, source, words):
     assert words in sandbox.define(mock, mode, source=source).attempt().error
+
+
+@pytest.mark.parametrize(
+    "settings", [{"mode": "time_series"}, {"disable_sequence_numbers": "true"}]
+)
+def test_an_index_without_sequence_numbers_loads_and_shows_changes(
+    mock, sandbox, monkeypatch, settings
+):
+    mock.settings, mock.sequenced = settings, False
+    sandbox.define(mock).run()
+    assert sandbox.rows("n") == [(n,) for n in range(7)]
+
+    monkeypatch.setitem(HITS[0], "_source", {"n": 7})
+    sandbox.run()
+
+    assert sandbox.rows("n") == [(n,) for n in range(1, 8)]
+    assert verify(sandbox.project)[0].ok
+    monkeypatch.setitem(HITS[0], "_source", {"n": 8})
+    assert not verify(sandbox.project)[0].ok
+    assert "`lines` cuts by sequence" in sandbox.define(mock, {"type": "lines"}).attempt().error
+
+
+def test_a_time_series_index_with_sequence_numbers_is_not_read_again(mock, sandbox):
+    mock.settings = {"mode": "time_series"}
+    sandbox.define(mock).run()
+    mock.calls.clear()
+
+    sandbox.run()
+
+    pages = [body for _, body in mock.calls if "sort" in body]
+    assert pages and all(body.get("_source") is False for body in pages)

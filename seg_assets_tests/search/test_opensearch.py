@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 from seg_assets.sources.search import snapshot
+from seg_assets.sources.search.point import Point
 from seg_assets_tests.engine.scenes import before
 
 pytestmark = pytest.mark.slow
@@ -383,3 +384,21 @@ def test_a_value_that_the_server_bent_or_ignored_loads_only_as_text(search, sand
     sandbox.define(search, types={"k": "text"}).run()
 
     assert sandbox.rows("k") == [(str(value),)]
+
+
+@pytest.mark.parametrize("mode", [{"type": "auto"}, range_of("at"), KINDS])
+def test_paging_without_sequence_numbers_gives_every_document_once(
+    search, sandbox, monkeypatch, mode
+):
+    """OpenSearch always keeps them, but pages by position as Elasticsearch does."""
+    monkeypatch.setattr(
+        Point, "check_sequenced", lambda point, *_: setattr(point, "sequenced", False)
+    )
+    expected = fill(search)
+    sandbox.define(search, mode).run(workers=2)
+    assert sandbox.rows("_id", "n") == expected
+
+    search.put({"0": {"n": -1, "kind": "a", "at": "2024-01-01T00:00:00Z"}})
+    sandbox.run()
+
+    assert sandbox.rows("_id", "n") == [("0", -1), *expected[1:]]

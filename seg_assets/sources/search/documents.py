@@ -61,7 +61,15 @@ class Documents:
         return [name for name in names if self.key(name).kind in TIME_KINDS + NUMBER_KINDS]
 
     def row_key(self, *, unique: bool) -> Key | None:
-        return Key(SEQUENCE, (SEQUENCE,), "composite" if unique else "integer", indexed=True)
+        if self.point.sequenced:
+            return Key(SEQUENCE, (SEQUENCE,), "composite" if unique else "integer", indexed=True)
+        if unique:
+            raise ConfigError(
+                "`lines` cuts by sequence numbers, which these indexes do not keep. Split by "
+                "`range` or `workflow_dates` on a field such as @timestamp.",
+                "segmentation.type",
+            )
+        return None
 
     def count(self, key: Key | None, within: Slice) -> int:
         return self.counts([self.target(key).matching(within)])[0]

@@ -8,6 +8,7 @@ from seg_assets.sources.search.client import Client, Json
 
 KEEP_ALIVE = "10m"
 SEQUENCE = "_seq_no"
+_POSITION = "_shard_doc"
 
 
 @dataclass
@@ -15,6 +16,8 @@ class Point:
     id: str
     """The latest that the server gave."""
     page_size: int
+    sequenced: bool = True
+    """Every index keeps sequence numbers. Elasticsearch's time-series indexes may not."""
 
     def search(self, client: Client, body: Json) -> Json:
         pit = {"id": self.id, "keep_alive": KEEP_ALIVE}
@@ -30,12 +33,27 @@ class Point:
         """Keep it alive, or raise if it is lost."""
         self.search(client, {"size": 1, "_source": False})
 
+    def check_sequenced(self, client: Client, indexes: Json) -> None:
+        """Set `sequenced`. The default of an index's mode depends on the version that made it."""
+        settings = [index["settings"]["index"] for index in indexes.values()]
+        if any(own.get("disable_sequence_numbers") in ("true", True) for own in settings):
+            self.sequenced = False
+        elif any(own.get("mode", "standard") != "standard" for own in settings):
+            try:
+                self.search(client, {"query": {"range": {SEQUENCE: {"gte": 0}}}, "size": 1})
+            except LoadError as error:
+                if "disable_sequence_numbers" not in str(error):
+                    raise
+                self.sequenced = False
+
     def pages(self, client: Client, query: Json, wanted: Json) -> Iterator[list[Json]]:
         """Every hit once, by sequence number. Hits with the same number come in the same page.
 
         Each shard counts for itself, and older servers have no cheap way to break the ties.
+        Without sequence numbers, hits come by their position in the point in time.
         """
-        body = {"query": query, "size": self.page_size, "sort": [SEQUENCE], **wanted}
+        order = SEQUENCE if self.sequenced else _POSITION
+        body = {"query": query, "size": self.page_size, "sort": [order], **wanted}
         while len(hits := self.search(client, body)["hits"]["hits"]) == self.page_size:
             last = hits[-1]["sort"][0]
             if not (hits := [hit for hit in hits if hit["sort"][0] != last]):

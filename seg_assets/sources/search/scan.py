@@ -64,7 +64,7 @@ class SearchScan:
                 for hits in pages:
                     if (table := self._table(hits, asked)) is None:
                         break
-                    emit(Rows(table, proofs=self._proofs(hits)))
+                    emit(Rows(table, proofs=self._proofs(hits) if self.point.sequenced else None))
                     place = {"search_after": hits[-1]["sort"]}
                 else:
                     return
@@ -97,8 +97,9 @@ class SearchScan:
     def _pages(
         self, client: Client, wanted: Json, pause: Callable[[float], None]
     ) -> Generator[list[Json], None, None]:
+        wanted = {**wanted, "seq_no_primary_term": self.point.sequenced}
         with self.slots.taken(pause):
-            yield from self.point.pages(client, self.query, {**wanted, "seq_no_primary_term": True})
+            yield from self.point.pages(client, self.query, wanted)
 
     def _proofs(self, hits: list[Json]) -> NDArray[np.uint64]:
         """Every write gives a document a new number, and an index made anew has a new UUID."""

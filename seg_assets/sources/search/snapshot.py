@@ -103,6 +103,7 @@ class SearchSnapshot:
         indexes = ask("GET", path)
         if _uuids(indexes) != _uuids(before):
             raise StartOverError(f"the indexes of {table} changed while they were being opened.")
+        point.check_sequenced(self._client, indexes)
         return point, indexes
 
     def _keep_alive(self) -> None:

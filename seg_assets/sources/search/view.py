@@ -96,7 +96,7 @@ class SearchView(Documents, PlainView):
         return Predicates(DUCKDB, cut.key).union([piece])
 
     def survey(self, cut: Cut, indexes: Sequence[int], *, prove: bool) -> dict[int, Tally]:
-        tallies = {}
+        tallies, prove = {}, prove and self.point.sequenced
         for at in range(0, len(indexes), _COUNTS_AT_ONCE):
             some = indexes[at : at + _COUNTS_AT_ONCE]
             counts = self.counts([self._query(cut, index) for index in some])
