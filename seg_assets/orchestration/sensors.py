@@ -23,12 +23,16 @@ from seg_assets.orchestration.jobs import Job
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.partitions import register_keys
 from seg_assets.orchestration.s3 import S3, s3_access
+from seg_assets.sources.connection import ByQuery
 from seg_assets.sources.files.settings import FileSource
 
 MERGE_SECONDS = 5
 WATCH_SECONDS = 60
 FOLDER_SECONDS = 5
 SERVER_SECONDS = 30
+# By the start of their URLs: engines that charge for each query, or for the time that it keeps
+# them awake.
+_BILLED = ("bigquery", "snowflake", "databricks", "awsathena")
 
 Tick = Callable[[dg.SensorEvaluationContext], dg.SensorResult]
 
@@ -72,6 +76,12 @@ def keys_sensor(
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         instance = context.instance
+        if billed := _billed_connection(project, table):
+            return dg.SensorResult(
+                skip_reason=f"Each query on the connection {billed} is billed, so new segments "
+                f"wait for the next run of {table}. To look for them, set "
+                f"`connections.{billed}.poll_seconds`."
+            )
         if run_id := attempts.loading_run(instance, project, names, table):
             return dg.SensorResult(skip_reason=f"Run {run_id} is loading {table}.")
         keys, unloaded = news(project, table, RunOptions(s3=s3_access(s3)))
@@ -89,7 +99,8 @@ def keys_sensor(
 
     what = "new and changed files" if has_files else "new segments"
     description = f"Adds partitions for the {what} of `{table}`, and loads them."
-    seconds = _seconds_between_looks(settings)
+    polled = project.connections.get(_queried_connection(project, table) or "")
+    seconds = (polled or project.connection(table)).poll_seconds or _seconds_between_looks(settings)
     return sensor(f"{job.name}_sensor", description, tick, seconds, [job])
 
 
@@ -127,6 +138,28 @@ def sensor(
         minimum_interval_seconds=seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
+
+
+def _queried_connection(project: Project, table: str) -> str | None:
+    """The connection that the table's sensor sends SQL to, if there is one."""
+    settings, accounts = project.tables[table], project.connection(table).accounts
+    if settings.kind == "database":
+        return settings.source.connection
+    if isinstance(accounts, ByQuery):
+        return accounts.connection or settings.source.connection
+    return None
+
+
+def _billed_connection(project: Project, table: str) -> str | None:
+    """The connection on which a tick would cost money that the user has not agreed to spend.
+
+    Asked at each tick, since definitions load without the environment that holds the URL.
+    """
+    name = _queried_connection(project, table)
+    connection = project.connections.get(name or "")
+    if connection is None or connection.poll_seconds:
+        return None
+    return name if expand(connection.url).strip().lower().startswith(_BILLED) else None
 
 
 def _seconds_between_looks(table: Table) -> int:

@@ -56,6 +56,7 @@ class Connection(HttpAccess, KafkaAccess):
     url: str = Field(default="", repr=False)
     max_parallel: int | None = Field(default=None, ge=1, le=MAX_PARALLEL)
     max_wait: float = Field(default=MAX_WAIT, gt=0, le=7 * 86_400)
+    poll_seconds: int | None = Field(default=None, ge=1, le=7 * 86_400)
     accounts: Accounts | None = Field(default=None, repr=False)
 
     # S3

@@ -5,7 +5,7 @@ import dagster as dg
 import pytest
 from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 
-from seg_assets.orchestration import attempts
+from seg_assets.orchestration import attempts, sensors
 from seg_assets_tests.orchestration.conftest import BY_COUNTRY, BY_REFERENCE, COUNTRIES, STRICT
 
 MERGE = "seg_assets_merge"
@@ -122,3 +122,33 @@ def test_freshness_fails_with_no_run_and_is_reported_once(shop):
 
     assert [check.passed for check in (*fresh.asset_events, *stale.asset_events)] == [True, False]
     assert not shop.tick(FRESHNESS, stale.cursor).asset_events
+
+
+def test_a_billed_engine_is_polled_only_on_request(shop, monkeypatch):
+    looks = []
+    monkeypatch.setattr(sensors, "news", lambda *given: looks.append(given) or ((), ()))
+
+    def define(**settings):
+        top = {"connections": {"shop": {"url": "${WAREHOUSE}", **settings}}}
+        return shop.define(top, orders={"segmentation": BY_REFERENCE}).resolve_sensor_def(KEYS)
+
+    define()
+    monkeypatch.setenv("WAREHOUSE", "bigquery://project/dataset")
+    assert "`connections.shop.poll_seconds`" in shop.tick(KEYS).skip_message
+    assert not looks
+
+    assert define(poll_seconds=3600).minimum_interval_seconds == 3600
+    shop.tick(KEYS)
+    assert len(looks) == 1
+
+
+def test_accounts_are_not_listed_unasked_on_a_billed_engine(shop, monkeypatch):
+    monkeypatch.setattr(sensors, "news", lambda *_: pytest.fail("the accounts were listed"))
+    accounts = {"query": "select name from tenants", "connection": "warehouse"}
+    connections = {
+        "shop": {"url": "sqlite:///{account}.db", "accounts": accounts},
+        "warehouse": {"url": "bigquery://project/dataset"},
+    }
+    shop.define({"connections": connections}, orders={"segmentation": {"type": "accounts"}})
+
+    assert "`connections.warehouse.poll_seconds`" in shop.tick(KEYS).skip_message
