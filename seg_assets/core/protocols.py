@@ -117,6 +117,10 @@ class View(Keyed, Protocol):
         """A sentence on what a run sees while the source is written to."""
 
     @property
+    def warnings(self) -> tuple[str, ...]:
+        """What `plan` and `run` should tell the user about this source."""
+
+    @property
     def basis(self) -> str:
         """What proofs depend on. They compare only while this stays the same."""
 

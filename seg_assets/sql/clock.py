@@ -6,14 +6,18 @@ from collections.abc import Mapping
 _CLOCK = re.compile(
     r"\b(now|current_(date|time|timestamp)|local(time|timestamp)|\w+_timestamp\s*\(\s*\)|today"
     r"|sys(utc)?(date|timestamp)|get(utc)?date|newid|dbms_random|rand\s*\("
-    r"|yesterday|tomorrow|random(blob)?|(date|time|datetime|julianday|unixepoch)\s*\(\s*\))",
+    r"|yesterday|tomorrow|random(blob)?|(date|time|datetime|julianday|unixepoch)\s*\(\s*\)"
+    r"|strftime\s*\(\s*'[^']*'\s*\)|age\s*\([^,()]*\))",
     re.IGNORECASE,
 )
 _TIME_CALLS = ("date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff")
 
 
 def reads_clock(sql: str) -> bool:
-    """Whether the SQL may give other rows tomorrow from the same data. In doubt, yes."""
+    """Whether the SQL calls a known clock or random function.
+
+    A False proves nothing, so no survey or read may be skipped because of it.
+    """
     return bool(_CLOCK.search(sql))
 
 
@@ -34,7 +38,11 @@ def pin_clock(sql: str, dialect: str, pinned: Mapping[str, str]) -> str:
         name = "".join(words[at : at + width])
         if word == "'now'" and not (before in ("(", ",") and _call(words, at) in _TIME_CALLS):
             continue
-        if name in pinned and before not in (".", "as") and (width == 3 or after != "("):
+        if "'now'" in pinned and (words[at - 2], before, after) == ("strftime", "(", ")"):
+            # SQLite takes a missing time for 'now'.
+            end, now = tokens[at - 1].end + 1, pinned["'now'"]
+            sql = f"{sql[:end]}, {now}{sql[end:]}"
+        elif name in pinned and before not in (".", "as") and (width == 3 or after != "("):
             start, end = tokens[at - 1].start, tokens[at + width - 2].end
             sql = sql[:start] + pinned[name] + sql[end + 1 :]
     return sql

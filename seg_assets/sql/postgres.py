@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import psycopg2
@@ -41,7 +42,18 @@ SETTINGS = {
     "jit": "off",  # compiling a label of many branches takes longer than the scan
 }
 _TRANSIENT_CLASSES = ("08", "40", "53", "57", "58")
-_CROWDED = ("too many clients", "too many connections", "connection slots are reserved")
+_CROWDED = (
+    "too many clients",
+    "too many connections",
+    "connection slots are reserved",
+    "no more connections allowed",  # PgBouncer's
+)
+_TRANSACTION_TIMEOUT_SINCE = 170_000
+_POOL_WAIT_SECONDS = 1
+_FULL_POOL_ADVICE = (
+    "If a pooler such as PgBouncer stands before the server, its pool may be full: raise its "
+    "pool_size"
+)
 _REFUSED = ("authentication failed", "does not exist", "no password", "pg_hba.conf", "invalid ")
 _SERVER = "extract(epoch FROM pg_postmaster_start_time())::text"
 _IDENTITY = f"SELECT pg_backend_pid(), {_SERVER}, extract(epoch FROM now())::text"
@@ -56,9 +68,13 @@ _AT_WORK = (
 )
 
 
-def connect(address: dict[str, Any], waits: Waits) -> "Watched":
-    """A connection on which no statement waits for a server that has fallen silent."""
-    connection = _open(address, waits)
+def connect(address: dict[str, Any], waits: Waits, *, decode_sql_ascii: bool = False) -> "Watched":
+    """A connection on which no statement waits for a server that has fallen silent.
+
+    Its text is UTF-8. A SQL_ASCII database converts nothing, so with `decode_sql_ascii` the
+    connection to one has the address's `client_encoding`.
+    """
+    connection = _open(address, waits, decode_sql_ascii=decode_sql_ascii)
     try:
         # Where it is refused, or a pooler stands between, we cannot be found in the server.
         with suppress(
@@ -67,18 +83,53 @@ def connect(address: dict[str, Any], waits: Waits) -> "Watched":
             [identity] = connection.ask(_IDENTITY)
             if identity[0] == connection.get_backend_pid():
                 connection.identity = identity
-    except BaseException:
+    except BaseException as error:
         connection.close()
+        if isinstance(error, psycopg2.Error):
+            # A pooler lets a client log in, and has its first statement wait for a server.
+            cause = message_of(error).rstrip(".")
+            raise psycopg2.OperationalError(f"{cause}. {_FULL_POOL_ADVICE}") from None
         raise
     connection.address, connection.autocommit = address, False
     return connection
 
 
-def _open(address: dict[str, Any], waits: Waits) -> "Watched":
+def connect_if_pool_has_room(
+    address: dict[str, Any], waits: Waits, *, decode_sql_ascii: bool = False
+) -> "Watched":
+    """As `connect`, through a pooler, and inside a transaction. It does not queue for a server."""
+    connection = None
+    try:
+        connection = _open(address, waits, decode_sql_ascii=decode_sql_ascii)
+        patient, brief = connection.watchdog, replace(waits, timeout=_POOL_WAIT_SECONDS)
+        connection.watchdog = Watchdog(connection.fileno(), brief, lambda: False)
+        connection.cursor().execute("BEGIN")
+    except psycopg2.Error:
+        if connection:
+            connection.close()
+        raise CrowdedOutError("the pooler has no connection to spare") from None
+    connection.address, connection.watchdog = address, patient
+    return connection
+
+
+def settings_for(connection: "Watched") -> dict[str, str]:
+    """The settings for a transaction of ours, of those that this server has."""
+    has_limit = connection.server_version >= _TRANSACTION_TIMEOUT_SINCE
+    return SETTINGS | ({"transaction_timeout": "0"} if has_limit else {})
+
+
+def _open(address: dict[str, Any], waits: Waits, *, decode_sql_ascii: bool = False) -> "Watched":
     options: dict[str, Any] = DEFAULTS | {"connect_timeout": waits.to_connect} | address
-    connection = psycopg2.connect(
-        **options | {"client_encoding": "UTF8"}, connection_factory=Watched, cursor_factory=_Cursor
-    )
+    options |= {"connection_factory": Watched, "cursor_factory": _Cursor}
+    in_utf8: dict[str, Any] = options | {"client_encoding": "UTF8"}
+    connection = psycopg2.connect(**in_utf8)
+    if (
+        decode_sql_ascii
+        and connection.get_parameter_status("server_encoding") == "SQL_ASCII"
+        and address.get("client_encoding", "UTF8").upper() not in ("UTF8", "SQL_ASCII", "AUTO")
+    ):
+        connection.close()
+        connection = psycopg2.connect(**options)
     assert isinstance(connection, Watched)
     connection.autocommit, connection.waits = True, waits
     connection.watchdog = Watchdog(connection.fileno(), waits, connection.at_work)

@@ -49,6 +49,8 @@ class Reads:
         self._view, self._cut = found.table.view, found.table.cut
         self._may_retype = may_retype and self._view.assumes_types
         self._wanted: set[int] = set()
+        self._crowded_out = 0
+        """How many workers in a row could not join the snapshot."""
 
     def run(
         self, indexes: Sequence[int], options: RunOptions, report: Callable[[Outcomes], None]
@@ -67,6 +69,8 @@ class Reads:
             while tasks or running:
                 while tasks and len(running) < 2 * workers:
                     task = tasks.pop(0)
+                    if self._crowded_out >= workers:  # each further try could cost a wait
+                        task = replace(task, here=True)
                     running[pool.submit(self._job(task), here=task.here, delay=task.delay)] = task
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     outcomes, again = self._judge(running.pop(future), future)
@@ -89,6 +93,8 @@ class Reads:
             result = future.result()
         except LoadError as error:
             return self._after_error(replace(task, indexes=wanted, delay=0), error)
+        if not task.here:
+            self._crowded_out = 0
         trusted = task.here or not self._view.moved()
         outcomes: Outcomes = {}
         differing = []
@@ -117,6 +123,10 @@ class Reads:
         ):
             raise error
         if isinstance(error, CrowdedOutError) and not task.here:
+            self._crowded_out += 1
+            return {}, [replace(task, here=True)]
+        if not (task.here or isinstance(error, TransientError)) and self._view.moved():
+            # The worker may have failed on rows or tables that the snapshot does not have.
             return {}, [replace(task, here=True)]
         if isinstance(error, TransientError):
             # If the snapshot is lost too, this starts over, and no segment waits for it in vain.

@@ -55,7 +55,8 @@ class DatabaseKeys:
             return None
         if table.row_id and not unique:
             return table.row_id
-        columns = [self.relation.column(name) for name in table.unique_key]
+        granted = not table.selectable or set(table.unique_key) <= set(table.selectable)
+        columns = [self.relation.column(name) for name in table.unique_key if granted]
         if columns and all(column.sortable for column in columns):
             name, sql = ", ".join(table.unique_key), tuple(column.sql for column in columns)
             # Taken as the source gives them, without being read as dates or numbers.
@@ -93,16 +94,18 @@ class DatabaseKeys:
 
     def scalar(self, query: str, key: Key) -> Value | None:
         rows = self.session.first_rows(pinned(query, self.session), limit=2)
+        self.session.check_unchanged(query)
         if len(rows) > 1 or (rows and len(rows[0]) > 1):
             raise ConfigError("the query gives more than one value. Have it give one, as MAX does.")
         return self._beside(key, rows[0][0]) if rows else None
 
     def distinct(self, table: str, column: str, key: Key, limit: int) -> list[Value | None]:
         facts = self.session.table(table)
-        columns = {c.name: c for c in self.session.describe(f"{facts.alias}.*", facts.name)}
+        columns = {c.name: c for c in self.session.columns_of(facts)}
         found = columns[match_name(column, list(columns), f"column of {table} named")]
         listed = found.listed_as.replace("{}", found.at(self.session.dialect.quote(found.name)).sql)
         rows = self.session.scan(f"SELECT DISTINCT {listed} FROM {facts.name}", limit)
+        self.session.check_unchanged(facts.name)
         return [self._beside(key, value) for (value,) in rows]
 
     def time_filter(self) -> TimeFilter:
@@ -130,6 +133,7 @@ class DatabaseKeys:
 
     def check_filter(self, condition: str) -> None:
         self.relation.check(self.session, enclosed(pinned(condition, self.session)))
+        self.session.check_unchanged(condition)
 
     def names_partner(self, sql: str) -> bool:
         """Whether the SQL reads the other side of a join. In doubt, yes."""
@@ -157,6 +161,7 @@ class DatabaseKeys:
             return Key(column, (found.sql,), kind, indexed, on_partner=on_partner, single=single)
         sql = enclosed(pinned(column, self.session))
         relation.check(self.session, f"{sql} IS NULL")
+        self.session.check_unchanged(sql)
         found = self.session.describe(sql, relation.joined)[0].at(sql)
         on_partner = self.names_partner(f"{sql} IS NULL")
         return Key(column, (found.sql,), self._kind(found), on_partner=on_partner)

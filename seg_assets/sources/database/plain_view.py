@@ -30,6 +30,10 @@ class PlainView:
                 )
 
     @property
+    def warnings(self) -> tuple[str, ...]:
+        return ()
+
+    @property
     def assumes_types(self) -> bool:
         return False
 

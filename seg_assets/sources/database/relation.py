@@ -40,11 +40,13 @@ class Relation:
         if source.query:
             origin = f"{session.subquery(pinned(source.query, session))} {QUERY_ALIAS}"
             with blaming("source.query"):
-                relation = cls(origin, None, _columns(session, QUERY_ALIAS, origin))
+                described = session.describe(f"{QUERY_ALIAS}.*", origin)
+                relation = cls(origin, None, _placed(session, QUERY_ALIAS, described))
         else:
             with blaming("source.table"):
                 table = session.table(source.table or "")
-                relation = cls(table.name, table, _columns(session, table.alias, table.name))
+                own = _placed(session, table.alias, session.columns_of(table))
+                relation = cls(table.name, table, own)
         if source.join:
             with blaming("source.join.table"):
                 partner = session.table(source.join.table)
@@ -53,7 +55,7 @@ class Relation:
                         f"both sides of the join are named {table.alias}. Write the join in a "
                         "`query`, with an alias for each."
                     )
-                partners = _columns(session, partner.alias, partner.name)
+                partners = _placed(session, partner.alias, session.columns_of(partner))
             on = users(source.join.condition)
             relation = replace(relation, partner=partner, partners=partners, on=on)
             with blaming("source.join.condition"):
@@ -62,11 +64,27 @@ class Relation:
             relation = replace(relation, where=users(source.where))
             with blaming("source.where"):
                 relation.check(session, ALWAYS)
+        session.check_unchanged(relation.pairs())
         with blaming("source.columns" if source.columns else "source"):
-            columns = tuple(map(relation.column, source.columns)) or relation.own
+            columns = tuple(map(relation.column, source.columns)) or relation._default_columns(
+                session
+            )
             _check_distinct(columns)
         only_filters = relation.partner is not None and set(columns) <= set(relation.own)
         return replace(relation, columns=columns, only_filters=only_filters)
+
+    def _default_columns(self, session: Session) -> tuple[Column, ...]:
+        """Those of SELECT *, which has no invisible column and needs a grant on all others."""
+        if not (self.table and self.table.selectable):
+            return self.own
+        try:
+            described = session.describe(f"{self.table.alias}.*", self.table.name)
+        except RejectedError as error:
+            raise RejectedError(
+                f"{str(error).rstrip('.')}. Only some columns are granted, so list those to load "
+                f"in `columns`: {', '.join(self.table.selectable)}."
+            ) from None
+        return _placed(session, self.table.alias, described)
 
     @property
     def joined(self) -> str:
@@ -143,8 +161,7 @@ def pinned(sql: str, session: Session) -> str:
     return pin_clock(_CLOSING.sub("", sql.strip()), session.dialect.name, session.pinned_clock)
 
 
-def _columns(session: Session, alias: str, origin: str) -> tuple[Column, ...]:
-    described = session.describe(f"{alias}.*", origin)
+def _placed(session: Session, alias: str, described: list[Column]) -> tuple[Column, ...]:
     return tuple(c.at(f"{alias}.{session.dialect.quote(c.name)}") for c in described)
 
 

@@ -73,6 +73,8 @@ class TableFacts:
     pages: int | None = None
     is_stored: bool = True
     """It is neither a view nor a part of another table, as far as the engine tells."""
+    selectable: tuple[str, ...] = ()
+    """The columns that a statement may name, where those may differ from the columns of *."""
     handle: Any = None
     """Whatever else the engine knows it by."""
 
@@ -87,6 +89,9 @@ class Evidence:
     """Proofs compare only while this stays the same."""
     shareable: bool = True
     """Another connection, which has another clock, would see the same rows."""
+    consistency: str | None = None
+    """What a run sees of these rows, if that is less than the session promises."""
+    warnings: tuple[str, ...] = ()
 
 
 class Session(ABC):
@@ -136,6 +141,17 @@ class Session(ABC):
     def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
         """For these columns of `FROM body`. `table` is where they all come from, if known."""
 
+    def columns_of(self, table: TableFacts) -> list[Column]:
+        """The columns that a statement may name. The caller fills in their `sql`."""
+        named = ", ".join(f"{table.alias}.{self.dialect.quote(c)}" for c in table.selectable)
+        return self.describe(named or f"{table.alias}.*", table.name)
+
+    def check_unchanged(self, sql: str) -> None:  # noqa: B027
+        """Start over if a name in `sql`, which has just run, meant something else in the snapshot.
+
+        This is for engines whose catalogue is outside their snapshot.
+        """
+
     def subquery(self, query: str) -> str:
         """A user's query as it can follow FROM."""
         return enclosed(query)
@@ -177,7 +193,8 @@ class Session(ABC):
         """The key, as a date or a time if its values are known to be that."""
         return key
 
-    def stamp(self) -> str | None:
+    def stamp(self, queries: Sequence[str]) -> str | None:
+        """A text that stays the same only while these queries give the same rows."""
         return None
 
     def written_since(self, alias: str, transaction: int) -> str:

@@ -49,7 +49,11 @@ class DatabaseView(DatabaseKeys):
 
     @property
     def consistency(self) -> str:
-        return self.session.consistency
+        return self.evidence.consistency or self.session.consistency
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.evidence.warnings
 
     @property
     def basis(self) -> str:
@@ -67,13 +71,17 @@ class DatabaseView(DatabaseKeys):
         return {self.session.dialect.name: own} if own else {}
 
     def shareable(self, cut: Cut) -> bool:
+        return self.evidence.shareable and not any(map(reads_clock, self._expressions(cut)))
+
+    def _expressions(self, cut: Cut) -> list[str]:
+        """The SQL that a cut adds to the relation's: its filters, or its key."""
         filters = (piece.sql for piece in self._slices(cut) if isinstance(piece, Filter))
-        keys = cut.key.sql if cut.key else ()
-        return self.evidence.shareable and not any(map(reads_clock, [*filters, *keys]))
+        return [*filters, *(cut.key.sql if cut.key else ())]
 
     def stamp(self, cut: Cut) -> str | None:
-        stamp = self.session.stamp()
-        if stamp is None or not self.shareable(cut):
+        selected = ["1", *map(enclosed, self._expressions(cut))]
+        stamp = self.session.stamp([f"SELECT {s} FROM {self.relation.pairs()}" for s in selected])
+        if stamp is None:
             return None
         asked = (stamp, self.basis, self.relation.body(), cut.key, self._slices(cut))
         return xxh3_64_hexdigest(repr(asked).encode())

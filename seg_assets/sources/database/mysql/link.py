@@ -18,13 +18,17 @@ from seg_assets.core.errors import (
 from seg_assets.core.protocols import Emit
 from seg_assets.sources.database.csv_rows import CHUNK_BYTES, CsvDecoder
 from seg_assets.sources.database.link import Link, Statement
+from seg_assets.sql.dialect import MYSQL
 from seg_assets.sql.mysql import connect, translated
 from seg_assets.sql.slots import Slots
 
+BEGIN_SNAPSHOT = "START TRANSACTION READ ONLY, WITH CONSISTENT SNAPSHOT"
 PROVED = "/* proved */"
 """Starts the select list of a statement whose rows have to prove themselves."""
 
 _DAY = 86_400
+# They change what CONCAT and '' mean, from which each row's line is built.
+_UNUSABLE_MODES = ("ORACLE", "EMPTY_STRING_IS_NULL")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,11 +40,15 @@ class MySQLLink(Link):
         connection = connect(self.address, self.waits)
         # Whoever waits for the holder's lock would keep a worker waiting for ever.
         wait = f"LEAST(@@lock_wait_timeout, {ceil(self.waits.longest) if self.patient else 1})"
+        [(modes,)] = self.rows(connection, "SELECT @@sql_mode")
+        usable = ",".join(mode for mode in modes.split(",") if mode not in _UNUSABLE_MODES)
+        if usable != modes:
+            self.rows(connection, f"SET sql_mode = {MYSQL.text(usable) if usable else 0}")
         for sql in (
             f"SET time_zone = '+00:00', timestamp = {self.now}, sql_select_limit = {2**64 - 1}, "
             f"wait_timeout = {7 * _DAY}, net_write_timeout = 3600, lock_wait_timeout = {wait}",
             "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
-            "START TRANSACTION READ ONLY, WITH CONSISTENT SNAPSHOT",
+            BEGIN_SNAPSHOT,
         ):
             self.rows(connection, sql)
         return connection

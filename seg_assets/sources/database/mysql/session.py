@@ -16,7 +16,8 @@ from sqlalchemy.dialects.mysql.pymysql import MySQLDialect_pymysql
 
 from seg_assets.core.errors import ConfigError
 from seg_assets.sources.database.decimals import ROOMY_SCALE, places_left, settle_scales
-from seg_assets.sources.database.mysql.link import PROVED, MySQLLink
+from seg_assets.sources.database.mysql.dependencies import DdlWatch
+from seg_assets.sources.database.mysql.link import BEGIN_SNAPSHOT, PROVED, MySQLLink
 from seg_assets.sources.database.session import Column, Evidence, Session, TableFacts, match_table
 from seg_assets.sources.database.snapshot import Opening, Typing
 from seg_assets.sql.dialect import MYSQL
@@ -67,11 +68,21 @@ class MySQLSession(Session):
         except TypeError as error:
             raise ConfigError(f"`connections.{name}.url` has an unknown option: {error}") from None
         self.link = replace(link, patient=False)
+        self._ddl = DdlWatch(self.rows)
+        self.rows(BEGIN_SNAPSHOT)  # again, so that it begins after the watch
         # Other storage engines have no snapshot, so there our own reads need proof as well.
         self._isolated = not self.rows(
             "SELECT 1 FROM information_schema.tables "
             "WHERE table_schema = DATABASE() AND engine <> 'InnoDB' LIMIT 1"
         )
+
+    def columns_of(self, table: TableFacts) -> list[Column]:
+        columns = super().columns_of(table)  # takes the lock
+        self._ddl.check_table(table.name)
+        return columns
+
+    def check_unchanged(self, sql: str) -> None:
+        self._ddl.check_unchanged(sql)
 
     def tables(self) -> Sequence[tuple[str, str, bool]]:
         return self.rows(
@@ -91,11 +102,18 @@ class MySQLSession(Session):
         ):
             indexes.setdefault(index, []).append((column, sound))
         unique = (index for index in indexes.values() if all(sound for _, sound in index))
+        # A column on which we have no right at all is not listed, so * may fail even then.
+        selectable = self.rows(
+            "SELECT column_name FROM information_schema.columns "
+            f"WHERE table_schema = {MYSQL.text(schema)} AND table_name = {MYSQL.text(table)} "
+            "AND privileges LIKE '%select%' ORDER BY ordinal_position"
+        )
         return TableFacts(
             f"{MYSQL.quote(schema)}.{alias}",
             alias,
             unique_key=tuple(column for column, _ in next(unique, [])),
             indexed=frozenset(index[0][0] for index in indexes.values()),
+            selectable=tuple(column for (column,) in selectable),
             is_stored=not self.rows(
                 "SELECT 1 FROM information_schema.views "
                 f"WHERE table_schema = {MYSQL.text(schema)} AND table_name = {MYSQL.text(table)}"

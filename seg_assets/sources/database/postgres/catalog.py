@@ -2,9 +2,15 @@
 
 SNAPSHOT = "SELECT pg_export_snapshot(), txid_snapshot_xmax(txid_current_snapshot())"
 
+SERVER = """
+SELECT pg_is_in_recovery(), to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL
+"""
+
+# Not by `pg_table_is_visible`, which answers as of now, and would mix two states of the catalogue.
 TABLES = """
-SELECT n.nspname, c.relname, pg_table_is_visible(c.oid)
+SELECT n.nspname, c.relname, coalesce(place = min(place) OVER (PARTITION BY c.relname), false)
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+LEFT JOIN unnest(current_schemas(false)) WITH ORDINALITY path(name, place) ON path.name = n.nspname
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
   AND n.nspname NOT IN ('pg_catalog', 'information_schema')
 """
@@ -34,23 +40,36 @@ GROUP BY i.indexrelid, i.indisunique, i.indisprimary, i.indexprs IS NULL
 ORDER BY i.indisprimary DESC, i.indexrelid
 """
 
-_LOCKED = """
-SELECT relation FROM pg_locks
-WHERE pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384
+GRANTED_COLUMNS = """
+SELECT attname, has_column_privilege(attrelid, attnum, 'SELECT') FROM pg_attribute
+WHERE attrelid = {table}::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
 
-# A snapshot shows a table as empty, or as another, if it was truncated, rewritten or swapped in
-# after the snapshot began. `pg_class` answers as of the snapshot, and the functions as of now.
-OUTDATED = f"""
-SELECT l.relation::regclass::text FROM ({_LOCKED}) l LEFT JOIN pg_class c ON c.oid = l.relation
-WHERE c.oid IS NULL
-   OR c.relkind IN ('r', 'm') AND c.relfilenode <> pg_relation_filenode(c.oid)
-   OR c.relname <> (pg_identify_object_as_address('pg_class'::regclass, c.oid, 0)).object_names[2]
+WITH_ROW_SECURITY = """
+SELECT oid::regclass::text FROM pg_class WHERE oid = ANY({relations}) AND relrowsecurity ORDER BY 1
 """
 
-HIDDEN_SQL = f"""
-SELECT pg_get_viewdef(oid) FROM pg_class WHERE relkind = 'v' AND oid IN ({_LOCKED})
-UNION ALL SELECT pg_get_expr(polqual, polrelid) FROM pg_policy WHERE polrelid IN ({_LOCKED})
+FOREIGN = "SELECT ftrelid::regclass::text FROM pg_foreign_table WHERE ftrelid = ANY({relations})"
+
+CITUS_SHARDED = """
+SELECT logicalrelid::text FROM pg_catalog.pg_dist_partition
+WHERE logicalrelid::oid = ANY({relations})
+"""
+
+# The partitions and children that store the table's columns in other places than the table does,
+# by layout. A column that is dropped and added again has other values, and always another place.
+OWN_LAYOUTS = """
+SELECT hashtextextended(layout, 0), array_agg(attrelid::int8) FROM (
+    SELECT own.attrelid,
+           string_agg(concat_ws(':', own.attnum, virtual.oid), ',' ORDER BY parent.attnum) AS layout
+    FROM pg_attribute parent
+    JOIN pg_attribute own ON own.attname = parent.attname AND own.attrelid = ANY({members})
+    LEFT JOIN pg_attrdef virtual
+        ON own.attgenerated = 'v' AND (adrelid, adnum) = (own.attrelid, own.attnum)
+    WHERE parent.attrelid = {table}::regclass AND parent.attnum > 0 AND NOT parent.attisdropped
+      AND own.attrelid <> parent.attrelid
+    GROUP BY own.attrelid HAVING bool_or(own.attnum <> parent.attnum OR virtual.oid IS NOT NULL)
+) layouts GROUP BY layout
 """
 
 # A row's place and transaction stand for its values only while none of this changes: a restore

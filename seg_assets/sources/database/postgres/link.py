@@ -3,33 +3,76 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from math import ceil
 from typing import Any
 
 import psycopg2
+from psycopg2 import extensions
 
-from seg_assets.core.errors import (
-    CrowdedOutError,
-)
+from seg_assets.core.errors import CrowdedOutError, LoadError, TransientError
 from seg_assets.core.protocols import Emit
 from seg_assets.sources.database.csv_rows import CHUNK_BYTES, CsvDecoder
 from seg_assets.sources.database.link import Link, Statement
+from seg_assets.sources.database.postgres.dependencies import check_unchanged
 from seg_assets.sql.dialect import POSTGRES
-from seg_assets.sql.postgres import SETTINGS, connect, message_of, translated
+from seg_assets.sql.postgres import (
+    connect,
+    connect_if_pool_has_room,
+    message_of,
+    settings_for,
+    translated,
+)
 from seg_assets.sql.slots import Slots
+
+_STANDBY_ADVICE = (
+    "This server is a standby, which ends a snapshot that conflicts with recovery. Set "
+    "hot_standby_feedback = on there, raise its max_standby_streaming_delay, or read the primary"
+)
+_POOLER_ADVICE = (
+    "A pooler stands before this server. In PgBouncer, pool_mode must be session or transaction, "
+    "and idle_transaction_timeout and query_timeout must outlast the run"
+)
+_ENCODING_ADVICE = (
+    "If the database's encoding is SQL_ASCII, name that of its text in the connection's URL, as "
+    "in ?client_encoding=LATIN1"
+)
+_INVALID_BYTES = "22021"
 
 
 @dataclass(frozen=True, kw_only=True)
 class PostgresLink(Link):
+    """How to reach a PostgreSQL database and, once it has been exported, a snapshot of it."""
+
     zone: str
     snapshot: str | None = None
+    standby: bool = False
+    pooled: bool = False
+    checked: frozenset[int] = frozenset()
+    """The relations that the snapshot's connection has locked, and found unchanged."""
 
     def connect(self) -> Any:
-        connection = connect(self.address, self.waits)
-        connection.autocommit = True
-        settings = SETTINGS | {"TimeZone": self.zone}
-        statements = ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"]
+        opener = connect_if_pool_has_room if self.pooled else connect
+        connection = opener(self.address, self.waits, decode_sql_ascii=True)
+        try:
+            if not connection.autocommit:
+                connection.autocommit = True
+            self._begin(connection)
+        except psycopg2.Error as error:
+            connection.close()
+            if self.snapshot:
+                # The holder is gone, which its next statement shows, or this is another replica.
+                raise CrowdedOutError(message_of(error)) from None
+            with replace(self, pooled=connection.identity is None).explained():
+                raise
+        return connection
+
+    def _begin(self, connection: Any) -> None:
+        settings = settings_for(connection) | {"TimeZone": self.zone}
+        # A pooled worker's transaction has begun already, to keep its place in the pool.
+        verb = "SET TRANSACTION" if self.pooled else "BEGIN"
+        statements = [f"{verb} ISOLATION LEVEL REPEATABLE READ READ ONLY"]
         if self.snapshot:
             statements.append(f"SET TRANSACTION SNAPSHOT {POSTGRES.text(self.snapshot)}")
             # Whoever waits for the holder's lock would keep this connection waiting for ever.
@@ -40,16 +83,13 @@ class PostgresLink(Link):
             [(own,)] = self.rows(connection, "SHOW lock_timeout")
             if own == "0":
                 statements.append(f"SET LOCAL lock_timeout = {ceil(self.waits.longest * 1000)}")
-        try:
-            self.rows(connection, "; ".join(statements))
-            self._have_server_watch(connection)
-        except psycopg2.Error as error:
-            connection.close()
-            if self.snapshot:
-                # The holder is gone, which its next statement shows, or this is another replica.
-                raise CrowdedOutError(message_of(error)) from None
-            raise
-        return connection
+        self.rows(connection, "; ".join(statements))
+        self._have_server_watch(connection)
+
+    @staticmethod
+    def encoding_of(connection: Any) -> str:
+        """Python's name for the encoding in which text arrives, or nothing for UTF-8."""
+        return "" if connection.encoding == "UTF8" else extensions.encodings[connection.encoding]
 
     def _have_server_watch(self, connection: Any) -> None:
         """Or else a statement that sends nothing outlives its worker. Not every server can."""
@@ -64,14 +104,31 @@ class PostgresLink(Link):
         try:
             yield
         except psycopg2.Error as error:
-            raise translated(error) from None
+            ours = translated(error)
+            if advice := self._advice(error, ours):
+                ours = type(ours)(f"{str(ours).rstrip('.')}. {advice}.")
+            raise ours from None
+        except UnicodeError as error:
+            raise LoadError(
+                f"some text does not fit the URL's client_encoding: {error}. Name another."
+            ) from None
+
+    def _advice(self, error: psycopg2.Error, ours: LoadError) -> str | None:
+        """A server that ends an idle connection often cannot tell us why."""
+        if error.pgcode == _INVALID_BYTES:
+            return _ENCODING_ADVICE
+        if type(ours) is not TransientError:
+            return None
+        advice = [_STANDBY_ADVICE] * self.standby + [_POOLER_ADVICE] * self.pooled
+        return ". ".join(advice)
 
     def stream(self, connection: Any, statement: Statement, emit: Emit) -> None:
         decoder = CsvDecoder(statement, tabs=True)
+        encoding = self.encoding_of(connection)
 
         def take(chunk: memoryview) -> None:
             with connection.watchdog.waiting(on_server=False):
-                emit(decoder.decode(chunk))
+                emit(decoder.decode(str(chunk, encoding).encode() if encoding else chunk))
 
         sink = _Sink(take)
         # The driver writes row by row, and this buffer passes on whole writes, with no Python.
@@ -81,6 +138,8 @@ class PostgresLink(Link):
                 buffer.flush()
             finally:
                 sink.take = None
+        # No lock keeps a partition from being attached, or a schema or a function in its place.
+        check_unchanged(partial(self.rows, connection), statement.sql, self.checked)
 
     def _slots(self) -> Slots:
         return Slots(self.name, self.max_parallel, engine="postgres", patience=self.waits.longest)

@@ -1,67 +1,35 @@
 """Hold and export a PostgreSQL snapshot, and learn types and fingerprints under it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import psycopg2
-import pyarrow as pa
 from psycopg2 import extensions
 
-from seg_assets.core.errors import LoadError, RejectedError, StartOverError
+from seg_assets.core.errors import LoadError, RejectedError
 from seg_assets.core.plan import Key
-from seg_assets.core.protocols import Tally
+from seg_assets.core.protocols import Tally, View
 from seg_assets.sources.database.decimals import places_left, settle_scales
 from seg_assets.sources.database.postgres import catalog
+from seg_assets.sources.database.postgres.dependencies import (
+    check_unchanged,
+    definitions_behind,
+    oid_array,
+)
 from seg_assets.sources.database.postgres.link import PostgresLink
+from seg_assets.sources.database.postgres.types import column_of, time_or_text
 from seg_assets.sources.database.session import Column, Evidence, Session, TableFacts, match_table
+from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import Opening, Typing
 from seg_assets.sql.clock import reads_clock
 from seg_assets.sql.convert import types_setting
 from seg_assets.sql.dialect import POSTGRES
 from seg_assets.sql.postgres import address_of
 from seg_assets.sql.predicates import NEVER
-from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
+from seg_assets.sql.types import MAX_PRECISION
 
-_TYPES = {
-    16: pa.bool_(),
-    20: pa.int64(),
-    21: pa.int16(),
-    23: pa.int32(),
-    26: pa.int64(),
-    700: pa.float32(),
-    701: pa.float64(),
-    1082: pa.date32(),
-    1114: TIMESTAMP,
-}
-_BYTEA, _MONEY, _TIMESTAMPTZ, _NUMERIC = 17, 790, 1184, 1700
-_SORTABLE_TEXT = (25, 1042, 1043, 2950)
-_CARRIED_AS_TEXT = {
-    114: "json",
-    142: "xml",
-    650: "cidr",
-    829: "macaddr",
-    869: "inet",
-    1186: "interval",
-    1083: "time without time zone",
-    1266: "time with time zone",
-    2950: "uuid",
-    3802: "jsonb",
-    1000: "boolean[]",
-    1005: "smallint[]",
-    1007: "integer[]",
-    1016: "bigint[]",
-    1009: "text[]",
-    1015: "character varying[]",
-    1021: "real[]",
-    1022: "double precision[]",
-    1182: "date[]",
-    1231: "numeric[]",
-    2951: "uuid[]",
-    3807: "jsonb[]",
-}
 _PAGE_RANGES_SINCE = 140_000
 
 
@@ -73,6 +41,9 @@ class _Family:
 
 
 class PostgresSession(Session):
+    """The connection that exports a PostgreSQL snapshot, and keeps it alive for the workers."""
+
+    link: PostgresLink
     dialect = POSTGRES
     consistency = "one instant: all workers read one PostgreSQL snapshot."
 
@@ -89,11 +60,14 @@ class PostgresSession(Session):
         )
         super().__init__(link, zone)
         for times in (extensions.PYDATE, extensions.PYDATETIME, extensions.PYDATETIMETZ):
-            caster = extensions.new_type(times.values, times.name, partial(_time_or_text, times))
+            caster = extensions.new_type(times.values, times.name, partial(time_or_text, times))
             extensions.register_type(caster, self.connection)
         with self._held():
             [(snapshot, self.horizon)] = link.rows(self.connection, catalog.SNAPSHOT)
-        self.link = replace(link, snapshot=snapshot)
+            [(standby, self._has_citus)] = link.rows(self.connection, catalog.SERVER)
+            link.rows(self.connection, "SAVEPOINT unlocked")
+        pooled = self.connection.identity is None
+        self.link = replace(link, snapshot=snapshot, standby=standby, pooled=pooled)
         instant = f"({POSTGRES.time(now)})"
         self.pinned_clock = {
             **dict.fromkeys(("now()", "current_timestamp", "transaction_timestamp()"), instant),
@@ -101,6 +75,18 @@ class PostgresSession(Session):
             "current_date": f"({instant}::date)",
             "localtimestamp": f"({instant}::timestamp)",
         }
+
+    def view(self, source: DatabaseSource, typing: Typing) -> View:
+        # Give up the locks of the run's earlier tables, so that ours show what this one uses.
+        with self._held():
+            self.link.rows(self.connection, "ROLLBACK TO unlocked")
+            self.link = replace(self.link, checked=frozenset())
+        return super().view(source, typing)
+
+    def check_unchanged(self, sql: str) -> None:
+        with self.using() as connection:
+            locked = check_unchanged(partial(self.link.rows, connection), sql, self.link.checked)
+            self.link = replace(self.link, checked=locked)
 
     def tables(self) -> Sequence[tuple[str, str, bool]]:
         return self.rows(catalog.TABLES)
@@ -112,9 +98,12 @@ class PostgresSession(Session):
         self.rows(f"SELECT FROM {quoted} LIMIT 0")  # takes the lock
         members = self.rows(catalog.FAMILY.format(table=POSTGRES.text(quoted)))
         indexes = self.rows(catalog.INDEXES.format(table=POSTGRES.text(quoted)))
+        granted = self.rows(catalog.GRANTED_COLUMNS.format(table=POSTGRES.text(quoted)))
         family = _Family(
             tuple(sorted((oid, file) for oid, kind, file, *_ in members if kind != "p")),
-            on_heap=all(heap for *_, heap, _ in members) and self._may_read_system_columns(quoted),
+            on_heap=all(heap for *_, heap, _ in members)
+            and not self._sharded(oid for oid, *_ in members)
+            and self._may_read_system_columns(quoted),
         )
         paged = family.on_heap and self.connection.server_version >= _PAGE_RANGES_SINCE
         inherited = len(members) > 1 and all(kind != "p" for _, kind, *_ in members)
@@ -127,6 +116,9 @@ class PostgresSession(Session):
             row_id_unique=len(members) == 1,
             pages=max(member[4] or 0 for member in members) if paged else None,
             is_stored=members[0][6],
+            selectable=()
+            if all(allowed for _, allowed in granted)
+            else tuple(column for column, allowed in granted if allowed),
             handle=family,
         )
 
@@ -134,37 +126,85 @@ class PostgresSession(Session):
         with self.using() as connection:
             cursor = connection.cursor()
             cursor.execute(f"SELECT {select} FROM {origin} LIMIT 0")
-            return [_column(described) for described in cursor.description]
+            return [column_of(described) for described in cursor.description]
 
     def settle(self, columns: Sequence[Column], body: str, typing: Typing) -> list[Column]:
         return settle_scales(columns, typing, lambda c, least: self._scale(c, body, least))
 
     def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
-        self._check_current()
-        hidden = [sql or "" for (sql,) in self.rows(catalog.HIDDEN_SQL)]
-        shareable = not any(map(reads_clock, [body, *hidden]))
+        hidden = definitions_behind(self.rows, body, self.link.checked)
+        proof, epoch = self._proof(columns, table)
+        return Evidence(
+            proof,
+            epoch + self.link.encoding_of(self.connection),
+            shareable=not any(map(reads_clock, [body, *hidden])),
+            consistency=self._weaker_consistency(),
+            warnings=self._row_security_warnings(body),
+        )
+
+    def _proof(self, columns: Sequence[Column], table: TableFacts | None) -> tuple[str, str]:
+        """The SQL for a row's proof, and the epoch within which proofs compare."""
         if (
             table is None
             or not table.handle.on_heap
             or self.rows(catalog.LOOKED_UP.format(table=POSTGRES.text(table.name)))
         ):
             row = ", ".join(column.sent for column in columns)
-            return Evidence(f'hashtextextended(ROW({row})::text COLLATE "C", 0)', "", shareable)
-        alias, files = table.alias, table.handle.files
-        [epoch] = self.rows(catalog.EPOCH.format(table=POSTGRES.text(table.name)))
+            return f'hashtextextended(ROW({row})::text COLLATE "C", 0)', ""
+        alias, files, name = table.alias, table.handle.files, POSTGRES.text(table.name)
+        [epoch] = self.rows(catalog.EPOCH.format(table=name))
+        members = oid_array(oid for oid, _ in files)
+        # What sets a partition apart is in the proof and not in the epoch, so that a new one leaves
+        # the others alone.
         seed = "0"
         if len(files) > 1:
-            # In the proof and not in the epoch, so that a new partition leaves the others alone.
             seed = f"{alias}.tableoid::int8 << 31 | pg_relation_filenode({alias}.tableoid)::int8"
             files = ()
+        if layouts := self.rows(catalog.OWN_LAYOUTS.format(table=name, members=members)):
+            cases = " ".join(
+                f"WHEN {alias}.tableoid = ANY({oid_array(oids)}) THEN {layout}"
+                for layout, oids in layouts
+            )
+            seed = f"({seed}) # CASE {cases} ELSE 0 END"
         proof = f"hashtidextended({alias}.ctid, hash_array_extended(ARRAY[{alias}.xmin], {seed}))"
-        return Evidence(proof, repr((epoch, files, self.zone.key)), shareable)
+        return proof, repr((epoch, files, self.zone.key))
+
+    def _weaker_consistency(self) -> str | None:
+        """Rows that are on other servers are outside the snapshot."""
+        if sharded := self._sharded(self.link.checked):
+            cause = f"Citus has no snapshot across the shards of {sharded[0]}"
+        elif foreign := self.rows(catalog.FOREIGN.format(relations=oid_array(self.link.checked))):
+            cause = f"{foreign[0][0]} is a foreign table, which has no shared snapshot"
+        else:
+            return None
+        return f"each segment at a moment of its own, checked by its row count: {cause}."
+
+    def _sharded(self, relations: Iterable[int]) -> list[str]:
+        query = catalog.CITUS_SHARDED.format(relations=oid_array(relations))
+        return [name for (name,) in self.rows(query)] if self._has_citus else []
+
+    def _row_security_warnings(self, body: str) -> tuple[str, ...]:
+        query = catalog.WITH_ROW_SECURITY.format(relations=oid_array(self.link.checked))
+        if not (tables := [name for (name,) in self.rows(query)]):
+            return ()
+        try:
+            # With this off, the server refuses a query that a policy would filter.
+            self.rows(
+                f"SAVEPOINT probe; SET LOCAL row_security = off; SELECT FROM {body} LIMIT 0; "
+                "ROLLBACK TO probe"
+            )
+        except RejectedError:
+            return (
+                f"row security on {', '.join(tables)} may hide rows from this role, and only the "
+                "rows that it shows are loaded. To load all, use a role with BYPASSRLS.",
+            )
+        return ()
 
     def tally(
         self, parts: Sequence[tuple[str, str]], columns: Sequence[Column], proof: str | None
     ) -> dict[int, Tally]:
         tallies = super().tally(parts, columns, proof)
-        self._check_current()  # the cut may have locked more tables: references, bounds, filters
+        self.check_unchanged(" ".join(sql for part in parts for sql in part))
         return tallies
 
     def written_since(self, alias: str, transaction: int) -> str:
@@ -191,10 +231,6 @@ class PostgresSession(Session):
             raise
         self.link.rows(self.connection, "RELEASE guard")
 
-    def _check_current(self) -> None:
-        if outdated := self.rows(catalog.OUTDATED):
-            raise StartOverError(f"{outdated[0][0]} was replaced as the run began. Run it again.")
-
     def _may_read_system_columns(self, table: str) -> bool:
         try:
             self.rows(f"SELECT hashtidextended(ctid, 0), xmin FROM {table} LIMIT 0")
@@ -215,33 +251,3 @@ class PostgresSession(Session):
                 "or round it in a `query`."
             )
         return max(int(scale or 0), min(least, room))
-
-
-def _time_or_text(parse: Any, text: str | None, cursor: Any) -> Any:
-    """What Python's calendar lacks stays text, and so does what a change of zone could overflow."""
-    if text is None or text[4] != "-" or text[:4] in ("0001", "9999") or text.endswith("BC"):
-        return text
-    return parse(text, cursor)
-
-
-def _column(described: Any) -> Column:
-    name, oid, precision, scale = (
-        described.name,
-        described.type_code,
-        described.precision,
-        described.scale,
-    )
-    if oid == _TIMESTAMPTZ:
-        return Column(name, "", INSTANT, "({} AT TIME ZONE 'UTC')", wire=TIMESTAMP)
-    if oid == _BYTEA:
-        return Column(name, "", pa.binary(), "encode({}, 'hex')")
-    if oid == _NUMERIC and precision and 0 <= scale <= precision <= MAX_PRECISION:
-        return Column(name, "", pa.decimal128(precision, scale))
-    if oid in (_NUMERIC, _MONEY):
-        wide = pa.decimal128(MAX_PRECISION, 1)
-        return Column(name, "", wide, "{}::numeric", unsettled=True, sortable=oid == _NUMERIC)
-    if oid in _TYPES:
-        return Column(name, "", _TYPES[oid])
-    # The cast drops the padding of char(n), and keeps the driver from parsing arrays and JSON.
-    sortable, own = oid in _SORTABLE_TEXT, _CARRIED_AS_TEXT.get(oid, "")
-    return Column(name, "", pa.string(), sortable=sortable, declared=own, listed_as="{}::text")

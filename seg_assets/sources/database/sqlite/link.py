@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import repeat
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,16 +24,31 @@ _VALUES_ONLY = 2  # later versions of marshal also record which objects are shar
 
 @dataclass(frozen=True, kw_only=True)
 class SQLiteLink(Link):
+    """How to open one SQLite file, and no other that has taken its path since."""
+
+    file_id: tuple[int, int] | None
     patience: float = 30
 
     def open(self) -> sqlite3.Connection:
-        return sqlite3.connect(
+        self._check_same_file()
+        connection = sqlite3.connect(
             f"{self.address.as_uri()}?mode=ro",
             uri=True,
             timeout=self.patience,
             isolation_level=None,
             check_same_thread=False,
         )
+        try:
+            self._check_same_file()
+        except CrowdedOutError:
+            connection.close()
+            raise
+        return connection
+
+    def _check_same_file(self) -> None:
+        """The snapshot's connection keeps the old file open, and can read on."""
+        if file_id(self.address) != self.file_id:
+            raise CrowdedOutError(f"{self.address} was replaced as it was opened. Run it again.")
 
     def connect(self) -> Any:
         connection = self.open()
@@ -60,6 +76,15 @@ class SQLiteLink(Link):
         with closing(connection.execute(statement.sql)) as cursor:
             for rows in chunks(cursor):
                 emit(replace(decode(rows, statement), proofs=proofs(rows, statement.labelled)))
+
+
+def file_id(path: Path) -> tuple[int, int] | None:
+    """The device and inode of the file at this path, if there is one."""
+    try:
+        found = path.stat()
+    except FileNotFoundError:
+        return None
+    return found.st_dev, found.st_ino
 
 
 def proofs(rows: Sequence[Row], labelled: bool) -> NDArray[np.uint64]:

@@ -3,18 +3,20 @@
 Workers have transactions of their own. They saw the same rows if nothing was committed meanwhile.
 """
 
+import os
 import sqlite3
 import time
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from seg_assets.core.errors import ConfigError
+from seg_assets.core.errors import ConfigError, StartOverError
 from seg_assets.core.plan import TIME_KINDS, Key, KeyKind
 from seg_assets.core.protocols import Tally
 from seg_assets.core.sums import sums_by_label
@@ -22,7 +24,8 @@ from seg_assets.sources.database.object_rows import chunks
 from seg_assets.sources.database.probing import ProbingSession
 from seg_assets.sources.database.session import Column, Evidence, TableFacts, match_table
 from seg_assets.sources.database.snapshot import Opening
-from seg_assets.sources.database.sqlite.link import SQLiteLink, proofs
+from seg_assets.sources.database.sqlite.determinism import is_deterministic
+from seg_assets.sources.database.sqlite.link import SQLiteLink, file_id, proofs
 from seg_assets.sources.database.sqlite.types import candidates, is_promise
 from seg_assets.sql.clock import reads_clock
 from seg_assets.sql.dialect import SQLITE
@@ -35,6 +38,9 @@ _SETTLED_SECONDS = 2  # a file's times are this coarse on some file systems
 
 
 class SQLiteSession(ProbingSession):
+    """The connection that holds a run's read transaction on a SQLite file."""
+
+    link: SQLiteLink
     dialect = SQLITE
     speaks_utc = True
     consistency = "one instant: the run holds one read transaction on the file."
@@ -48,7 +54,11 @@ class SQLiteSession(ProbingSession):
                 "path follows sqlite:/// and an absolute one sqlite:////."
             )
         link = SQLiteLink(
-            name=name, max_parallel=max_parallel, address=path.resolve(), waits=opening.waits
+            name=name,
+            max_parallel=max_parallel,
+            address=path.resolve(),
+            waits=opening.waits,
+            file_id=file_id(path),
         )
         stamp = _stamp(link.address)
         # A writer that waits for our snapshot keeps new readers out, so they must not wait.
@@ -58,6 +68,8 @@ class SQLiteSession(ProbingSession):
         super().__init__(link, zone)
         self.link = impatient
         self._stamp = stamp if stamp == _stamp(link.address) else None
+        # SQLite cannot change the file under our snapshot, unless that has pages in the log.
+        self._frozen_as = None if _log_of(link.address) else self._last_write()
         moment = now.astimezone(UTC).replace(tzinfo=None)
         day, clock = f"'{moment.date()}'", f"'{moment:%H:%M:%S}'"
         self.pinned_clock = {
@@ -65,6 +77,7 @@ class SQLiteSession(ProbingSession):
             **dict.fromkeys(("current_timestamp", "datetime()"), f"'{moment:%Y-%m-%d %H:%M:%S}'"),
             **dict.fromkeys(("current_date", "date()"), day),
             **dict.fromkeys(("current_time", "time()"), clock),
+            **{f"{name}()": f"{name}('{moment}')" for name in ("julianday", "unixepoch")},
         }
 
     def tables(self) -> Sequence[tuple[str, str, bool]]:
@@ -181,12 +194,37 @@ class SQLiteSession(ProbingSession):
         kind: KeyKind = "date" if key.kind == "date" and (length or 0) <= 10 else "timestamp"
         return replace(key, kind="instant" if zoned else kind)
 
-    def stamp(self) -> str | None:
-        return self._stamp
+    def stamp(self, queries: Sequence[str]) -> str | None:
+        with self.using() as connection:
+            usable = self._stamp and all(is_deterministic(connection, sql) for sql in queries)
+        return self._stamp if usable else None
 
     def moved(self) -> bool:
         version = self._data_version()
-        return version is None or version != self._version
+        return version is None or version != self._version or self._was_overwritten()
+
+    @contextmanager
+    def reading(self) -> Iterator[Any]:
+        try:
+            with super().reading() as connection:
+                yield connection
+        finally:
+            if self._was_overwritten():
+                raise StartOverError(
+                    f"{self.link.address} was overwritten while it was read. Run it again."
+                )
+
+    def _was_overwritten(self) -> bool:
+        """Whether a program that ignores SQLite's locks, such as `cp`, has written to the file."""
+        return self._frozen_as is not None and self._last_write() not in (None, self._frozen_as)
+
+    def _last_write(self) -> tuple[int, int] | None:
+        """The file's size and time, unless it has lost its path."""
+        with suppress(FileNotFoundError):
+            found = self.link.address.stat()
+            if (found.st_dev, found.st_ino) == self.link.file_id:
+                return found.st_size, found.st_mtime_ns
+        return None
 
     def interrupt(self) -> None:
         with suppress(sqlite3.Error):
@@ -203,12 +241,19 @@ class SQLiteSession(ProbingSession):
             return None
 
 
+def _log_of(path: Path) -> os.stat_result | None:
+    """The file's write-ahead log, if there is anything in it."""
+    with suppress(FileNotFoundError):
+        if (log := Path(f"{path}-wal").stat()).st_size:
+            return log
+    return None
+
+
 def _stamp(path: Path) -> str | None:
     """What any write changes. None if the last write is too recent to tell from the next."""
     files = [path.stat()]
-    with suppress(FileNotFoundError):
-        if (log := Path(f"{path}-wal").stat()).st_size:
-            files.append(log)
+    if log := _log_of(path):
+        files.append(log)
     if any(time.time() - file.st_ctime < _SETTLED_SECONDS for file in files):
         return None
     return repr([(f.st_dev, f.st_ino, f.st_size, f.st_mtime_ns, f.st_ctime_ns) for f in files])

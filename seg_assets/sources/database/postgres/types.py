@@ -1,0 +1,77 @@
+"""The types that PostgreSQL's columns have in the lake, and how their values are sent."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from seg_assets.sources.database.session import Column
+from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
+
+_TYPES = {
+    16: pa.bool_(),
+    20: pa.int64(),
+    21: pa.int16(),
+    23: pa.int32(),
+    26: pa.int64(),
+    700: pa.float32(),
+    701: pa.float64(),
+    1082: pa.date32(),
+    1114: TIMESTAMP,
+}
+_BYTEA, _MONEY, _TIMESTAMPTZ, _NUMERIC = 17, 790, 1184, 1700
+_SORTABLE_TEXT = (25, 1042, 1043, 2950)
+_CARRIED_AS_TEXT = {
+    114: "json",
+    142: "xml",
+    650: "cidr",
+    829: "macaddr",
+    869: "inet",
+    1186: "interval",
+    1083: "time without time zone",
+    1266: "time with time zone",
+    2950: "uuid",
+    3802: "jsonb",
+    1000: "boolean[]",
+    1005: "smallint[]",
+    1007: "integer[]",
+    1016: "bigint[]",
+    1009: "text[]",
+    1015: "character varying[]",
+    1021: "real[]",
+    1022: "double precision[]",
+    1182: "date[]",
+    1231: "numeric[]",
+    2951: "uuid[]",
+    3807: "jsonb[]",
+}
+
+
+def time_or_text(parse: Any, text: str | None, cursor: Any) -> Any:
+    """What Python's calendar lacks stays text, and so does what a change of zone could overflow."""
+    if text is None or text[4] != "-" or text[:4] in ("0001", "9999") or text.endswith("BC"):
+        return text
+    return parse(text, cursor)
+
+
+def column_of(described: Any) -> Column:
+    """The column for an item of a cursor's description."""
+    name, oid, precision, scale = (
+        described.name,
+        described.type_code,
+        described.precision,
+        described.scale,
+    )
+    if oid == _TIMESTAMPTZ:
+        return Column(name, "", INSTANT, "({} AT TIME ZONE 'UTC')", wire=TIMESTAMP)
+    if oid == _BYTEA:
+        return Column(name, "", pa.binary(), "encode({}, 'hex')")
+    if oid == _NUMERIC and precision and 0 <= scale <= precision <= MAX_PRECISION:
+        return Column(name, "", pa.decimal128(precision, scale))
+    if oid in (_NUMERIC, _MONEY):
+        wide = pa.decimal128(MAX_PRECISION, 1)
+        return Column(name, "", wide, "{}::numeric", unsettled=True, sortable=oid == _NUMERIC)
+    if oid in _TYPES:
+        return Column(name, "", _TYPES[oid])
+    # The cast drops the padding of char(n), and keeps the driver from parsing arrays and JSON.
+    sortable, own = oid in _SORTABLE_TEXT, _CARRIED_AS_TEXT.get(oid, "")
+    return Column(name, "", pa.string(), sortable=sortable, declared=own, listed_as="{}::text")
