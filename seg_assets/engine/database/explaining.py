@@ -31,7 +31,7 @@ def describe(found: Assessment, options: RunOptions) -> TablePlan:
     tasks = ceil(sum(segment.read for segment in segments) / cut.segments_per_task)
     workers = workers_for(found, options)
     warnings = [_skew(found, segments), _no_index(found), _crowding(found, options)]
-    warnings += [_before_start(found), _idle_key(found)]
+    warnings += [_before_start(found), _idle_key(found), *table.view.warnings]
     return TablePlan(
         table.name,
         table.settings.segmentation.type,
