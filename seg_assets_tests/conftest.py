@@ -5,7 +5,8 @@ Servers start on first use, one of each kind for each pytest process.
 
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -47,14 +48,22 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-def _serve(kind: type[Server], fast: Settings) -> Iterator[Server]:
+@contextmanager
+def _serve(kind: type[Server], settings: Settings) -> Iterator[Server]:
     try:
-        with kind.running(fast) as server:
+        with kind.running(settings) as server:
             yield server
     except NotInstalledError as error:
         if os.environ.get("CI"):
             raise
         pytest.skip(str(error))
+
+
+@pytest.fixture
+def serve() -> Iterator[Callable[..., Server]]:
+    """Call it with a kind of server and its settings, to have one for this test alone."""
+    with ExitStack() as stack:
+        yield lambda kind, **settings: stack.enter_context(_serve(kind, settings))
 
 
 @pytest.fixture(autouse=True)
@@ -66,12 +75,14 @@ def _children_hear_sigterm() -> None:
 
 @pytest.fixture(scope="session")
 def postgres_server() -> Iterator[Server]:
-    yield from _serve(PostgresServer, {"fsync": "off", "full_page_writes": "off"})
+    with _serve(PostgresServer, {"fsync": "off", "full_page_writes": "off"}) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
 def mariadb_server() -> Iterator[Server]:
-    yield from _serve(MariaDBServer, {"innodb_flush_log_at_trx_commit": 0, "debug_no_sync": 1})
+    with _serve(MariaDBServer, {"innodb_flush_log_at_trx_commit": 0, "debug_no_sync": 1}) as server:
+        yield server
 
 
 @pytest.fixture

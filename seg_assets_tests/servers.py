@@ -275,6 +275,52 @@ class PostgresServer(Server):
         return [self._binary("postgres"), "-D", str(self.data), *_options(settings)]
 
 
+class NewestPostgresServer(PostgresServer):
+    """conda-forge's PostgreSQL, whose folder of programs .ci/slow puts in $NEWEST_POSTGRES."""
+
+    def _binary(self, name: str) -> str:
+        if found := shutil.which(name, path=os.environ.get("NEWEST_POSTGRES", "")):
+            return found
+        raise NotInstalledError(f"{name} was not found in $NEWEST_POSTGRES: see .ci/slow")
+
+
+class PostgresStandby(PostgresServer):
+    """A streaming replica of the server that its setting `primary_conninfo` names."""
+
+    def _install_command(self) -> list[str]:
+        return [
+            self._binary("pg_basebackup"),
+            f"--pgdata={self.data}",
+            f"--dbname={self.settings['primary_conninfo']}",
+            "--write-recovery-conf",
+            "--checkpoint=fast",
+            "--no-sync",
+        ]
+
+
+class PgBouncer(PostgresServer):
+    """A pooler before the PostgreSQL server on the port in its setting `server_port`."""
+
+    package = "pgbouncer"
+    stop_signal = signal.SIGQUIT
+
+    def _install_command(self) -> list[str]:
+        return ["mkdir", str(self.data)]
+
+    def _serve_command(self) -> list[str]:
+        settings = {
+            "listen_addr": HOST,
+            "listen_port": self.port,
+            "unix_socket_dir": "",
+            "auth_type": "scram-sha-256",
+            "auth_file": self._write("users.txt", f'"{USER}" "{PASSWORD}"\n'),
+            **self.settings,
+        }
+        server = f"* = host={HOST} port={settings.pop('server_port')}"
+        lines = ["[databases]", server, "[pgbouncer]", *(f"{k} = {v}" for k, v in settings.items())]
+        return [self._binary("pgbouncer"), str(self._write("pgbouncer.ini", "\n".join(lines)))]
+
+
 class MariaDBServer(Server):
     engine = "mariadb"
     scheme = "mysql"

@@ -138,6 +138,39 @@ def test_values_that_postgres_changes_without_a_write_are_seen(postgres, sandbox
     assert [(str(x),) for (x,) in sandbox.rows()] == postgres.rows("select x::text from t")
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "alter table t1 drop n; alter table t1 add n int default 7",
+        "alter table t1 rename n to x; alter table t1 rename id to n;alter table t1 rename x to id",
+    ],
+    ids=["added again", "names swapped"],
+)
+def test_columns_that_changed_while_their_partition_was_detached_are_seen(
+    postgres, sandbox, change
+):
+    postgres.execute(
+        "create table t (id int, kind text, n int) partition by list (kind);"
+        "create table t1 partition of t for values in ('a');"
+        "create table t2 partition of t for values in ('b');"
+        "insert into t values (1, 'a', 10), (2, 'b', 20)"
+    )
+    sandbox.define(postgres, KINDS).run()
+    postgres.execute(
+        f"alter table t detach partition t1; {change};"
+        "alter table t attach partition t1 for values in ('a')"
+    )
+
+    assert keys(sandbox.run()) == ["a"]
+    assert loaded(sandbox) == plain(postgres)
+
+    postgres.execute(
+        "create table t3 (n int, kind text, id int); insert into t3 values (30, 'c', 3);"
+        "alter table t attach partition t3 for values in ('c')"
+    )
+    assert keys(sandbox.run()) == ["c"]
+
+
 def test_a_changed_row_security_policy_is_seen(postgres, sandbox):
     fill(postgres)
     role = postgres.url.rsplit("/", 1)[1]
@@ -196,6 +229,50 @@ def test_an_untouched_sqlite_file_is_not_hashed(sqlite, sandbox, monkeypatch, jo
         writer.execute("update t set n = 2 where id = 1")
         assert keys(sandbox.run()) == ["b"]
         assert loaded(sandbox) == plain(sqlite)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"source": {"where": "expires > 0+strftime('%s')"}},
+        {"source": {"where": "expires > 0+strftime(format, moment)"}},
+        {"source": {"table": "outer_view"}},
+        {"segmentation": {"type": "manual", "filters": {"all": "id in (select id from live)"}}},
+    ],
+    ids=["no time given", "'now' in a column", "view on a view", "filter"],
+)
+def test_an_untouched_sqlite_file_is_hashed_if_rows_can_expire(
+    sqlite, sandbox, monkeypatch, settings
+):
+    monkeypatch.setattr("seg_assets.sources.database.sqlite.session._SETTLED_SECONDS", 0)
+    sqlite.execute(
+        "create table t (id integer, expires integer, format text, moment text)",
+        "create view live as select * from t where expires > 0+strftime(format, moment)",
+        "create view outer_view as select * from live",
+        "insert into t values (1, 1e10, '%s', 'now')",
+    )
+    sandbox.define(sqlite, **settings).run()
+    proved, survey = [], DatabaseView.survey
+
+    def watched(self, cut, indexes, *, prove):
+        proved.append(prove)
+        return survey(self, cut, indexes, prove=prove)
+
+    monkeypatch.setattr(DatabaseView, "survey", watched)
+    sandbox.run()
+
+    assert proved == [True]
+
+
+def test_sqlite_takes_the_runs_now_for_a_missing_time(sqlite, sandbox, clock, monkeypatch):
+    monkeypatch.setattr("seg_assets.sources.database.sqlite.session._SETTLED_SECONDS", 0)
+    fill(sqlite, rows=10)
+    today = "day = strftime('%Y-%m-%d') and day = date(julianday())"
+    sandbox.define(sqlite, source={"where": today})
+    for day in (1, 2):
+        clock(f"2024-01-0{day} 12:00")
+        sandbox.run()
+        assert sandbox.rows("id") == [(day - 1,)]
 
 
 def test_a_sqlite_file_restored_with_its_size_and_time_is_seen(sqlite, sandbox, monkeypatch):
