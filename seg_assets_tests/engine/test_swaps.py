@@ -29,20 +29,19 @@ LIVE, QUERY = {"table": "live"}, {"query": f"select {COLUMNS} from live"}
 JOIN = {"join": {"table": "live", "condition": "live.id = t.id"}}
 COPY = ["create table t as select * from live"]
 REPLACE_VIEW = ["create or replace view v as select * from staged"]
-MOVE = [
-    "alter table live rename to old",
-    "alter table staged set schema other",
-    "alter table other.staged rename to live",
-    "alter table other.live set schema public",
+ELSEWHERE = [
+    "alter table staged set schema other; alter table other.staged rename to live",
+    "create view staged as table other.live; create schema old",
 ]
+MOVE = ["alter table public.live set schema old", "alter table other.live set schema public"]
 
 # Each is the source, what sets it up, and what swaps `staged` in.
 POSTGRES = {
     "renamed": (LIVE, [], RENAME),
     "dropped": (LIVE, [], ["drop table live", RENAME[1]]),
-    "moved": (LIVE, [], MOVE),
-    "query": (QUERY, [], MOVE),
-    "join": (JOIN, COPY, MOVE),
+    "moved": (LIVE, ELSEWHERE, MOVE),
+    "query": (QUERY, ELSEWHERE, MOVE),
+    "join": (JOIN, COPY + ELSEWHERE, MOVE),
     "view on a view": ({}, VIEWS, REPLACE_VIEW),
     "partition": (
         {},
@@ -164,14 +163,26 @@ def test_what_no_postgres_lock_keeps_in_place_is_checked_after_each_read(
     assert set(sandbox.rows("n")) == {(-7,)}
 
 
+@pytest.mark.parametrize("workers", [None, 2])
+def test_a_child_that_is_added_during_the_read_is_read_whole(
+    postgres, sandbox, monkeypatch, workers
+):
+    stage(postgres)
+    fill(postgres)
+    sandbox.define(postgres, KINDS)
+    before(monkeypatch, lambda: postgres.execute(FINISH, "alter table staged inherit t"))
+
+    assert sandbox.run(workers=workers).rows == 80
+
+
 def test_a_table_that_no_longer_hides_another_starts_over(postgres, sandbox, monkeypatch):
     stage(postgres)
     postgres.execute(
-        "alter table staged set schema other; alter table other.staged rename to live",
+        *ELSEWHERE,
         f"alter database {postgres.url.rsplit('/', 1)[1]} set search_path = public, other",
     )
     sandbox.define(postgres, source=QUERY)
-    swap = (FINISH.replace("staged", "other.live"), "drop table public.live")
+    swap = (FINISH, "drop table public.live")
     before(monkeypatch, lambda: postgres.execute(*swap), DatabaseView, "of")
 
     assert sandbox.run().rows == 40

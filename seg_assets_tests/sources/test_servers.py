@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from seg_assets.cli.main import execute
-from seg_assets_tests.engine.scenes import KINDS, before, fill, loaded, plain, until
+from seg_assets.core.errors import LoadError
+from seg_assets_tests.engine.scenes import KINDS, before, failing, fill, loaded, plain, until
 from seg_assets_tests.servers import (
     HOST,
     PASSWORD,
@@ -61,6 +62,13 @@ def test_pgbouncer_gives_one_instant_with_any_pool(
     assert postgres.rows("select 1 from pg_locks where locktype = 'advisory'") == []
 
 
+def test_workers_read_through_a_pool_that_has_room(pooled, sandbox, monkeypatch):
+    sandbox.define(pooled(pool_mode="transaction"), KINDS)
+    failing(monkeypatch, LoadError("read on the snapshot's connection"), lambda keys: True)
+
+    assert sandbox.run(workers=2).rows == 40
+
+
 def test_a_pool_with_no_room_for_the_snapshot_is_named(pooled, sandbox):
     source = pooled(default_pool_size=1, query_wait_timeout=0.3)
     with closing(source.connect()) as other:
@@ -94,21 +102,18 @@ def test_a_standby_is_read_and_its_conflicts_are_named(serve, sandbox, monkeypat
 
     def clean_up_old_rows():
         primary.admin.execute("update t set n = n + 1", "vacuum (truncate false) t")
+        primary.admin.execute("update t set n = n + 1")  # its commit flushes the vacuum's log
         [(written,)] = primary.admin.rows("select pg_current_wal_flush_lsn()")
         until(lambda: standby.admin.rows(f"select 1 where pg_last_wal_replay_lsn() >= '{written}'"))
 
-    def clean_up_until_it_conflicts():
-        clean_up_old_rows()
-        clean_up_old_rows()
-
     sandbox.define(standby.admin, KINDS, retries=0)
-    before(monkeypatch, clean_up_until_it_conflicts)
+    before(monkeypatch, clean_up_old_rows)
     assert "hot_standby_feedback" in sandbox.attempt(workers=workers).error
 
     standby.restart({"hot_standby_feedback": "on", "wal_receiver_status_interval": 1})
     until(lambda: primary.admin.rows("select 1 from pg_stat_replication where backend_xmin <> '0'"))
     then = plain(standby.admin)
-    before(monkeypatch, clean_up_until_it_conflicts)
+    before(monkeypatch, clean_up_old_rows)
     sandbox.run(workers=workers)
     assert loaded(sandbox) == then
 
