@@ -3,8 +3,9 @@
 import io
 import socket
 import time
+from collections import Counter
 from contextlib import closing, suppress
-from typing import Any
+from typing import Any, ClassVar
 
 import pymysql
 
@@ -27,10 +28,31 @@ _IDENTITY = "SELECT CONNECTION_ID(), @@hostname, @@port"
 _ON_THE_NETWORK = ("to net", "from net", "to client", "from client", "reading file")
 
 
+class Connection(pymysql.connections.Connection):
+    """A connection that counts this process's ALTER TABLE statements on its server.
+
+    A source on the same server as a destination can then tell them from those of others.
+    """
+
+    server: tuple[Any, ...] = ()
+    _alters: ClassVar[Counter[tuple[Any, ...]]] = Counter()
+
+    @property
+    def own_alters(self) -> int:
+        return self._alters[self.server]
+
+    def query(self, sql: Any, unbuffered: bool = False) -> int:
+        affected: int = super().query(sql, unbuffered)
+        if isinstance(sql, str) and sql.startswith("ALTER TABLE"):
+            self._alters[self.server] += 1
+        return affected
+
+
 def connect(address: dict[str, Any], waits: Waits) -> Any:
     """A connection on which no statement waits for a server that has fallen silent."""
     connection = _open(address, waits)
     [identity] = _ask(connection, _IDENTITY)
+    connection.server = identity[1:]
     # The driver has a time limit for a read, and no way to read on after it.
     connection._rfile.close()
     connection._rfile = io.BufferedReader(_Answers(connection, address, waits, identity))
@@ -40,7 +62,7 @@ def connect(address: dict[str, Any], waits: Waits) -> Any:
 def _open(address: dict[str, Any], waits: Waits) -> Any:
     limits = {"read_timeout": waits.timeout, "write_timeout": waits.timeout}
     options: dict[str, Any] = {"connect_timeout": waits.to_connect} | limits | address
-    return pymysql.connect(**options)
+    return Connection(**options)
 
 
 def _ask(connection: Any, sql: str) -> list[tuple[Any, ...]]:

@@ -231,6 +231,21 @@ def test_mariadb_tells_an_old_table_that_was_swapped_in_from_one_that_stayed(
     assert restarts == [0, 1, 1]
 
 
+def test_a_destination_on_the_same_mariadb_server_costs_no_new_snapshot(mariadb, sandbox):
+    tables = {}
+    for name in "tu":
+        fill(mariadb, name)
+        tables[name] = {
+            "source": {"connection": "db", "table": name},
+            "primary_key": "id",
+            "destination": {"connection": "db", "table": f"copy_of_{name}"},
+        }
+    sandbox.write(connections={"db": {"url": mariadb.url}}, tables=tables)
+
+    assert starts_over(sandbox) == []
+    assert plain(mariadb, "select id, kind, n from copy_of_u") == plain(mariadb)
+
+
 @pytest.mark.parametrize("workers", [None, 2])
 @pytest.mark.parametrize("put", [os.replace, shutil.copyfile], ids=["mv", "cp"])
 @pytest.mark.parametrize("journal", ["delete", "wal"])

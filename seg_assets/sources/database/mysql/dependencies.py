@@ -14,6 +14,7 @@ from typing import Any
 
 from seg_assets.core.errors import StartOverError
 from seg_assets.sql.dialect import MYSQL
+from seg_assets.sql.mysql import Connection
 
 Ask = Callable[[str], list[tuple[Any, ...]]]
 
@@ -45,8 +46,8 @@ AND engine = 'InnoDB' AND UNIX_TIMESTAMP(create_time) < {since}
 class DdlWatch:
     """What the server had counted of DDL before a snapshot. Make it before the snapshot begins."""
 
-    def __init__(self, ask: Ask) -> None:
-        self._ask = ask
+    def __init__(self, ask: Ask, connection: Connection) -> None:
+        self._ask, self._connection = ask, connection
         [(now, self._dates_renames)] = ask(_SERVER)
         self._since = int(now) - 1  # a file's time may lag behind the clock
         self._counts = self._count()
@@ -76,7 +77,9 @@ class DdlWatch:
                 )
 
     def _count(self) -> dict[str, int]:
-        return {kind: int(count) for kind, count in self._ask(_DDL_COUNTS)}
+        counts = {kind: int(count) for kind, count in self._ask(_DDL_COUNTS)}
+        # Ours create a destination or add to it, and swap nothing.
+        return counts | {_ALTER: counts.get(_ALTER, 0) - self._connection.own_alters}
 
     def _is_untouched(self, schema: str, name: str) -> bool:
         place = {"schema": MYSQL.text(schema), "name": MYSQL.text(name)}

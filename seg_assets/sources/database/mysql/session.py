@@ -68,7 +68,7 @@ class MySQLSession(Session):
         except TypeError as error:
             raise ConfigError(f"`connections.{name}.url` has an unknown option: {error}") from None
         self.link = replace(link, patient=False)
-        self._ddl = DdlWatch(self.rows)
+        self._ddl = DdlWatch(self.rows, self.connection)
         self.rows(BEGIN_SNAPSHOT)  # again, so that it begins after the watch
         # Other storage engines have no snapshot, so there our own reads need proof as well.
         self._isolated = not self.rows(
