@@ -39,7 +39,8 @@ class MySQLLink(Link):
     def connect(self) -> Any:
         connection = connect(self.address, self.waits)
         # Whoever waits for the holder's lock would keep a worker waiting for ever.
-        wait = f"LEAST(@@lock_wait_timeout, {ceil(self.waits.longest) if self.patient else 1})"
+        longest = ceil(self.waits.longest) if self.patient else 1
+        wait = f"CAST(LEAST(@@lock_wait_timeout, {longest}) AS UNSIGNED)"  # a decimal in MySQL
         [(modes,)] = self.rows(connection, "SELECT @@sql_mode")
         usable = ",".join(mode for mode in modes.split(",") if mode not in _UNUSABLE_MODES)
         if usable != modes:
