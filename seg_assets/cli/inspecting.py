@@ -9,7 +9,7 @@ import click
 from seg_assets.cli import options
 from seg_assets.cli.answer import FAILED, current_answer
 from seg_assets.cli.progress import FAILURES_LISTED
-from seg_assets.cli.text import age, count, say, say_segments
+from seg_assets.cli.text import age, count, say, say_failed_runs, say_segments
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.reports import TableStatus, TableVerdict, some
 
@@ -82,8 +82,14 @@ def _say_status(table: TableStatus, show_all: bool) -> None:
     if states:
         say(f"  Segments: {', '.join(f'{n:,} {state}' for state, n in sorted(states.items()))}.")
     _say_errors(table, show_all)
+    # The error of a run whose segments failed only repeats theirs.
+    say_failed_runs([r for r in table.failed_runs if r.step != "load" or not states["failed"]])
     if states["failed"]:
         say(f"  Try the failed ones again with `seg-assets run {table.name} --failed`.")
+    elif table.failed_runs:
+        say(f"  Try again with `seg-assets run {table.name} --failed`.")
+    if table.foreign_changes:
+        say(f"  Readers see something else: {table.foreign_changes}. A run undoes that.")
     if table.overdue:
         say("  Overdue: no merge within `expect_every`.")
 

@@ -11,7 +11,7 @@ import click
 from seg_assets.cli import options
 from seg_assets.cli.answer import FAILED, MISUSED, current_answer
 from seg_assets.cli.progress import Progress
-from seg_assets.cli.text import count, note, say, say_segments
+from seg_assets.cli.text import count, note, say, say_failed_runs, say_segments
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.reports import SegmentPlan, TablePlan, TableRun
 
@@ -108,6 +108,8 @@ def _say_plan(table: TablePlan, show_all: bool) -> None:
             f"({_rows(to_read)}) "
             f"in {count(table.tasks, 'task')} on {count(table.workers, 'worker')}."
         )
+    elif table.failed_runs:
+        say("  No segment to read, but the table needs a run.")
     else:
         say("  Nothing to read.")
     for reason, times in Counter(segment.reason for segment in to_read).most_common(REASONS):
@@ -119,6 +121,7 @@ def _say_plan(table: TablePlan, show_all: bool) -> None:
     say(f"  Consistency: {table.consistency}")
     for warning in table.warnings:
         say(f"  Warning: {warning}")
+    say_failed_runs(table.failed_runs)
 
 
 def _rows(segments: Sequence[SegmentPlan]) -> str:

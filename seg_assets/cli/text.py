@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from typing import TypeVar
 
+from seg_assets.engine.reports import FailedRun
+
 T = TypeVar("T")
 
 LISTED = 40
@@ -50,6 +52,17 @@ def age(moment: datetime) -> str:
         if seconds >= length:
             return f"{count(int(seconds // length), unit)} ago"
     return "just now"
+
+
+def say_failed_runs(runs: Sequence[FailedRun]) -> None:
+    for run in runs:
+        if run.step == "delivery":
+            say(f"  Its destination is not up to date. The last merge into it, {age(run.at)}:")
+        else:
+            changed = ", and the settings have changed since" if run.settings_changed else ""
+            say(f"  The last run failed {age(run.at)}{changed}:")
+        for line in run.error.split("\n"):
+            say(f"    {line}")
 
 
 def say_columns(

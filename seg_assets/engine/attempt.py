@@ -6,6 +6,7 @@ from dataclasses import replace
 from seg_assets.core.errors import LoadError
 from seg_assets.engine.control import Control
 from seg_assets.engine.options import RunOptions
+from seg_assets.engine.other_tools import check_foreign_rows
 from seg_assets.engine.reports import (
     ColumnProfile,
     Event,
@@ -37,7 +38,19 @@ class Attempt(ABC):
         self._read_by_shares = {
             (r.key, r.part.version) for r in staged if self.options.has_read(r.checked_at)
         }
-        return self._run(state, snapshots, thorough=thorough)
+        options, published = self.options, state.published
+        if published and self.name not in options.read_only:
+            if options.full and published.manifest.retains_rows and not options.is_partial:
+                # A damaged file may have kept its size, and its rows may be carried over.
+                for receipt in state.receipts:
+                    self.control.check()
+                    state.examine(receipt.part)
+            if not options.allow_shrink:
+                check_foreign_rows(snapshots.project, state)
+        report = self._run(state, snapshots, thorough=thorough)
+        if report.published and (changes := state.foreign_changes):
+            return replace(report, warnings=(*report.warnings, f"{changes}. That is undone."))
+        return report
 
     @abstractmethod
     def _run(self, state: State, snapshots: Snapshots, *, thorough: bool) -> TableRun: ...

@@ -12,10 +12,11 @@ from seg_assets.core.segment_info import ACCOUNT_COLUMN
 from seg_assets.core.slices import KeyRange
 from seg_assets.engine.context import date_column
 from seg_assets.engine.database.cutting import cut_table, days_of, in_lake
-from seg_assets.engine.merge import check_shrink
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.plan import inspect
+from seg_assets.engine.publish import publish
 from seg_assets.engine.rewriting import Rewriter, rewriting
+from seg_assets.engine.run_failures import recording_delivery
 from seg_assets.engine.selection import check_days, delivered_files
 from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.records import Manifest, Part, Receipt
@@ -115,21 +116,20 @@ def _drop(
     def drop(name: str, state: State, snapshots: Snapshots) -> int:
         if (before := state.manifest) is None:
             raise LoadError("it is not published yet, so there is nothing to drop.")
-        if not all(map(state.holds, state.receipts)):
+        if state.foreign_changes or not all(map(state.holds, state.receipts)):
             raise LoadError(
-                "another tool has changed or removed its files. Have a run put them back "
+                "another tool has changed it, or removed its files. Have a run put them back "
                 f"first: seg-assets run {name}"
             )
         after = replace(before, receipts=tuple(left(before, state, snapshots)))
-        if not allow_shrink:
-            check_shrink(project.tables[name], before.rows, after.rows)
-        state.table.publish(after, state.published)
+        publish(project, state, after, RunOptions(allow_shrink=allow_shrink), dropping=True)
         if project.tables[name].destination:
             from seg_assets.engine.delivery.deliver import deliver  # late: most tables have none
 
             snapshots.release(str(project.tables[name].source.connection))
             try:
-                deliver(project, name, RunOptions(), snapshots.control)
+                with recording_delivery(project, name):
+                    deliver(project, name, RunOptions(), snapshots.control)
             except SegAssetsError as error:
                 raise LoadError(
                     "the rows have left the lake, and the next run takes them out of the "

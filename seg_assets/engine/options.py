@@ -55,6 +55,12 @@ class RunOptions:
     def has_dates(self) -> bool:
         return self.first_day is not None or self.last_day is not None
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether the run may cover less than the perimeter in the table's settings."""
+        restrained = self.failed or self.waiting_only or self.new_only
+        return self.has_dates or bool(self.picked) or restrained
+
     def only(self, table: str, keys: Iterable[str]) -> set[str]:
         """Those of the table's keys to keep to: all, unless segments are read with no merge."""
         chosen, picked = set(keys), self.picked.get(table)

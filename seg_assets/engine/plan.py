@@ -1,14 +1,18 @@
 """Say what a run would do. Changes nothing, in the lake or in the source."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from seg_assets.config.project import Project
-from seg_assets.core.errors import SegAssetsError
+from seg_assets.core.errors import LoadError, SegAssetsError
 from seg_assets.engine.control import Control, in_background
 from seg_assets.engine.kinds import News, kind_of
 from seg_assets.engine.options import RunOptions
+from seg_assets.engine.other_tools import check_foreign_rows
 from seg_assets.engine.reports import TablePlan
+from seg_assets.engine.retained_rows import retention_warning
+from seg_assets.engine.run_failures import failed_runs
 from seg_assets.engine.selection import placed, read_state, select
 from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.state import State
@@ -22,16 +26,39 @@ def plan(
     project: Project, names: Sequence[str] = (), options: RunOptions = _DEFAULTS
 ) -> list[TablePlan]:
     def look(name: str, state: State, snapshots: Snapshots) -> TablePlan:
-        return kind_of(project, name).plan(name, state, snapshots, options)
+        found = kind_of(project, name).plan(name, state, snapshots, options)
+        warnings = (
+            retention_warning(project, state, found),
+            _foreign_warning(project, state),
+        )
+        return replace(
+            found,
+            warnings=(*found.warnings, *filter(None, warnings)),
+            failed_runs=failed_runs(project, state),
+        )
 
     return inspect(project, names, options, look)
 
 
 def news(project: Project, name: str, options: RunOptions = _DEFAULTS) -> News:
     def look(name: str, state: State, snapshots: Snapshots) -> News:
-        return kind_of(project, name).news(name, state, snapshots, options)
+        keys, changes = kind_of(project, name).news(name, state, snapshots, options)
+        # Only a run clears a failure, even when all that it needed was the old settings back.
+        failed = (run for run in failed_runs(project, state) if run.step == "load")
+        retry = [f"other settings than at {run.at}" for run in failed if run.settings_changed]
+        return keys, changes or tuple(retry)
 
     return inspect(project, [name], options, look)[0]
+
+
+def _foreign_warning(project: Project, state: State) -> str | None:
+    if not (changes := state.foreign_changes):
+        return None
+    try:
+        check_foreign_rows(project, state)
+    except LoadError as error:
+        return str(error)
+    return f"{changes}. A run undoes that."
 
 
 def inspect(

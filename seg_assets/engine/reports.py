@@ -21,6 +21,17 @@ class ColumnProfile:
 
 
 @dataclass(frozen=True)
+class FailedRun:
+    """The last load of a table, or the last merge into its destination, which failed."""
+
+    step: Literal["load", "delivery"]
+    error: str
+    at: datetime
+    settings_changed: bool
+    """The table's settings or its SQL have changed since."""
+
+
+@dataclass(frozen=True)
 class SegmentPlan:
     key: str
     filter: str
@@ -46,6 +57,7 @@ class TablePlan:
     warnings: tuple[str, ...]
     reason: str | None = None
     """The clause that decided a transform's strategy."""
+    failed_runs: tuple[FailedRun, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -158,6 +170,9 @@ class TableStatus:
     picked_at: datetime | None
     """When segments were last read without a merge, if they are still waiting for one."""
     segments: tuple[SegmentStatus, ...]
+    failed_runs: tuple[FailedRun, ...] = ()
+    foreign_changes: str | None = None
+    """What another tool has done to the Delta table since the last run."""
 
 
 @dataclass(frozen=True)

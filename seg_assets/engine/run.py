@@ -19,8 +19,17 @@ from seg_assets.engine.control import Control, in_background
 from seg_assets.engine.kinds import kind_of
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.reports import Event, Retrying, TableRun
-from seg_assets.engine.selection import delivered_files, has_failures, placed, read_state, select
+from seg_assets.engine.run_failures import record_load, recording_delivery
+from seg_assets.engine.selection import (
+    delivered_files,
+    has_failed_segments,
+    has_failures,
+    placed,
+    read_state,
+    select,
+)
 from seg_assets.engine.snapshots import Snapshots
+from seg_assets.lake.codec import NewerFormatError
 from seg_assets.lake.retention import lease, remove_expired_if_due
 from seg_assets.lake.state import State
 from seg_assets.lake.table import LakeTable
@@ -77,11 +86,21 @@ class _Run:
                 self.control.emit(replace(report, seconds=time.monotonic() - started))
 
     def _table(self, name: str) -> TableRun:
-        attempt, thorough = 0, False
+        report, state = self._load(name)
+        # Nothing is written to a lake that could not be read, or to another tool's table.
+        if state:
+            record_load(self.project, state, report.error, published=report.published)
+        return report
+
+    def _load(self, name: str) -> tuple[TableRun, State | None]:
+        attempt, thorough, state, options = 0, False, None, self.options
+        if options.failed and not has_failed_segments(self.project, read_state(self.project, name)):
+            options = replace(options, failed=False)  # it failed as a whole
         while True:
-            load = kind_of(self.project, name).load(name, self.options, self.control)
+            load = kind_of(self.project, name).load(name, options, self.control)
             try:
-                return load.run(self._state(name), self.snapshots, thorough=thorough)
+                state = self._state(name)
+                return load.run(state, self.snapshots, thorough=thorough), state
             except SegAssetsError as error:
                 self.control.check()
                 if isinstance(error, UnfitValueError) and not thorough:
@@ -90,12 +109,13 @@ class _Run:
                 if isinstance(error, TransientError):
                     self._forget(self._snapshot(name))
                 if failure := self._wait_or_fail(name, error, attempt):
-                    return replace(
+                    report = replace(
                         load.report(),
                         error=failure,
                         misconfigured=isinstance(error, ConfigError),
                         bad_file=isinstance(error, BadFileError),
                     )
+                    return report, None if isinstance(error, NewerFormatError) else state
                 attempt += 1
 
     def _wait_or_fail(self, name: str, error: SegAssetsError, attempt: int) -> str | None:
@@ -123,7 +143,8 @@ class _Run:
             try:
                 if expand(project.connections[connection].url).startswith("sqlite"):
                     self._forget(connection)  # a snapshot of the same file would block the merge
-                return replace(report, sent=deliver(project, name, self.options, self.control))
+                with recording_delivery(project, name):
+                    return replace(report, sent=deliver(project, name, self.options, self.control))
             except SegAssetsError as error:
                 self.control.check()
                 if failure := self._wait_or_fail(name, error, attempt):

@@ -58,8 +58,13 @@ def select(project: Project, names: Sequence[str], options: RunOptions) -> list[
 
 def has_failures(project: Project, name: str) -> bool:
     state = read_state(project, name)
+    return "load" in state.failures or has_failed_segments(project, state)
+
+
+def has_failed_segments(project: Project, state: State) -> bool:
     members = (member for receipt in state.receipts for member in receipt.members)
-    return bool(state.waiting(layout_of(project, name)).failures) or any(m.failed for m in members)
+    failures = state.waiting(layout_of(project, state.table.name)).failures
+    return bool(failures) or any(member.failed for member in members)
 
 
 def _lags(project: Project, name: str) -> bool:

@@ -10,6 +10,7 @@ from seg_assets.core.partitions import DynamicKeys, Partitions
 from seg_assets.engine.context import context_of, layout_of
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.reports import SegmentStatus, TableStatus
+from seg_assets.engine.run_failures import failed_runs
 from seg_assets.engine.selection import read_state
 from seg_assets.lake.state import State
 from seg_assets.modes.dates import WorkflowDates
@@ -40,7 +41,10 @@ def status_of(project: Project, name: str, state: State) -> TableStatus:
     }
     for key, r in waiting.receipts.items():
         segments[key] = SegmentStatus(key, "waiting", r.part.rows, r.checked_at, r.part.version)
-    for key, failure in waiting.failures.items():
+    failed = failed_runs(project, state)
+    # A segment that failed under other settings says nothing about these.
+    outdated = any(run.step == "load" and run.settings_changed for run in failed)
+    for key, failure in () if outdated else waiting.failures.items():
         rows = segments[key].rows if key in segments else 0
         segments[key] = SegmentStatus(key, "failed", rows, failure.at, error=failure.error)
     picked = [r.checked_at for key, r in waiting.receipts.items() if key in waiting.picked]
@@ -56,4 +60,6 @@ def status_of(project: Project, name: str, state: State) -> TableStatus:
         overdue=bool(every and (not manifest or datetime.now(UTC) - manifest.checked_at > every)),
         picked_at=max(picked, default=None),
         segments=tuple(segments[key] for key in in_order),
+        failed_runs=failed,
+        foreign_changes=state.foreign_changes,
     )

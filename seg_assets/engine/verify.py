@@ -20,10 +20,8 @@ def verify(
     def look(name: str, state: State, snapshots: Snapshots) -> TableVerdict:
         if state.published is None:
             return TableVerdict(name, problem=f"not published yet. Load it: seg-assets run {name}")
-        if state.published.live.paths != state.published.manifest.paths:
-            return TableVerdict(
-                name, problem="another tool changed its files. A run puts ours back."
-            )
+        if changes := state.foreign_changes:
+            return TableVerdict(name, problem=f"{changes}. A run undoes that.")
         verdict = kind_of(project, name).verify(name, state, snapshots, options)
         if not project.names[name].destination:
             return verdict

@@ -1,7 +1,7 @@
 """The lake's records as JSON, with a format version. Keys keep their exact types."""
 
 import json
-from dataclasses import fields
+from dataclasses import asdict, fields
 from datetime import date, datetime
 from decimal import Decimal
 from operator import attrgetter
@@ -12,7 +12,18 @@ from seg_assets.core.errors import LoadError
 from seg_assets.core.files import HeldFile
 from seg_assets.core.plan import Key, Segment
 from seg_assets.core.slices import Slice
-from seg_assets.lake.records import Border, Columns, Failure, Manifest, Member, Note, Part, Receipt
+from seg_assets.lake.records import (
+    Border,
+    Columns,
+    Failure,
+    Manifest,
+    Member,
+    Note,
+    Part,
+    Receipt,
+    Retention,
+    RunFailure,
+)
 
 FORMAT = 1
 DAMAGE = (ValueError, LookupError, TypeError)
@@ -29,6 +40,10 @@ _SPELLED: dict[str, Any] = {
 }
 
 
+class NewerFormatError(LoadError):
+    """A later version of seg-assets wrote the record, so nothing may be changed."""
+
+
 def dump_manifest(manifest: Manifest) -> bytes:
     return _dump(
         manifest.receipts,
@@ -40,11 +55,14 @@ def dump_manifest(manifest: Manifest) -> bytes:
         primary_key=manifest.primary_key,
         memo=manifest.memo,
         border=_plain(manifest.border),
+        retention=manifest.retention and asdict(manifest.retention),
+        reopened=manifest.reopened,
     )
 
 
 def load_manifest(data: bytes) -> Manifest:
     found, receipts = _load(data)
+    retention = found.get("retention")
     return Manifest(
         _columns(found["columns"]),
         receipts,
@@ -55,18 +73,24 @@ def load_manifest(data: bytes) -> Manifest:
         tuple(found["primary_key"]),
         found["memo"],
         _typed(found.get("border")),
+        retention and Retention(*(retention[own.name] for own in fields(Retention))),
+        tuple(found.get("reopened", ())),
     )
 
 
 def dump_note(note: Note) -> bytes:
     failures = [(f.key, f.error, f.at.isoformat()) for f in note.failures]
-    return _dump(note.receipts, layout=note.layout, failures=failures, picked=note.picked)
+    run = note.run and asdict(note.run) | {"at": note.run.at.isoformat()}
+    return _dump(note.receipts, layout=note.layout, failures=failures, picked=note.picked, run=run)
 
 
 def load_note(data: bytes) -> Note:
     found, receipts = _load(data)
     failures = (Failure(k, error, datetime.fromisoformat(at)) for k, error, at in found["failures"])
-    return Note(found["layout"], receipts, tuple(failures), found["picked"])
+    if run := found.get("run"):
+        at = datetime.fromisoformat(run["at"])
+        run = RunFailure(run["step"], run["error"], at, run["settings"])
+    return Note(found["layout"], receipts, tuple(failures), found["picked"], run)
 
 
 def dump_retired(paths: list[str]) -> bytes:
@@ -107,7 +131,7 @@ def parse(data: bytes) -> Any:
     """Any record, unless it is of a newer format."""
     found = json.loads(data)
     if found["format"] > FORMAT:
-        raise LoadError(
+        raise NewerFormatError(
             f"the lake has format {found['format']}, and this seg-assets reads up to {FORMAT}. "
             "Upgrade it: pip install --upgrade seg-assets"
         )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from xxhash import xxh3_64_hexdigest
 
@@ -68,6 +68,41 @@ class Receipt:
     def key(self) -> str:
         return self.segment.key
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether it is a date window that was read after it had ended."""
+        return self.segment.closes_at is not None and self.checked_at >= self.segment.closes_at
+
+
+Step = Literal["load", "delivery"]
+
+
+@dataclass(frozen=True, slots=True)
+class RunFailure:
+    """Why the last load of a table failed, or the last merge into its destination."""
+
+    step: Step
+    error: str
+    at: datetime
+    settings: str
+    """A hash of the table's settings or its SQL at that time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Retention:
+    """The settings that decide which published rows a run leaves alone."""
+
+    accumulation: str
+    """How segments accumulate, or empty for a full load."""
+    perimeter: Mapping[str, Any] | None = None
+    """The `perimeter` setting."""
+    start: str | None = None
+    """The `start` of date windows."""
+
+    @property
+    def retains_rows(self) -> bool:
+        return bool(self.accumulation or self.perimeter)
+
 
 @dataclass(frozen=True, slots=True)
 class Failure:
@@ -102,6 +137,9 @@ class Manifest:
     memo: Mapping[str, Any] = field(default_factory=dict)
     """What a transform was computed from, a topic's offsets, or the source's own types."""
     border: Border | None = None
+    retention: Retention | None = None
+    reopened: tuple[str, ...] = ()
+    """The windows that count as open again, since a run with a wrong clock had closed them."""
 
     @property
     def rows(self) -> int:
@@ -111,6 +149,11 @@ class Manifest:
     def accumulates(self) -> bool:
         """Whether it may have rows that the source has no more."""
         return self.layout.startswith(("files", "accounts", "workflow_dates", "offsets"))
+
+    @property
+    def retains_rows(self) -> bool:
+        """Whether a run may have carried rows over, and not read them all."""
+        return self.accumulates or bool(self.perimeter)
 
     @property
     def accumulates_files(self) -> bool:
@@ -136,3 +179,4 @@ class Note:
     failures: tuple[Failure, ...] = ()
     picked: bool = False
     """They were asked for by name, so the next merge takes them in whatever its perimeter."""
+    run: RunFailure | None = None

@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 from uuid import uuid4
 
+from seg_assets.core.errors import LoadError
 from seg_assets.lake import codec
-from seg_assets.lake.records import Failure, Manifest, Note, Part, Receipt
+from seg_assets.lake.clock import without_future_reads
+from seg_assets.lake.records import KEPT, Failure, Manifest, Note, Part, Receipt, RunFailure, Step
 from seg_assets.lake.store import Entry
 from seg_assets.lake.table import LakeTable, Published, is_intact, schema_of
 from seg_assets.lake.writer import DATA, read_back
@@ -30,6 +33,8 @@ class State:
     table: LakeTable
     published: Published | None
     notes: dict[str, Note]
+    failures: Mapping[Step, RunFailure] = field(default_factory=dict)
+    _examined: dict[tuple[str | None, str], bool] = field(default_factory=dict)
 
     @classmethod
     def read(cls, table: LakeTable) -> Self:
@@ -39,10 +44,12 @@ class State:
         for path, data in store.each(store.read, paths).items():
             if data is not None:
                 try:
-                    notes[path] = codec.load_note(data)
+                    notes[path] = without_future_reads(codec.load_note(data))
                 except codec.DAMAGE:  # it only spared a read
                     notes[path] = Note("")
-        return cls(table, table.published(), notes)
+        failures = {note.run.step: note.run for note in notes.values() if note.run}
+        notes = {path: note for path, note in notes.items() if not note.run}
+        return cls(table, table.published(), notes, failures)
 
     @property
     def manifest(self) -> Manifest | None:
@@ -63,17 +70,43 @@ class State:
     def deduplicated(self, primary_key: tuple[str, ...]) -> set[str]:
         """The published files that share no such key among themselves."""
         manifest = self.manifest
-        return manifest.paths if manifest and manifest.primary_key == primary_key else set()
+        # A full load checks no key, though its manifest may name one.
+        checked = manifest and (manifest.accumulates or KEPT.key in self.by_key)
+        return (
+            manifest.paths
+            if manifest and checked and manifest.primary_key == primary_key
+            else set()
+        )
 
     def holds(self, receipt: Receipt) -> bool:
         return is_intact(receipt.part, self.files)
 
+    @property
+    def foreign_changes(self) -> str | None:
+        return self.published.foreign_changes if self.published else None
+
+    @property
+    def compacted_files(self) -> list[str]:
+        """The files that another tool has put in the place of ours, if they can be read."""
+        published = self.published
+        if published is None or not published.live.files_are_plain:
+            return []
+        return sorted(published.live.paths - published.manifest.paths)
+
+    def is_lost(self, receipt: Receipt) -> bool:
+        """Whether its file is gone or damaged, and its rows are in no compacted file either."""
+        assert self.published
+        was_replaced = receipt.part.path not in self.published.live.paths
+        return not (self.holds(receipt) or (was_replaced and self.compacted_files))
+
     def examine(self, part: Part) -> bool:
         """Whether the file has the rows that were written. If not, it is no longer held."""
-        found = read_back(self.table.store, part, schema_of(part.columns))
-        if not (sound := found is not None and found.version == part.version):
+        if (key := (part.path, part.version)) not in self._examined:
+            found = read_back(self.table.store, part, schema_of(part.columns))
+            self._examined[key] = found is not None and found.version == part.version
+        if not self._examined[key]:
             self.files.pop(part.path or "", None)
-        return sound
+        return self._examined[key]
 
     def waiting(self, layout: str) -> Waiting:
         same = self.manifest and self.manifest.layout == layout
@@ -97,6 +130,7 @@ class State:
 
     def note(self, note: Note) -> None:
         path = f"{JOURNAL}/{time.time_ns()}-{uuid4().hex[:8]}.json"
+        self.table.store.sync([r.part.path for r in note.receipts if r.part.path])
         self.table.store.write(path, codec.dump_note(note))
         self.notes[path] = note
 
@@ -112,3 +146,16 @@ class State:
         for path in old:
             self.table.store.delete(path)
             del self.notes[path]
+
+
+def record_failure(table: LakeTable, failure: RunFailure) -> None:
+    table.store.write(_failure_path(failure.step), codec.dump_note(Note("", run=failure)))
+
+
+def forget_failure(table: LakeTable, step: Step) -> None:
+    with suppress(LoadError):  # the next run tries again
+        table.store.delete(_failure_path(step))
+
+
+def _failure_path(step: Step) -> str:
+    return f"{JOURNAL}/failed-{step}.json"

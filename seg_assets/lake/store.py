@@ -1,11 +1,14 @@
 """Files under one folder, on this machine or on S3."""
 
+import errno
 import os
+import shutil
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import PurePosixPath
 from typing import TypeVar
 from uuid import uuid4
 
@@ -16,6 +19,8 @@ from seg_assets.core.errors import ConfigError, LoadError, TransientError
 
 _REFUSALS = ("ACCESS_DENIED", "SIGNATURE_DOES_NOT_MATCH", "INVALID_ACCESS_KEY", "NO_SUCH_BUCKET")
 _REQUESTS_AT_ONCE = 8
+_LARGEST_S3_COPY = 5 * 10**9
+_COPY_BUFFER_BYTES = 16 * 2**20
 
 T = TypeVar("T")
 
@@ -77,22 +82,46 @@ class Store:
         return None
 
     def write(self, path: str, data: bytes) -> None:
-        """Readers see the earlier content or this, and never a part."""
+        """Readers see the earlier content or this, and never a part, even after a power cut."""
         draft = f"{path}.{uuid4().hex}.draft" if self.is_local else path
         with self.explained():
             with self.create(draft) as file:
                 file.write(data)
             if self.is_local:
+                if data:  # an empty file, such as a lease, matters only while the machine is up
+                    _fsync(self.locate(draft))
                 os.replace(self.locate(draft), self.locate(path))
+                if data:
+                    self._sync_folders([path])
+
+    def sync(self, paths: Collection[str]) -> None:
+        """Make these files outlast a power cut. On S3 they do once they are written."""
+        if not (self.is_local and paths):
+            return
+        with self.explained():
+            # Side by side, so that the file system can put many in one journal commit.
+            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+                list(threads.map(_fsync, map(self.locate, paths)))
+            self._sync_folders(paths)
+
+    def _sync_folders(self, paths: Collection[str]) -> None:
+        """With those above them up to the lake, since any of them may be new."""
+        folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents}
+        for folder in (*folders, ".."):
+            _fsync(self.locate(folder))
 
     def create(self, path: str) -> pa.NativeFile:
         if self.is_local:
             os.makedirs(os.path.dirname(self.locate(path)), exist_ok=True)
         return self.system.open_output_stream(self.locate(path), compression=None)
 
-    def copy(self, path: str, to: str) -> None:
+    def copy(self, path: str, to: str, size: int) -> None:
         with self.explained():
-            self.system.copy_file(self.locate(path), self.locate(to))
+            if self.is_local or size <= _LARGEST_S3_COPY:
+                self.system.copy_file(self.locate(path), self.locate(to))
+                return
+            with self.system.open_input_file(self.locate(path)) as file, self.create(to) as copy:
+                shutil.copyfileobj(file, copy, _COPY_BUFFER_BYTES)
 
     def delete(self, path: str) -> None:
         with self.explained(), suppress(FileNotFoundError):
@@ -115,6 +144,19 @@ class Store:
             raise (LoadError if lasting else TransientError)(
                 f"cannot use the lake at {self.uri}: {error}. Check its {what}."
             ) from None
+
+
+def _fsync(path: str) -> None:
+    # Whoever needs a file finds out that it is gone, and some mounts cannot sync a folder.
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.EINVAL):
+            raise
 
 
 def timeout() -> float:

@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from math import ceil
 from pathlib import Path
 from secrets import randbits
-from urllib.parse import unquote
 
 import pyarrow as pa
 from deltalake import DeltaTable, Schema, TableFeatures
@@ -22,10 +21,12 @@ from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundErr
 
 from seg_assets.core.errors import LoadError, StartOverError
 from seg_assets.lake import codec
+from seg_assets.lake.clock import corrected_manifest
+from seg_assets.lake.live import PROPERTIES, Live, live_version
 from seg_assets.lake.profile import delta_statistics
 from seg_assets.lake.records import Columns, Manifest, Part
 from seg_assets.lake.store import Entry, Store, timeout
-from seg_assets.lake.writer import DATA, columns_of, new_path
+from seg_assets.lake.writer import DATA, new_path
 from seg_assets.sql.types import TIMESTAMP, parse_type
 
 APPLICATION = "seg-assets"
@@ -35,20 +36,10 @@ LEASES = "_segments/runs"
 LEASE_SECONDS = 300
 LOG = "_delta_log"
 
-# Whoever opens the table reads each commit since the last checkpoint, and up to three times.
-# `retention` cleans the log, since Delta would after 30 days whatever `retention_days` is.
-_PROPERTIES = {"delta.checkpointInterval": "10", "delta.enableExpiredLogCleanup": "false"}
+_APPEND_ONLY = "delta.appendOnly"
 _MANIFESTS_KEPT = 10
 _COMMIT = re.compile(rf"{LOG}/(\d{{20}})\.json")
 _MANIFEST = re.compile(rf"{MANIFESTS}/(\d+)\.json")
-
-
-@dataclass(frozen=True)
-class Live:
-    """What a Delta reader sees."""
-
-    schema: pa.Schema
-    paths: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -61,6 +52,21 @@ class Published:
     @property
     def manifest_path(self) -> str:
         return _manifest_path(self.number)
+
+    @property
+    def foreign_paths(self) -> set[str]:
+        """The table's data files that seg-assets did not write."""
+        return {path for path in self.live.paths if not path.startswith(f"{DATA}/")}
+
+    @property
+    def foreign_changes(self) -> str | None:
+        """What makes Delta readers see something else than the manifest, as a clause."""
+        changes = list(self.live.foreign_definition)
+        if self.live.schema != schema_of(self.manifest.columns):
+            changes.append("changed its columns")
+        if self.live.paths != self.manifest.paths:
+            changes.append("changed its files")
+        return f"another tool {', '.join(changes)}" if changes else None
 
 
 def schema_of(columns: Columns) -> pa.Schema:
@@ -78,10 +84,16 @@ class LakeTable:
         self.store = Store(self.uri)
 
     def live(self) -> Live | None:
+        """The current version, for reading its files."""
         with self._explained():
             if (delta := self._open()) is None:
                 return None
-            number, live = delta.transaction_version(APPLICATION), _live(delta)
+            number, live = delta.transaction_version(APPLICATION), live_version(delta, self.uri)
+        if not live.files_are_plain:
+            raise LoadError(
+                f"{self.name}: another tool {', '.join(live.foreign_definition)}. Have a run undo "
+                f"that: seg-assets run {self.name}"
+            )
         if number is not None:
             with suppress(*codec.DAMAGE):  # the rows can be read without it
                 codec.parse(self.store.read(_manifest_path(number)) or b"")
@@ -91,12 +103,12 @@ class LakeTable:
         with self._explained():
             if (delta := self._open()) is None:
                 return None
-            number, live = delta.transaction_version(APPLICATION), _live(delta)
-        if number is None:
-            raise LoadError(
-                f"{self.uri} is a Delta table that seg-assets did not write, so it is left alone. "
-                "Move it, or give this table another name."
-            )
+            if (number := delta.transaction_version(APPLICATION)) is None:
+                raise LoadError(
+                    f"{self.uri} is a Delta table that seg-assets did not write, so it is left "
+                    "alone. Move it, or give this table another name."
+                )
+            live = live_version(delta, self.uri)
         path = _manifest_path(number)
         data = self.store.read(path)
         try:
@@ -109,6 +121,9 @@ class LakeTable:
                 f"{self.uri}/{path} is missing or damaged. Restore it, or move the table's folder "
                 "away to load it afresh."
             ) from None
+        # Only windows are skipped on the strength of a time, and on S3 this costs a request.
+        entry = self.store.entry(path) if any(r.is_closed for r in manifest.receipts) else None
+        manifest = corrected_manifest(manifest, entry.modified if entry else None)
         return Published(manifest, number, live, delta)
 
     def last_commit(self, guess: int | None = None) -> tuple[int, float] | None:
@@ -126,8 +141,12 @@ class LakeTable:
         Returns the manifest as stored, and whether the table changed.
         """
         live = before.live.paths if before else frozenset()
-        same_columns = before is not None and columns_of(before.live.schema) == manifest.columns
-        unchanged = same_columns and live == manifest.paths
+        same_definition = (
+            before is not None
+            and before.live.schema == schema_of(manifest.columns)
+            and not before.live.foreign_definition
+        )
+        unchanged = same_definition and live == manifest.paths
         # Another run may hold an older snapshot with other rows, and only a commit refuses it.
         leases = self.store.list(LEASES) if unchanged else {}
         if before and unchanged and len(leases) <= 1:
@@ -135,7 +154,7 @@ class LakeTable:
                 raise self._overtaken()
             self.store.write(before.manifest_path, codec.dump_manifest(manifest))
             return manifest, False
-        if not same_columns:
+        if not same_definition:
             # Only an overwrite changes columns in one step, and it cannot add what it removes.
             manifest = self._with_copies(manifest, live)
         files = self.store.list(DATA)
@@ -148,13 +167,14 @@ class LakeTable:
         number = time.time_ns() // 1_000_000 * 4096 + randbits(12)
         if before and number <= before.number:  # another machine's clock is ahead
             number = before.number + 1 + randbits(24)
+        self.store.sync(manifest.paths - live)
         self.store.write(_manifest_path(number), codec.dump_manifest(manifest))
         if before:
             leaving = sorted((live | before.manifest.paths) - manifest.paths)
             retired = codec.dump_retired([before.manifest_path, *leaving])
             self.store.write(f"{RETIRED}/{number}.json", retired)
         with self._explained():
-            self._commit(manifest, number, before, overwrite=not same_columns)
+            self._commit(manifest, number, before, overwrite=not same_definition)
         if before:
             with suppress(LoadError):  # the next commit tries again
                 self._remove_manifests(below=before.number)
@@ -197,19 +217,27 @@ class LakeTable:
         ours = log.CommitProperties(
             max_commit_retries=0, app_transactions=[log.Transaction(APPLICATION, number)]
         )
-        if before is None:
+        if before is None or before.live.foreign_definition:
+            if before:
+                self._prepare_replacement(before)
             try:
                 log.create_table_with_add_actions(
                     self._location,
                     schema,
                     adds,
-                    configuration=_PROPERTIES,
+                    mode="overwrite" if before else "error",
+                    configuration=PROPERTIES,
                     storage_options=_options(),
                     commit_properties=ours,
                 )
-            except DeltaError:
-                if self._open():
+            except DeltaError as error:
+                if self._has_moved(before.delta) if before else self._open():
                     raise self._overtaken() from None
+                if before:
+                    raise LoadError(
+                        f"{before.foreign_changes}, and that cannot be undone: {error}. Undo it "
+                        "with that tool, or restore an earlier version of the table."
+                    ) from None
                 raise
             return
         delta = before.delta
@@ -229,9 +257,23 @@ class LakeTable:
             commit_properties=ours,
         )
 
+    def _prepare_replacement(self, before: Published) -> None:
+        """Replacing a table's definition commits on top of any version, so no run may be near."""
+        now, leases = time.time(), self.store.list(LEASES).values()
+        if sum(now - lease.modified < LEASE_SECONDS for lease in leases) > 1:
+            raise StartOverError(
+                f"{before.foreign_changes}, which cannot be undone while another run uses the "
+                "table. Run it again when that has ended."
+            )
+        if self._has_moved(before.delta):
+            raise self._overtaken()
+        if before.delta.metadata().configuration.get(_APPEND_ONLY) == "true":
+            before.delta.alter.set_table_properties({_APPEND_ONLY: "false"})
+
     def _with_copies(self, manifest: Manifest, live: Collection[str]) -> Manifest:
+        sizes = {r.part.path: r.part.size for r in manifest.receipts}
         copies = {path: new_path() for path in manifest.paths if path in live}
-        self.store.each(lambda path: self.store.copy(path, copies[path]), copies)
+        self.store.each(lambda path: self.store.copy(path, copies[path], sizes[path]), copies)
         receipts = (
             replace(r, part=replace(r.part, path=copies[r.part.path]))
             if r.part.path in copies
@@ -276,11 +318,5 @@ def _commit_path(version: int) -> str:
 
 def _options() -> dict[str, str]:
     plain = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
-    limit = {"timeout": f"{ceil(timeout() * 1000)}ms"}
-    return limit | {"allow_http": "true"} if plain else limit
-
-
-def _live(delta: DeltaTable) -> Live:
-    paths = pa.chunked_array(delta.get_add_actions().column("path")).to_pylist()
-    fields = pa.schema(delta.schema().to_arrow())
-    return Live(pa.schema([(f.name, f.type) for f in fields]), frozenset(map(unquote, paths)))
+    options = {"timeout": f"{ceil(timeout() * 1000)}ms", "fsync": "true"}
+    return options | {"allow_http": "true"} if plain else options

@@ -1,5 +1,6 @@
 """Write one segment's rows as one Parquet file, in bounded memory."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from uuid import uuid4
@@ -18,6 +19,9 @@ DATA = "_segments/data"
 
 _ROW_GROUP_BYTES = 32 * 2**20
 _SAMPLE = 256
+# By this key Spark knows that dates before 1582 and times before 1900 are in the proleptic
+# Gregorian calendar. Without it, Spark 3 refuses them or shifts them.
+_FOOTER = {"org.apache.spark.version": "3.1.0"}
 
 
 def new_path() -> str:
@@ -56,6 +60,7 @@ class PartWriter:
             return Part(columns, self._rows, self._digest)
         self._flush(self._store)
         with self._store.explained():
+            self._writer.add_key_value_metadata(_FOOTER)
             self._writer.close()
             size = self._file.tell()
             self._file.close()
@@ -106,6 +111,16 @@ def read_back(store: Store, part: Part, schema: pa.Schema) -> Part | None:
     except (OSError, KeyError, ValueError, pa.ArrowException):
         return None
     return writer.close()
+
+
+def digest_of_files(store: Store, paths: Iterable[str], schema: pa.Schema) -> Part | None:
+    """The rows and the digest of files that have these columns, or None if one cannot be read."""
+    columns = columns_of(schema)
+    parts = [read_back(store, Part(columns, path=path), schema) for path in paths]
+    found = [part for part in parts if part]
+    if len(found) < len(parts):
+        return None
+    return Part(columns, sum(p.rows for p in found), sum(p.digest for p in found) % 2**64)
 
 
 def _encodings(table: pa.Table) -> dict[str, Any]:

@@ -23,7 +23,13 @@ def clock(monkeypatch):
                 cls.ticks += 1
                 return datetime.fromisoformat(moment).replace(microsecond=cls.ticks, tzinfo=UTC)
 
-        for module in ("engine.snapshots", "engine.database.load", "engine.status"):
+        for module in (
+            "engine.snapshots",
+            "engine.database.load",
+            "engine.status",
+            "engine.retained_rows",
+            "lake.clock",
+        ):
             monkeypatch.setattr(f"seg_assets.{module}.datetime", Clock)
         monkeypatch.setattr("seg_assets.sources.database.session.datetime", Clock)
 

@@ -34,6 +34,8 @@ MODES = [
 
 
 class History:
+    allow_shrink = True  # rows are deleted between a change of mode and the next run
+
     def __init__(self, database, sandbox, monkeypatch, seed):
         self.database, self.sandbox, self.monkeypatch = database, sandbox, monkeypatch
         self.random = random.Random(seed)
@@ -83,12 +85,12 @@ class History:
         doomed = set(self.some_keys())
         with self.monkeypatch.context() as patch:
             failing(patch, LoadError("broken"), doomed.intersection)
-            report = self.sandbox.attempt()
+            report = self.sandbox.attempt(allow_shrink=self.allow_shrink)
         assert {s.key for s in report.segments if s.error} <= doomed
         assert report.published == (report.count("failed") == 0), report.error
 
     def run(self):
-        self.sandbox.run()
+        self.sandbox.run(allow_shrink=self.allow_shrink)
         names = ["id", "day", "kind", "n", *self.extras]
         assert self.sandbox.table().column_names == names
         source = self.database.rows(f"select {', '.join(names)} from t")
@@ -113,6 +115,8 @@ def test_any_history_ends_in_a_plain_read(database, sandbox, monkeypatch, clock,
 
 class PurgedHistory(History):
     """The source has dropped the first week, and only the last two days are written to."""
+
+    allow_shrink = False
 
     def some_rows(self):
         return f"id % 3 = {self.random.randrange(3)} and day >= '2024-01-09'"

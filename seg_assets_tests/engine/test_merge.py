@@ -72,7 +72,7 @@ def test_a_perimeter_never_deletes_a_row_outside_it(database, sandbox, mode):
         expected = {i: row for i, row in expected.items() if not inside(i)}
         expected |= {row[0]: row for row in plain(database) if inside(row[0])}
 
-        sandbox.define(database, mode, perimeter=perimeter).run()
+        sandbox.define(database, mode, perimeter=perimeter).run(allow_shrink=perimeter == two_days)
 
         assert loaded(sandbox) == sorted(expected.values())
     assert sandbox.verify().ok

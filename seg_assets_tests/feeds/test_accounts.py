@@ -183,7 +183,8 @@ def test_windows_are_cut_anew_only_by_a_full_run_which_keeps_gone_accounts(feed)
     service.broken = {"a"}
     assert not sandbox.attempt(full=True).published
     service.broken = set()
-    sandbox.run(full=True)
+    assert "--allow-shrink" in sandbox.attempt(full=True).error
+    sandbox.run(full=True, allow_shrink=True)
     sandbox.run()
 
     assert sandbox.rows("_account", "n") == [("a", 10)] + [("b", 2)] * 6
@@ -304,7 +305,7 @@ def test_only_a_full_run_replaces_windows_with_buckets(feed):
 
     assert "--full" in sandbox.attempt().error
     assert len(sandbox.rows()) == 12
-    sandbox.run(full=True)
+    sandbox.run(full=True, allow_shrink=True)
     sandbox.run()
 
     assert sandbox.rows("_account", "n") == [("a", 10)] + [("b", 2)] * 6

@@ -107,7 +107,9 @@ def test_files_and_lines(feed):
     assert sandbox.rows() == [(1, "a.log"), (2, "a.log"), (3, "a.log"), (50, "b.log")]
 
     one = {"path": "inbox/a.log", "settle_seconds": 0}
-    feed.define(read, {"type": "lines", "chunksize": 2}, source=one).run(full=True)
+    feed.define(read, {"type": "lines", "chunksize": 2}, source=one).run(
+        full=True, allow_shrink=True
+    )
     assert sandbox.rows() == [(1,), (2,), (3,)] and len(feed.calls) == 2
 
 

@@ -80,7 +80,7 @@ def test_a_full_load_does_not_take_out_kept_rows(pair):
     pair.delete("a.csv")
     pair.configure({"type": "lines"})
 
-    assert "would take out the rows of a.csv" in pair.attempt().error
+    assert "would remove 2 rows (n 1 to 2)" in pair.attempt().error
     assert pair.held() == {"a.csv": [1, 2], "b.csv": [3]}
 
 

@@ -173,3 +173,18 @@ def test_a_new_column_keeps_the_files_that_were_not_read(define, sqlite, sandbox
     rows = read_table(sandbox.project, "t").select(["id", "later"]).to_pylist()
     assert in_order(row.values() for row in rows) == plain(sqlite, "select id, later from t")
     assert len(LakeTable(sandbox.project.lake_uri, "t").store.list("_segments/data")) == 10
+
+
+def test_a_file_too_large_for_one_copy_request_is_streamed(
+    define, sqlite, sandbox, monkeypatch, requests_of
+):
+    define(RANGES)
+    sandbox.run()
+    store = LakeTable(sandbox.project.lake_uri, "t").store
+    path, entry = next(iter(store.list("_segments/data").items()))
+    monkeypatch.setattr("seg_assets.lake.store._LARGEST_S3_COPY", entry.size - 1)
+
+    requests = requests_of(lambda: store.copy(path, "copy.parquet", entry.size))
+
+    assert any(request.startswith("GET") for request in requests)
+    assert store.read("copy.parquet") == store.read(path)

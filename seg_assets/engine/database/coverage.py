@@ -66,7 +66,7 @@ def _with_rows_of(loose: Sequence[Receipt], table: CutTable) -> list[str]:
     assert state.published
     paths = {receipt.part.path for receipt in loose if state.holds(receipt)}
     if len(paths) < len(loose):  # another tool may have compacted them
-        paths |= state.published.live.paths - state.published.manifest.paths
+        paths.update(state.compacted_files)
     sql = f"SELECT DISTINCT {window_label(table)} FROM kept"
     try:
         with rewriting(state.table, table.project.timezone) as rewriter:

@@ -65,15 +65,13 @@ class _Keeper:
     def check_files(self) -> None:
         """Refuse to go on without a lost file, unless this run has read all its rows again."""
         table, manifest, state = self.table, self.manifest, self.table.state
-        assert state.published
         if table.narrowing:
             same = manifest.perimeter == table.narrowing.identity
             covered = {r.key for r in manifest.receipts if same} - {KEPT.key}
         else:
             covered = {r.key for r in self.fresh if manifest.layout == table.layout}
         for receipt in manifest.receipts:
-            lost = receipt.part.path in state.published.live.paths and not state.holds(receipt)
-            if lost and receipt.key not in covered:
+            if state.is_lost(receipt) and receipt.key not in covered:
                 raise LoadError(
                     f"{state.table.uri}/{receipt.part.path} is missing or damaged, and may hold "
                     "rows outside the perimeter. Restore it, or repeat with --allow-shrink to "
@@ -134,7 +132,7 @@ class _Keeper:
         assert state.published
         live = state.published.live
         lost = {r.part.path for r in self.manifest.receipts if not state.holds(r)}
-        if lost - live.paths:  # another tool has compacted the table, and removed our files
+        if lost - live.paths and state.compacted_files:
             return [self._retyped(live.paths - lost, columns_of(live.schema)).path]
         paths = []
         for receipt in self.manifest.receipts:

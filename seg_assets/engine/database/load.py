@@ -10,7 +10,7 @@ from seg_assets.engine.database.explaining import describe
 from seg_assets.engine.database.merge import merge
 from seg_assets.engine.database.reads import Outcomes, Reads
 from seg_assets.engine.journal import Journal
-from seg_assets.engine.merge import with_known_files
+from seg_assets.engine.publish import with_published_files
 from seg_assets.engine.reports import Outcome, TableRun
 from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.records import Failure, Receipt
@@ -40,7 +40,7 @@ class Load(Attempt):
             return self.report()
         self.control.check()
         fresh = [self.receipts[index] for index in found.scope]
-        manifest, changed = merge(table, fresh, allow_shrink=options.allow_shrink)
+        manifest, changed = merge(table, fresh, options)
         self._journal.close(set(plan.keys) - self.planned.keys())
         return self.published(manifest, changed=changed)
 
@@ -49,13 +49,9 @@ class Load(Attempt):
         table, state = found.table, found.table.state
         segments = table.cut.segments
         done = {index: r for index, r in outcomes.items() if isinstance(r, Receipt)}
-        if self.options.full:
-            # A file can be damaged and keep its size, and `--full` is the way to replace it.
-            for index, receipt in done.items():
-                old = state.by_key.get(receipt.key)
-                if old and old.part.version == receipt.part.version and index not in found.current:
-                    state.examine(old.part)
-        known = dict(zip(done, with_known_files(list(done.values()), state), strict=True))
+        known = dict(
+            zip(done, with_published_files(list(done.values()), state, self.options), strict=True)
+        )
         for index, receipt in done.items():
             if receipt.part.path != known[index].part.path and index not in found.current:
                 state.table.store.delete(receipt.part.path or "")

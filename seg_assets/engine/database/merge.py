@@ -8,18 +8,18 @@ from contextlib import ExitStack
 from functools import cache
 from typing import TYPE_CHECKING
 
+from seg_assets.engine.border import border_on
 from seg_assets.engine.database.cutting import CutTable
 from seg_assets.engine.database.keeping import keep
-from seg_assets.engine.merge import border_on, check_shrink, with_known_files
+from seg_assets.engine.options import RunOptions
+from seg_assets.engine.publish import publish, with_published_files
 from seg_assets.lake.records import KEPT, Border, Columns, Manifest, Receipt
 
 if TYPE_CHECKING:
     from seg_assets.engine.rewriting import Rewriter
 
 
-def merge(
-    table: CutTable, fresh: Sequence[Receipt], *, allow_shrink: bool
-) -> tuple[Manifest, bool]:
+def merge(table: CutTable, fresh: Sequence[Receipt], options: RunOptions) -> tuple[Manifest, bool]:
     """The manifest, and whether the table changed."""
     settings, state, cut = table.settings, table.state, table.cut
     with ExitStack() as stack:
@@ -30,30 +30,30 @@ def merge(
 
             return stack.enter_context(rewriting(state.table, table.project.timezone))
 
-        kept, columns = keep(table, fresh, rewriter, allow_shrink=allow_shrink)
+        kept, columns = keep(table, fresh, rewriter, allow_shrink=options.allow_shrink)
         receipts = [*sorted(kept, key=lambda receipt: receipt.checked_at), *fresh]
-        if settings.primary_key and (settings.segmentation.accumulates or kept):
+        # A full load holds what the source holds, with any repeated keys.
+        primary_key = settings.primary_key if settings.segmentation.accumulates or kept else ()
+        if primary_key:
             from seg_assets.engine.latest import keep_latest
 
-            settled = state.deduplicated(settings.primary_key)
-            receipts = keep_latest(rewriter(), receipts, columns, settings.primary_key, settled)
+            settled = state.deduplicated(primary_key)
+            receipts = keep_latest(rewriter(), receipts, columns, primary_key, settled)
 
     receipts = [receipt for receipt in receipts if receipt.key != KEPT.key or receipt.part.rows]
     receipts.sort(key=lambda r: (r.key == KEPT.key, r.segment.closes_at or table.snapshot_at))
     manifest = Manifest(
         columns,
-        with_known_files(receipts, state),
+        with_published_files(receipts, state, options),
         table.snapshot_at,
         table.layout,
         cut.key.identity if cut.key else "",
         table.narrowing.identity if table.narrowing else "",
-        settings.primary_key,
+        primary_key,
         {"types": types} if (types := table.view.own_types) else {},
         _border(table, columns),
     )
-    if state.manifest and not allow_shrink:
-        check_shrink(settings, state.manifest.rows, manifest.rows)
-    return state.table.publish(manifest, state.published)
+    return publish(table.project, state, manifest, options)
 
 
 def _border(table: CutTable, columns: Columns) -> Border | None:

@@ -48,7 +48,4 @@ def _holes(table: CutTable, windows: tuple[Segment, ...]) -> set[str]:
 def _damaged(table: CutTable) -> set[str]:
     """Windows whose rows are in no file of the table any more."""
     state = table.state
-    if state.published is None:
-        return set()
-    live = state.published.live.paths
-    return {r.key for r in state.receipts if r.part.path in live and not state.holds(r)}
+    return {r.key for r in state.receipts if state.is_lost(r)}

@@ -54,10 +54,9 @@ def compacted(state: State, holding: Holding) -> Holding | None:
     published = state.published
     assert published
     live, homes = published.live, holding.homes
-    theirs = sorted(live.paths - published.manifest.paths)
-    if not theirs or any(home.part.path in live.paths and not state.holds(home) for home in homes):
+    if any(map(state.is_lost, homes)):
         return None
-    parts = (Part(columns_of(live.schema), rows=1, path=path) for path in theirs)
+    parts = (Part(columns_of(live.schema), rows=1, path=path) for path in state.compacted_files)
     others = [Receipt(KEPT, part, published.manifest.checked_at) for part in parts]
     return replace(holding, homes=(*(h for h in homes if h.part.path in live.paths), *others))
 

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError
 from seg_assets.core.segment_info import ACCOUNT_COLUMN
 from seg_assets.engine.attempt import Attempt
+from seg_assets.engine.border import border_on
 from seg_assets.engine.feeds.pulling import Pulled, Pulling
 from seg_assets.engine.feeds.table import FeedTable, feed_table
 from seg_assets.engine.journal import Journal
-from seg_assets.engine.merge import border_on, check_shrink
+from seg_assets.engine.publish import publish
 from seg_assets.engine.reports import TableRun, some
 from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.records import Failure, Manifest, Receipt
@@ -44,7 +46,7 @@ class FeedLoad(Attempt):
             return self.report()
 
         self.control.check()
-        manifest, changed = self._merge(table, receipts)
+        manifest, changed = self._merge(snapshots.project, table, receipts)
         self._journal.close([r.key for r in receipts if any(m.failed for m in r.members)])
         return replace(
             self.published(manifest, changed=changed),
@@ -62,7 +64,9 @@ class FeedLoad(Attempt):
         elif own.receipt and own.task.key in self.planned:
             self.tell(own.task.key, own.receipt.part, "read" if own.spools else "unchanged")
 
-    def _merge(self, table: FeedTable, receipts: list[Receipt]) -> tuple[Manifest, bool]:
+    def _merge(
+        self, project: Project, table: FeedTable, receipts: list[Receipt]
+    ) -> tuple[Manifest, bool]:
         state, settings, before = table.state, table.settings, table.state.manifest
         columns = table.widening.columns or (before.columns if before else ())
         if not columns:
@@ -79,12 +83,10 @@ class FeedLoad(Attempt):
             table.started,
             table.layout,
             table.key.identity if table.key else "",
-            primary_key=settings.primary_key,
+            primary_key=settings.primary_key if settings.segmentation.accumulates else (),
             border=border_on(key, columns, table.site.zone.key) if key else None,
         )
-        if before and not self.options.allow_shrink:
-            check_shrink(settings, before.rows, manifest.rows)
-        return state.table.publish(manifest, state.published)
+        return publish(project, state, manifest, self.options)
 
 
 def _latest(table: FeedTable, receipts: list[Receipt]) -> list[Receipt]:

@@ -18,6 +18,7 @@ from seg_assets.engine.feeds.jobs import ReadJob, Spool, WriteJob
 from seg_assets.engine.feeds.table import FeedTable
 from seg_assets.engine.feeds.tasks import Task, lost
 from seg_assets.engine.pool import Pool
+from seg_assets.engine.publish import with_published_files
 from seg_assets.engine.reports import Retrying, RowsRead
 from seg_assets.lake.records import Member, Part, Receipt
 
@@ -162,17 +163,14 @@ class Pulling:
             else own.members.get(name, h.member)
             for name, h in task.held.items()
         )
-        old = state.by_key.get(task.key)
-        if self._keeps and not home and old and old.part.version == part.version:
-            # A file can be damaged and keep its size, and `--full` is the way to replace it.
-            sound = state.examine(old.part) if self._table.options.full else state.holds(old)
-            if sound and part.path:
-                state.table.store.delete(part.path)
-                part = old.part
         carried = (h for name, h in task.held.items() if name not in own.spools)
         thinned = next((r.as_read for h in carried for r in h.homes if r.as_read), None)
         checked_at = home.checked_at if home and not task.reads else self._table.started
         own.receipt = Receipt(task.segment, part, checked_at, as_read=thinned, members=members)
+        if self._keeps and not home:
+            [own.receipt] = with_published_files([own.receipt], state, self._table.options)
+            if part.path and part.path != own.receipt.part.path:
+                state.table.store.delete(part.path)
         self._report(own)
 
     def _progress(self, rows: int) -> None:

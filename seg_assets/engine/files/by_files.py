@@ -140,9 +140,7 @@ class ByFiles:
         if self._state.holds(home):
             whole = len(names) == sum(bool(file.rows) for file in home.files)
             return [Carry(home.part, None if whole else tuple(names))]
-        published = self._state.published
-        assert published
-        if home.part.path not in published.live.paths and self._compacted:
+        if not self._state.is_lost(home):
             return [Carry(part, tuple(names)) for part in self._compacted]
         if self._options.allow_shrink:
             return []
@@ -157,8 +155,8 @@ class ByFiles:
         """The files that another tool has put in the place of ours."""
         published = self._state.published
         assert published
-        columns, paths = columns_of(published.live.schema), published.live.paths
-        return [Part(columns, rows=1, path=p) for p in sorted(paths - published.manifest.paths)]
+        columns = columns_of(published.live.schema)
+        return [Part(columns, rows=1, path=path) for path in self._state.compacted_files]
 
     def _find_renamed(self) -> dict[str, HeldFile]:
         """New or changed files with the very bytes of one that has gone."""

@@ -89,4 +89,6 @@ def news(name: str, state: State, snapshots: Snapshots, options: RunOptions) -> 
         changes = [f"{p.file.name} {listing.stamp(p.file)}" for b in buckets for p in b.pieces]
         staying = {file.name for bucket in buckets for file in bucket.files}
         changes += [n for n, file in listing.held.items() if file.rows and n not in staying]
+        # Only a run clears the failure of a bad file that was removed.
+        changes += [n for n, file in listing.held.items() if file.failed and n not in listing.files]
         return keys, tuple(changes)

@@ -10,7 +10,7 @@ from seg_assets.engine.files.bucket import Bucket
 from seg_assets.engine.files.rounds import Done
 from seg_assets.engine.files.table import file_table
 from seg_assets.engine.journal import Journal
-from seg_assets.engine.merge import check_shrink, with_known_files
+from seg_assets.engine.publish import publish, with_published_files
 from seg_assets.engine.reports import RowsRead, TableRun
 from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.records import Failure, Manifest, Receipt
@@ -90,7 +90,7 @@ class FileLoad(Attempt):
     def _merge(self, receipts: list[Receipt], snapshots: Snapshots) -> tuple[Manifest, bool]:
         table, project = self._table, snapshots.project
         state, settings, columns = table.listing.state, table.listing.table, table.rounds.columns
-        before, names = state.manifest, [name for name, _ in columns]
+        names = [name for name, _ in columns]
         if not columns:
             empty = next(iter(table.listing.files), "every file")
             raise LoadError(f"{empty} is empty. Give it a header.")
@@ -112,22 +112,12 @@ class FileLoad(Attempt):
                     )
         manifest = Manifest(
             columns,
-            with_known_files(receipts, state),
+            with_published_files(receipts, state, self.options),
             table.listed_at,
             table.layout,
-            primary_key=settings.primary_key,
+            primary_key=settings.primary_key if table.rounds.names_files else (),
         )
-        if before and not self.options.allow_shrink:
-            check_shrink(settings, before.rows, manifest.rows)
-            only_here = [
-                n for n, f in table.listing.held.items() if n not in table.listing.files and f.rows
-            ]
-            if only_here and before.accumulates_files and not table.rounds.names_files:
-                raise LoadError(
-                    f"a full load would take out the rows of {only_here[0]}, which is gone. Use "
-                    "`type: files`, or repeat with --allow-shrink."
-                )
-        return state.table.publish(manifest, state.published)
+        return publish(project, state, manifest, self.options)
 
 
 def _problem(errors: Sequence[str]) -> str | None:

@@ -13,8 +13,8 @@ from seg_assets.engine.kafka.job import Job, carried, written
 from seg_assets.engine.kafka.rescue import rescued
 from seg_assets.engine.kafka.spans import Span
 from seg_assets.engine.kafka.survey import LOST, Survey, unparsed_warning
-from seg_assets.engine.merge import with_known_files
 from seg_assets.engine.pool import Pool
+from seg_assets.engine.publish import publish, with_published_files
 from seg_assets.engine.reports import RowsRead, TableRun
 from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.records import Failure, Manifest, Part, Receipt
@@ -53,12 +53,12 @@ class KafkaLoad(Attempt):
         self.control.check()
         manifest = Manifest(
             columns_of(survey.fields.schema),
-            with_known_files(receipts, state),
+            with_published_files(receipts, state, self.options),
             survey.at,
             survey.layout,
             memo=survey.memo,
         )
-        manifest, changed = state.table.publish(manifest, state.published)
+        manifest, changed = publish(snapshots.project, state, manifest, self.options)
         self._journal.close(())
         before = sum(unparsed(receipt.part) for receipt in state.receipts)
         count = sum(unparsed(receipt.part) for receipt in receipts) - before

@@ -14,12 +14,12 @@ from seg_assets.lake.table import schema_of
 
 def rescued(state: State, span: Span) -> Part | None:
     """Only if they hold exactly its rows."""
-    if state.published is None or (receipt := state.by_key.get(span.key)) is None:
+    if (receipt := state.by_key.get(span.key)) is None:
         return None
     store, schema = state.table.store, schema_of(receipt.part.columns)
     offset = pc.field("_offset")
     own = (pc.field("_partition") == span.partition) & (offset >= span.start) & (offset < span.stop)
-    paths = sorted(state.published.live.paths - state.published.manifest.paths)
+    paths = state.compacted_files
     tables = (table.filter(own) for path in paths for table in tables_in(store, path))
     try:
         part = written(store, schema, (conformed(table, schema) for table in tables))

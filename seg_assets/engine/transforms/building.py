@@ -188,9 +188,17 @@ def building(
         yield Build(name, state, options, bench, cut, code, started)
 
 
+def changed_input(table: str, state: State) -> str | None:
+    """Why this input cannot be used, if Delta readers see another table than we published."""
+    changes = state.foreign_changes
+    return changes and f"it reads {table}, and {changes}. Undo that first: seg-assets run {table}"
+
+
 def _usable(table: str, state: State) -> Manifest:
     if state.manifest is None:
         raise LoadError(f"it reads {table}, which is not published yet: seg-assets run {table}")
+    if problem := changed_input(table, state):
+        raise LoadError(problem)
     if not all(map(state.holds, state.receipts)):
         raise LoadError(f"files of {table} are missing. Put them back: seg-assets run {table}")
     return state.manifest

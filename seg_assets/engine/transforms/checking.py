@@ -7,7 +7,13 @@ from seg_assets.engine.kinds import News
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.reports import SegmentVerdict, TablePlan, TableVerdict
 from seg_assets.engine.snapshots import Snapshots
-from seg_assets.engine.transforms.building import CONSISTENCY, Build, building, published_inputs
+from seg_assets.engine.transforms.building import (
+    CONSISTENCY,
+    Build,
+    building,
+    changed_input,
+    published_inputs,
+)
 from seg_assets.engine.transforms.inputs import code_version, strategy_of, version_of
 from seg_assets.engine.transforms.workbench import OutOfMemoryError, explained
 from seg_assets.inference.functions import calls_in
@@ -25,9 +31,11 @@ _ROUNDING = {pa.float64(): 1e-11, pa.float32(): 1e-6}
 def plan(name: str, state: State, snapshots: Snapshots, options: RunOptions) -> TablePlan:
     project, control = snapshots.project, snapshots.control
     inputs = published_inputs(project, name)
+    warning = _changed_input(inputs)
     if missing := [table for table, found in inputs.items() if found.manifest is None]:
-        strategy = strategy_of(project, name, {})
         warning = f"its partitions are known once {', '.join(missing)} is published."
+    if warning:
+        strategy = strategy_of(project, name, {})
         return TablePlan(
             name, strategy.kind, 0, (), (), 0, 1, CONSISTENCY, (warning,), strategy.reason
         )
@@ -40,7 +48,10 @@ def verify(name: str, state: State, snapshots: Snapshots, options: RunOptions) -
     project, control = snapshots.project, snapshots.control
     manifest = state.manifest
     assert manifest
-    with building(project, name, state, published_inputs(project, name), options, control) as build:
+    inputs = published_inputs(project, name)
+    if problem := _changed_input(inputs):
+        return TableVerdict(name, problem=problem)
+    with building(project, name, state, inputs, options, control) as build:
         bench = build.bench
         if columns_of(bench.schema) != manifest.columns:
             return TableVerdict(name, problem="its query now gives other columns.")
@@ -61,6 +72,10 @@ def verify(name: str, state: State, snapshots: Snapshots, options: RunOptions) -
         elif result.version != manifest.version and not _differs_by_rounding(build):
             problem = "values differ"
     return TableVerdict(name, (SegmentVerdict(_WHOLE, rows, manifest.rows, problem),))
+
+
+def _changed_input(inputs: dict[str, State]) -> str | None:
+    return next(filter(None, (changed_input(*found) for found in inputs.items())), None)
 
 
 def _is_of_these_inputs(build: Build) -> bool:

@@ -11,7 +11,7 @@ from seg_assets.core.plan import Segment
 from seg_assets.core.slices import Whole
 from seg_assets.engine.attempt import Attempt
 from seg_assets.engine.journal import Journal
-from seg_assets.engine.merge import with_known_files
+from seg_assets.engine.publish import publish, with_published_files
 from seg_assets.engine.reports import RowsRead, TableRun
 from seg_assets.engine.snapshots import Snapshots
 from seg_assets.engine.transforms.building import Build, building, published_inputs
@@ -55,7 +55,7 @@ class TransformLoad(Attempt):
             return self.report()
         self.control.check()
         manifest = Manifest(columns, tuple(receipts), build.started, TRANSFORM_LAYOUT, memo=memo)
-        manifest, changed = state.table.publish(manifest, state.published)
+        manifest, changed = publish(project, state, manifest, self.options)
         journal.close(())
         return self.published(manifest, changed=changed)
 
@@ -83,7 +83,7 @@ class TransformLoad(Attempt):
 def _settled(receipts: list[Receipt], build: Build) -> tuple[list[Receipt], dict[str, Any]]:
     """With the published file wherever it is as good as the new one, and the memo to keep."""
     state, bench = build.state, build.bench
-    known = list(with_known_files(receipts, state))
+    known = list(with_published_files(receipts, state, build.options))
     inherits = bench.orders and build.partitioning.strategy.kind != "timestamp"
     if len(receipts) != 1 or not (bench.query.sorts or inherits):
         return known, build.memo

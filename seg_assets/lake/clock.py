@@ -1,0 +1,73 @@
+"""Take back the times that a run recorded while its clock was ahead.
+
+A recorded time says that a date window was read after it closed, and which of two rows with one
+key is the later. One that lies in the future, or after the storage's own time for the record, is
+replaced by the last time that can be trusted.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from seg_assets.lake.records import Manifest, Note, Receipt
+
+_SKEW_SECONDS = 60
+"""How far the clocks of healthy machines may be apart."""
+_MOST_SECONDS_AHEAD = 365 * 86_400
+"""A file that seems older than this was given a fixed date by an archive or an image."""
+_TICK = 1e-5
+
+
+def corrected_manifest(manifest: Manifest, stored_at: float | None) -> Manifest:
+    """`stored_at` is the modification time of the manifest's file."""
+    ceiling = datetime.now(UTC).timestamp()
+    if stored_at and manifest.checked_at.timestamp() - stored_at < _MOST_SECONDS_AHEAD:
+        ceiling = min(ceiling, stored_at)
+    times = {manifest.checked_at.timestamp(), *_times_in(manifest.receipts)}
+    if not (earlier := _replacements(times, ceiling)):
+        return manifest
+    receipts = tuple(_corrected(receipt, earlier) for receipt in manifest.receipts)
+    reopened = {
+        old.key
+        for old, new in zip(manifest.receipts, receipts, strict=True)
+        if old.is_closed and not new.is_closed
+    }
+    return replace(
+        manifest,
+        receipts=receipts,
+        checked_at=_moment(manifest.checked_at, earlier),
+        reopened=tuple(sorted({*manifest.reopened, *reopened})),
+    )
+
+
+def without_future_reads(note: Note) -> Note:
+    """A staged segment only saves a read, so one with a wrong time is read again."""
+    latest = datetime.now(UTC).timestamp() + _SKEW_SECONDS
+    receipts = tuple(r for r in note.receipts if r.checked_at.timestamp() <= latest)
+    return note if len(receipts) == len(note.receipts) else replace(note, receipts=receipts)
+
+
+def _times_in(receipts: Sequence[Receipt]) -> Iterator[float]:
+    for receipt in receipts:
+        yield receipt.checked_at.timestamp()
+        yield from (member.read_at for member in receipt.members)
+        yield from (file.arrived for file in receipt.files)
+
+
+def _replacements(times: set[float], ceiling: float) -> dict[float, float]:
+    """For each time that is too late, the one to use. They keep their order."""
+    ahead = sorted(time for time in times if time > ceiling + _SKEW_SECONDS)
+    trusted = max(times.difference(ahead, [0]), default=ceiling - len(ahead) * _TICK)
+    return {time: trusted + rank * _TICK for rank, time in enumerate(ahead, 1)}
+
+
+def _moment(moment: datetime, earlier: dict[float, float]) -> datetime:
+    seconds = earlier.get(moment.timestamp())
+    return moment if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+def _corrected(receipt: Receipt, earlier: dict[float, float]) -> Receipt:
+    members = (replace(m, read_at=earlier.get(m.read_at, m.read_at)) for m in receipt.members)
+    files = (replace(f, arrived=earlier.get(f.arrived, f.arrived)) for f in receipt.files)
+    checked_at = _moment(receipt.checked_at, earlier)
+    return replace(receipt, checked_at=checked_at, members=tuple(members), files=tuple(files))
