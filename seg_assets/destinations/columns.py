@@ -1,7 +1,9 @@
 """Which of the lake's values a column of the destination holds exactly, by its declared type."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import count
 from typing import Literal
 
 import pyarrow as pa
@@ -142,6 +144,13 @@ class Column:
             case "time" if own != INSTANT:
                 return TIMESTAMP
         return own
+
+
+def unused_prefix(names: Iterable[str]) -> str:
+    """A prefix for columns and aliases of ours that none of these names starts with."""
+    folded = [name.casefold() for name in names]
+    prefixes = (f"seg_assets{number or ''}_" for number in count())
+    return next(p for p in prefixes if not any(name.startswith(p) for name in folded))
 
 
 def _converted(values: pa.Array, field: pa.Field) -> pa.Array:

@@ -1,6 +1,6 @@
 """A connection to a destination, by way of SQLAlchemy. Engines with a bulk path refine it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -41,6 +41,10 @@ class Database:
     finds_rows: ClassVar[bool] = False
     """It finds rows by all their values, exactly and quickly."""
     overriding: ClassVar[str] = ""
+    digest_type: ClassVar[str] = ""
+    """The type of `digest`. With none, rows are compared column by column."""
+    join: ClassVar[str] = "JOIN"
+    """A join that goes through its left table once, and looks each row up in the right one."""
     transactional: ClassVar[str] = ""
     """What a CREATE TABLE ends with, for the table to have transactions."""
 
@@ -89,6 +93,24 @@ class Database:
         with self.explained():
             return [tuple(row) for row in self._send(sql)]
 
+    def first_row(self, sql: str) -> tuple[Any, ...] | None:
+        with self.explained():
+            row = self._send(sql).first()
+        return None if row is None else tuple(row)
+
+    def update_from(
+        self, table: str, values: Mapping[str, str], sources: Sequence[str], condition: str
+    ) -> int:
+        """Set a table's columns from the matching rows of other tables, and count those rows."""
+        source = f"FROM {', '.join(sources)} WHERE {condition}"
+        if self.connection.dialect.name == "oracle":  # it has no UPDATE ... FROM before 23
+            return self.execute(
+                f"UPDATE {table} SET ({', '.join(values)}) = (SELECT {', '.join(values.values())} "
+                f"{source} AND ROWNUM = 1) WHERE EXISTS (SELECT 1 {source})"
+            )
+        sets = ", ".join(f"{name} = {value}" for name, value in values.items())
+        return self.execute(f"UPDATE {table} SET {sets} {source}")
+
     def _send(self, sql: str) -> sa.CursorResult[Any]:
         return self.connection.exec_driver_sql(self.dialect.for_driver(sql))
 
@@ -104,6 +126,10 @@ class Database:
                 with suppress(sa.exc.SQLAlchemyError):  # the first error is the one to report
                     self.connection.rollback()
                 raise
+
+    @property
+    def has_savepoints(self) -> bool:
+        return self.dialect.name in ("postgres", "mysql", "sqlite")
 
     def _begin(self) -> None:
         pass
@@ -202,14 +228,6 @@ class Database:
         except sa.exc.CompileError:
             return "unknown"
 
-    def referenced_key(self, name: Name) -> Sequence[str]:
-        """The columns that another table's foreign key points at, if there is one."""
-        with self.explained():
-            tables = sa.inspect(self.connection).get_multi_foreign_keys(name.schema)
-        keys = (key for own in tables.values() for key in own)
-        alike = (key for key in keys if key["referred_table"].lower() == name.table.lower())
-        return next((key["referred_columns"] for key in alike), ())
-
     def check_target(self, name: Name) -> None:
         """Refuse a table that cannot be changed in one transaction."""
 
@@ -233,11 +251,33 @@ class Database:
     def index(self, name: Name, columns: Sequence[Column]) -> None:
         """Make a numbered table quick to search by these columns."""
 
+    def analyze(self, table: str) -> None:
+        """Tell the planner how many rows a work table has now."""
+
+    def default_of(self, name: Name, column: str) -> str:
+        """The SQL that sets a column to its default."""
+        return "DEFAULT"
+
     def compares(self, column: Column) -> bool:
         """Whether `=` takes its values. Many engines refuse that for large or nested ones."""
         declared = column.declared
         is_large = declared.family in ("binary", "other") or "lob" in declared.sql.lower()
         return self.finds_rows or not is_large
+
+    def compares_exactly(self, name: Name, column: Column) -> bool:
+        """Whether `exact` tells all of a column's values apart, which a collation may not."""
+        if self.finds_rows or column.declared.family != "text":
+            return True
+        # The literal takes on the column's collation.
+        letter = f"COALESCE(MAX({self.dialect.quote(column.name)}), 'a')"
+        return not self.rows(
+            f"SELECT 1 FROM (SELECT {letter} AS letter FROM {self.quoted(name)} WHERE 1 = 0) probe "
+            f"WHERE letter IN ('A', 'a ', {self.dialect.text('á')})"
+        )
+
+    def digest(self, values: Sequence[tuple[str, Column]]) -> str:
+        """An expression that is equal for two rows only if all these values are the very same."""
+        return "0"
 
     def exact(self, sql: str, column: Column) -> str:
         """An expression that is equal only for the very same value."""

@@ -26,6 +26,27 @@ def is_same_table(target: Target, name: str, url: sa.URL, schema: str, folder: P
         return _place(other, schema, table) == _place(database, target.name.schema or "", table)
 
 
+def is_same_target(target: Target, name: str, url: sa.URL, given: str, folder: Path) -> bool:
+    """Whether the destination `given`, in the connection `name`, is or would become this target."""
+    database = target.database
+    if _backend(url) != _backend(database.url) or _backend(url) == "sqlite":
+        return is_same_table(target, name, url, "", folder)
+    text = url.render_as_string(hide_password=False)
+    with closing(open_database(name, text, None, folder)) as other:
+        theirs = Target.find(other, given)
+        # Letter case tells apart only two tables that both exist.
+        if theirs.exists and target.exists and theirs.name.table != target.name.table:
+            return False
+        return _address(theirs) == _address(target)
+
+
+def _address(target: Target) -> tuple[object, ...]:
+    """The server, the database and the exact schema of a target, which may not exist yet."""
+    database = target.database
+    *server, _ = _place(database, "", target.name.table)
+    return (*server, target.name.schema or database.connection.dialect.default_schema_name)
+
+
 def _backend(url: sa.URL) -> str:
     return _BACKENDS.get(url.get_backend_name(), url.get_backend_name())
 

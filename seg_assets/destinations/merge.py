@@ -1,20 +1,24 @@
 """Merge numbered tables into their target, in one transaction.
 
-Rows are deleted and inserted, and the table is never truncated or swapped. So a reader's snapshot
-keeps the old rows, and whatever is built on the table stays.
+Equal rows are left alone, a row that keeps its key is updated in place, and only rows that are gone
+are deleted. The table is never truncated or swapped. So a reader's snapshot keeps the old rows, and
+whatever is built on the table or points at its rows stays.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from seg_assets.core.errors import LoadError
 from seg_assets.destinations.areas import EVERYTHING, Area
-from seg_assets.destinations.columns import Column
+from seg_assets.destinations.changes import Changes, Tally
 from seg_assets.destinations.database import Name
+from seg_assets.destinations.keys import Keys
 from seg_assets.destinations.ledger import Ledger
 from seg_assets.destinations.numbered import MOST_TABLES, Numbered
 from seg_assets.destinations.statements import Removal, Statements
 from seg_assets.destinations.target import Target
+from seg_assets.destinations.work_tables import WorkTables
 
 
 class DriftError(LoadError):
@@ -33,38 +37,52 @@ def check_rows(target: Target, ours: Area | None, rows: int) -> None:
 
 @dataclass(frozen=True)
 class Merge:
+    """Replaces the target's rows in `area`, and the copies of `removal`, with new rows."""
+
     target: Target
     area: Area
-    """Its rows go."""
     removal: Removal | None
-    key: Sequence[Column]
-    """If other tables point at the target. Rows that stay are then updated, and never deleted."""
+    keys: Keys
+    added: Sequence[str]
+    """Columns that were not loaded before."""
+    dropped: Sequence[str]
+    """Columns that are loaded no more, which get their defaults in our rows."""
+    approve: Callable[[Tally], None] | None
+    """Raises if rows must not be changed. With None, the user has allowed any loss."""
 
     def run(
         self, tables: Iterable[Name], numbered: Numbered, version: str, ours: Area | None, rows: int
     ) -> None:
         """Nothing changes unless `ours` then has this many `rows`. `tables` come as they fill."""
         target, database = self.target, self.target.database
+        replaces = bool(self.removal or (self.area and target.count(self.area)))
         # A column that is added locks readers out until the end.
         alters = target.exists and not all(column.exists for column in target.columns)
-        if alters or not database.merges_while_loading:
+        if replaces or alters or not database.merges_while_loading:
             tables = list(tables)
         draft = None
         if not database.undoes_ddl:
             with database.transaction():
                 draft = self._define_beforehand(numbered)
-        with database.transaction():
+        work = WorkTables(target, self.keys, numbered, self.added) if replaces else None
+        with work.created() if work else nullcontext(), database.transaction():
             if draft:
                 self._insert(tables, draft)
-                database.put_in_place(draft, target.name, target.columns)
             elif target.exists:
                 self._execute(self._sql.add_columns() if database.undoes_ddl else [])
-                self._replace(tables)
+                if work:
+                    self._replace(work, list(tables))
+                else:
+                    self._insert(tables, target.name)
+                area = self.area + (ours or ())
+                self._execute(self._sql.reset(column, area) for column in self.dropped)
                 check_rows(target, ours, rows)
             else:
                 database.create(target.name, target.columns)
                 self._insert(tables, target.name)
             Ledger(target).record(version)
+            if draft:  # last, since it commits: the target never has rows without their record
+                database.put_in_place(draft, target.name, target.columns)
 
     def _define_beforehand(self, numbered: Numbered) -> Name | None:
         """DDL would commit the merge halfway. A new table is filled under a draft's name."""
@@ -75,21 +93,17 @@ class Merge:
         numbered.create(self.target.database, draft, self.target.columns)
         return draft
 
-    def _replace(self, tables: Iterable[Name]) -> None:
-        database, removal = self.target.database, self.removal
-        if self.key and (tables := list(tables)):
-            [table] = tables
-            if removal:
-                self._check(removal, database.rows(self._sql.count_copies(removal))[0][0])
-            self._execute(self._sql.upsert(self.area, removal, table, self.key))
-            return
-        if self.area:
-            self._execute([self._sql.delete(self.area)])
-        if removal:
-            self._check(removal, database.execute(self._sql.delete_copies(removal)))
-        self._insert(tables, self.target.name)
+    def _replace(self, work: WorkTables, tables: Sequence[Name]) -> None:
+        if self.removal:
+            self._check(self.removal)
+        changes = Changes(work, self._sql.replaced(self.area, self.removal), tables)
+        tally = changes.find(refuse_doubt=self.approve is not None)
+        if self.approve:
+            self.approve(tally)
+        changes.apply()
 
-    def _check(self, removal: Removal, found: int) -> None:
+    def _check(self, removal: Removal) -> None:
+        [(found,)] = self.target.database.rows(self._sql.count_copies(removal, self.area))
         if found > removal.rows:
             raise DriftError(
                 f"outside the perimeter it has {found:,} rows that are just like the "
@@ -100,7 +114,8 @@ class Merge:
             raise DriftError("the rows to replace were not found.")
 
     def _insert(self, tables: Iterable[Name], into: Name) -> None:
-        self._execute(self._sql.insert(table, into) for table in tables)
+        quoted = self.target.database.quoted
+        self._execute(self._sql.insert(quoted(table), into) for table in tables)
 
     def _execute(self, statements: Iterable[str]) -> None:
         for sql in statements:

@@ -1,7 +1,7 @@
 """MySQL and MariaDB as a destination: LOAD DATA where the server allows it."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -31,6 +31,8 @@ _LONGEST_NAME = 64
 class MySQL(Database):
     engine: ClassVar = "mysql"
     finds_rows: ClassVar = True
+    digest_type: ClassVar = "varbinary(32)"
+    join: ClassVar = "STRAIGHT_JOIN"
     transactional: ClassVar = " ENGINE = InnoDB"
 
     def _connect(self) -> sa.Connection:
@@ -42,13 +44,15 @@ class MySQL(Database):
         def watched(_dialect: Any, _record: Any, _arguments: Any, address: dict[str, Any]) -> Any:
             from seg_assets.sql.mysql import connect  # late: it needs the driver
 
-            return connect(address, self.waits)
+            driver = connect(address, self.waits)
+            # Before SQLAlchemy's first queries, by which it learns how to quote for this session.
+            driver.cursor().execute(
+                f"SET time_zone = '+00:00', sql_mode = '{_MODE}', "
+                f"lock_wait_timeout = {LOCK_SECONDS}, wait_timeout = 604800"
+            )
+            return driver
 
         connection = engine.connect()
-        connection.exec_driver_sql(
-            f"SET time_zone = '+00:00', sql_mode = '{_MODE}', lock_wait_timeout = {LOCK_SECONDS}, "
-            "wait_timeout = 604800"
-        )
         [(self._id, self._takes_files)] = connection.exec_driver_sql(
             "SELECT CONNECTION_ID(), @@local_infile"
         )
@@ -98,11 +102,6 @@ class MySQL(Database):
     def type_for(self, kind: pa.DataType) -> str:
         return _TYPES.get(type_name(kind), type_name(kind))
 
-    def referenced_key(self, name: Name) -> Sequence[str]:
-        facts = "CONCAT(constraint_schema, '.', constraint_name), referenced_column_name"
-        found = self._about(name, facts, "key_column_usage", "referenced_")
-        return [column for key, column in found if key == found[0][0]]
-
     def check_target(self, name: Name) -> None:
         [(engine,)] = self._about(name, "engine", "tables")
         if engine != "InnoDB":
@@ -130,6 +129,23 @@ class MySQL(Database):
 
         if terms := [term(c) for c in columns if not c.declared.sql.startswith("json")]:
             self.execute(f"ALTER TABLE {self.quoted(name)} ADD INDEX ({', '.join(terms)})")
+
+    def update_from(
+        self, table: str, values: Mapping[str, str], sources: Sequence[str], condition: str
+    ) -> int:
+        tables = f" {self.join} ".join([table, *sources])
+        sets = ", ".join(f"{table}.{name} = {value}" for name, value in values.items())
+        return self.execute(f"UPDATE {tables} SET {sets} WHERE {condition}")
+
+    def digest(self, values: Sequence[tuple[str, Column]]) -> str:
+        def term(sql: str, column: Column) -> str:
+            if column.declared.family in ("text", "binary", "other"):
+                return f"SHA2({sql}, 256)"  # joined, long values could pass max_allowed_packet
+            # As text, a float has only six digits.
+            return f"{sql} + 0e0" if column.declared.family == "real" else sql
+
+        terms = "".join(f", IFNULL(CAST({term(*value)} AS BINARY), 'null')" for value in values)
+        return f"UNHEX(SHA2(CONCAT_WS(',', 'row'{terms}), 256))"
 
     def exact(self, sql: str, column: Column) -> str:
         is_text = column.declared.family in ("text", "other")

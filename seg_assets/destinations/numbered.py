@@ -50,9 +50,9 @@ class Numbered:
         return Name(self._target.schema, table)
 
     def create(self, database: Database, name: Name, columns: Sequence[Column]) -> None:
-        for table in self.ours:
+        for table in list(self.ours):
             if table.lower() == name.table.lower():
-                self._drop(database, table)
+                self.drop(database, table)
         database.create(name, columns, f"{_sign(name.table)}{time.time():.0f}")
 
     def drop_expired(self, days: float) -> int:
@@ -61,11 +61,12 @@ class Numbered:
         ]
         for table in expired:
             with self._database.transaction():
-                self._drop(self._database, table)
+                self.drop(self._database, table)
         return len(expired)
 
-    def _drop(self, database: Database, table: str) -> None:
+    def drop(self, database: Database, table: str) -> None:
         database.execute(f"DROP TABLE {database.quoted(Name(self._target.schema, table))}")
+        self.ours.pop(table, None)
 
     def _shortened(self, table: str) -> str:
         """An engine would cut off the number, and two long names may start alike."""

@@ -25,6 +25,7 @@ class Postgres(Database):
     undoes_ddl: ClassVar = True
     merges_while_loading: ClassVar = True
     finds_rows: ClassVar = True
+    digest_type: ClassVar = "bytea"
     overriding: ClassVar = " OVERRIDING SYSTEM VALUE"
 
     def _connect(self) -> sa.Connection:
@@ -87,13 +88,6 @@ class Postgres(Database):
     def type_for(self, kind: pa.DataType) -> str:
         return _TYPES.get(type_name(kind), type_name(kind))
 
-    def referenced_key(self, name: Name) -> Sequence[str]:
-        found = self.rows(
-            "SELECT ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = confrelid AND "
-            f"attnum = ANY(confkey)) FROM pg_constraint WHERE confrelid = {self._id(name)} LIMIT 1"
-        )
-        return found[0][0] if found else ()
-
     def create(self, name: Name, columns: Sequence[Column], mark: str | None = None) -> None:
         table = self.quoted(name)
         if mark is None:
@@ -108,7 +102,14 @@ class Postgres(Database):
         keys = [self.dialect.quote(c.name) for c in columns if c.declared.family != "other"]
         for key in keys[:1]:  # a hash index takes values of any length
             self.execute(f"CREATE INDEX ON {self.quoted(name)} USING hash ({key})")
-        self.execute(f"ANALYZE {self.quoted(name)}")
+        self.analyze(self.quoted(name))
+
+    def analyze(self, table: str) -> None:
+        self.execute(f"ANALYZE {table}")
+
+    def digest(self, values: Sequence[tuple[str, Column]]) -> str:
+        row = f"ROW({', '.join(sql for sql, _ in values)})::text"
+        return f"sha256(convert_to({row}, getdatabaseencoding()))"
 
     def exact(self, sql: str, column: Column) -> str:
         is_text = column.declared.family in ("text", "other")

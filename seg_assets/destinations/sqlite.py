@@ -27,12 +27,15 @@ _AFFINITIES: dict[Family, str] = {
     "time": "date|time",
     "boolean": "bool",
 }
+_TERMS = 40
 
 
 class SQLite(Database):
     undoes_ddl: ClassVar = True
     writers: ClassVar = 1
     finds_rows: ClassVar = True
+    digest_type: ClassVar = "text"
+    join: ClassVar = "CROSS JOIN"
 
     def _connect(self) -> sa.Connection:
         def connect() -> sqlite3.Connection:
@@ -88,17 +91,6 @@ class SQLite(Database):
             return "text"
         return "blob" if kind == pa.binary() else type_name(kind)
 
-    def referenced_key(self, name: Name) -> Sequence[str]:
-        found = self.rows(
-            'SELECT m.name, k.id, k."to" FROM sqlite_master m, pragma_foreign_key_list(m.name) k '
-            f"WHERE m.type = 'table' AND lower(k.\"table\") = lower({self._text(name)})"
-        )
-        if found and found[0][2] is None:  # it points at the primary key
-            found = self.rows(
-                f"SELECT 0, 0, name FROM pragma_table_info({self._text(name)}) WHERE pk"
-            )
-        return [column for *key, column in found if key == list(found[0][:2])]
-
     def create(self, name: Name, columns: Sequence[Column], mark: str | None = None) -> None:
         comment = f" /* {mark} */" if mark else ""
         self.execute(f"CREATE TABLE {self.quoted(name)} ({self.listed(columns)}{comment})")
@@ -107,6 +99,24 @@ class SQLite(Database):
         names = ", ".join(self.dialect.quote(column.name) for column in columns)
         table = self.dialect.quote(name.table)
         self.execute(f"CREATE INDEX seg_assets_{uuid4().hex} ON {table} ({names})")
+
+    def default_of(self, name: Name, column: str) -> str:
+        [(default,)] = self.rows(
+            f"SELECT dflt_value FROM pragma_table_info({self._text(name)}) "
+            f"WHERE name = {self.dialect.text(column)}"
+        )
+        return f"({default})" if default else "NULL"
+
+    def digest(self, values: Sequence[tuple[str, Column]]) -> str:
+        """The values themselves, since SQLite has no hash function. `quote` stops at a NUL."""
+        terms = [
+            f"CASE typeof({sql}) WHEN 'text' THEN 't' || hex({sql}) ELSE quote({sql}) END"
+            for sql, _ in values
+        ]
+        while len(terms) > 1:  # in groups, since an expression's depth is limited
+            groups = (terms[at : at + _TERMS] for at in range(0, len(terms), _TERMS))
+            terms = ["(" + " || ',' || ".join(group) + ")" for group in groups]
+        return terms[0] if terms else "''"
 
     def exact(self, sql: str, column: Column) -> str:
         return f"{sql} COLLATE BINARY" if column.declared.family == "text" else sql

@@ -1,15 +1,13 @@
-"""The statements that change a target's rows, from its numbered tables."""
+"""The SQL that picks the rows which a merge replaces, and that adds rows and columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seg_assets.destinations.areas import Area
-from seg_assets.destinations.columns import Column
+from seg_assets.destinations.columns import Column, unused_prefix
 from seg_assets.destinations.database import Name
 from seg_assets.destinations.target import Target
-from seg_assets.sql.predicates import all_of, any_of
-
-_ALIAS = "seg_assets_rows"
+from seg_assets.sql.predicates import all_of, any_of, flag
 
 
 @dataclass(frozen=True)
@@ -26,69 +24,70 @@ class Removal:
 
 
 class Statements:
+    """Builds SQL for one target, and runs none."""
+
     def __init__(self, target: Target) -> None:
         self._target, self._database = target, target.database
         self._quote = target.database.dialect.quote
+        self._prefix = unused_prefix(
+            [target.name.table, *target.present, *(c.name for c in target.columns)]
+        )
+
+    def helper(self, word: str) -> str:
+        """A name for a column or an alias of ours, which none of the user's names can equal."""
+        return self._prefix + word
+
+    def names(self, columns: Sequence[Column], table: str = "") -> list[str]:
+        """The quoted names of these columns, qualified by a table or an alias if one is given."""
+        return [f"{table}.{self._quote(c.name)}" if table else self._quote(c.name) for c in columns]
 
     def add_columns(self) -> list[str]:
         added = (column for column in self._target.columns if not column.exists)
         return [f"ALTER TABLE {self._target.sql} ADD {self._database.listed([c])}" for c in added]
 
-    def insert(self, table: Name, into: Name) -> str:
-        database = self._database
-        names = ", ".join(self._quote(column.name) for column in self._target.columns)
+    def reset(self, column: str, area: Area) -> str:
+        """Give a column that is loaded no more its default, as new rows have."""
+        target, name = self._target, self._quote(column)
+        default = self._database.default_of(target.name, column)
         return (
-            f"INSERT INTO {database.quoted(into)} ({names}){database.overriding} "
-            f"SELECT {names} FROM {database.quoted(table)} {_ALIAS}"
+            f"UPDATE {target.sql} SET {name} = {default} "
+            f"WHERE {name} IS NOT NULL AND {target.where(area)}"
         )
 
-    def delete(self, area: Area) -> str:
-        return f"DELETE FROM {self._target.sql} WHERE {self._target.where(area)}"
+    def insert(self, source: str, into: Name) -> str:
+        """`source` is all that follows FROM."""
+        names = ", ".join(self.names(self._target.columns))
+        return (
+            f"INSERT INTO {self._database.quoted(into)} ({names}){self._database.overriding} "
+            f"SELECT {names} FROM {source}"
+        )
 
-    def delete_copies(self, removal: Removal) -> str:
-        return f"DELETE FROM {self._target.sql} WHERE {self._is_copy(removal)}"
-
-    def count_copies(self, removal: Removal) -> str:
-        return f"SELECT COUNT(*) FROM {self._target.sql} WHERE {self._is_copy(removal)}"
-
-    def upsert(
-        self, area: Area, removal: Removal | None, table: Name, key: Sequence[Column]
-    ) -> list[str]:
-        """Deleting a row only to insert it again would fail, or take the rows that point at it."""
-        target, equal = self._target, self._equal(key)
-        going = updated = target.where(area)
+    def replaced(self, area: Area, removal: Removal | None) -> str:
+        """The condition for the target's rows that the new rows take the place of."""
+        conditions = [self._target.where(area)] if area else []
         if removal:
-            going = any_of([going, self._is_copy(removal)])
-            updated = any_of([updated, all_of(*map(self._same, removal.columns))])
-        stays = f"EXISTS ({self._select('1', table, equal)})"
-        # A collation may take a key for equal that is now spelled in another way.
-        changing = (c for c in target.columns if c not in key or c.declared.family == "text")
-        values = ", ".join(
-            f"{name} = ({self._select(f'{_ALIAS}.{name}', table, equal)})"
-            for name in (self._quote(column.name) for column in changing)
-        )
-        is_new = f"NOT EXISTS (SELECT 1 FROM {target.sql} WHERE {equal} AND {updated})"
-        return [
-            f"DELETE FROM {target.sql} WHERE {going} AND NOT {stays}",
-            *([f"UPDATE {target.sql} SET {values} WHERE {going} AND {stays}"] if values else []),
-            f"{self.insert(table, target.name)} WHERE {is_new}",
-        ]
+            conditions.append(self._is_copy(removal))
+        return any_of(conditions)
 
-    def _is_copy(self, removal: Removal) -> str:
-        terms = [self._equal(removal.keys), *map(self._same, removal.columns)]
-        return f"EXISTS ({self._select('1', removal.table, ' AND '.join(filter(None, terms)))})"
+    def count_copies(self, removal: Removal, outside: Area) -> str:
+        condition = all_of(self._is_copy(removal), f"{flag(self._target.where(outside))} = 0")
+        return f"SELECT COUNT(*) FROM {self._target.sql} WHERE {condition}"
 
-    def _select(self, what: str, table: Name, condition: str) -> str:
-        return f"SELECT {what} FROM {self._database.quoted(table)} {_ALIAS} WHERE {condition}"
-
-    def _sides(self, column: Column) -> tuple[str, str]:
-        name = self._quote(column.name)
-        return f"{_ALIAS}.{name}", f"{self._target.sql}.{name}"
-
-    def _equal(self, columns: Sequence[Column]) -> str:
-        return " AND ".join(" = ".join(self._sides(column)) for column in columns)
-
-    def _same(self, column: Column) -> str:
-        sides = self._sides(column)
+    def same(self, column: Column, one: str, other: str) -> str:
+        """The condition that two tables have the very same value in a column, or both NULL."""
+        sides = [f"{table}.{self._quote(column.name)}" for table in (one, other)]
         equal = " = ".join(self._database.exact(side, column) for side in sides)
         return f"({equal} OR {sides[0]} IS NULL AND {sides[1]} IS NULL)"
+
+    def equal(self, column: Column, one: str, other: str) -> str:
+        """The plain `=` of a column in two tables, which an index or a hash join can serve."""
+        return " = ".join(f"{table}.{self._quote(column.name)}" for table in (one, other))
+
+    def _is_copy(self, removal: Removal) -> str:
+        alias, target = self.helper("removed"), self._target.sql
+        condition = all_of(
+            *(self.equal(column, alias, target) for column in removal.keys),
+            *(self.same(column, alias, target) for column in removal.columns),
+        )
+        table = self._database.quoted(removal.table)
+        return f"EXISTS (SELECT 1 FROM {table} {alias} WHERE {condition})"

@@ -14,17 +14,28 @@ from seg_assets.destinations.database import Database, Name
 from seg_assets.sql.types import type_name
 
 
+def split_name(given: str) -> tuple[str, str]:
+    """The schema, which may be empty, and the table of a name in the settings."""
+    schema, _, table = (part.strip('"`[]') for part in given.rpartition("."))
+    return schema, table
+
+
 @dataclass(frozen=True)
 class Target:
+    """The table of a destination that a merge writes to."""
+
     database: Database
     name: Name
     exists: bool
     columns: Sequence[Column] = ()
+    """Those that are loaded."""
+    present: Sequence[str] = ()
+    """The names of all the columns that it has now."""
 
     @classmethod
     def find(cls, database: Database, given: str) -> Self:
         """Letter case matters only where it tells two tables apart."""
-        schema, _, table = (part.strip('"`[]') for part in given.rpartition("."))
+        schema, table = split_name(given)
         with blaming("destination.table"):
             own = match_name(schema, database.schemas(), "schema") if schema else None
             taken = database.taken_names(own)
@@ -60,7 +71,7 @@ class Target:
             if not declared.takes(field.type):
                 raise column.lossy(f"cannot hold {type_name(field.type)} exactly")
             columns.append(column)
-        return replace(self, columns=columns)
+        return replace(self, columns=columns, present=list(present))
 
     @property
     def sql(self) -> str:
@@ -68,19 +79,6 @@ class Target:
 
     def column(self, source: str) -> Column:
         return next(c for c in self.columns if c.source.name.casefold() == source.casefold())
-
-    def referenced_key(self) -> list[Column]:
-        """The columns that another table's foreign key points at, if there is one."""
-        names = self.database.referenced_key(self.name) if self.exists else ()
-        folded = {name.casefold() for name in names}
-        key = [column for column in self.columns if column.name.casefold() in folded]
-        if len(key) < len(names):
-            raise ConfigError(
-                f"another table points at {', '.join(names)} of {self.name}, which is not loaded, "
-                "so replacing rows would break that. Load it, or name another table.",
-                "destination",
-            )
-        return key
 
     def where(self, area: Area) -> str:
         return condition(area, self.database.dialect, self._key_sql)
@@ -90,6 +88,13 @@ class Target:
             return 0
         sql = f"SELECT COUNT(*) FROM {self.sql} WHERE {self.where(area)}"
         return int(self.database.rows(sql)[0][0])
+
+    def has_values(self, column: str) -> bool:
+        """Whether any row is not NULL in this column."""
+        name = self.database.dialect.quote(column)
+        return bool(
+            self.database.rows(f"SELECT COUNT(*) FROM {self.sql} WHERE {name} IS NOT NULL")[0][0]
+        )
 
     def _key_sql(self, key: Key) -> str:
         column = self.column(key.name)

@@ -15,7 +15,7 @@ from seg_assets_tests.servers import PASSWORD, PATIENCE_SECONDS
 
 WAITING = {
     "postgres": "select 1 from pg_stat_activity where wait_event_type = 'Lock'",
-    "mariadb": "select 1 from information_schema.processlist where info like 'DELETE FROM%'",
+    "mariadb": "select 1 from information_schema.processlist where info like 'INSERT%UNION%'",
 }
 
 

@@ -31,6 +31,7 @@ class History:
         self.source = {n: (n, n % len(DAYS), n) for n in range(2 * len(DAYS))}
         self.model = {(-1 - n, n, 0) for n in (*DAYS, 99)}
         self.known, self.lagging, self.extra = set(), False, None
+        self.foreign = set()  # the rows of others that the next merge would remove
         pipe.source.execute(
             "drop table t", f"create table t (id integer, day {declared}, n integer)"
         )
@@ -86,7 +87,11 @@ class History:
     def run(self, url=None, **options):
         first = self.random.choice(DAYS[:-2])
         last = first + self.random.randrange(3)
-        report = self.define(first, last, url).attempt(**options)
+        sandbox = self.define(first, last, url)
+        report = sandbox.attempt(**options)
+        if refused := "--allow-shrink" in (report.error or ""):
+            loses_column = "column x" in report.error
+            report = sandbox.attempt(allow_shrink=True, **options)
         assert report.published and bool(report.error) == bool(url), report.error
         if self.mode == "week":
             first, last = first // 7 * 7, last // 7 * 7 + 6
@@ -94,6 +99,11 @@ class History:
         again = {row[0] for row in read} if self.unique else ()
         gone = {row for row in self.model if first <= row[1] <= last}
         gone |= {row for row in self.known if row[0] in again}
+        self.foreign |= gone - self.known - read
+        if not url:
+            print("foreign", self.foreign)
+            assert refused == bool(self.foreign) or (refused and loses_column)
+            self.foreign = set()
         self.model, self.known = (self.model - gone) | read, (self.known - gone) | read
         self.lagging = bool(url)
         self.check()
@@ -174,7 +184,7 @@ def test_any_history_of_full_loads(pipe, request):
         if choose.random() < 0.25:
             assert pipe.define(mode, url="sqlite:///no/such/folder.db").attempt().error
             continue
-        pipe.define(mode).run()
+        pipe.define(mode).run(allow_shrink=not has_x)
         given = pipe.source.rows(f"select distinct cast({'x' if has_x else 'null'} as text) from t")
         assert pipe.rows() == pipe.expected()
         assert pipe.target.rows("select distinct x from bkpf") == given
@@ -220,7 +230,7 @@ def test_any_history_of_accounts(pipe, windows, request):
         }
         sandbox.write(connections=connections, tables={"t": table})
         span = {"first_day": day(on), "last_day": day(on)} if windows else {}
-        assert sandbox.attempt(full=n == 7 and not windows, **span).published
+        assert sandbox.attempt(full=n == 7 and not windows, allow_shrink=True, **span).published
         model |= {(name, on): [n, 0] for name in names if name != broken}
         if n == 5:
             drop_accounts(sandbox.project, "t", [names[1]], allow_shrink=True)

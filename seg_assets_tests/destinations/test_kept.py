@@ -15,10 +15,11 @@ DOWN = "sqlite:///no/such/folder.db"
 THEIRS = (99, "2024-01-01", "z", 0)
 
 
-def attempt(pipe, number, url=None, full=False, **settings):
+def attempt(pipe, number, url=None, full=False, allow_shrink=False, **settings):
     day = date(2024, 1, number)
     settings.setdefault("perimeter", {"column": "day", "dateMin": day, "dateMax": day})
-    return pipe.define(url=url, **{"primary_key": ["id"], **settings}).attempt(full=full)
+    sandbox = pipe.define(url=url, **{"primary_key": ["id"], **settings})
+    return sandbox.attempt(full=full, allow_shrink=allow_shrink)
 
 
 def run(pipe, number, **settings):
@@ -66,7 +67,7 @@ def test_a_kept_row_that_others_point_at_moves_in_place(pipe):
 def test_a_kept_row_is_found_after_a_change_of_columns(pipe, change):
     start(pipe, COLUMNS.replace("n bigint", "n varchar(9)"))
 
-    run(pipe, 3, **change)
+    run(pipe, 3, allow_shrink="source" in change, **change)
 
     found = [(key, day) for key, day, *_ in pipe.rows()]
     assert found == [(key, day) for key, day, *_ in (*pipe.expected(), THEIRS)]
@@ -79,7 +80,7 @@ def test_a_kept_row_goes_and_its_twin_stays(pipe):
         run(pipe, number, primary_key=[])
     pipe.target.insert("bkpf", [THEIRS])
     pipe.source.execute("delete from t where rowid = (select max(rowid) from t)")
-    assert attempt(pipe, 1, DOWN, perimeter=None, primary_key=[]).error
+    assert attempt(pipe, 1, DOWN, allow_shrink=True, perimeter=None, primary_key=[]).error
 
     run(pipe, 3, full=True, primary_key=[])
 
@@ -139,7 +140,7 @@ def test_a_missed_perimeter_on_another_column_claims_no_days(pipe):
     kinds = {"type": "predefined_set", "column": "kind", "values": ["b"]}
     assert attempt(pipe, 1, DOWN, perimeter=kinds).error
 
-    run(pipe, 3)
+    run(pipe, 3, allow_shrink=True)
 
     assert pipe.rows() == [*pipe.expected(), THEIRS]
 
@@ -151,7 +152,7 @@ def test_a_first_merge_that_failed_is_owed_to_its_own_target(pipe, table):
     pipe.target.insert("bkpf", [THEIRS])
     assert attempt(pipe, 1, DOWN, table=table).error
 
-    run(pipe, 2)
+    run(pipe, 2, allow_shrink=True)
     run(pipe, 3)
 
     later = [row for row in pipe.expected() if row[1] != THEIRS[1]]
@@ -204,7 +205,7 @@ def test_a_window_of_an_earlier_run_is_outside_the_perimeter(pipe, full):
     sandbox.run(full=full, **days(2))
     assert pipe.rows() == [*(row for row in pipe.expected() if row[1] != THEIRS[1]), THEIRS]
 
-    sandbox.run(**days(1))
+    sandbox.run(allow_shrink=True, **days(1))
     assert pipe.rows() == pipe.expected()
 
 
@@ -242,6 +243,6 @@ def test_a_first_merge_that_failed_beside_another_project_counts_as_no_merge(pip
     other = Sandbox(pipe.sandbox.folder / "other")
     replace(pipe, sandbox=other).define(DAYS).run(**days(2))
 
-    pipe.define(DAYS).run(**days(3))
+    pipe.define(DAYS).run(allow_shrink=True, **days(3))
 
     assert pipe.rows() == pipe.expected()

@@ -47,7 +47,8 @@ def test_only_the_days_in_the_perimeter_are_replaced(pipe):
     pipe.target.execute(f"create table bkpf ({COLUMNS})")
     pipe.target.insert("bkpf", [FOREIGN, (98, "2024-01-02", "stray", 0)])
     sandbox = pipe.define(DAYS)
-    sandbox.run(**JANUARY)
+    assert "overwrite 1 row that" in sandbox.attempt(**JANUARY).error
+    sandbox.run(allow_shrink=True, **JANUARY)
     assert pipe.rows() == [*pipe.expected(), FOREIGN]
     pipe.target.execute("update bkpf set n = -1 where id = 3")
     pipe.source.execute("update t set n = 0 where id = 1", "delete from t where id % 3 = 2")
@@ -67,13 +68,13 @@ def test_a_perimeter_of_values_leaves_other_rows_alone(pipe):
     pipe.target.execute(f"create table bkpf ({COLUMNS})")
     pipe.target.insert("bkpf", [(97, None, "A", 0), (98, None, "b", 0), (99, None, "a", 0)])
 
-    def run(value):
+    def run(value, **options):
         perimeter = {"type": "predefined_set", "column": "kind", "values": [value]}
-        return pipe.define(perimeter=perimeter).run().sent
+        return pipe.define(perimeter=perimeter).run(**options).sent
 
-    assert run("a") == 6
+    assert run("a", allow_shrink=True) == 6
     assert [row[0] for row in pipe.rows()] == [2, 4, 6, 8, 10, 12, 97, 98]
-    assert run("b") == 6
+    assert run("b", allow_shrink=True) == 6
     pipe.source.execute("update t set n = 0 where id = 1")
     run("b")
     assert pipe.rows() == [*pipe.expected(), (97, None, "A", 0)]

@@ -144,7 +144,7 @@ def test_a_perimeter_whose_merge_failed_is_made_up_for(pipe):
         day = date(2024, 1, number)
         return pipe.define(
             url=url, perimeter={"column": "day", "dateMin": day, "dateMax": day}
-        ).attempt()
+        ).attempt(allow_shrink=True)
 
     errors = [attempt(1).error, attempt(2, "sqlite:///no/such/folder.db").error, attempt(3).error]
 

@@ -14,17 +14,17 @@ from seg_assets.lake.records import Manifest
 
 
 def afresh(
-    delivery: Delivery, target: Target, earlier: Sequence[Manifest], missed: Area, *, is_last: bool
+    delivery: Delivery, target: Target, earlier: Sequence[Manifest], missed: Area
 ) -> Shipment:
     """All that is ours is replaced, with what `earlier` merges brought and the table has lost.
 
-    The first of those was given, and `is_last` if no other project has merged since.
+    The first of those was given.
     """
     manifest, area = delivery.manifest, delivery.ours
     if area == EVERYTHING or (held := target.count(EVERYTHING)) == 0:
         return Shipment(EVERYTHING, manifest.receipts)
     if area is None:
-        if is_last and held <= earlier[0].rows:
+        if delivery.merged_last and held <= earlier[0].rows:
             return Shipment(EVERYTHING, manifest.receipts)
         raise ConfigError(
             f"{target.name} has rows that may be someone else's, and no loaded column tells which "

@@ -12,8 +12,9 @@ from seg_assets.destinations.ledger import Ledger
 from seg_assets.engine.control import Control
 from seg_assets.engine.delivery.areas import area_of, covered
 from seg_assets.engine.delivery.claims import claimed
+from seg_assets.engine.delivery.losses import describe_lost, lost_columns
 from seg_assets.engine.delivery.opening import target_of, with_columns
-from seg_assets.engine.delivery.versions import version_of
+from seg_assets.engine.delivery.versions import Versions, version_of
 from seg_assets.engine.reports import SegmentVerdict
 from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.state import State
@@ -47,6 +48,9 @@ def verify_destination(name: str, state: State, snapshots: Snapshots) -> Segment
         if missing := [column.name for column in target.columns if not column.exists]:
             what = f"has no column {missing[0]}" if target.exists else "does not exist"
             return SegmentVerdict(KEY, rows, 0, f"{target.name} {what}")
+        given = Versions(state.table).given(Ledger(target).last_merge())
+        if given and (lost := lost_columns(project, name, target, manifest, given[0])):
+            return SegmentVerdict(KEY, rows, target.count(EVERYTHING), describe_lost(lost))
         # The server spells JSON and the like in its own way, unless that is where they came from.
         native = manifest.memo.get("types", {}).get(target.database.engine, {})
         columns = [

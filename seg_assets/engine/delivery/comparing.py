@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from seg_assets.destinations.areas import Area, condition
+from seg_assets.destinations.columns import unused_prefix
 from seg_assets.engine.rewriting import Rewriter
+from seg_assets.lake import duck
 from seg_assets.lake.records import Columns, Receipt
 from seg_assets.lake.table import schema_of
 from seg_assets.sql.convert import conform
@@ -15,7 +17,6 @@ from seg_assets.sql.predicates import flag
 
 _BATCH_ROWS = 32_768
 _KEYS = 2
-_OLD = "_seg_assets_old"
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Difference:
         [(_, *found)] = self.rewriter.rows(f"SELECT {counts} FROM removed")
         return [name for name, count in zip(names, found, strict=True) if count]
 
+    def has_nulls(self, names: Sequence[str]) -> bool:
+        """Whether a removed row is NULL in any of these columns."""
+        condition = " OR ".join(f"{DUCKDB.quote(name)} IS NULL" for name in names)
+        return bool(self.rewriter.rows(f"SELECT 1 FROM removed WHERE {condition} LIMIT 1"))
+
     def tables(self, which: str) -> Iterator[pa.Table]:
         """Of `removed` or `added`."""
         return _tables(self.rewriter, f"FROM {which}", self.columns)
@@ -59,27 +65,28 @@ def compare(
 ) -> Difference:
     """If a row loses a twin, all its copies are removed, and those that stay are added again."""
     names, sides = _listed(columns), []
+    prefix = unused_prefix(name for name, _ in columns)
     then = dict(columns) | dict(column for receipt in old for column in receipt.part.columns)
     cast = ", ".join(f"TRY_CAST({DUCKDB.quote(n)} AS {t}) {DUCKDB.quote(n)}" for n, t in columns)
     for view, is_old, receipts in (("earlier", 1, old), ("later", 0, new)):
         own = tuple((name, then[name]) for name, _ in columns) if is_old else columns
-        rewriter.show(view, own, (receipt.part.path for receipt in receipts))
+        _show(rewriter, view, own, receipts)
         sides.append(
-            f"SELECT *, {is_old} AS {_OLD} FROM (SELECT {cast} FROM {view}) "
+            f"SELECT *, {is_old} AS {prefix}old FROM (SELECT {cast} FROM {view}) "
             f"WHERE {_flag(outside)} = 0"
         )
-    was, now = f"sum({_OLD})::bigint", f"sum(1 - {_OLD})::bigint"
+    was, now = f"sum({prefix}old)::bigint", f"sum(1 - {prefix}old)::bigint"
     rewriter.rows(
         f"CREATE OR REPLACE TEMP TABLE balance AS SELECT {names}, "
-        f"if({now} < {was}, {was}, 0) AS _seg_assets_removed, "
-        f"if({now} < {was}, {now}, {now} - {was}) AS _seg_assets_added "
+        f"if({now} < {was}, {was}, 0) AS {prefix}removed, "
+        f"if({now} < {was}, {now}, {now} - {was}) AS {prefix}added "
         f"FROM ({' UNION ALL '.join(sides)}) GROUP BY {names} HAVING {now} <> {was}"
     )
     counts = []
     for view in ("removed", "added"):
         rewriter.rows(
             f"CREATE OR REPLACE TEMP VIEW {view} AS SELECT {names} FROM "
-            f"(SELECT *, unnest(range(_seg_assets_{view})) FROM balance)"
+            f"(SELECT *, unnest(range({prefix}{view})) AS {prefix}copy FROM balance)"
         )
         counts.append(rewriter.rows(f"SELECT count(*) FROM {view}")[0][0])
     return Difference(rewriter, columns, [n for n, kind in columns if then[n] == kind], *counts)
@@ -88,9 +95,15 @@ def compare(
 def rows_within(
     rewriter: Rewriter, receipts: Sequence[Receipt], columns: Columns, area: Area
 ) -> Iterator[pa.Table]:
-    rewriter.show("later", columns, (receipt.part.path for receipt in receipts))
+    _show(rewriter, "later", columns, receipts)
     sql = f"SELECT {_listed(columns)} FROM later WHERE {_flag(area)} = 1"
     return _tables(rewriter, sql, columns)
+
+
+def _show(rewriter: Rewriter, view: str, columns: Columns, receipts: Sequence[Receipt]) -> None:
+    """As `Rewriter.show` does, but with no column of ours that a user's could be named after."""
+    paths = filter(None, (receipt.part.path for receipt in receipts))
+    duck.attach(rewriter.connection, view, rewriter.table, schema_of(columns), paths)
 
 
 def _tables(rewriter: Rewriter, sql: str, columns: Columns) -> Iterator[pa.Table]:

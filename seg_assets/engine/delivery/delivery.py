@@ -28,6 +28,8 @@ class Delivery:
     """With all its windows in its area."""
     given: Manifest | None
     """That of our last merge."""
+    merged_last: bool
+    """Whether no other project, and no other lake, has merged into the target since."""
 
     @cached_property
     def manifest(self) -> Manifest:

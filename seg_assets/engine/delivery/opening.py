@@ -10,7 +10,7 @@ from seg_assets.core.settings import expand
 from seg_assets.destinations.connect import open_database
 from seg_assets.destinations.ledger import is_ledger
 from seg_assets.destinations.numbered import Numbered, made_at
-from seg_assets.destinations.target import Target
+from seg_assets.destinations.target import Target, split_name
 from seg_assets.engine.control import Control
 from seg_assets.lake.records import Manifest
 from seg_assets.lake.table import schema_of
@@ -27,7 +27,7 @@ def target_of(project: Project, name: str, control: Control[Any]) -> Iterator[Ta
             database = open_database(
                 connection, url, settings.max_parallel, project.folder, settings.waits
             )
-        bare = table.rpartition(".")[2].casefold()
+        bare = split_name(table)[1].casefold()
         with (
             closing(database),
             control.braking(database.interrupt),
@@ -57,4 +57,4 @@ def with_columns(target: Target, manifest: Manifest) -> Target:
 
 def numbered_of(project: Project, target: Target) -> Numbered:
     others = (project.destination(n)[1] for n, own in project.names.items() if own.destination)
-    return Numbered(target.database, target.name, [table.rpartition(".")[2] for table in others])
+    return Numbered(target.database, target.name, [split_name(table)[1] for table in others])

@@ -56,11 +56,13 @@ def kept_changes(manifest: Manifest, before: Manifest) -> tuple[list[Receipt], l
     else:
         # An account may have left its segment, and so the area.
         replaced = [r for r in _in_the_place_of(inside, manifest, before) if not r.members]
-    return filled(_missing(before, manifest), replaced), filled(_missing(manifest, before), inside)
+    return filled(missing_from(manifest, before), replaced), filled(
+        missing_from(before, manifest), inside
+    )
 
 
 def _by_segment(manifest: Manifest, before: Manifest) -> Shipment | None:
-    gone, came = _missing(before, manifest), _missing(manifest, before)
+    gone, came = missing_from(manifest, before), missing_from(before, manifest)
     ours = set(map(id, covered(manifest)))
     whole = [receipt for receipt in came if id(receipt) in ours]
     if manifest.border:
@@ -88,15 +90,15 @@ def _moved_perimeter(manifest: Manifest, before: Manifest) -> Shipment | None:
 
 
 def _by_row(manifest: Manifest, before: Manifest) -> Shipment | None:
-    gone, came = _missing(before, manifest), _missing(manifest, before)
+    gone, came = missing_from(manifest, before), missing_from(before, manifest)
     is_full_load = not (manifest.accumulates or manifest.perimeter)
     if is_full_load and (before.perimeter or len(came) == len(manifest.receipts)):
         return None
     return Shipment(old=filled(gone), new=filled(came))
 
 
-def _missing(manifest: Manifest, other: Manifest) -> list[Receipt]:
-    """Its segments that the other does not have."""
+def missing_from(other: Manifest, manifest: Manifest) -> list[Receipt]:
+    """The segments of `manifest` that `other` does not have."""
     known = set(map(_identity, other.receipts))
     return [receipt for receipt in manifest.receipts if _identity(receipt) not in known]
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 from seg_assets.destinations.areas import EVERYTHING
 from seg_assets.destinations.columns import Column
 from seg_assets.destinations.database import Name
+from seg_assets.destinations.keys import Keys
 from seg_assets.destinations.merge import DriftError
 from seg_assets.destinations.numbered import MOST_TABLES, Numbered
 from seg_assets.destinations.statements import Removal
@@ -32,11 +33,8 @@ _MOST_REMOVED = 0.3
 
 
 class Staging:
-    def __init__(
-        self, delivery: Delivery, target: Target, numbered: Numbered, key: Sequence[Column]
-    ) -> None:
-        """With a `key`, all rows go into one table, indexed by it."""
-        self._delivery, self._target, self._numbered, self._key = delivery, target, numbered, key
+    def __init__(self, delivery: Delivery, target: Target, numbered: Numbered, keys: Keys) -> None:
+        self._delivery, self._target, self._numbered, self._keys = delivery, target, numbered, keys
         self._spare = min(len(delivery.manifest.receipts), MOST_TABLES)
         """The first number that no segment has."""
         self.removal: Removal | None = None
@@ -44,18 +42,17 @@ class Staging:
 
     def stage(self, shipment: Shipment) -> AbstractContextManager[Iterator[Name]]:
         sources: dict[int, list[Source]] = {}
-        spare = 0 if self._key else self._spare
         # First, since it may turn out that everything has to be sent.
         if shipment.compares:
-            sources[spare] = self._differing_rows(shipment)
+            sources[self._spare] = self._differing_rows(shipment)
         for number, receipt in self._numbers(shipment.whole):
             rows = partial(tables_in, self._delivery.state.table.store, receipt.part.path)
-            sources.setdefault(0 if self._key else number, []).append(rows)
+            sources.setdefault(number, []).append(rows)
             self.sent += receipt.part.rows
         if shipment.in_part:
-            sources.setdefault(spare, []).append(partial(self._rows_in_area, shipment))
+            sources.setdefault(self._spare, []).append(partial(self._rows_in_area, shipment))
         loads = [
-            Load(self._numbered.claim(number), partial(_joined, own), self._key)
+            Load(self._numbered.claim(number), partial(_joined, own))
             for number, own in sorted(sources.items())
             if own
         ]
@@ -108,12 +105,25 @@ class Staging:
         if shipment.is_afresh and manifest.border:
             # A column that was not loaded yet has its default there, and NULL in the lake.
             names = difference.with_values(names) or names
-            identity = {name.lower() for name in (*manifest.primary_key, manifest.border.key.name)}
-            keys = [name for name in names if name.lower() in identity]
-            was_unique = self._delivery.given and self._delivery.given.primary_key
-            if was_unique == manifest.primary_key != () and len(keys) == len(identity):
-                names = keys
+            for key in self._unique_keys(difference, names):
+                identity = {name.lower() for name in (*key, manifest.border.key.name)}
+                found = [name for name in names if name.lower() in identity]
+                if len(found) == len(identity):
+                    names = found
+                    break
         return list(filter(target.database.compares, map(target.column, names)))
+
+    def _unique_keys(
+        self, difference: "Difference", names: Sequence[str]
+    ) -> Iterator[Sequence[str]]:
+        """The keys by which a copy of a removed row is known even if it was edited."""
+        given, primary_key = self._delivery.given, self._delivery.manifest.primary_key
+        if primary_key and given and given.primary_key == primary_key:
+            yield primary_key
+        for key in self._keys.identifying:
+            columns = [column.source.name for column in key.columns]
+            if key.is_unique and set(columns) <= set(names) and not difference.has_nulls(columns):
+                yield columns
 
     def _sending(
         self, target: Target, loads: Sequence[Load]

@@ -53,6 +53,13 @@ class Versions:
         )
         return next(copies, None)
 
+    def given(self, version: str | None) -> list[Manifest]:
+        """What a target that names this version has from us: first, that of our last merge."""
+        if manifest := self.recall(version):
+            return [manifest]
+        # If another project merged last, what we brought before that is still there.
+        return self.tried() if version else []
+
     def tried(self, owed_to: Destination | None = None) -> list[Manifest]:
         """That of our last merge and any later ones with no mark, or else those that are owed."""
         ending = _ending(owed_to)

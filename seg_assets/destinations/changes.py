@@ -1,0 +1,226 @@
+"""Turn some rows of a target into new rows, touching only those that differ.
+
+The server compares them, so no row travels back. Each statement passes over a table once.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from seg_assets.core.errors import RejectedError
+from seg_assets.destinations.columns import Column
+from seg_assets.destinations.database import Name
+from seg_assets.destinations.pairing import Pairing
+from seg_assets.destinations.work_tables import WorkTables
+from seg_assets.sql.predicates import all_of, flag
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many rows a merge is about to change."""
+
+    deleted: int
+    updated: int
+    inserted: int
+
+
+class Changes:
+    """The difference between the `replaced` rows of a target and the rows of numbered tables."""
+
+    def __init__(self, work: WorkTables, replaced: str, tables: Sequence[Name]) -> None:
+        self._work, self._sql, self._replaced = work, work.sql, replaced
+        self._target, self._database = work.target, work.target.database
+        self._tables = [self._database.quoted(table) for table in tables]
+        self._never_null: list[Column] = []
+        self._updates = 0
+
+    def find(self, *, refuse_doubt: bool) -> Tally:
+        """Fill `differences` and `pairs`. The target is only read."""
+        work = self._work
+        self._compare()
+        goes, comes, *nulls = self._sums(
+            work.differences,
+            work.goes,
+            work.comes,
+            *(flag(f"{name} IS NULL") for name in self._sql.names(work.carried)),
+        )
+        self._never_null = [c for c, count in zip(work.carried, nulls, strict=True) if not count]
+        if not (goes and comes):
+            return Tally(goes, 0, comes)
+        pairing = Pairing(work)
+        pairing.pair()
+        if refuse_doubt:
+            pairing.check()
+        # Rows that go and come with the same values are neither lost nor gained.
+        [same] = self._sums(
+            work.differences,
+            f"CASE WHEN {work.goes} < {work.comes} THEN {work.goes} ELSE {work.comes} END",
+        )
+        [updated] = self._sums(work.pairs, flag(f"{work.old} <> {work.new}"))
+        self._updates = updated
+        return Tally(goes - same - updated, updated, comes - same - updated)
+
+    def apply(self) -> None:
+        """Delete, update and insert, or do so in reverse if the target's constraints need that.
+
+        Deleting first frees unique values for the other rows. But where rows point at rows of the
+        same table, a row may have to find its new parent there before the old one goes.
+        """
+        work = self._work
+        is_rewritten = flag(f"{work.goes} * {work.comes} > 1")
+        goes, comes, stays, rewritten = self._sums(
+            work.differences, work.goes, work.comes, work.stays, is_rewritten
+        )
+        [paired] = self._sums(work.pairs, "1")
+        steps: list[Callable[[], None]] = []
+        if comes:
+            self._collect_arrivals()
+        if goes > paired:
+            steps.append(self._delete)
+        if paired:
+            steps.append(self._update)
+        if comes > paired:
+            steps.append(partial(self._insert, has_duplicates=stays > 0))
+        # In reverse, duplicates that were written again would be deleted with the old ones.
+        can_reverse = paired and len(steps) > 1 and not rewritten and self._database.has_savepoints
+        if can_reverse:
+            self._database.execute("SAVEPOINT seg_assets")
+        try:
+            for step in steps:
+                step()
+        except RejectedError as error:
+            if not can_reverse:
+                raise
+            try:
+                self._database.execute("ROLLBACK TO SAVEPOINT seg_assets")
+                for step in reversed(steps):
+                    step()
+            except RejectedError:
+                raise error from None
+
+    def _compare(self) -> None:
+        work, was, now = self._work, f"SUM({self._work.old})", f"SUM({self._work.new})"
+        names = self._sql.names(work.carried)
+
+        def rows_of(table: str, *, is_old: bool) -> str:
+            values = [
+                f"{self._digest(table)} AS {work.digest}",
+                f"{int(is_old)} AS {work.old}",
+                f"{int(not is_old)} AS {work.new}",
+            ]
+            return f"SELECT {', '.join([*values, *names])} FROM {table}"
+
+        sides = [
+            f"{rows_of(self._target.sql, is_old=True)} WHERE {self._replaced}",
+            *(rows_of(table, is_old=False) for table in self._tables),
+        ]
+        is_exact = len(work.exact) == len(self._target.columns)
+        # No statement can tell exact duplicates apart: if one of them goes, all are written again.
+        stays = f"CASE WHEN {was} < {now} THEN {was} ELSE 0 END" if is_exact else "0"
+        group = ", ".join([work.digest, *names])
+        work.fill(
+            work.differences,
+            [work.number, work.goes, work.comes, work.stays, work.digest, *names],
+            f"SELECT ROW_NUMBER() OVER (ORDER BY {work.digest}), {was} - {stays}, {now} - {stays}, "
+            f"{stays}, {group} FROM ({' UNION ALL '.join(sides)}) {self._sql.helper('rows')} "
+            f"GROUP BY {group}" + (f" HAVING {was} <> {now}" if is_exact else ""),
+        )
+
+    def _collect_arrivals(self) -> None:
+        work, columns = self._work, self._target.columns
+        work.fill(
+            work.arrivals,
+            [work.number, *self._sql.names(columns)],
+            *(
+                f"SELECT {work.number}, {', '.join(self._sql.names(columns, table))} FROM {table} "
+                f"{self._database.join} {work.differences} ON {self._matches(table)} "
+                f"WHERE {work.comes} > 0"
+                for table in self._tables
+            ),
+        )
+
+    def _delete(self) -> None:
+        work, target = self._work, self._target.sql
+        goes = f"{work.differences}.{work.goes} > 0"
+        is_gone = all_of(self._matches(target), goes, work.is_unpaired(work.old))
+        self._database.execute(
+            f"DELETE FROM {target} WHERE {self._replaced} "
+            f"AND EXISTS (SELECT 1 FROM {work.differences} WHERE {is_gone})"
+        )
+
+    def _update(self) -> None:
+        work, target, columns = self._work, self._target.sql, self._changed_columns()
+        condition = all_of(
+            self._replaced,
+            self._matches(target),
+            f"{work.pairs}.{work.old} = {work.differences}.{work.number}",
+            f"{work.arrivals}.{work.number} = {work.pairs}.{work.new}",
+        )
+        if not columns:
+            return
+        names, values = self._sql.names(columns), self._sql.names(columns, work.arrivals)
+        sources = [work.differences, work.pairs, work.arrivals]
+        sets = dict(zip(names, values, strict=True))
+        updated = self._database.update_from(target, sets, sources, condition)
+        if 0 <= updated < self._updates:  # a driver that does not count says -1
+            raise RejectedError(
+                f"only {updated:,} of {self._updates:,} changed rows could be updated. Check its "
+                "triggers and foreign keys, and that nothing else writes to it."
+            )
+
+    def _changed_columns(self) -> list[Column]:
+        """All columns but the keys that no pair changes, which a server may refuse to set."""
+        work, old, new = self._work, self._sql.helper("before"), self._sql.helper("after")
+        keys = [column for column in work.keys.columns if column in work.exact]
+        changes = self._sums(
+            f"{work.pairs} JOIN {work.differences} {old} ON {old}.{work.number} = {work.old} "
+            f"JOIN {work.differences} {new} ON {new}.{work.number} = {work.new}",
+            *(f"CASE WHEN {self._sql.same(key, old, new)} THEN 0 ELSE 1 END" for key in keys),
+        )
+        unchanged = [key for key, count in zip(keys, changes, strict=True) if not count]
+        return [column for column in self._target.columns if column not in unchanged]
+
+    def _insert(self, *, has_duplicates: bool) -> None:
+        work, copy = self._work, self._sql.helper("copy")
+        number = f"{work.arrivals}.{work.number}"
+        names = ", ".join(self._sql.names(self._target.columns, work.arrivals))
+        source = (
+            f"{work.arrivals} {self._database.join} {work.differences} "
+            f"ON {work.differences}.{work.number} = {number} WHERE {work.is_unpaired(work.new)}"
+        )
+        alias = self._sql.helper("rows")
+        sources = [f"(SELECT {names} FROM {source} AND {work.stays} = 0) {alias}"]
+        if has_duplicates:
+            sources.append(
+                f"(SELECT {names}, {work.stays}, ROW_NUMBER() OVER (PARTITION BY {number} ORDER BY "
+                f"{number}) AS {copy} FROM {source} AND {work.stays} > 0) {alias} "
+                f"WHERE {copy} > {work.stays}"
+            )
+        for rows in sources:
+            self._database.execute(self._sql.insert(rows, self._target.name))
+
+    def _matches(self, table: str) -> str:
+        """The condition that a row of this table has the values of a row of `differences`."""
+        work = self._work
+        if self._database.digest_type:
+            return f"{work.differences}.{work.digest} = {self._digest(table)}"
+        return all_of(
+            *(
+                (self._sql.equal if column in self._never_null else self._sql.same)(
+                    column, table, work.differences
+                )
+                for column in work.compared
+            )
+        )
+
+    def _digest(self, table: str) -> str:
+        columns = self._work.compared
+        return self._database.digest(
+            list(zip(self._sql.names(columns, table), columns, strict=True))
+        )
+
+    def _sums(self, source: str, *terms: str) -> list[int]:
+        if not terms:
+            return []
+        sums = ", ".join(f"SUM({term})" for term in terms)
+        return [int(total or 0) for total in self._database.rows(f"SELECT {sums} FROM {source}")[0]]

@@ -1,0 +1,98 @@
+"""The three tables in which the server works out what a merge has to change.
+
+`differences` has a row for each set of values that the old and the new rows do not have equally
+often. Beside the key columns, it has:
+
+    number   its own number
+    digest   a digest of all the values
+    goes     how many old rows with these values have to be updated or deleted
+    comes    how many new rows with these values have to be written
+    stays    how many are in the target already, and are left alone
+
+`pairs` says which `old` difference is updated to which `new` one. `arrivals` has the new rows of
+the differences, by their `number`.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import pyarrow as pa
+
+from seg_assets.core.errors import LoadError
+from seg_assets.destinations.columns import Column
+from seg_assets.destinations.keys import Keys
+from seg_assets.destinations.numbered import MOST_TABLES, Numbered
+from seg_assets.destinations.statements import Statements
+from seg_assets.destinations.target import Target
+
+
+class WorkTables:
+    """The names of the work tables and of their columns, as SQL."""
+
+    def __init__(
+        self, target: Target, keys: Keys, numbered: Numbered, added: Collection[str]
+    ) -> None:
+        self.target, self.keys, self.sql = target, keys, Statements(target)
+        self._numbered, database = numbered, target.database
+        # A row is still the same row when it gets its value in a new column.
+        present = [
+            column for column in target.columns if column.exists and column.name not in added
+        ]
+        comparable = [c for c in present if database.compares(c)]
+        self.compared = list(dict.fromkeys([*keys.columns, *comparable]))
+        self.exact = [c for c in comparable if database.compares_exactly(target.name, c)]
+        """The columns in which the server notices any change."""
+        self.carried = keys.columns if database.digest_type else self.compared
+        """The user's columns in `differences`."""
+        self._names = [numbered.claim(MOST_TABLES) for _ in range(3)]
+        self.differences, self.pairs, self.arrivals = map(database.quoted, self._names)
+        words = ("number", "digest", "goes", "comes", "stays", "old", "new")
+        self.number, self.digest, self.goes, self.comes, self.stays, self.old, self.new = (
+            database.dialect.quote(self.sql.helper(word)) for word in words
+        )
+
+    @contextmanager
+    def created(self) -> Iterator[None]:
+        """Enter this outside the merge's transaction, which DDL would commit on some engines."""
+        database = self.target.database
+        number, goes, comes, stays, old, new = map(
+            self._column, ("number", "goes", "comes", "stays", "old", "new")
+        )
+        digest = self._column("digest", database.digest_type)
+        layouts: list[tuple[Sequence[Column], Sequence[Column]]] = [
+            ([number, digest, goes, comes, stays, *self.carried], [number, digest]),
+            ([old, new], [old, new]),
+            ([number, *self.target.columns], [number]),
+        ]
+        with database.transaction():
+            for name, (columns, indexed) in zip(self._names, layouts, strict=True):
+                self._numbered.create(database, name, columns)
+                for column in indexed:
+                    database.index(name, [column])
+        try:
+            yield
+        finally:
+            # Any that are left expire as the numbered tables do.
+            with suppress(LoadError), database.transaction():
+                for name in self._names:
+                    self._numbered.drop(database, name.table)
+
+    def fill(self, table: str, columns: Sequence[str], *selects: str) -> None:
+        """Add the rows of these queries to one of the three tables."""
+        database = self.target.database
+        for select in selects:
+            database.execute(f"INSERT INTO {table} ({', '.join(columns)}) {select}")
+        database.analyze(table)
+
+    def is_unpaired(self, *sides: str) -> str:
+        """The condition that a difference is not in `pairs`, as `old` or as `new`."""
+        return " AND ".join(
+            f"NOT EXISTS (SELECT 1 FROM {self.pairs} "
+            f"WHERE {self.pairs}.{side} = {self.differences}.{self.number})"
+            for side in sides
+        )
+
+    def _column(self, word: str, sql: str = "") -> Column:
+        database, name = self.target.database, self.sql.helper(word)
+        declared = database.declared(sql or database.type_for(pa.int64()))
+        return Column(pa.field(name, pa.int64()), name, declared, exists=False)
