@@ -36,8 +36,12 @@ class Postgres(Database):
             isolation_level="READ COMMITTED",
             use_native_hstore=False,
         ).connect()
-        self._driver: Any = connection.connection.dbapi_connection
-        settings = postgres.SETTINGS | {"TimeZone": "UTC", "lock_timeout": f"{LOCK_SECONDS}s"}
+        driver: Any = connection.connection.dbapi_connection
+        self._driver = driver
+        settings = postgres.settings_for(self._driver) | {
+            "TimeZone": "UTC",
+            "lock_timeout": f"{LOCK_SECONDS}s",
+        }
         connection.exec_driver_sql("; ".join(f"SET {k} = '{v}'" for k, v in settings.items()))
         connection.commit()
         return connection

@@ -122,14 +122,14 @@ def _drop(
                 f"first: seg-assets run {name}"
             )
         after = replace(before, receipts=tuple(left(before, state, snapshots)))
-        publish(project, state, after, RunOptions(allow_shrink=allow_shrink), dropping=True)
+        publish(project, state, after, options, dropping=True)
         if project.tables[name].destination:
             from seg_assets.engine.delivery.deliver import deliver  # late: most tables have none
 
             snapshots.release(str(project.tables[name].source.connection))
             try:
                 with recording_delivery(project, name):
-                    deliver(project, name, RunOptions(), snapshots.control)
+                    deliver(project, name, options, snapshots.control)
             except SegAssetsError as error:
                 raise LoadError(
                     "the rows have left the lake, and the next run takes them out of the "
@@ -137,6 +137,7 @@ def _drop(
                 ) from None
         return before.rows - after.rows
 
+    options = RunOptions(allow_shrink=allow_shrink)
     project.select([name])
     if name in project.transforms:
         raise ConfigError(f"{name} is a transform. Drop the rows from its input, and run it.")

@@ -140,7 +140,7 @@ def test_a_stalled_destination_is_tried_again(server, sqlite, sandbox, word):
         proxy.rule = rule = Rule("stall", (word,))
         out = {"url": by_way_of(server, proxy.port).url, "timeout": 0.5}
         top = {"connections": {"db": {"url": sqlite.url}, "out": out}}
-        sandbox.define(sqlite, top=top, destination={"connection": "out"}).run()
+        sandbox.define(sqlite, top=top, destination={"connection": "out"}).run(allow_shrink=True)
 
     assert rule.hit.is_set()
     assert server.rows("select id from t") == [(7,)]
