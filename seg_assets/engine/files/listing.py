@@ -39,8 +39,8 @@ class Listing:
     @cached_property
     def _basis(self) -> str:
         table = self.table
-        settings = (self.source.options, sorted(table.types.items()), table.primary_key)
-        return xxh3_64_hexdigest(repr(settings).encode())[:8]
+        options, types = self.source.options.identity, sorted(table.types.items())
+        return xxh3_64_hexdigest(f"({options}, {types!r}, {table.primary_key!r})".encode())[:8]
 
     def stamp(self, file: Listed) -> str:
         """The same only for the same version of the file, read with the same settings."""

@@ -1,6 +1,6 @@
 """How a source's files are to be read, as plain data for workers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal
 
 from seg_assets.core.errors import LoadError
@@ -11,8 +11,16 @@ MAX_RECORD_BYTES = 16 * 2**20
 MAX_COLUMNS = 10_000
 
 
+_ALWAYS_IN_IDENTITY = (
+    *("format", "separator", "quotes", "encoding", "header_offset", "footer_rows"),
+    *("decimal", "date_format", "null_values", "sheet"),
+)
+
+
 @dataclass(frozen=True)
 class ReadOptions:
+    """The settings of a source that decide which rows and values a file gives."""
+
     format: Format | None = None
     separator: str | None = None
     quotes: bool = True
@@ -23,6 +31,21 @@ class ReadOptions:
     date_format: str | None = None
     null_values: tuple[str, ...] = ()
     sheet: str | int | None = None
+    records: str | None = None
+
+    @property
+    def identity(self) -> str:
+        """The text whose hash the lake stores with each file, which is read again if it changes.
+
+        It is part of the stored format, so any further setting counts only once it is set.
+        """
+        further = [
+            own.name
+            for own in fields(self)
+            if own.name not in _ALWAYS_IN_IDENTITY and getattr(self, own.name) != own.default
+        ]
+        names = (*_ALWAYS_IN_IDENTITY, *sorted(further))
+        return f"ReadOptions({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
 
 class BadFileError(LoadError):

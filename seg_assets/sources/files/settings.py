@@ -57,6 +57,7 @@ class FileSource(Source):
     date_format: Annotated[str, AfterValidator(strptime_format)] | None = None
     null_values: Texts = ()
     sheet: StrictInt | str | None = None
+    records: str | None = None
     settle_seconds: float = Field(default=2, ge=0, le=3_600)
     replace_by: Annotated[str, AfterValidator(_capturing)] | None = None
 
