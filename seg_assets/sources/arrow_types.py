@@ -7,9 +7,31 @@ from seg_assets.sources.json_text import to_json
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
 _SIGNED = {8: pa.int16(), 16: pa.int32(), 32: pa.int64(), 64: pa.decimal128(20, 0)}
+_KNOWN_EXTENSIONS = ("arrow.uuid", "arrow.bool8", "arrow.fixed_shape_tensor")
+
+
+def unknown_type(field: pa.Field) -> str | None:
+    """The name of a type in this field whose values would lose their meaning, if there is one.
+
+    A pandas period, for one, would be a bare number.
+    """
+    kind = field.type
+    # Until pandas has registered its types in this process, they are only named in the metadata.
+    name: bytes = (field.metadata or {}).get(b"ARROW:extension:name", b"")
+    if name.startswith(b"pandas."):
+        return name.decode(errors="replace")
+    if isinstance(kind, pa.BaseExtensionType):
+        is_text = kind.storage_type in (pa.string(), pa.large_string(), pa.string_view())
+        return None if is_text or kind.extension_name in _KNOWN_EXTENSIONS else kind.extension_name
+    if pa.types.is_dictionary(kind):
+        return unknown_type(field.with_type(kind.value_type))
+    if pa.types.is_interval(kind):
+        return str(kind)
+    return next(filter(None, (unknown_type(kind.field(at)) for at in range(kind.num_fields))), None)
 
 
 def for_delta(array: pa.Array) -> pa.Array:
+    """The array in a type that Delta has. The caller has refused any `unknown_type`."""
     kind, types = array.type, pa.types
     if types.is_dictionary(kind):
         return for_delta(array.dictionary_decode())

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from seg_assets.core.errors import ConfigError, LoadError, UnfitValueError
 from seg_assets.core.segment_info import SegmentInfo
+from seg_assets.sources.arrow_types import unknown_type
 from seg_assets.sources.batch import of_arrow
 from seg_assets.sources.feed import Sink, Site
 from seg_assets.sources.function.calling import Function, explained, resolve
@@ -19,7 +20,6 @@ from seg_assets.sql.convert import ARROW_ERRORS
 
 _BATCH_ROWS = 131_072
 _SECONDS_BETWEEN_LOOKS = 0.1
-_KNOWN_EXTENSIONS = ("arrow.uuid", "arrow.bool8", "arrow.fixed_shape_tensor")
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def _as_arrow(given: Any) -> pa.Table:
         if polars and isinstance(given, polars.DataFrame):
             for name, kind in given.schema.items():
                 if kind == polars.Object:  # Arrow would get each object's address in memory
-                    raise _unknown_type(name, "Object")
+                    raise _refusal(name, "Object")
         if hasattr(given, "__arrow_c_stream__"):
             return pa.table(given)
     except (*ARROW_ERRORS, ValueError, OverflowError) as error:
@@ -134,22 +134,11 @@ def _as_arrow(given: Any) -> pa.Table:
 
 def _check_types(schema: pa.Schema) -> None:
     for field in schema:
-        if not _is_known(field.type):
-            raise _unknown_type(field.name, str(field.type))
+        if kind := unknown_type(field):
+            raise _refusal(field.name, kind)
 
 
-def _is_known(kind: pa.DataType) -> bool:
-    """Whether values of this type keep their meaning. A pandas period would be a bare number."""
-    if isinstance(kind, pa.BaseExtensionType):
-        is_text = kind.storage_type in (pa.string(), pa.large_string(), pa.string_view())
-        return is_text or kind.extension_name in _KNOWN_EXTENSIONS
-    if pa.types.is_dictionary(kind):
-        return _is_known(kind.value_type)
-    parts = (kind.field(at).type for at in range(kind.num_fields))
-    return not pa.types.is_interval(kind) and all(map(_is_known, parts))
-
-
-def _unknown_type(column: str, kind: str) -> LoadError:
+def _refusal(column: str, kind: str) -> LoadError:
     return LoadError(
         f"column {column} has the type {kind}, which cannot be loaded exactly. Have the function "
         "convert it to text, or leave it out."
