@@ -12,6 +12,7 @@ from seg_assets.sources.files.formats.chunk import column_key
 from seg_assets.sources.files.names import natural
 from seg_assets.sources.files.notation import NO_VALUE
 from seg_assets.sources.files.options import BadFileError, bad_file
+from seg_assets.sources.files.partition_folders import partition_values
 from seg_assets.sources.files.typist import Column
 from seg_assets.sources.shapes import EMPTY, MARKS, Shape, shape_of_type, whole_digits
 from seg_assets.sql.types import parse_type
@@ -81,12 +82,8 @@ def judge(
         found, whole = evidence[file]
         try:
             reading = decide(file, found, as_text, whole=whole)
-            if (
-                published
-                and shapes
-                and reading.names
-                and published.keys().isdisjoint(reading.names)
-            ):
+            own = reading.names.keys() - partition_values(file).keys()
+            if published and shapes and own and published.keys().isdisjoint(own):
                 raise bad_file(
                     file,
                     None,

@@ -17,6 +17,7 @@ from seg_assets.engine.options import RunOptions
 from seg_assets.lake.state import State
 from seg_assets.modes.files import Files
 from seg_assets.sources.files.location import Location, locate
+from seg_assets.sources.files.partition_folders import partition_values
 from seg_assets.sources.files.settings import FileSource
 
 _MOST_WAITS = 10
@@ -44,7 +45,9 @@ class Listing:
 
     def stamp(self, file: Listed) -> str:
         """The same only for the same version of the file, read with the same settings."""
-        return f"{self._basis}:{file.stamp}"
+        # Marked, so that a file whose rows lack its folders' columns is read again.
+        folders = "+folders" if partition_values(file.name) else ""
+        return f"{self._basis}{folders}:{file.stamp}"
 
     def refresh(self) -> None:
         mode = self.table.segmentation

@@ -142,7 +142,7 @@ def ways_for(name: str, chunk: Chunk, options: ReadOptions) -> list[str]:
 def _look(
     name: str, column: pa.Array, chunk: Chunk, options: ReadOptions, alive: Iterable[str] | None
 ) -> Seen:
-    if chunk.spelling.typed:
+    if chunk.spelling.is_typed(name):
         return Seen(name, shape_of_array(column))
     if alive == {}:
         return Seen(name, ways={})

@@ -21,6 +21,7 @@ from seg_assets.sources.files.formats.reader import format_for, read_file
 from seg_assets.sources.files.formats.records import Records, one_a_line, records
 from seg_assets.sources.files.formats.text import is_plain
 from seg_assets.sources.files.options import BadFileError, ReadOptions
+from seg_assets.sources.files.partition_folders import with_partition_columns
 
 Chunks = Callable[[], Iterator[Chunk]]
 
@@ -55,22 +56,28 @@ class Piece:
     @contextmanager
     def opened(self, folder: Folder, options: ReadOptions) -> Iterator[tuple[Chunks, str]]:
         """Its chunks, as often as they are asked for, and the hash of a whole file."""
+        name = self.file.name
+
+        def extended(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            return (with_partition_columns(name, chunk) for chunk in chunks)
+
         with _one_version(folder, self.file):
             match self.where:
                 case ByteRange() as where:
-                    yield lambda: self._range(where, folder, options), ""
+                    yield lambda: extended(self._range(where, folder, options)), ""
                 case Spooled() as spooled:
-                    yield lambda: self._spooled(spooled), ""
+                    yield lambda: extended(self._spooled(spooled)), ""
                 case None:
                     with folder.fetched(self.file) as path:
-                        yield lambda: read_file(self.file.name, path, options), content_of(path)
+                        yield lambda: extended(read_file(name, path, options)), content_of(path)
 
     def first_chunk(self, folder: Folder, options: ReadOptions) -> Chunk | None:
         name = self.file.name
         if self.where is None and is_plain_csv(name, options):
             with closing(folder.blocks(self.file)) as blocks:
                 tabs = format_for(name, options) == "tsv"
-                return next(read_csv(name, blocks, options, tabs=tabs), None)
+                chunk = next(read_csv(name, blocks, options, tabs=tabs), None)
+                return chunk and with_partition_columns(name, chunk)
         with self.opened(folder, options) as (chunks, _):
             return next(chunks(), None)
 

@@ -98,7 +98,7 @@ class Typist:
         key = column_key(name)
         column, way = self.columns[key], reading.ways.get(key)
         kind, known = column.type, reading.whole or column.declared == pa.string()
-        if chunk.spelling.typed:
+        if chunk.spelling.is_typed(name):
             if not (known or column.declared or _holds(column, array)):
                 raise MisfitError
             return self._exactly(file, array, column, chunk, None)
@@ -141,7 +141,7 @@ class Typist:
         field = pa.field(column.name, column.type)
 
         def typed(values: pa.Array, way: str | None) -> pa.Array:
-            if chunk.spelling.typed or column.type == pa.binary():
+            if chunk.spelling.is_typed(column.name) or column.type == pa.binary():
                 return convert(values, field)
             plain = respell(values, way) if way else None
             if plain is None and _is_number(column.type):

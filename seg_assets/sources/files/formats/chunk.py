@@ -37,6 +37,11 @@ class Spelling:
     """Columns with numbers of the format's own, which are written with a point."""
     typed: bool = False
     """Even text columns are known to be text."""
+    typed_columns: tuple[tuple[str, pa.DataType], ...] = ()
+    """The key and type of each column that is typed though the rest is not, as a folder's is."""
+
+    def is_typed(self, name: str) -> bool:
+        return self.typed or any(key == column_key(name) for key, _ in self.typed_columns)
 
 
 def column_key(name: str) -> str:
