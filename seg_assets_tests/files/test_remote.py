@@ -179,6 +179,18 @@ def test_an_object_that_is_replaced_between_two_tasks_gives_one_version(remote, 
     assert remote.rows() == [(5,), (6,), (7,), (8,)]
 
 
+@everywhere
+@pytest.mark.parametrize("marker", [".hoodie/hoodie.properties", "metadata/v1.metadata.json"])
+def test_a_tables_folder_is_refused_from_above_and_inside(remote, marker):
+    remote.upload("t/data/k=1/a.parquet", "PAR1")
+    assert "it is no Parquet file" in remote.attempt().error
+
+    remote.upload(f"t/{marker}", "{}")
+
+    for path in ("", "t/data/k=1/*.parquet"):
+        assert "table, whose Parquet files also hold" in remote.connect(path=path).attempt().error
+
+
 def test_the_caller_may_say_how_to_reach_s3(remote):
     remote.upload("a.csv", numbers(1))
     remote.configure(source={"path": f"s3://{BUCKET}/{remote.prefix}/"})

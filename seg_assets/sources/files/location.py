@@ -17,6 +17,7 @@ from seg_assets.sources.files.folders.base import Folder
 from seg_assets.sources.files.folders.local import LocalFolder
 from seg_assets.sources.files.folders.s3 import S3Folder
 from seg_assets.sources.files.settings import FileSource
+from seg_assets.sources.files.table_folders import refuse_table_folders
 
 MAX_FILES = 1_000_000
 
@@ -36,7 +37,8 @@ class Location:
         if pattern and not names.has_wildcard(pattern):
             return [], []
         depth = pattern.count("/") if pattern and "**" not in pattern else None
-        files = [file for file in self.folder.list(depth) if names.is_data(file.name)]
+        listed = self.folder.list(depth)
+        files = [file for file in listed if names.is_data(file.name)]
         if len(files) > MAX_FILES:
             raise ConfigError(f"there are more than {MAX_FILES:,} files. Narrow `path`.")
         if pattern:
@@ -49,6 +51,7 @@ class Location:
         if not (values or self.any_name or pattern.rstrip("*") == pattern != ""):
             unknown = {file.name for file in files if not names.format_of(file.name)}
         known = [file for file in files if file.name not in unknown]
+        refuse_table_folders(self.folder, known, None if depth == 0 else listed)
         return sorted(known, key=lambda file: names.natural(file.name)), sorted(unknown)
 
 

@@ -1,0 +1,98 @@
+"""Refuse Parquet files that belong to a Delta Lake, Iceberg or Hudi table.
+
+Such a folder also keeps the files of overwritten and deleted rows, and only the table's log says
+which ones count. The log is looked for in every folder above a file, also above the source's own.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from seg_assets.core.errors import ConfigError, LoadError, TransientError
+from seg_assets.core.files import Listed
+from seg_assets.sources.files.folders.base import Folder
+from seg_assets.sources.files.folders.local import LocalFolder
+from seg_assets.sources.files.folders.s3 import S3Folder
+from seg_assets.sources.files.folders.server import ServerFolder
+from seg_assets.sources.files.names import format_of
+from seg_assets.sources.files.partition_folders import PARTITION_FOLDER
+
+_MARKERS = {
+    # A log loses its first commit only once it has a checkpoint.
+    "_delta_log/00000000000000000000.json": "a Delta Lake",
+    "_delta_log/_last_checkpoint": "a Delta Lake",
+    ".hoodie/hoodie.properties": "a Hudi",
+}
+_TOP = PurePosixPath("/")
+
+
+def refuse_table_folders(
+    folder: Folder, chosen: Sequence[Listed], listed: Sequence[Listed] | None
+) -> None:
+    """Raise if a chosen file is in a table's folder. `listed` is a listing with the subfolders."""
+    parents = {file.name.rpartition("/")[0] for file in chosen if format_of(file.name) == "parquet"}
+    if not parents:
+        return
+    root = _path_of(folder)
+    paths = {root / parent for parent in parents}
+    candidates = paths | {above for path in paths for above in path.parents}
+    if isinstance(folder, ServerFolder):  # each look is a round trip, and partitions are many
+        candidates = {p for p in candidates if p == root or not PARTITION_FOLDER.fullmatch(p.name)}
+    # A listing of S3 has hidden files too, which saves three requests for each folder.
+    is_complete = listed is not None and isinstance(folder, S3Folder)
+    known = {file.name for file in listed or ()} if is_complete else set()
+
+    with closing(_folder_at(folder, _TOP)) as top:
+
+        def exists(path: PurePosixPath) -> bool:
+            if is_complete and path.parent.parent.is_relative_to(root):
+                return str(path.relative_to(root)) in known
+            return _if_allowed(lambda: top.find(str(path.relative_to(_TOP))))
+
+        for candidate in sorted(candidates):
+            kind = next((kind for name, kind in _MARKERS.items() if exists(candidate / name)), None)
+            if kind or _is_iceberg(folder, candidate, candidates):
+                raise ConfigError(
+                    f"{candidate} is {kind or 'an Iceberg'} table, whose Parquet files also hold "
+                    "rows that were overwritten or deleted. Read it in a `function` source with "
+                    "that format's library, or leave it out with `path` or `values`.",
+                    "source.path",
+                )
+
+
+def _is_iceberg(folder: Folder, table: PurePosixPath, folders: Collection[PurePosixPath]) -> bool:
+    """Iceberg's files are in `data/`, and those in `metadata/` beside it have no fixed names."""
+    if table / "data" not in folders:
+        return False
+    with closing(_folder_at(folder, table / "metadata")) as metadata:
+        return _if_allowed(lambda: any(".metadata.json" in f.name for f in metadata.list(0)))
+
+
+def _if_allowed(look: Callable[[], object]) -> bool:
+    """False too if the place is not there, or the login may read only the source's own folder."""
+    try:
+        return bool(look())
+    except TransientError:
+        raise
+    except (ConfigError, LoadError):
+        return False
+
+
+def _path_of(folder: Folder) -> PurePosixPath:
+    if isinstance(folder, LocalFolder):
+        return PurePosixPath(folder.root.resolve())
+    if isinstance(folder, S3Folder):
+        return _TOP / folder.prefix.lstrip("/")
+    assert isinstance(folder, ServerFolder)
+    return _TOP / folder.root.lstrip("/")
+
+
+def _folder_at(folder: Folder, path: PurePosixPath) -> Folder:
+    """Another folder of the same machine, bucket or server."""
+    if isinstance(folder, LocalFolder):
+        return LocalFolder(Path(path))
+    if isinstance(folder, S3Folder):
+        return replace(folder, prefix=f"{path}/".lstrip("/"))
+    assert isinstance(folder, ServerFolder)
+    return replace(folder, root=str(path))
