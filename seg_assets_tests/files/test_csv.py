@@ -62,9 +62,9 @@ def test_an_empty_field_is_null_and_a_quoted_one_is_text(sandbox):
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3: the file ends inside a quoted value"),
         ('a,b\n1,"x\n2,"y"\n', "line 2: a quoted value has text after its closing quote"),
         ('a,"b\n1,x\n2,y\n', "line 1: the header is blank, or has a quote that is not closed"),
-        ("a,A \n1,2\n", "line 1: column A is named as another column is"),
+        ("a,_file\n1,2\n", "line 1: column _file is named as the column that we add is"),
         (b"a,b\n1,x\n2,y\n3,caf\xe9\n", "line 4: this is not utf-8 text"),
-        ("a,b\n1,x\n".encode("utf-16"), "line 1: this is not utf-8 text"),
+        ("a,b\n1,x\n".encode("utf-16-le"), "line 1: this is not utf-8 text"),
     ],
 )
 def test_a_bad_record_is_named_and_nothing_is_published(sandbox, data, message, mode):
@@ -82,7 +82,7 @@ def test_an_unclosed_quote_is_refused_without_reading_on():
             yield b"3,z\n" * (BLOCK_BYTES // 4)
 
     with pytest.raises(BadFileError, match="line 3: a record is longer than 16 MB"):
-        list(read_csv("a.csv", endless(), ReadOptions(), tabs=False))
+        list(read_csv("a.csv", endless, ReadOptions(), tabs=False))
     assert sum(served) <= MAX_RECORD_BYTES + 2 * BLOCK_BYTES
 
 
@@ -91,6 +91,6 @@ def test_a_record_just_under_the_limit_is_read():
     data = f'a,b\n1,"{value}"\n2,y\n'.encode()
     blocks = (data[at : at + BLOCK_BYTES] for at in range(0, len(data), BLOCK_BYTES))
 
-    chunks = read_csv("a.csv", blocks, ReadOptions(), tabs=False)
+    chunks = read_csv("a.csv", lambda: blocks, ReadOptions(), tabs=False)
 
     assert [text for chunk in chunks for text in chunk.table["b"].to_pylist()] == [value, "y"]

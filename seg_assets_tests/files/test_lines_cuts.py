@@ -82,7 +82,9 @@ def test_footer_rows_are_left_out_whatever_blocks_they_fall_in(size, footer):
 
     with patch.object(csv_file, "_HEAD_BYTES", 12):
         options = ReadOptions(footer_rows=footer)
-        chunks = list(csv_file.read_csv("a.csv", in_blocks(text, size), options, tabs=False))
+        chunks = list(
+            csv_file.read_csv("a.csv", lambda: in_blocks(text, size), options, tabs=False)
+        )
 
     assert [value for chunk in chunks for value in chunk.table["a"].to_pylist()] == ["1"] * 5
 

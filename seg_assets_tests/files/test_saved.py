@@ -58,6 +58,8 @@ SAME = {
     "month first": days("3/14/2024", "1/2/2024"),
     "dotted": days("14.03.2024", "02.01.2024"),
     "month names": days("14 Mar 2024", '"January 2, 2024"'),
+    "joined files, one quoted": CLEAN.replace("\n2", '\n"id","name","day","amount"\n2'),
+    "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
     "totals": CLEAN + "Total,,,1214.25\n",
     "totals and blanks": CLEAN + "\nTotal,,,1214.25\n,,,\n",
 }

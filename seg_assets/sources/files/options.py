@@ -24,7 +24,8 @@ class ReadOptions:
     format: Format | None = None
     separator: str | None = None
     quotes: bool = True
-    encoding: str = "utf-8"
+    encoding: str | tuple[tuple[str, str], ...] = "utf-8"
+    """For all files, or as pairs of a pattern of names and an encoding."""
     header_offset: int | None = None
     footer_rows: int | None = None
     decimal: str | None = None
@@ -32,6 +33,10 @@ class ReadOptions:
     null_values: tuple[str, ...] = ()
     sheet: str | int | None = None
     records: str | None = None
+    column_names: tuple[str, ...] = ()
+    backslash_escapes: bool | None = None
+    skip_rows: tuple[tuple[str, str], ...] = ()
+    """Pairs of a column and a pattern of its values."""
 
     @property
     def identity(self) -> str:

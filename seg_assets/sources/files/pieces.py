@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -14,12 +14,12 @@ from xxhash import xxh3_128
 from seg_assets.core.files import Listed
 from seg_assets.sources.files.folders.base import BLOCK_BYTES, Folder
 from seg_assets.sources.files.formats.chunk import Chunk
-from seg_assets.sources.files.formats.csv_file import open_csv, parse, read_csv
+from seg_assets.sources.files.formats.csv_file import Blocks, open_csv, parse, read_csv
 from seg_assets.sources.files.formats.csv_head import Head
 from seg_assets.sources.files.formats.json_lines import line_records, read_json_lines
 from seg_assets.sources.files.formats.reader import format_for, read_file
 from seg_assets.sources.files.formats.records import Records, one_a_line, records
-from seg_assets.sources.files.formats.text import is_plain
+from seg_assets.sources.files.formats.text import decoded, is_plain
 from seg_assets.sources.files.options import BadFileError, ReadOptions
 from seg_assets.sources.files.partition_folders import with_partition_columns
 
@@ -74,7 +74,7 @@ class Piece:
     def first_chunk(self, folder: Folder, options: ReadOptions) -> Chunk | None:
         name = self.file.name
         if self.where is None and is_plain_csv(name, options):
-            with closing(folder.blocks(self.file)) as blocks:
+            with _text(self.file, folder, options) as blocks:
                 tabs = format_for(name, options) == "tsv"
                 chunk = next(read_csv(name, blocks, options, tabs=tabs), None)
                 return chunk and with_partition_columns(name, chunk)
@@ -147,9 +147,9 @@ def split(
     kind = format_for(file.name, options)
     with _one_version(folder, file):
         in_lines = kind == "jsonl" and is_plain(file.name, options) and file.size > BLOCK_BYTES
-        if in_lines or is_plain_csv(file.name, options):
-            with closing(folder.blocks(file)) as blocks:
-                head, below = None, line_records(file.name, blocks)
+        if (in_lines or is_plain_csv(file.name, options)) and _is_utf8(file, folder, options):
+            with _text(file, folder, options) as blocks:
+                head, below = None, line_records(file.name, blocks())
                 if not in_lines:
                     if not (opened := open_csv(file.name, blocks, options, tabs=kind == "tsv")):
                         return []
@@ -191,6 +191,24 @@ def split(
 
 def is_plain_csv(name: str, options: ReadOptions) -> bool:
     return format_for(name, options) in ("csv", "tsv") and is_plain(name, options)
+
+
+def _is_utf8(file: Listed, folder: Folder, options: ReadOptions) -> bool:
+    """Whether the file's byte order mark, if it has one, allows it to be read in byte ranges."""
+    return is_plain(file.name, options, b"".join(folder.blocks(file, 0, min(file.size, 4))))
+
+
+@contextmanager
+def _text(file: Listed, folder: Folder, options: ReadOptions) -> Iterator[Blocks]:
+    """Reads a file that is not compressed as UTF-8, as often as it is asked to."""
+    with ExitStack() as stack:
+
+        def blocks() -> Iterator[bytes]:
+            yield from decoded(
+                file.name, stack.enter_context(closing(folder.blocks(file))), options
+            )
+
+        yield blocks
 
 
 @contextmanager

@@ -31,6 +31,12 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
+def _encodings(setting: str | dict[str, str]) -> str | dict[str, str]:
+    if isinstance(setting, str):
+        return _encoding(setting)
+    return {pattern: _encoding(name) for pattern, name in setting.items()}
+
+
 def _capturing(pattern: str) -> str:
     try:
         groups = re.compile(pattern).groups
@@ -50,7 +56,7 @@ class FileSource(Source):
     format: Annotated[Format, BeforeValidator(_format)] | None = None
     separator: Annotated[str, AfterValidator(_separator)] | None = None
     quotes: bool = True
-    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
+    encoding: Annotated[str | dict[str, str], AfterValidator(_encodings)] = "utf-8"
     header_offset: int | None = Field(default=None, ge=0, le=1_000)
     footer_rows: int | None = Field(default=None, ge=0, le=100)
     decimal: Literal[".", ","] | None = None
@@ -58,6 +64,9 @@ class FileSource(Source):
     null_values: Texts = ()
     sheet: StrictInt | str | None = None
     records: str | None = None
+    column_names: Texts = ()
+    backslash_escapes: bool | None = None
+    skip_rows: dict[str, Texts] = Field(default_factory=dict)
     settle_seconds: float = Field(default=2, ge=0, le=3_600)
     replace_by: Annotated[str, AfterValidator(_capturing)] | None = None
 
@@ -73,4 +82,10 @@ class FileSource(Source):
 
     @property
     def options(self) -> ReadOptions:
-        return ReadOptions(**{f.name: getattr(self, f.name) for f in fields(ReadOptions)})
+        given = {f.name: getattr(self, f.name) for f in fields(ReadOptions)}
+        if isinstance(self.encoding, dict):
+            given["encoding"] = tuple(self.encoding.items())
+        given["skip_rows"] = tuple(
+            (name, pattern) for name, patterns in self.skip_rows.items() for pattern in patterns
+        )
+        return ReadOptions(**given)

@@ -49,6 +49,22 @@ def column_key(name: str) -> str:
     return " ".join(name.removeprefix(UNNAMED).split()).casefold()
 
 
+def heading_names(file: str, line: int | None, cells: Sequence[str]) -> list[str]:
+    """The names of a header's columns. A second `Currency` is named `Currency_2`."""
+    taken = set(map(column_key, cells))
+    numbers: dict[str, int] = {}
+    names = []
+    for cell in cells:
+        name, key = cell, column_key(cell)
+        while key and key in numbers and column_key(name) in taken:
+            numbers[key] += 1
+            name = f"{cell.strip()}_{numbers[key]}"
+        numbers.setdefault(key, 1)
+        taken.add(column_key(name))
+        names.append(name)
+    return column_names(file, line, names)
+
+
 def column_names(file: str, line: int | None, cells: Sequence[str]) -> list[str]:
     if len(cells) > MAX_COLUMNS:
         raise bad_file(file, line, f"it has over {MAX_COLUMNS:,} columns. Check `separator`.")

@@ -1,40 +1,60 @@
 """CSV and TSV as chunks of text columns."""
 
+import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from seg_assets.sources.files.formats import grid
+from seg_assets.sources.files.formats import grid, totals
 from seg_assets.sources.files.formats.chunk import Chunk, Spelling
-from seg_assets.sources.files.formats.csv_head import Head, read_head, split_rows
+from seg_assets.sources.files.formats.csv_head import CONTENT, Head, read_head, split_rows
+from seg_assets.sources.files.formats.printed import CLOSING_LINE
 from seg_assets.sources.files.formats.records import Records, records, unpadded
 from seg_assets.sources.files.formats.text import undecodable
 from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file
 
 _HEAD_BYTES = 2**20
+_MOST_CLOSING_LINES = 2
+_WRAPPED = re.compile(rb"\+\||\+\r?\n +\|")
+
+Blocks = Callable[[], Iterable[bytes]]
+"""Reads a file from its start. It is called again only to add up what may be a row of totals."""
 
 
 def open_csv(
-    file: str, blocks: Iterable[bytes], options: ReadOptions, *, tabs: bool
+    file: str, blocks: Blocks, options: ReadOptions, *, tabs: bool
 ) -> tuple[Head, Iterator[Records]] | None:
     """The header, and the records below it without the totals. None for an empty file."""
-    blocks, top = iter(blocks), b""
-    while len(top) < _HEAD_BYTES and (block := next(blocks, None)) is not None:
-        top = top + block if top else block
-    if (head := read_head(file, top, options, tabs=tabs)) is None:
+
+    def opened() -> tuple[Head, Iterator[Records]] | None:
+        rest, top = iter(blocks()), b""
+        while len(top) < _HEAD_BYTES and (block := next(rest, None)) is not None:
+            top = top + block if top else block
+        whole = len(top) < _HEAD_BYTES
+        if (head := read_head(file, top, options, tabs=tabs, whole=whole)) is None:
+            if any(map(CONTENT.search, rest)):
+                raise bad_file(file, 1, "it starts with over 1 MB of blank lines. Remove them.")
+            return None
+        below = chain([top[head.offset :]], rest)
+        return head, records(file, below, head.syntax, head.offset, head.line)
+
+    def again() -> Iterator[Records]:
+        if found := opened():
+            yield from found[1]
+
+    if not (found := opened()):
         return None
-    below = records(file, chain([top[head.offset :]], blocks), head.syntax, head.offset, head.line)
-    return head, _without_footer(file, below, head, options)
+    head, below = found
+    return head, _without_footer(file, below, again(), head, options)
 
 
-def read_csv(
-    file: str, blocks: Iterable[bytes], options: ReadOptions, *, tabs: bool
-) -> Iterator[Chunk]:
+def read_csv(file: str, blocks: Blocks, options: ReadOptions, *, tabs: bool) -> Iterator[Chunk]:
     if opened := open_csv(file, blocks, options, tabs=tabs):
         head, below = opened
         for some in below:
@@ -47,8 +67,13 @@ def parse(file: str, some: Records, head: Head, options: ReadOptions) -> Chunk:
     if not len(text):
         empty = [pa.nulls(0, pa.string())] * len(head.names)
         return Chunk(pa.Table.from_arrays(empty, head.names), some.lines, spelling)
+    if separator == "|" and head.syntax.rules and not head.syntax.framed:
+        _check_unwrapped(file, some, text)
     if head.syntax.spaced:
-        text = unpadded(bytes(text), separator)
+        text = unpadded(bytes(text), head.syntax)
+    if head.syntax.backslashes:
+        # The parser would drop the backslash before any other character too, as in C:\temp.
+        text = re.sub(rb'\\(["\\])|(\\)', rb"\\\1\2", bytes(text))
     if text[:3] == BOM_UTF8:
         text = BOM_UTF8 + text  # the parser drops one, wherever in the file it starts
     refused: list[Any] = []
@@ -65,6 +90,7 @@ def parse(file: str, some: Records, head: Head, options: ReadOptions) -> Chunk:
             csv.ParseOptions(
                 delimiter=separator,
                 quote_char=head.syntax.quotes and '"',
+                escape_char=head.syntax.backslashes and "\\",
                 newlines_in_values=not _ends_line(text),
                 invalid_row_handler=refuse,
             ),
@@ -85,6 +111,13 @@ def parse(file: str, some: Records, head: Head, options: ReadOptions) -> Chunk:
     return Chunk(table, some.lines, spelling)
 
 
+def _check_unwrapped(file: str, some: Records, text: bytes | memoryview) -> None:
+    """psql prints a value of several lines as several rows, with a + where it goes on."""
+    if found := _WRAPPED.search(text):
+        line = int(some.lines[0]) + bytes(text[: found.start()]).count(b"\n")
+        raise bad_file(file, line, "a value goes on in the next line. Export it with `psql --csv`.")
+
+
 def _ends_line(text: bytes | memoryview) -> bool:
     return text[-1] in b"\r\n"
 
@@ -101,7 +134,9 @@ def _explain(
     row = refused[0]
     more = row.actual_columns > row.expected_columns
     advice = "Put quotes around a value that has the separator in it"
-    if more and row.number == 1:
+    if options.column_names and row.number == 1:
+        advice = "Give `column_names` one name for each field"
+    elif more and row.number == 1:
         advice += ", or set `header_offset` if a title stands above the header, or `separator`"
     elif not more:
         at_end = some.last and row.number > len(some.lines) - 3
@@ -115,40 +150,58 @@ def _explain(
 
 
 def _without_footer(
-    file: str, below: Iterable[Records], head: Head, options: ReadOptions
+    file: str, below: Iterable[Records], again: Iterable[Records], head: Head, options: ReadOptions
 ) -> Iterator[Records]:
     """Records are held back until enough follow them, since blank rows may fill whole blocks."""
     footer = options.footer_rows
+    enough = _MOST_CLOSING_LINES + 1 if footer is None else max(footer, 1)
     held: list[Records] = []
     whole = True
     for some in below:
         if len(some.starts) or not held:
             held.append(some)
-        while len(held) > 1 and _count(held[1:]) >= max(footer or 0, 1):
+        while len(held) > 1 and _count(held[1:]) >= enough:
             whole = whole and not len(held[0].starts)
             yield held.pop(0)
     if footer is None:
-        footer = int(_ends_in_totals(file, held[-1], head.syntax.separator, whole=whole))
-    left = max(_count(held) - footer, 0)
-    for some in held:
-        yield some.first(left)
-        left = max(left - len(some.starts), 0)
+        footer = _footer_rows(file, held, held if whole else again, head, options)
+    yield from _without_last(held, footer)
 
 
 def _count(several: list[Records]) -> int:
     return sum(len(some.starts) for some in several)
 
 
-def _ends_in_totals(file: str, some: Records, separator: str, *, whole: bool) -> bool:
+def _without_last(several: list[Records], count: int) -> Iterator[Records]:
+    left = max(_count(several) - count, 0)
+    for some in several:
+        yield some.first(left)
+        left = max(left - len(some.starts), 0)
+
+
+def _footer_rows(
+    file: str, held: list[Records], every: Iterable[Records], head: Head, options: ReadOptions
+) -> int:
+    """How many of the last records, which are `held`, are closing lines or totals."""
+    for notes in range(_MOST_CLOSING_LINES + 1):
+        if not (filled := [some for some in _without_last(held, notes) if len(some.starts)]):
+            return notes
+        if not CLOSING_LINE.fullmatch((some := filled[-1]).text(-1)):
+            break
+
     def rows(start: int, stop: int | None) -> list[list[str]]:
-        return split_rows(bytes(some.text(start, stop)).decode(errors="replace"), separator)
+        text = bytes(some.text(start, stop)).decode(errors="replace")
+        return split_rows(text, head.syntax.separator)
 
     if not (last := rows(-1, None)):
-        return False
+        return notes
     line = int(some.lines[-1])
-    if len(some.starts) > 1 and len(last[0]) > 1:
+    if len(some.starts) > 1 and len(last[0]) > 1 and not notes:
         apart = bool(some.starts[-1] > some.stops[-2])
-        grid.check_note(file, line, last[0], rows(-grid.SAMPLE_ROWS, -1), apart=apart)
-    return grid.may_be_totals(last[0]) and grid.is_totals(
-        file, line, last[0], rows(0, -1) if whole else None
+        totals.check_note(file, line, last[0], rows(-grid.SAMPLE_ROWS, -1), apart=apart)
+    above = (
+        parse(file, part.first(int(np.searchsorted(part.lines, line))), head, options)
+        for part in every
     )
+    width = len(head.names)
+    return notes + totals.is_totals(file, line, [*last[0], *[""] * width][:width], above, notes)

@@ -4,15 +4,16 @@ import csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from seg_assets.sources.files.formats import grid
-from seg_assets.sources.files.formats.chunk import column_names
-from seg_assets.sources.files.formats.records import Syntax
+from seg_assets.sources.files.formats import grid, printed
+from seg_assets.sources.files.formats.chunk import column_names, heading_names
+from seg_assets.sources.files.formats.records import Syntax, needs_backslashes
 from seg_assets.sources.files.formats.text import undecodable
+from seg_assets.sources.files.formats.totals import skipped_cells
 from seg_assets.sources.files.options import ReadOptions, bad_file
 
 _SEPARATORS = ",;\t|"
@@ -20,7 +21,7 @@ _BOM = b"\xef\xbb\xbf"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _HINT = re.compile(rb'"?sep=(.)"?[,;\t ]*[\r\n]*', re.IGNORECASE)
 _OPEN_QUOTE = "the header is blank, or has a quote that is not closed. Correct it."
-_CONTENT = re.compile(rb'[^\r\n\t ,;|"]')
+CONTENT = re.compile(rb'[^\r\n\t ,;|"]')
 _JSON = re.compile(rb'\s*\[?\s*\{\s*"[^"]*"\s*:')
 _HEADING = re.compile(rb"[A-Za-z_]\w*")
 _FEWEST_LINES = 8
@@ -60,8 +61,10 @@ class _Reading:
         return grid.check_header(file, self.rows, lines, self.header)
 
 
-def read_head(file: str, block: bytes, options: ReadOptions, *, tabs: bool) -> Head | None:
-    """None if the file has nothing in it."""
+def read_head(
+    file: str, block: bytes, options: ReadOptions, *, tabs: bool, whole: bool
+) -> Head | None:
+    """None if the block has nothing in it. `whole` says that the file ends with it."""
     offset = len(_BOM) * block.startswith(_BOM)
     skipped = options.header_offset or 0
     raw = [found[0] for found in islice(_LINE.finditer(block, offset), skipped + 1)]
@@ -71,7 +74,7 @@ def read_head(file: str, block: bytes, options: ReadOptions, *, tabs: bool) -> H
     if raw and len(raw) <= (options.header_offset or 0):
         raise bad_file(file, len(raw), "it ends here, above the header. Lower `header_offset`.")
     offset += sum(map(len, raw[:skipped]))
-    if not (content := _CONTENT.search(block, offset)):
+    if not (content := CONTENT.search(block, offset)):
         return None
     # However many blank lines come first, the sample starts below them.
     top = max(offset, *(block.rfind(end, offset, content.start()) + 1 for end in (b"\r", b"\n")))
@@ -88,45 +91,102 @@ def read_head(file: str, block: bytes, options: ReadOptions, *, tabs: bool) -> H
     sample = b"".join(raw)
     if options.format is None and _JSON.match(sample):
         raise bad_file(file, skipped + 1, "this is JSON, and not CSV. Set `format: jsonl`.")
+    if not separator and not plain and printed.has_frame(raw):
+        separator = "|"
     choices = separator or plain or [s for s in _SEPARATORS if s.encode() in sample] or ","
-    readings = [_read(raw, choice, options) for choice in choices]
+    unruled = printed.without_rules(raw)
+    readings = [
+        _read(unruled if any(map(bytes.strip, unruled)) else raw, c, options) for c in choices
+    ]
     best = _choose(file, skipped, readings, tabs)
     if all(map(grid.is_blank, best.rows)):
         raise bad_file(file, skipped + 1, _OPEN_QUOTE)
-    header = best.header
-    if options.header_offset is None or header is None:
-        header = best.checked_header(file, skipped)
-        if len(best.rows[header]) == 1:  # with another separator it may be a title
-            for other in readings:
-                if other.header is not None:
-                    other.checked_header(file, skipped)
+    header = _header_row(file, skipped, raw, best, readings, options)
     start, stop = (0, *best.stops)[header : header + 2]
+    line, cells = skipped + start + 1, best.rows[header]
     written = b"".join(raw[start:stop]).rstrip(b"\r\n")
-    try:
-        written.decode()
-    except UnicodeError as error:
-        raise undecodable(file, skipped + start + 1, error, options) from None
-    if options.quotes and (stop - start > 1 or written.count(b'"') % 2):
-        try:
-            list(csv.reader([written.decode()], delimiter=best.separator, strict=True))
-        except csv.Error:
-            raise bad_file(file, skipped + start + 1, _OPEN_QUOTE) from None
-    names = column_names(file, skipped + start + 1, _headings(best.rows[header:]))
+    if options.column_names:
+        cells = list(options.column_names)
+        names, stop = column_names(file, None, cells), start
+    else:
+        _check_written(file, line, written, best.separator, options)
+        names = heading_names(file, line, _headings(best.rows[header:]))
     mark = best.separator.encode()
-    if len(names) == 1:
-        # Whatever the lines hold is the one value, be it 1,5.
-        mark = mark if separator else b"\x1f"
+    if len(names) == 1 and not separator:
+        if not options.column_names:
+            printed.check_one_column(file, line, raw[start:])
+        mark = b"\x1f"  # whatever the lines hold is the one value, be it 1,5
     fields = written.rstrip().split(mark)
     spaced = len(fields) > 1 and all(field.startswith(b" ") for field in fields[1:] if field)
     spaced = spaced and any(fields[1:]) and mark + b" " in b"".join(raw[stop : stop + 3])
-    quoted = re.compile(rb'"(?:[^"]|"")*"(?:%s"(?:[^"]|"")*")*\s*' % re.escape(mark)).fullmatch
-    return Head(
-        names,
-        Syntax(mark.decode(), spaced, written if len(names) > 1 else b"", options.quotes),
-        offset + sum(map(len, raw[:stop])),
-        skipped + stop + 1,
-        all(quoted(b"".join(raw[a:b])) for a, b in _spans(best, header)),
+    rules: tuple[bytes, ...] = ()
+    if _is_underlined(raw, start, stop):
+        rules = (
+            *(rule.strip() for rule in raw[:start] if printed.is_rule(rule)),
+            raw[stop].strip(),
+        )
+    syntax = Syntax(
+        mark.decode(),
+        spaced or (bool(rules) and mark != b" "),
+        tuple(cell.strip() for cell in cells) if len(names) > 1 else (),
+        options.quotes and not (rules and mark == b"|"),  # a printed table quotes nothing
+        bool(options.backslash_escapes),
+        rules,
+        bool(rules) and printed.is_framed(written),
+        tuple(skipped_cells(file, names, options)),
     )
+    offset += sum(map(len, raw[:stop]))
+    if options.backslash_escapes is None and block.find(b"\\", offset) >= 0:
+        syntax = replace(syntax, backslashes=needs_backslashes(block[offset:], syntax, whole=whole))
+    quoted = re.compile(rb'"(?:[^"]|"")*"(?:%s"(?:[^"]|"")*")*\s*' % re.escape(mark)).fullmatch
+    all_quoted = all(quoted(b"".join(raw[a:b])) for a, b in _spans(best, header))
+    return Head(names, syntax, offset, skipped + stop + 1, all_quoted)
+
+
+def _header_row(
+    file: str,
+    skipped: int,
+    raw: list[bytes],
+    best: _Reading,
+    readings: list[_Reading],
+    options: ReadOptions,
+) -> int:
+    """Which row is the header or, with `column_names`, the first record."""
+    if best.header is not None and (
+        options.header_offset is not None
+        or options.column_names
+        or _is_underlined(raw, *(0, *best.stops)[best.header : best.header + 2])
+    ):
+        return best.header
+    header = best.checked_header(file, skipped)
+    if len(best.rows[header]) == 1:  # with another separator it may be a title
+        for other in readings:
+            if other.header is not None:
+                other.checked_header(file, skipped)
+    return header
+
+
+def _is_underlined(raw: list[bytes], start: int, stop: int) -> bool:
+    """Whether a rule follows these lines. Over rows with more separators they are a title."""
+    if not start < stop < len(raw) or not printed.is_rule(raw[stop], raw[start]):
+        return False
+    below = next((line for line in raw[stop + 1 :] if line.strip()), b"")
+    marks = set(_SEPARATORS.encode())
+    return bool(marks & set(raw[start])) or not marks & set(below) or b" " in raw[stop].strip()
+
+
+def _check_written(
+    file: str, line: int, header: bytes, separator: str, options: ReadOptions
+) -> None:
+    try:
+        text = header.decode()
+    except UnicodeError as error:
+        raise undecodable(file, line, error, options) from None
+    if options.quotes and (len(header.splitlines()) > 1 or text.count('"') % 2):
+        try:
+            list(csv.reader([text], delimiter=separator, strict=True))
+        except csv.Error:
+            raise bad_file(file, line, _OPEN_QUOTE) from None
 
 
 def _plain_separator(lines: list[bytes]) -> str | None:
@@ -173,7 +233,7 @@ def _read(raw: list[bytes], separator: str, options: ReadOptions) -> _Reading:
             rows.append(row)
             stops.append(reader.line_num)
     header = next((at for at, row in enumerate(rows) if not grid.is_blank(row)), None)
-    if header is not None and options.header_offset is None:
+    if header is not None and options.header_offset is None and not options.column_names:
         header = grid.find_header(rows)
     return _Reading(separator, rows, stops, header)
 

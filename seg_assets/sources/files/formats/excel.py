@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from seg_assets.core.errors import ConfigError, did_you_mean
-from seg_assets.sources.files.formats import grid
-from seg_assets.sources.files.formats.chunk import Chunk, Spelling, column_names
+from seg_assets.sources.files.formats import sheet_rows
+from seg_assets.sources.files.formats.chunk import Chunk, Spelling
 from seg_assets.sources.files.options import ReadOptions, bad_file
 
 _CHUNK_ROWS = 20_000
@@ -20,24 +20,9 @@ _CHUNK_ROWS = 20_000
 def read_excel(file: str, path: Path, options: ReadOptions) -> Iterator[Chunk]:
     cells = _cells(file, path, options.sheet)
     rows = [[_text(cell) for cell in row] for row in cells]
-    filled = [at for at, row in enumerate(rows) if not grid.is_blank(row)]
-    if not filled:
+    if not (found := sheet_rows.find_records(file, rows, options)):
         return
-    if not (filled := [at for at in filled if at >= (options.header_offset or 0)]):
-        raise bad_file(file, len(rows), "it ends here, above the header. Lower `header_offset`.")
-    header = filled[0]
-    if options.header_offset is None:
-        sample = rows[: header + grid.SAMPLE_ROWS]
-        header = grid.check_header(file, sample, range(1, len(rows) + 1), grid.find_header(sample))
-    names = column_names(file, header + 1, rows[header])
-    below = [at for at in filled if at > header and (len(names) < 2 or rows[at] != rows[header])]
-    footer = options.footer_rows
-    if footer is None and below:
-        above = [rows[at] for at in below[:-1]]
-        apart = len(below) > 1 and below[-1] > below[-2] + 1
-        grid.check_note(file, below[-1] + 1, rows[below[-1]], above, apart=apart)
-        footer = int(grid.is_totals(file, below[-1] + 1, rows[below[-1]], above))
-    below = below[: max(len(below) - (footer or 0), 0)]
+    names, below = found
     fractions = (n for at in below for n, cell in enumerate(cells[at]) if _is_fraction(cell))
     pointed = set(fractions)
     if options.decimal == ",":  # as the cells that hold numbers as text

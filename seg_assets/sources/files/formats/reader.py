@@ -22,7 +22,9 @@ def read_file(name: str, path: Path, options: ReadOptions) -> Iterator[Chunk]:
         return iter(())
     match kind := format_for(name, options):
         case "csv" | "tsv":
-            return read_csv(name, text_blocks(name, path, options), options, tabs=kind == "tsv")
+            return read_csv(
+                name, lambda: text_blocks(name, path, options), options, tabs=kind == "tsv"
+            )
         case "jsonl":
             return read_json_lines(name, text_blocks(name, path, options), options)
         case "excel":

@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from seg_assets.sources.files.options import MAX_RECORD_BYTES, bad_file
+from seg_assets.sources.files.options import MAX_RECORD_BYTES, BadFileError, bad_file
 
 Positions = NDArray[np.int64]
 
@@ -24,14 +26,22 @@ class Syntax:
     separator: str
     spaced: bool = False
     """Spaces pad the fields, as in `a, b`."""
-    header: bytes = b""
-    """A record like this is the header again, where files were joined."""
+    header: tuple[str, ...] = ()
+    """A record of these fields is the header again, where files were joined."""
     quotes: bool = True
+    backslashes: bool = False
+    """A backslash escapes a quote or a backslash."""
+    rules: tuple[bytes, ...] = ()
+    """The lines of dashes of a printed table, which are no records."""
+    framed: bool = False
+    """Each record stands between bars, so a line with none is a page's title or the like."""
+    skipped: tuple[tuple[int, str], ...] = ()
+    """A record is left out if its field at one of these positions matches that pattern."""
 
 
 @dataclass(frozen=True)
 class Records:
-    """Whole records, less the blank ones."""
+    """Whole records, less the blank ones and others that are no data."""
 
     data: bytes
     offset: int
@@ -76,15 +86,15 @@ def records(
                 file,
                 line + int(np.searchsorted(breaks, at)),
                 f"{problem}. Look for a quote that is not closed, or a file that was cut short. "
-                "If the file never quotes values, set `quotes: false`.",
+                + _quote_advice(data, syntax),
             )
         if last and end < len(data):
             stops, end = np.append(stops, len(data)), len(data)
         starts = np.r_[0, stops][:-1]
         plain = len(breaks) <= len(stops) and not last
         lines = line + (np.arange(len(starts)) if plain else np.searchsorted(breaks, starts))
-        if blank := _blank(data, starts, stops, syntax):
-            starts, stops, lines = (np.delete(array, blank) for array in (starts, stops, lines))
+        if (drop := _no_data(data, starts, stops, syntax)).any():
+            starts, stops, lines = (array[~drop] for array in (starts, stops, lines))
         yield Records(data, offset, starts, stops, lines, last)
         rest, offset, line = data[end:], offset + end, line + int(np.searchsorted(breaks, end))
 
@@ -102,11 +112,35 @@ def one_a_line(blocks: Iterable[bytes]) -> Iterator[bytes]:
         yield rest
 
 
-def unpadded(text: bytes, separator: str) -> bytes:
+def unpadded(text: bytes, syntax: Syntax) -> bytes:
     """Without the spaces around each field."""
-    mark = re.escape(separator.encode())
-    leading = rb'(?<![^%s\r\n]) *+("(?:[^"]++|"")*+")?' % mark
+    mark = re.escape(syntax.separator.encode())
+    value = rb'"(?:[^"\\]++|\\.|"")*+"' if syntax.backslashes else rb'"(?:[^"]++|"")*+"'
+    leading = rb"(?<![^%s\r\n]) *+(%s)?" % (mark, value if syntax.quotes else b"")
     return re.sub(leading + rb"|(?<! ) ++(?![^%s\r\n])" % mark, rb"\1", text)
+
+
+def needs_backslashes(data: bytes, syntax: Syntax, *, whole: bool) -> bool:
+    """Whether the quotes in these records pair up only if a backslash escapes a quote.
+
+    Writers differ on what two backslashes mean, so a file that has them needs the setting.
+    """
+
+    def pair_up(syntax: Syntax) -> bool:
+        try:
+            return _ends("", data, syntax, 0)[2] is None or not whole
+        except BadFileError:
+            return False
+
+    if b"\\" not in data or b'\\"' not in data or b"\\\\" in data:
+        return False
+    return not pair_up(syntax) and pair_up(replace(syntax, backslashes=True))
+
+
+def _quote_advice(data: bytes, syntax: Syntax) -> str:
+    if b'\\"' in data and not syntax.backslashes:
+        return 'If the file writes a quote inside a value as \\", set `backslash_escapes: true`.'
+    return "If the file never quotes values, set `quotes: false`."
 
 
 def _with_last(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
@@ -122,6 +156,8 @@ def _ends(
     file: str, data: bytes, syntax: Syntax, line: int
 ) -> tuple[Positions, Positions, int | None]:
     """Where records end, where lines break, and where a quote is left open."""
+    if syntax.backslashes:
+        data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
     array = np.frombuffer(data, np.uint8)
     breaks = np.flatnonzero(array == _LF)
     if b"\r" in data:
@@ -149,24 +185,62 @@ def _ends(
             file,
             line + int(np.searchsorted(breaks, at)),
             "a quoted value has text after its closing quote. Close the quote, or write a quote "
-            'inside a value as "". If the file never quotes values, set `quotes: false`.',
+            f'inside a value as "". {_quote_advice(data, syntax)}',
         )
     outside = quotes.searchsorted(breaks) & 1 == 0
     return breaks[outside] + 1, breaks, int(quotes[-1]) if len(quotes) % 2 else None
 
 
-def _blank(data: bytes, starts: Positions, stops: Positions, syntax: Syntax) -> list[int]:
+def _no_data(data: bytes, starts: Positions, stops: Positions, syntax: Syntax) -> NDArray[np.bool_]:
+    """Which records are blank, the header again, part of a frame, or to be skipped."""
     array = np.frombuffer(data, np.uint8)
-    first = array[starts]
+    first, second = array[starts], array.take(starts + 1, mode="clip")
+    drop: NDArray[np.bool_] = (first == _LF) | (first == _CR)
+    if syntax.rules or syntax.skipped:
+        offsets = pa.py_buffer(np.r_[0, stops])
+        texts = pa.Array.from_buffers(
+            pa.large_binary(), len(stops), [None, offsets, pa.py_buffer(data)]
+        )
+        drop |= np.asarray(pc.match_substring_regex(texts, _unwanted(syntax)))
+    quoted = first == _QUOTE
     suspect = _borders(syntax.separator, True)[first] | _OTHER_BLANKS[first]
     # One that starts with a quote is blank only if that value is empty.
-    suspect &= (first != _QUOTE) | (array[np.minimum(starts + 1, len(data) - 1)] == _QUOTE)
-    if header := syntax.header:
-        suspect |= (first == header[0]) & (np.abs(stops - starts - len(header) - 1) <= 1)
-    blank = _nothing(syntax.separator, header).fullmatch
-    places = np.flatnonzero(suspect)
+    suspect &= ~quoted | (second == _QUOTE)
+    if heading := "".join(syntax.header[:1]).encode().partition(b'"')[0][:8]:
+        alike = np.flatnonzero((first == heading[0]) | (quoted & (second == heading[0])))
+        for at, byte in enumerate(heading[1:], 1):
+            alike = alike[array.take(starts[alike] + quoted[alike] + at, mode="clip") == byte]
+        # Quotes and padding aside, it is as long as the header.
+        excess = stops[alike] - starts[alike] - len(syntax.separator.join(syntax.header).encode())
+        fits = (excess >= 0) & (syntax.spaced | (excess <= 3 * len(syntax.header) + 2))
+        suspect[alike[fits]] = True
+    blank = _nothing(syntax.separator, syntax.header).fullmatch
+    places = np.flatnonzero(suspect & ~drop)
     ends = zip(places.tolist(), starts[places].tolist(), stops[places].tolist(), strict=True)
-    return [at for at, start, stop in ends if blank(data, start, stop)]
+    drop[[at for at, start, stop in ends if blank(data, start, stop)]] = True
+    return drop
+
+
+@cache
+def _unwanted(syntax: Syntax) -> str:
+    """A regular expression, over bytes, for the rules and the records to be skipped."""
+
+    def literal(text: bytes) -> str:
+        return "".join(rf"\x{byte:02x}" for byte in text)
+
+    mark = literal(syntax.separator.encode())
+    inside = r'(?:[^"\\]|\\.|"")*' if syntax.backslashes else '(?:[^"]|"")*'
+    bare = rf"[^{mark}\r\n]*"
+    field = rf' *(?:"{inside}" *|[^{mark}" ]{bare})?' if syntax.quotes else bare
+    choices = [rf"\s*{literal(rule)}\s*$" for rule in syntax.rules]
+    choices += [rf"[^{mark}]*$"] * syntax.framed
+    for position, pattern in syntax.skipped:
+        parts = pattern.encode().split(b"*")
+        value = bare.join(map(literal, parts))
+        if syntax.quotes:
+            value += '|"' + inside.join(literal(part.replace(b'"', b'""')) for part in parts) + '"'
+        choices.append(rf"{f'{field}{mark}' * position} *(?:{value}) *(?:{mark}|[\r\n]*$)")
+    return f"^(?:{'|'.join(choices)})"
 
 
 @cache
@@ -185,7 +259,10 @@ def _quoted(separator: str, spaced: bool) -> re.Pattern[bytes]:
 
 
 @cache
-def _nothing(separator: str, header: bytes) -> re.Pattern[bytes]:
+def _nothing(separator: str, header: tuple[str, ...]) -> re.Pattern[bytes]:
     mark = re.escape(separator.encode())
-    again = b"|(?:\xef\xbb\xbf)?" + re.escape(header) + rb"[\r\n]*" if header else b""
+    pad = b"" if separator == " " else b" *+"
+    names = (re.escape(name.encode()).replace(b'"', b'""?') for name in header)
+    fields = mark.join(rb'%s(?:" *+%s *+"|%s)%s' % (pad, name, name, pad) for name in names)
+    again = b"|(?:\xef\xbb\xbf)?%s%s?[\r\n]*" % (fields, mark) if header else b""
     return re.compile(rb'[\s\x1a%s]*|(?:(?:"")?%s)+(?:"")?\s*' % (mark, mark) + again)

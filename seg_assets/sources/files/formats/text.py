@@ -1,64 +1,112 @@
 """A text file as blocks of UTF-8, unpacked and decoded as its name and the settings say."""
 
 import codecs
+import json
 import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from seg_assets.sources.files.folders.base import BLOCK_BYTES
-from seg_assets.sources.files.names import compression_of, is_data
+from seg_assets.sources.files.names import compression_of, is_data, value_matcher
 from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _DAMAGED = (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, RuntimeError)
+_MOST_EXPANSION = 500
+_MOST_FILLER_BYTES = 256 * 2**20
 
 
-def is_plain(name: str, options: ReadOptions) -> bool:
+def encoding_of(name: str, options: ReadOptions, start: bytes = b"") -> str:
+    """The encoding that the byte order mark at a file's `start` states, or else the settings'."""
+    # The function's other answers are guesses, which hold only for JSON.
+    if (marked := json.detect_encoding(start)) in ("utf-8-sig", "utf-16", "utf-32"):
+        return marked.removesuffix("-sig")
+    if isinstance(options.encoding, str):
+        return options.encoding
+    matches = (encoding for pattern, encoding in options.encoding if value_matcher([pattern])(name))
+    return next(matches, "utf-8")
+
+
+def is_plain(name: str, options: ReadOptions, start: bytes = b"") -> bool:
     """Whether the file's own bytes are the blocks, so that a range of them can be read alone."""
-    return options.encoding == "utf-8" and not compression_of(name)
+    return encoding_of(name, options, start) == "utf-8" and not compression_of(name)
 
 
 def text_blocks(name: str, path: Path, options: ReadOptions) -> Iterator[bytes]:
-    if is_plain(name, options):
-        with path.open("rb", buffering=0) as plain:
-            yield from iter(lambda: plain.read(BLOCK_BYTES), b"")
+    with path.open("rb", buffering=-1 if compression_of(name) else 0) as raw:
+        stored = iter(lambda: raw.read(BLOCK_BYTES), b"")
+        yield from decoded(name, _expanded(name, raw) if compression_of(name) else stored, options)
+
+
+def decoded(name: str, blocks: Iterator[bytes], options: ReadOptions) -> Iterator[bytes]:
+    """A file's blocks, from its start, as UTF-8."""
+    blocks = chain([first := next(blocks, b"")], blocks)
+    if (encoding := encoding_of(name, options, first)) == "utf-8":
+        yield from blocks
         return
-    decoder, line = codecs.getincrementaldecoder(options.encoding)(), 1
-    with ExitStack() as stack:
-        raw = stack.enter_context(path.open("rb"))
-        try:
-            stream = _unpacked(name, raw, stack)
-            while True:
-                block = stream.read(BLOCK_BYTES)
-                if line == 1 and options.encoding != "utf-8" and block.startswith(codecs.BOM_UTF8):
-                    raise UnicodeError
-                text = decoder.decode(block, not block) if options.encoding != "utf-8" else None
-                yield block if text is None else text.encode()
-                if not block:
-                    return
-                line += block.count(b"\n")
-        except UnicodeError as error:
-            raise undecodable(name, line, error, options) from None
-        except _DAMAGED as error:
-            raise bad_file(
-                name, line, f"it is cut short or damaged from here on ({error}). Send it again."
-            ) from None
+    line = 1
+    try:
+        for text in codecs.iterdecode(blocks, encoding):
+            yield text.encode()
+            line += text.count("\n")
+    except UnicodeError as error:
+        raise undecodable(name, line, error, options, first) from None
 
 
-def undecodable(name: str, line: int, error: UnicodeError, options: ReadOptions) -> BadFileError:
+def undecodable(
+    name: str, line: int, error: UnicodeError, options: ReadOptions, start: bytes = b""
+) -> BadFileError:
     if isinstance(error, UnicodeDecodeError):
         line += error.object.count(b"\n", 0, error.start)
     return bad_file(
         name,
         line,
-        f"this is not {options.encoding} text. Save it as {options.encoding}. Only if all the "
-        "source's files share another encoding, such as cp1252 or utf-16, set `encoding` to that.",
+        f"this is not {encoding_of(name, options, start)} text. Save it as utf-8, or set "
+        "`encoding` to the one it has: for all files, or by their names, as in "
+        f"`encoding: {{{json.dumps(name, ensure_ascii=False)}: cp1252}}`.",
+    )
+
+
+def _expanded(name: str, raw: Any) -> Iterator[bytes]:
+    """The blocks of a compressed file.
+
+    Blocks that look like filler are held back, so that a file past the limit is refused in the
+    time that it takes to unpack them, which is far less than it takes to parse them.
+    """
+    held: list[bytes] = []
+    line, size = 1, 0
+    with ExitStack() as stack:
+        try:
+            stream = _unpacked(name, raw, stack)
+            while block := stream.read(BLOCK_BYTES):
+                held.append(block)
+                size += len(block)
+                if size <= _MOST_EXPANSION * raw.tell() and not block.isspace():
+                    line += sum(some.count(b"\n") for some in held)
+                    yield from held
+                    held = []
+                elif sum(map(len, held)) > _MOST_FILLER_BYTES:
+                    raise _too_large(name)
+        except _DAMAGED as error:
+            raise bad_file(
+                name, line, f"it is cut short or damaged from here on ({error}). Send it again."
+            ) from None
+    yield from held
+
+
+def _too_large(name: str) -> BadFileError:
+    return bad_file(
+        name,
+        None,
+        f"it unpacks to over {_MOST_FILLER_BYTES >> 20} MB that are blank, or over "
+        f"{_MOST_EXPANSION} times their packed size. If that is real data, unpack it first.",
     )
 
 
@@ -68,10 +116,12 @@ def _unpacked(name: str, raw: Any, stack: ExitStack) -> Any:
         return stack.enter_context(pa.CompressedInputStream(raw, _CODECS[compression]))
     if compression == ".xz":
         return stack.enter_context(lzma.LZMAFile(raw))
-    if compression != ".zip":
-        return raw
     archive = stack.enter_context(zipfile.ZipFile(raw))
     members = [m for m in archive.namelist() if is_data(m) and not m.endswith("/")]
     if len(members) != 1:
         raise bad_file(name, None, f"it holds {len(members)} files, and not one. Unpack it.")
+    # zipfile unpacks some methods in one go, so the stated size has to be checked first.
+    member = archive.getinfo(members[0])
+    if member.file_size > max(_MOST_FILLER_BYTES, _MOST_EXPANSION * member.compress_size):
+        raise _too_large(name)
     return stack.enter_context(archive.open(members[0]))
