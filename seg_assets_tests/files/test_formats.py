@@ -82,7 +82,7 @@ def test_a_bad_json_line_is_named(sandbox, bad):
 
 
 def test_json_is_not_taken_for_csv(sandbox):
-    files = {"a.zip": zipped(b'{"a": 1, "b": 2}\n', ["a.jsonl"])}
+    files = {"a.zip": zipped(b'{"a": 1, "b": 2}\n', ["a.txt"])}
 
     assert "Set `format: jsonl`" in refusal(sandbox, files)
     assert load(sandbox, files, format="jsonl").to_pylist() == [{"a": 1, "b": 2}]
@@ -228,7 +228,7 @@ def test_excel_cells(sandbox):
         "code": ["007", "12"],
         "ok": [True, False],
         "time": ["01:02:00", None],
-        "span": ["1 day, 2:00:00", None],
+        "span": ["26:00:00", None],
         "ratio": ["0.5", "#DIV/0!"],
     }
 

@@ -14,6 +14,7 @@ from seg_assets.sources.files.options import BadFileError, ReadOptions
 TEXTS = st.lists(st.sampled_from([*'":,\\ {}é\n\x1f\u2028😀a1', "NA", "null", "true"])).map("".join)
 BARE = ["1", "-0", "1.50", "1E+400", "9" * 40, "null", "true", "false"]
 ODD = ["01", "1.", "NaN", "[1]", '{"a":1}', '"\\ud800"', '"\\x"', '"\t"', "", '1,"b":2', "1}", " 1"]
+ODD += ['1,"a":2', '1,"a" :2', '{"a":1,"a":2}']
 
 
 @st.composite
@@ -64,4 +65,4 @@ def test_usual_lines_take_the_quick_way(separators):
 
 
 def test_two_blank_keys_lose_no_value():
-    assert 'column "" is named as another column is' in read(b'{"":1," ":2}\n', ReadOptions())
+    assert "would be one column" in read(b'{"":1," ":2}\n', ReadOptions())

@@ -33,6 +33,8 @@ class ReadOptions:
     null_values: tuple[str, ...] = ()
     sheet: str | int | None = None
     records: str | None = None
+    rename_keys: tuple[tuple[str, str], ...] = ()
+    """Pairs of a key of JSON objects and its column's name."""
     column_names: tuple[str, ...] = ()
     backslash_escapes: bool | None = None
     skip_rows: tuple[tuple[str, str], ...] = ()

@@ -16,6 +16,7 @@ from seg_assets.sources.files.folders.base import BLOCK_BYTES, Folder
 from seg_assets.sources.files.formats.chunk import Chunk
 from seg_assets.sources.files.formats.csv_file import Blocks, open_csv, parse, read_csv
 from seg_assets.sources.files.formats.csv_head import Head
+from seg_assets.sources.files.formats.json_document import is_document
 from seg_assets.sources.files.formats.json_lines import line_records, read_json_lines
 from seg_assets.sources.files.formats.reader import format_for, read_file
 from seg_assets.sources.files.formats.records import Records, one_a_line, records
@@ -147,6 +148,7 @@ def split(
     kind = format_for(file.name, options)
     with _one_version(folder, file):
         in_lines = kind == "jsonl" and is_plain(file.name, options) and file.size > BLOCK_BYTES
+        in_lines = in_lines and not _is_json_document(file, folder, options)
         if (in_lines or is_plain_csv(file.name, options)) and _is_utf8(file, folder, options):
             with _text(file, folder, options) as blocks:
                 head, below = None, line_records(file.name, blocks())
@@ -191,6 +193,10 @@ def split(
 
 def is_plain_csv(name: str, options: ReadOptions) -> bool:
     return format_for(name, options) in ("csv", "tsv") and is_plain(name, options)
+
+
+def _is_json_document(file: Listed, folder: Folder, options: ReadOptions) -> bool:
+    return is_document(b"".join(folder.blocks(file, 0, min(file.size, 4096))), options)
 
 
 def _is_utf8(file: Listed, folder: Folder, options: ReadOptions) -> bool:

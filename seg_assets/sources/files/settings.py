@@ -64,6 +64,7 @@ class FileSource(Source):
     null_values: Texts = ()
     sheet: StrictInt | str | None = None
     records: str | None = None
+    rename_keys: dict[str, str] = Field(default_factory=dict)
     column_names: Texts = ()
     backslash_escapes: bool | None = None
     skip_rows: dict[str, Texts] = Field(default_factory=dict)
@@ -85,6 +86,7 @@ class FileSource(Source):
         given = {f.name: getattr(self, f.name) for f in fields(ReadOptions)}
         if isinstance(self.encoding, dict):
             given["encoding"] = tuple(self.encoding.items())
+        given["rename_keys"] = tuple(sorted(self.rename_keys.items()))
         given["skip_rows"] = tuple(
             (name, pattern) for name, patterns in self.skip_rows.items() for pattern in patterns
         )

@@ -1,24 +1,23 @@
 """One sheet of a workbook as chunks of text columns. The sheet is held in memory."""
 
 from collections.abc import Iterator
-from datetime import datetime
-from functools import partial
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.sources.files.formats import sheet_rows
 from seg_assets.sources.files.formats.chunk import Chunk, Spelling
-from seg_assets.sources.files.options import ReadOptions, bad_file
+from seg_assets.sources.files.formats.workbook import duration_text, sheet_cells
+from seg_assets.sources.files.options import ReadOptions
 
 _CHUNK_ROWS = 20_000
 
 
 def read_excel(file: str, path: Path, options: ReadOptions) -> Iterator[Chunk]:
-    cells = _cells(file, path, options.sheet)
+    cells = sheet_cells(file, path, options.sheet)
     rows = [[_text(cell) for cell in row] for row in cells]
     if not (found := sheet_rows.find_records(file, rows, options)):
         return
@@ -41,35 +40,6 @@ def read_excel(file: str, path: Path, options: ReadOptions) -> Iterator[Chunk]:
         yield Chunk(pa.Table.from_arrays(columns, names), lines, spelling)
 
 
-def _cells(file: str, path: Path, sheet: str | int | None) -> list[list[Any]]:
-    try:
-        from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
-    except ModuleNotFoundError:
-        raise ConfigError("Excel files need a reader: pip install 'seg-assets[excel]'") from None
-    try:
-        with path.open("rb") as stream:
-            book = CalamineWorkbook.from_filelike(stream)
-        names, opened = book.sheet_names, partial(book.get_sheet_by_name, load_merged_cells=False)
-        if sheet is None:
-            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            used = [name for name in shown if len(shown) == 1 or opened(name).height]
-            if len(used) > 1:
-                raise bad_file(file, None, f"it has the sheets {', '.join(used)}. Set `sheet`.")
-            sheet = (used or names)[0]
-        elif isinstance(sheet, int) and str(sheet) not in names and 1 <= sheet <= len(names):
-            sheet = names[sheet - 1]
-        if str(sheet) not in names:
-            raise bad_file(
-                file, None, f"it has no sheet {sheet}. {did_you_mean(str(sheet), names)}"
-            )
-        rows = opened(str(sheet)).to_python(False, preserve_errors=True)
-        return [[c.value if isinstance(c, CellError) else c for c in row] for row in rows]
-    except CalamineError as error:
-        raise bad_file(
-            file, None, f"it is no workbook that can be read ({error}). Save it again."
-        ) from None
-
-
 def _is_fraction(cell: Any) -> bool:
     return isinstance(cell, float) and "." in _text(cell)
 
@@ -79,4 +49,6 @@ def _text(cell: Any) -> str:
         return str(cell).lower()
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
+    if isinstance(cell, timedelta):
+        return duration_text(cell)
     return cell.isoformat(" ") if isinstance(cell, datetime) else str(cell)

@@ -24,8 +24,8 @@ def find_records(
     if options.column_names:
         headings = list(options.column_names)
         names, header = column_names(file, None, headings), header - 1
-        if len(names) != len(rows[0]):
-            problem = f"it has {len(rows[0])} columns. Give `column_names` one name for each."
+        if len(names) != (width := len(rows[filled[0]])):
+            problem = f"it has {width} columns. Give `column_names` one name for each."
             raise bad_file(file, None, problem)
     else:
         if options.header_offset is None:

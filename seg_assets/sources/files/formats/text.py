@@ -18,7 +18,7 @@ from seg_assets.sources.files.names import compression_of, is_data, value_matche
 from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-_DAMAGED = (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, RuntimeError)
+DAMAGED = (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, RuntimeError)
 _MOST_EXPANSION = 500
 _MOST_FILLER_BYTES = 256 * 2**20
 
@@ -42,7 +42,7 @@ def is_plain(name: str, options: ReadOptions, start: bytes = b"") -> bool:
 def text_blocks(name: str, path: Path, options: ReadOptions) -> Iterator[bytes]:
     with path.open("rb", buffering=-1 if compression_of(name) else 0) as raw:
         stored = iter(lambda: raw.read(BLOCK_BYTES), b"")
-        yield from decoded(name, _expanded(name, raw) if compression_of(name) else stored, options)
+        yield from decoded(name, expanded(name, raw) if compression_of(name) else stored, options)
 
 
 def decoded(name: str, blocks: Iterator[bytes], options: ReadOptions) -> Iterator[bytes]:
@@ -74,7 +74,7 @@ def undecodable(
     )
 
 
-def _expanded(name: str, raw: Any) -> Iterator[bytes]:
+def expanded(name: str, raw: Any) -> Iterator[bytes]:
     """The blocks of a compressed file.
 
     Blocks that look like filler are held back, so that a file past the limit is refused in the
@@ -94,7 +94,7 @@ def _expanded(name: str, raw: Any) -> Iterator[bytes]:
                     held = []
                 elif sum(map(len, held)) > _MOST_FILLER_BYTES:
                     raise _too_large(name)
-        except _DAMAGED as error:
+        except DAMAGED as error:
             raise bad_file(
                 name, line, f"it is cut short or damaged from here on ({error}). Send it again."
             ) from None
