@@ -1,16 +1,18 @@
 """Servers that hold files, on 127.0.0.1 only, each stopped through the process started here.
 
 S3 is SeaweedFS if `weed` is on the PATH or CI is set, and else moto. SFTP is OpenSSH, and FTP is
-pyftpdlib.
+pyftpdlib, vsftpd or Pure-FTPd.
 """
 
 import getpass
 import json
 import os
+import pwd
 import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -25,6 +27,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 from seg_assets_tests.servers import HOST, PASSWORD, PATIENCE_SECONDS, USER, NotInstalledError
 
 BUCKET = "files"
+# Where .ci/setup unpacks the FTP servers.
+_UNPACKED = [f"{sys.prefix}/ftp-servers/usr/{folder}" for folder in ("bin", "sbin")]
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class FileServer:
     """The folder that it serves."""
     client: Any = None
     """Of S3."""
+    certificate: Path | None = None
+    """Of FTPS, for SSL_CERT_FILE."""
 
 
 @contextmanager
@@ -113,6 +119,58 @@ servers.FTPServer(({HOST!r}, {port}), handler).serve_forever()
         yield FileServer({"url": f"ftp://{USER}:{PASSWORD}@{HOST}:{port}"}, root)
 
 
+@contextmanager
+def vsftpd_server(folder: Path) -> Iterator[FileServer]:
+    """FTPS with vsftpd's defaults: it has no MLSD, and a transfer must reuse the TLS session."""
+    vsftpd = _binary("vsftpd", "source .ci/setup")
+    [port], root, certificate = free_ports(1), folder / "served", folder / "server.pem"
+    root.mkdir()
+    request = "openssl req -x509 -nodes -days 2 -newkey rsa:2048"
+    names = ["-subj", "/CN=test", "-addext", f"subjectAltName=IP:{HOST}"]
+    files = ["-keyout", str(folder / "server.key"), "-out", str(certificate)]
+    subprocess.run([*request.split(), *names, *files], check=True, capture_output=True)
+    settings = {
+        "listen": "YES",
+        "listen_address": HOST,
+        "listen_port": port,
+        "run_as_launching_user": "YES",
+        "anonymous_enable": "YES",
+        "ftp_username": getpass.getuser(),
+        "anon_root": root,
+        "ssl_enable": "YES",
+        "allow_anon_ssl": "YES",
+        "force_anon_data_ssl": "YES",
+        "rsa_cert_file": certificate,
+        "rsa_private_key_file": folder / "server.key",
+    }
+    (folder / "config").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
+    with _running([vsftpd, str(folder / "config")], folder, lambda: _knock(port)):
+        yield FileServer({"url": f"ftps://{HOST}:{port}{root}"}, root, certificate=certificate)
+
+
+@contextmanager
+def pure_ftpd_server(folder: Path) -> Iterator[FileServer]:
+    """Pure-FTPd with its defaults, by which a listing ends after 10,000 entries."""
+    server, accounts = (_binary(name, "source .ci/setup") for name in ("pure-ftpd", "pure-pw"))
+    if os.geteuid() != 0:
+        raise NotInstalledError("Pure-FTPd runs only as root")
+    [port] = free_ports(1)
+    users, database = str(folder / "users"), str(folder / "users.pdb")
+    # The user `nobody` may not enter pytest's folders.
+    with tempfile.TemporaryDirectory() as root:
+        os.chmod(root, 0o755)
+        nobody = pwd.getpwnam("nobody")
+        # Written by hand, since `pure-pw useradd` picks a hash that takes seconds at each login.
+        hashed = subprocess.check_output(["openssl", "passwd", "-6", PASSWORD], text=True).strip()
+        account = f"{USER}:{hashed}:{nobody.pw_uid}:{nobody.pw_gid}::{root}/./{':' * 12}\n"
+        Path(users).write_text(account)
+        subprocess.run([accounts, "mkdb", database, "-f", users], check=True)
+        command = [server, "--bind", f"{HOST},{port}", "--login", f"puredb:{database}"]
+        command += ["--dontresolve", "--noanonymous", "--pidfile", str(folder / "pid")]
+        with _running(command, folder, lambda: _knock(port)):
+            yield FileServer({"url": f"ftp://{USER}:{PASSWORD}@{HOST}:{port}"}, Path(root))
+
+
 def _seaweed(folder: Path, port: int, others: list[int]) -> list[str]:
     weed = _binary("weed", "micromamba create -p DIR -c conda-forge seaweedfs")
     keys = [{"accessKey": USER, "secretKey": PASSWORD}]
@@ -159,7 +217,9 @@ def _running(command: list[str], folder: Path, probe: Callable[[], None]) -> Ite
 
 
 def _binary(name: str, way_out: str) -> str:
-    if found := shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])):
+    if found := shutil.which(
+        name, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin", *_UNPACKED])
+    ):
         return found
     raise NotInstalledError(f"{name} was not found: `{way_out}`")
 

@@ -3,8 +3,10 @@
 import gzip
 import json
 import os
-from contextlib import ExitStack
+import ssl
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from ftplib import FTP
 from functools import cache, partial
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,7 +18,17 @@ from deltalake import DeltaTable
 
 from seg_assets.cli.main import execute
 from seg_assets.core.s3 import S3Access
-from seg_assets_tests.file_servers import BUCKET, FileServer, ftp_server, s3_server, sftp_server
+from seg_assets.sources.files.folders import ftp_client
+from seg_assets.sources.files.folders.ftp import FtpFolder
+from seg_assets_tests.file_servers import (
+    BUCKET,
+    FileServer,
+    ftp_server,
+    pure_ftpd_server,
+    s3_server,
+    sftp_server,
+    vsftpd_server,
+)
 from seg_assets_tests.files.inbox import BROKEN, Inbox, numbers, read
 from seg_assets_tests.servers import PASSWORD, USER, NotInstalledError
 
@@ -25,6 +37,8 @@ SERVERS = {
     "sftp": sftp_server,
     "ftp": ftp_server,
     "ftp without MLSD": partial(ftp_server, mlsd=False),
+    "vsftpd with TLS": vsftpd_server,
+    "pure-ftpd": pure_ftpd_server,
 }
 everywhere = pytest.mark.parametrize("kind", SERVERS)
 
@@ -71,13 +85,16 @@ def kind():
 
 
 @pytest.fixture
-def remote(kind, server_of, tmp_path):
+def remote(kind, server_of, tmp_path, monkeypatch):
     try:
-        return Remote(tmp_path, server_of(kind), uuid4().hex).connect()
+        server = server_of(kind)
     except NotInstalledError as error:
         if os.environ.get("CI"):
             raise
         pytest.skip(str(error))
+    if server.certificate:
+        monkeypatch.setenv("SSL_CERT_FILE", str(server.certificate))
+    return Remote(tmp_path, server, uuid4().hex).connect()
 
 
 @everywhere
@@ -134,6 +151,79 @@ def test_a_listing_goes_past_a_thousand_objects(remote):
     remote.connect({"type": "auto"}).run(workers=1)
 
     assert remote.rows("n") == [(n,) for n in range(1_001)]
+
+
+@pytest.mark.parametrize("kind", ["pure-ftpd"])
+def test_a_listing_that_the_server_cuts_short_is_an_error(remote):
+    remote.upload("a.csv", numbers(1))
+    remote.run()
+    folder = remote.server.root / remote.prefix
+    for n in range(10_050):
+        os.link(folder / "a.csv", folder / f"{n}.csv")
+
+    assert "Output truncated to 10000 matches. Move files" in remote.attempt().error
+    assert remote.rows("n") == [(1,)]
+
+
+@pytest.mark.parametrize("kind", ["vsftpd with TLS"])
+def test_an_ftps_certificate_has_to_be_trusted(remote, monkeypatch):
+    monkeypatch.delenv("SSL_CERT_FILE")
+
+    assert "is not trusted: self-signed" in remote.attempt().error
+
+
+@pytest.mark.parametrize("kind", ["vsftpd with TLS"])
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+def test_an_ftps_connection_outlives_transfers_that_stop_early(remote, monkeypatch, version):
+    context = ssl.create_default_context()
+    context.maximum_version = version
+    monkeypatch.setattr(ssl, "create_default_context", lambda: context)
+    remote.upload("a.csv", content := os.urandom(8_000_000))
+
+    with closing(ftp_folder(remote)) as folder:
+        [file] = folder.list(0)
+        for start, stop in [(0, 9), (5, 20), (7_999_990, None), (0, None), (3, 4)]:
+            assert b"".join(folder.blocks(file, start, stop)) == content[start:stop]
+        assert folder.list(0) == [file]
+
+
+def ftp_folder(remote):
+    url = urlsplit(remote.server.connection["url"])
+    root = f"{url.path}/{remote.prefix}"
+    return FtpFolder(url.scheme, url.hostname, url.port, url.username, url.password, root)
+
+
+@pytest.mark.parametrize("kind", ["ftp without MLSD", "vsftpd with TLS"])
+def test_a_listing_without_mlsd_takes_few_round_trips(remote, monkeypatch):
+    sizes = {f"{n}.csv": n for n in range(250)} | {"x/a.csv": 7}
+    for name, size in sizes.items():
+        remote.upload(name, "x" * size)
+    traffic, send, receive = [], FTP.putline, FTP.getline
+    monkeypatch.setattr(FTP, "putline", lambda *given: traffic.append(">") or send(*given))
+    monkeypatch.setattr(FTP, "getline", lambda *given: traffic.append("<") or receive(*given))
+
+    with closing(ftp_folder(remote)) as folder:
+        assert {file.name: file.size for file in folder.list(None)} == sizes
+    assert "".join(traffic).count("><") < 30
+
+
+@pytest.mark.parametrize("kind", ["ftp without MLSD"])
+def test_a_server_that_loses_pipelined_commands_gets_them_one_by_one(remote, monkeypatch):
+    remote.upload("a.csv", "12")
+    remote.upload("b.csv", "123")
+    waiting, send, receive = set(), FTP.putline, FTP.getline
+
+    def send_unless_busy(ftp, line):
+        if ftp not in waiting:
+            send(ftp, line)
+        waiting.add(ftp)
+
+    monkeypatch.setattr(FTP, "putline", send_unless_busy)
+    monkeypatch.setattr(FTP, "getline", lambda ftp: waiting.discard(ftp) or receive(ftp))
+    monkeypatch.setattr(ftp_client, "PIPELINE_TIMEOUT_SECONDS", 0.1)
+
+    with closing(ftp_folder(remote)) as folder:
+        assert {file.name: file.size for file in folder.list(0)} == {"a.csv": 2, "b.csv": 3}
 
 
 @pytest.fixture
@@ -210,6 +300,30 @@ def test_a_strange_host_key_is_refused(remote, known):
     error = remote.connect(connection={"known_hosts": "hosts"}).attempt().error
 
     assert ("is not the known one" if known else "is not known (ssh-ed25519 SHA256:") in error
+
+
+@pytest.mark.parametrize("kind", ["sftp"])
+@pytest.mark.parametrize(
+    ("lines", "said"),
+    [
+        ("@cert-authority *.example.com {other}\n@revoked * {other}\n{host} {key}", None),
+        ("# caf\xe9\nold ssh-rsa AAA\nolder ssh-ed25519 AAAA\n\n{host}  {key}\r\n", None),
+        ("{host} {key}\n@revoked * {key}", "is marked @revoked"),
+        ("@cert-authority {host} {key}", "Host certificates (@cert-authority) are not read"),
+    ],
+)
+def test_known_hosts_may_have_markers_and_damaged_lines(remote, lines, said):
+    remote.upload("a.csv", numbers(1))
+    connection = remote.server.connection
+    host, key = Path(connection["known_hosts"]).read_text().strip().split(" ", 1)
+    other = Path(connection["private_key"] + ".pub").read_text().strip()
+    (remote.folder / "hosts").write_text(lines.format(host=host, key=key, other=other), "latin-1")
+    remote.connect(connection={"known_hosts": "hosts"})
+
+    if said:
+        assert said in remote.attempt().error
+    else:
+        assert remote.loaded() == {"a.csv": [1]}
 
 
 @pytest.mark.parametrize(

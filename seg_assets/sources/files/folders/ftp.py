@@ -2,27 +2,39 @@
 
 import ftplib
 import ssl
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from seg_assets.core.errors import LoadError, TransientError
 from seg_assets.core.files import Listed
 from seg_assets.sources.files.folders.base import BLOCK_BYTES
+from seg_assets.sources.files.folders.ftp_client import (
+    Client,
+    IncompleteListingError,
+    PipelineError,
+    TlsClient,
+)
 from seg_assets.sources.files.folders.server import TIMEOUT_SECONDS, ServerFolder
 from seg_assets.sources.files.options import bad_file
 
 _NO_SUCH_COMMAND = ("500", "502")
+_FILES_A_ROUND_TRIP = 100
 
 
 class FtpFolder(ServerFolder):
+    """A folder that is listed with MLSD, or else by asking for each file's size and time."""
+
     def list(self, depth: int | None) -> list[Listed]:
+        with suppress(PipelineError), self._connection() as ftp:
+            return [*self._walk(ftp, "", depth, pipelined=True)]
         with self._connection() as ftp:
-            return [*self._walk(ftp, "", depth)]
+            return [*self._walk(ftp, "", depth, pipelined=False)]
 
     def find(self, name: str) -> Listed | None:
         with self._connection() as ftp:
-            return self._find(ftp, name)
+            [file] = self._find(ftp, [name], pipelined=False)
+            return file
 
     def _blocks(self, file: Listed, start: int, stop: int) -> Generator[bytes, None, None]:
         with self._connection() as ftp:
@@ -40,48 +52,60 @@ class FtpFolder(ServerFolder):
             if start < stop:
                 raise EOFError("the transfer ended early")
 
-    def _walk(self, ftp: ftplib.FTP, prefix: str, depth: int | None) -> Iterator[Listed]:
-        for name, file in self._entries(ftp, prefix):
+    def _walk(
+        self, ftp: Client, prefix: str, depth: int | None, *, pipelined: bool
+    ) -> Iterator[Listed]:
+        for name, file in self._entries(ftp, prefix, pipelined=pipelined).items():
             if file:
                 yield file
             elif depth != 0 and name[0] != ".":
-                yield from self._walk(ftp, f"{prefix}{name}/", depth and depth - 1)
+                below = depth and depth - 1
+                yield from self._walk(ftp, f"{prefix}{name}/", below, pipelined=pipelined)
 
-    def _entries(self, ftp: ftplib.FTP, prefix: str) -> Iterator[tuple[str, Listed | None]]:
+    def _entries(self, ftp: Client, prefix: str, *, pipelined: bool) -> dict[str, Listed | None]:
         """Files, and folders as None."""
         try:
-            entries = [*ftp.mlsd(self._path(prefix))]
+            described = [*ftp.mlsd(self._path(prefix))]
         except ftplib.error_perm as error:
             if not str(error).startswith(_NO_SUCH_COMMAND):
                 raise
             ftp.cwd(self._path(prefix))
-            for name in ftp.nlst():
-                yield name, self._find(ftp, prefix + name)
-            return
-        for name, facts in entries:
+            names = ftp.nlst()
+            files = self._find(ftp, [prefix + name for name in names], pipelined=pipelined)
+            return dict(zip(names, files, strict=True))
+        entries: dict[str, Listed | None] = {}
+        unclear = []
+        for name, facts in described:
             kind = facts.get("type", "").lower()
             if kind == "file" and "size" in facts and "modify" in facts:
-                yield name, _listed(prefix + name, int(facts["size"]), facts["modify"])
+                entries[name] = _listed(prefix + name, int(facts["size"]), facts["modify"])
             elif kind == "dir":
-                yield name, None
-            elif kind not in ("cdir", "pdir") and (file := self._find(ftp, prefix + name)):
-                yield name, file
+                entries[name] = None
+            elif kind not in ("cdir", "pdir"):
+                unclear.append(prefix + name)
+        files = self._find(ftp, unclear, pipelined=pipelined)
+        return entries | {file.name.removeprefix(prefix): file for file in files if file}
 
-    def _find(self, ftp: ftplib.FTP, name: str) -> Listed | None:
-        ftp.voidcmd("TYPE I")
-        try:
-            size = ftp.size(self._path(name))
-            return _listed(name, size or 0, ftp.voidcmd(f"MDTM {self._path(name)}")[4:])
-        except ftplib.error_perm:
-            return None
+    def _find(
+        self, ftp: Client, names: Sequence[str], *, pipelined: bool
+    ) -> Iterator[Listed | None]:
+        """Each name's file, or None where it is no file."""
+        if names:
+            ftp.voidcmd("TYPE I")
+        for start in range(0, len(names), _FILES_A_ROUND_TRIP):
+            group = names[start : start + _FILES_A_ROUND_TRIP]
+            commands = [f"{verb} {self._path(name)}" for name in group for verb in ("SIZE", "MDTM")]
+            answers = ftp.ask_together(commands) if pipelined else [*map(ftp.ask, commands)]
+            for name, size, modified in zip(group, answers[::2], answers[1::2], strict=True):
+                yield _listed(name, int(size), modified) if size and modified else None
 
-    def _connect(self) -> ftplib.FTP:
+    def _connect(self) -> Client:
         secure = self.scheme == "ftps"
-        ftp = ftplib.FTP_TLS(context=ssl.create_default_context()) if secure else ftplib.FTP()
+        ftp = TlsClient(context=ssl.create_default_context()) if secure else Client()
         try:
             ftp.connect(self.host, self.port or 21, TIMEOUT_SECONDS)
             ftp.login(self.user or "", self.password or "")
-            if isinstance(ftp, ftplib.FTP_TLS):
+            if isinstance(ftp, TlsClient):
                 ftp.prot_p()
         except BaseException:
             ftp.close()
@@ -92,7 +116,18 @@ class FtpFolder(ServerFolder):
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (ftplib.error_perm, ssl.SSLCertVerificationError, ValueError) as error:
+        except IncompleteListingError as error:
+            raise LoadError(
+                f"the server left files out of its listing of {self._where}: {error}. Move files "
+                "to other folders, or have the server's owner raise the limit (LimitRecursion in "
+                "Pure-FTPd) or give us the right to read each folder."
+            ) from None
+        except ssl.SSLCertVerificationError as error:
+            raise LoadError(
+                f"the certificate of {self._where} is not trusted: {error.verify_message}. If "
+                "your own authority signed it, name that authority's file in SSL_CERT_FILE."
+            ) from None
+        except (ftplib.error_perm, ValueError) as error:
             raise LoadError(
                 f"cannot use {self._where}: {error}. Check the path, the user and the password."
             ) from None

@@ -12,6 +12,7 @@ import paramiko
 from seg_assets.core.errors import ConfigError, LoadError, TransientError
 from seg_assets.core.files import Listed
 from seg_assets.sources.files.folders.base import BLOCK_BYTES, changed
+from seg_assets.sources.files.folders.known_hosts import trust_known_hosts
 from seg_assets.sources.files.folders.server import TIMEOUT_SECONDS, ServerFolder
 from seg_assets.sources.files.options import bad_file
 
@@ -26,16 +27,6 @@ class _Login:
 
     def close(self) -> None:
         self.ssh.close()
-
-
-class _RefuseStrangers(paramiko.MissingHostKeyPolicy):
-    def missing_host_key(self, client: Any, hostname: str, key: paramiko.PKey) -> None:
-        raise ConfigError(
-            f"the host key of {hostname} is not known ({key.get_name()} {key.fingerprint}). If it "
-            "is the server's, add it to ~/.ssh/known_hosts with ssh-keyscan, or to a file that "
-            "the connection names in `known_hosts`.",
-            "source.path",
-        )
 
 
 class SftpFolder(ServerFolder):
@@ -72,8 +63,7 @@ class SftpFolder(ServerFolder):
     def _connect(self) -> _Login:
         ssh = paramiko.SSHClient()
         try:
-            ssh.load_system_host_keys(self.known_hosts)
-            ssh.set_missing_host_key_policy(_RefuseStrangers())
+            trust_known_hosts(ssh, self.known_hosts)
             keys = not (self.password or self.private_key)
             ssh.connect(
                 self.host,
