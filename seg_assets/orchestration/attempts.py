@@ -8,6 +8,7 @@ import hashlib
 import json
 import time
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 import dagster as dg
@@ -21,6 +22,9 @@ NEWS_TAG = "seg_assets/news"
 BAD_FILES_TAG = "seg_assets/bad_files"
 """On a run that failed because of what is in its files, which another try would not change."""
 RETRY_SECONDS = (60, 120, 300, 900, 3600)
+UNLISTED = {NEWS_TAG: "unknown"}
+"""The tags of a run that has to find the news itself, since the sensor's listing was too slow."""
+UNLISTED_SECONDS = 300
 
 _LAUNCHED = (
     dg.DagsterRunStatus.STARTING,
@@ -86,10 +90,27 @@ def reason_to_wait(
     return None
 
 
+def reason_to_wait_unlisted(instance: dg.DagsterInstance, job: str) -> str | None:
+    """Spaces out the runs that stand in for a slow listing, and more so while they fail."""
+    same = dg.RunsFilter(job_name=job, tags=UNLISTED)
+    if not (runs := instance.get_run_records(same, limit=len(RETRY_SECONDS))):
+        return None
+    failures = len(list(takewhile(_has_failed, runs)))
+    pause = max([UNLISTED_SECONDS, *RETRY_SECONDS[:failures]])
+    if (seconds := pause - _age(runs[0])) > 0:
+        return f"The listing is too slow for a tick. A run will do it in {seconds:.0f} s."
+    return None
+
+
 def newest_attempt(instance: dg.DagsterInstance, job: str) -> int:
     """The `since` that leaves out every run so far."""
     runs = instance.get_run_records(dg.RunsFilter(job_name=job), limit=1)
     return runs[0].storage_id if runs else 0
+
+
+def _has_failed(run: dg.RunRecord) -> bool:
+    """A bad file does not count, since it must not delay the files that come after it."""
+    return not run.dagster_run.is_success and BAD_FILES_TAG not in run.dagster_run.tags
 
 
 def _was_killed(run: dg.RunRecord, project: Project, table: str) -> bool:

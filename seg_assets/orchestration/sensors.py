@@ -5,6 +5,7 @@ They are on by default, and the only work that they launch is job `load_X`.
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -13,6 +14,7 @@ from seg_assets.config.project import Project, Table
 from seg_assets.core.errors import ConfigError, SegAssetsError, masked
 from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.settings import expand
+from seg_assets.engine.kinds import News
 from seg_assets.engine.options import RunOptions
 from seg_assets.engine.plan import news
 from seg_assets.engine.status import partitions, status
@@ -23,6 +25,7 @@ from seg_assets.orchestration.jobs import Job
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.partitions import register_keys
 from seg_assets.orchestration.s3 import S3, s3_access
+from seg_assets.orchestration.time_limit import TimeLimit
 from seg_assets.sources.connection import ByQuery
 from seg_assets.sources.files.settings import FileSource
 
@@ -73,6 +76,7 @@ def keys_sensor(
     # Only a run cuts a file by lines, so only it knows the keys.
     knows_keys = not has_files or isinstance(settings.segmentation, Files)
     knows_keys &= partitions(project, table) == DynamicKeys()
+    time_limit: TimeLimit[News] = TimeLimit()
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         instance = context.instance
@@ -84,7 +88,15 @@ def keys_sensor(
             )
         if run_id := attempts.loading_run(instance, project, names, table):
             return dg.SensorResult(skip_reason=f"Run {run_id} is loading {table}.")
-        keys, unloaded = news(project, table, RunOptions(s3=s3_access(s3)))
+        look = partial(news, project, table, RunOptions(s3=s3_access(s3)))
+        # A run with a restraint loads only what is new, so it can do the listing in our place.
+        found = time_limit.call(look) if restraint else look()
+        if found is None:
+            context.log.warning(f"Listing the source of {table} is too slow for a sensor's tick.")
+            if reason := attempts.reason_to_wait_unlisted(instance, job.name):
+                return dg.SensorResult(skip_reason=reason)
+            return dg.SensorResult([dg.RunRequest(run_config=config, tags=attempts.UNLISTED)])
+        keys, unloaded = found
         if knows_keys:
             register_keys(instance, names.partitions(table), keys)
         if not unloaded:

@@ -1,6 +1,7 @@
 """The sensor on a table of files, and the runs that it asks for."""
 
 import os
+import threading
 
 import boto3
 import dagster as dg
@@ -10,7 +11,7 @@ from moto.server import ThreadedMotoServer
 
 from seg_assets.lake.retention import lease
 from seg_assets.lake.table import LakeTable
-from seg_assets.orchestration import attempts
+from seg_assets.orchestration import attempts, sensors, time_limit
 from seg_assets_tests.orchestration.conftest import failure
 from seg_assets_tests.orchestration.test_sensors import KEYS, launch
 
@@ -122,6 +123,45 @@ def test_news_that_a_run_left_is_launched_again_ever_more_rarely(shop, no_wait, 
         shop.instance.create_run_for_job(job, tags=request.tags, status=end)
 
     assert "tried again in" in shop.tick(KEYS).skip_message
+
+
+@pytest.fixture
+def slow_listings(monkeypatch):
+    """The sensor's listings, none of which ends before the test does."""
+    started, over = [], threading.Event()
+    monkeypatch.setattr(time_limit, "LISTING_SECONDS", 0.05)
+    monkeypatch.setattr(sensors, "news", lambda *given: started.append(given) or over.wait())
+    yield started
+    over.set()
+
+
+def test_a_listing_that_is_slower_than_a_tick_is_left_to_a_run(shop, slow_listings, monkeypatch):
+    watch(shop)
+    drop(shop, a="id\n1\n")
+
+    assert launch(shop, shop.tick(KEYS)).success
+    assert (shop.ids(), shop.states()) == ([1], {"a.csv": "MATERIALIZED"})
+    assert "too slow for a tick" in shop.tick(KEYS).skip_message
+
+    monkeypatch.setattr(attempts, "UNLISTED_SECONDS", 0)
+    drop(shop, bad=BAD)
+    assert not launch(shop, shop.tick(KEYS)).success
+    drop(shop, b="id\n2\n")
+    launch(shop, shop.tick(KEYS))
+    assert shop.ids() == [1, 2]
+    assert len(slow_listings) == 1
+
+
+def test_runs_that_list_and_fail_are_launched_ever_more_rarely(shop, slow_listings, monkeypatch):
+    monkeypatch.setattr(attempts, "UNLISTED_SECONDS", 0)
+    monkeypatch.setattr(attempts, "RETRY_SECONDS", (0, 3600))
+    job = watch(shop).resolve_job_def("load_orders")
+
+    for end in ("SUCCESS", "SUCCESS", "SUCCESS", "FAILURE", "FAILURE"):
+        [request] = shop.tick(KEYS).run_requests
+        shop.instance.create_run_for_job(job, tags=request.tags, status=dg.DagsterRunStatus[end])
+
+    assert "A run will do it in 3" in shop.tick(KEYS).skip_message
 
 
 def test_a_killed_run_holds_the_sensor_only_as_long_as_its_lease(shop, monkeypatch):

@@ -1,0 +1,38 @@
+"""Stop waiting for a slow listing before Dagster ends the sensor's tick."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Generic, TypeVar
+
+LISTING_SECONDS = 40
+"""Dagster ends a tick after 60 seconds, and the tick has more to do than to list."""
+
+T = TypeVar("T")
+
+
+class TimeLimit(Generic[T]):
+    """Runs one sensor's listings in a thread, one at a time, so that slow ones do not pile up."""
+
+    def __init__(self) -> None:
+        self._busy = threading.Lock()
+
+    def call(self, listing: Callable[[], T]) -> T | None:
+        """The result, or None if this listing is too slow or an earlier one is still running."""
+        if not self._busy.acquire(blocking=False):
+            return None
+        result: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                try:
+                    found = listing()
+                finally:
+                    self._busy.release()
+                result.set_result(found)
+            except BaseException as error:
+                result.set_exception(error)
+
+        # No executor, since the process would wait for its thread before it exits.
+        threading.Thread(target=run, name="seg-assets-listing", daemon=True).start()
+        return result.result() if wait([result], LISTING_SECONDS).done else None
