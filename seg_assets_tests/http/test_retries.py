@@ -68,6 +68,15 @@ def test_retry_after_is_honoured(api, reader, after, waits):
     assert (reader(), reader.waits) == (ROW, waits)
 
 
+def test_a_403_is_a_rate_limit_only_with_retry_after(api, reader):
+    api.in_turn(Answer(status=403, headers={"retry-after": "7"}), ROW, Answer(status=403))
+
+    assert (reader(), reader.waits) == (ROW, [7])
+    with pytest.raises(LoadError, match="Check the credentials"):
+        reader()
+    assert len(api.asked) == 3
+
+
 def test_a_wait_of_hours_is_an_error(api, reader):
     api.in_turn(Answer(status=429, headers={"Retry-After": "86400"}))
 

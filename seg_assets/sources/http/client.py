@@ -16,9 +16,6 @@ from seg_assets.sources.http.settings import Request, seconds_apart
 from seg_assets.sources.http.transport import Call, Pause, Reply, Transport
 from seg_assets.sources.json_text import to_json
 
-_CREDENTIALS = "Check the credentials, and renew them if they have expired."
-_ADVICE = {401: _CREDENTIALS, 403: _CREDENTIALS, 404: "Check `url` and `endpoint`."}
-
 
 class Client:
     def __init__(self, request: Request, site: Site) -> None:
@@ -83,7 +80,4 @@ class Client:
                 if reply.status != 401 or token() == used:
                     break
                 reply = send(authorization=(used := token()))
-        if not reply.ok:
-            advice = _ADVICE.get(reply.status, "Check the request against the API's manual.")
-            raise LoadError(f"{reply.describe().rstrip('.')}. {advice}")
         return reply

@@ -1,5 +1,6 @@
 """The rows of a JSON API, for one account and one window at a time."""
 
+from itertools import starmap
 from typing import Any
 
 from seg_assets.core.errors import LoadError
@@ -23,7 +24,7 @@ class HttpFeed:
         check_window(self._request, segment)
         pages = self._client.pages(placeholders_of(segment), sink.pause)
         try:
-            for batch in of_pages(map(_objects, pages)):
+            for batch in of_pages(starmap(_objects, enumerate(pages, 1))):
                 sink.emit(batch)
         except RecursionError:
             raise LoadError("a record is nested too deeply to read. Check `records`.") from None
@@ -32,7 +33,9 @@ class HttpFeed:
         self._client.close()
 
 
-def _objects(records: list[Any]) -> list[Any]:
+def _objects(page: int, records: list[Any]) -> list[Any]:
     if set(map(type, records)) - {dict}:
-        raise LoadError("a record is not a JSON object, so it has no columns. Check `records`.")
+        raise LoadError(
+            f"a record on page {page} is not a JSON object, so it has no columns. Check `records`."
+        )
     return records

@@ -41,6 +41,8 @@ class HttpAccess(Settings):
 class _Pagination(Settings):
     has_more: Text | None = None
     max_pages: int = Field(default=10_000, ge=1, le=10_000_000)
+    check_total: bool = True
+    """Whether fewer rows or pages than the API states are an error."""
 
 
 class NextLink(_Pagination):
@@ -56,21 +58,32 @@ class Cursor(_Pagination):
     in_body: bool = False
 
 
-class Page(_Pagination):
+class _Numbered(_Pagination):
+    end_status: Literal[400, 404] | None = None
+    """The status with which the API answers a request past its last page."""
+
+
+class Page(_Numbered):
     type: Literal["page"] = "page"
     param: Text = "page"
     start: int = Field(default=1, ge=0)
     in_body: bool = False
 
 
-class Offset(_Pagination):
+class Offset(_Numbered):
     type: Literal["offset"] = "offset"
     param: Text = "offset"
     start: int = Field(default=0, ge=0)
     in_body: bool = False
 
 
-Pagination = Annotated[NextLink | Cursor | Page | Offset, Field(discriminator="type")]
+class OnePage(Settings):
+    """Only the first response is wanted, whatever it says of further pages."""
+
+    type: Literal["none"] = "none"
+
+
+Pagination = NextLink | Cursor | Page | Offset
 
 
 def seconds_apart(rate: str) -> float:
@@ -84,7 +97,7 @@ def seconds_apart(rate: str) -> float:
 class Request(Settings):
     endpoint: str
     records: Text | None = None
-    pagination: Pagination | None = None
+    pagination: Annotated[Pagination | OnePage, Field(discriminator="type")] | None = None
     method: Literal["GET", "POST"] | None = None
     """POST if there is a body, and else GET."""
     body: Mapping[str, Any] | tuple[Any, ...] | None = Field(default=None, repr=False)

@@ -200,7 +200,8 @@ def _failure(error: Exception, server: str, timeout: float) -> Exception:
 
 
 def _understood(reply: Reply) -> Reply:
-    if reply.status in (408, 429) or reply.status >= 500:
+    is_rate_limit = reply.status == 429 or (reply.status == 403 and "Retry-After" in reply.headers)
+    if is_rate_limit or reply.status == 408 or reply.status >= 500:
         raise _Setback(reply.describe(), reply.headers)
     if not reply.ok or reply.status == 204:
         return reply
