@@ -1,6 +1,7 @@
 """JSON in which numbers keep their digits."""
 
 import json
+from collections import Counter
 from decimal import Decimal
 from json.encoder import encode_basestring
 from types import NoneType
@@ -20,6 +21,26 @@ class Number(str):
 TEXTS = frozenset({str, Number, NoneType})
 
 loads = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number).decode
+
+
+class RepeatedKeyError(Exception):
+    """An object has a key twice, so one of its values would be lost."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+
+
+def unique_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` that refuses a repeated key."""
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        raise RepeatedKeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
+    return found
+
+
+loads_unique = json.JSONDecoder(
+    parse_int=Number, parse_float=Number, parse_constant=Number, object_pairs_hook=unique_object
+).decode
 
 
 def as_texts(values: list[Any], kinds: set[type]) -> list[Any]:
