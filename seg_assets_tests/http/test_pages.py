@@ -137,6 +137,8 @@ def test_a_cursor_goes_on_past_an_empty_page_and_ends_where_it_stands_still(api,
         ({"data": None, "errors": [{"message": "too costly"}]}, "data", "too costly"),
         ({"data": [], "error": "expired"}, "data", "expired"),
         (Answer(b"<html>Sign in</html>"), "data", "Sign in.*not JSON"),
+        (Answer(b'[{"a": {"b": 1, "b": 2}}]'), None, "the key `b` twice"),
+        (Answer(b'{"data": [{"a": 1}], "data": []}'), "data", "the key `data` twice"),
         (Answer(b"[" * 100_000), None, "nested too deeply"),
     ],
 )

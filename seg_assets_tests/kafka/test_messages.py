@@ -16,6 +16,9 @@ from seg_assets.lake.digest import digest
 from seg_assets.sources.kafka.topic import Messages
 from seg_assets_tests.kafka.conftest import numbered, numbers
 
+PREFIX = b"\x00\x00\x00\x01{"
+"""Of Schema Registry, for the schema 379."""
+
 
 def parsed(parser, *values):
     count = len(values)
@@ -61,6 +64,12 @@ def test_values_are_columns_beside_ours(cluster, define):
         (b'{"n": 1e99999999999999999999}', "field n does not fit"),
         (b'{"day": "2024-02-30"}', "field day does not fit"),
         (b'{"n": 1, "N": 2}', "share one column"),
+        (b'{"n": 1, "n": 2}', "the key 'n' twice"),
+        (b'{"s": {"\\udc00": 1, "\\udc00": 2}}', "twice"),
+        pytest.param(PREFIX + b"\x02\x02a", "Avro or Protobuf (schema 379 ", id="avro"),
+        pytest.param(PREFIX + b"\x00\x08\x96\x01", "Avro or Protobuf", id="protobuf"),
+        pytest.param(PREFIX + b'{"n": 1', "value is not JSON", id="prefixed"),
+        (b"\x00{}", "value is not JSON"),
         (b'{"": 1}', "name cannot"),
         pytest.param(b'{"s":' + b"[" * 400 + b"]" * 400 + b"}", "nested", id="deep"),
         pytest.param(b"[" * 100_000, "nested", id="deeper"),
@@ -79,6 +88,15 @@ def test_an_odd_message_is_kept_and_changes_no_type(value, cause, known):
     assert table["day"].type == pa.date32()
     assert cause in table["_error"][0].as_py()
     assert table["_raw"].to_pylist() == [value, None, None]
+
+
+def test_json_after_the_prefix_of_schema_registry_gives_its_fields(cluster, define):
+    box = define()
+    cluster.send(PREFIX + b'{"n": 1}', b'{"n": 2}', None, b'\x00\x00\x01\x86\xa1{"n": 3}')
+
+    assert not box.run().warnings
+    assert numbers(box) == [1, 2, 3]
+    assert box.verify().ok
 
 
 def test_odd_messages_are_counted_and_types_brings_them_in(cluster, define):
@@ -207,6 +225,10 @@ def _both_ways(values):
 @given(st.lists(GOOD, min_size=1, max_size=4))
 def test_plain_messages_take_the_quick_way_to_the_same_rows(values):
     assert _both_ways(values)
+
+
+def test_prefixed_messages_take_the_quick_way_too():
+    assert _both_ways([None, PREFIX + b'{"i":1}', b'{"i":2}', b'\x00\xff\n\x00\x80{"s":"a"}'])
 
 
 @settings(max_examples=200)

@@ -17,9 +17,10 @@ from seg_assets.engine.kafka.fields import OWN, Fields
 from seg_assets.engine.widening import conformed, typed
 from seg_assets.sources.batch import of_json
 from seg_assets.sources.files.notation import ISO
-from seg_assets.sources.json_text import Number, loads, to_json
+from seg_assets.sources.json_text import Number, RepeatedKeyError, loads_unique, to_json
 from seg_assets.sources.kafka.flat_json import parse_flat
 from seg_assets.sources.kafka.topic import Messages
+from seg_assets.sources.kafka.wire_format import split_prefix, without_prefixes
 from seg_assets.sources.shapes import EMPTY, TEXT, Shape, whole_digits
 from seg_assets.sql.types import INSTANT
 
@@ -74,7 +75,7 @@ class Parser:
             for own in fields.schema
             if own.name.lower() in fields.found
         ]
-        if (arrays := parse_flat(values, wanted)) is None:
+        if (arrays := parse_flat(without_prefixes(values), wanted)) is None:
             return None
         columns = {own.name: array for own, array in zip(wanted, arrays, strict=True)}
         self.fields = fields.widened(
@@ -181,14 +182,19 @@ def _is_open(found: tuple[str, Shape]) -> bool:
 
 def _decoded(value: bytes) -> dict[str, Any] | str:
     """The object, or why there is none."""
+    schema_id, value = split_prefix(value)
+    if schema_id is not None and not value.lstrip().startswith((b"{", b"[")):
+        return f"the value is Avro or Protobuf (schema {schema_id} in Schema Registry), not JSON"
     try:
-        found = loads(value.decode().removeprefix("\ufeff"))
+        found = loads_unique(value.decode().removeprefix("\ufeff"))
         if not isinstance(found, dict):
             return "the value is JSON, but no object"
         if value.count(b"[") + value.count(b"{") > MAX_DEPTH and _is_deep(found):
             raise RecursionError
         if _SURROGATE.search(value):
             to_json(found).encode()
+    except RepeatedKeyError as error:
+        return f"an object has the key {error.key[:MAX_NAME]!r} twice"
     except UnicodeError:
         return "the value is not UTF-8"
     except ValueError:

@@ -206,7 +206,12 @@ def _understood(reply: Reply) -> Reply:
     if not reply.ok or reply.status == 204:
         return reply
     try:
-        return replace(reply, json=json_text.loads(reply.content.decode("utf-8-sig")))
+        return replace(reply, json=json_text.loads_unique(reply.content.decode("utf-8-sig")))
+    except json_text.RepeatedKeyError as error:
+        raise LoadError(
+            f"an object in the response has the key `{excerpt(error.key)}` twice, so one of its "
+            "values would be lost. Ask for that field only once, or tell the API's owner."
+        ) from None
     except ValueError:
         # Where no length is declared, a dropped connection looks like the end of the body.
         if reply.content.lstrip()[:1] in b"[{":
