@@ -75,7 +75,7 @@ class FileSource(Source):
     sign: ClassVar = "path"
     kind: ClassVar = "files"
     consistency: ClassVar = "Each file in one version"
-    tested_on: ClassVar = "Local disk, SeaweedFS (S3), OpenSSH, pyftpdlib"
+    tested_on: ClassVar = "Local disk, SeaweedFS (S3), OpenSSH, vsftpd, Pure-FTPd, pyftpdlib"
     modes: ClassVar = ("files", "lines", "auto")
 
     def in_words(self) -> str:
