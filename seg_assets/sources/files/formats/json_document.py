@@ -14,12 +14,12 @@ from seg_assets.sources.files.folders.base import BLOCK_BYTES
 from seg_assets.sources.files.formats.chunk import Chunk
 from seg_assets.sources.files.formats.json_objects import (
     DECODER,
-    RepeatedKeyError,
     chunk_of,
     repeated_key,
 )
 from seg_assets.sources.files.formats.text import undecodable
 from seg_assets.sources.files.options import MAX_RECORD_BYTES, ReadOptions, bad_file, shown
+from seg_assets.sources.json_text import RepeatedKeyError
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _LONGEST_TOKEN = len("-Infinity")

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from seg_assets.sources.files.formats.chunk import Chunk, Spelling, column_key, column_names
 from seg_assets.sources.files.formats.json_objects import (
     DECODER,
-    RepeatedKeyError,
     chunk_of,
     has_text,
     renamed,
@@ -20,6 +19,7 @@ from seg_assets.sources.files.formats.records import Records, Syntax, records
 from seg_assets.sources.files.formats.text import undecodable
 from seg_assets.sources.files.formats.uniform_json import uniform_columns
 from seg_assets.sources.files.options import MAX_RECORD_BYTES, ReadOptions, bad_file
+from seg_assets.sources.json_text import RepeatedKeyError
 
 _ADVICE = "Write one on each line, or set `records` to the key of the file's list of rows."
 

@@ -1,7 +1,6 @@
 """JSON objects as a chunk of text. Numbers keep their digits, and nested values stay JSON."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, repeat
 from typing import Any
@@ -18,21 +17,7 @@ from seg_assets.sources.files.formats.chunk import (
 )
 from seg_assets.sources.files.notation import NO_VALUE
 from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file, shown
-from seg_assets.sources.json_text import Number, as_texts
-
-
-class RepeatedKeyError(Exception):
-    """An object has a key twice, so one of its values would be lost."""
-
-    def __init__(self, key: str) -> None:
-        self.key = key
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        raise RepeatedKeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
-    return found
+from seg_assets.sources.json_text import Number, as_texts, unique_object
 
 
 def _constant(word: str) -> Number | None:
@@ -41,7 +26,7 @@ def _constant(word: str) -> Number | None:
 
 
 DECODER = json.JSONDecoder(
-    parse_int=Number, parse_float=Number, parse_constant=_constant, object_pairs_hook=_object
+    parse_int=Number, parse_float=Number, parse_constant=_constant, object_pairs_hook=unique_object
 )
 
 
