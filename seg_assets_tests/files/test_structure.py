@@ -40,6 +40,7 @@ PRINTED = {
     "sap": PAGE.format(1, "| 1|Al B|") + "\f" + PAGE.format(2, "| 2|Bo  |"),
     "sqlcmd": "id,name\n--,----\n1,Al B\n2,Bo\n\n(2 rows affected)\n",
     "sqlcmd, padded": "id  ;name \r\n----;-----\r\n   1;Al B \r\n   2;Bo   \r\n",
+    "sqlcmd, joined": "id,name\n--,----\n1,Al B\nid,name\n---,------\n2,Bo\n",
     "ssms": "id\tname\n1\tAl B\n2\tBo\n\n(2 rows affected)\n\nCompletion time: 2024-03-14T10:00\n",
     "psql": " id | name \n----+------\n  1 | Al B\n  2 | Bo\n(2 rows)\n\n",
     "psql, unaligned": "id|name\n1|Al B\n2|Bo\n(2 rows)\n",
@@ -62,6 +63,16 @@ def test_a_printed_table_is_cut_by_lines(sandbox):
 
 def test_dashes_for_missing_values_are_data(read):
     assert [row["id"] for row in read("id,name\n-,-\n1,x\n--,--\n")] == ["-", "1", "--"]
+
+
+def test_a_frame_does_not_make_the_last_row_totals(read):
+    assert len(read("| n |\n|---|\n| 1 |\n| 2 |\n| 3 |\n")) == 3
+
+
+@pytest.mark.parametrize("top", ["Staff, May, all\n---", "Who,,Pay", "Who,Who,Pay"])
+def test_a_title_or_a_row_of_groups_is_not_taken_for_the_header(read, top):
+    with pytest.raises(BadFileError, match="this looks like the header, but so does line 1"):
+        read(f"{top}\nid,name,n\n1,Al,2\n2,Bo,3\n")
 
 
 def test_footer_rows_counts_a_closing_line(read):

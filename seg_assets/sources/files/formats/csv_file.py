@@ -203,5 +203,7 @@ def _footer_rows(
         parse(file, part.first(int(np.searchsorted(part.lines, line))), head, options)
         for part in every
     )
+    if head.syntax.framed and not totals.may_be_totals(last[0][1:]):
+        return notes  # the frame makes every row start with an empty field
     width = len(head.names)
     return notes + totals.is_totals(file, line, [*last[0], *[""] * width][:width], above, notes)

@@ -152,12 +152,12 @@ def _header_row(
     options: ReadOptions,
 ) -> int:
     """Which row is the header or, with `column_names`, the first record."""
-    if best.header is not None and (
-        options.header_offset is not None
-        or options.column_names
-        or _is_underlined(raw, *(0, *best.stops)[best.header : best.header + 2])
-    ):
-        return best.header
+    if best.header is not None:
+        start, stop = (0, *best.stops)[best.header : best.header + 2]
+        # A rule that marks no columns may underline a title.
+        marked = _is_underlined(raw, start, stop) and bool(raw[stop].strip().strip(b"-="))
+        if marked or options.header_offset is not None or options.column_names:
+            return best.header
     header = best.checked_header(file, skipped)
     if len(best.rows[header]) == 1:  # with another separator it may be a title
         for other in readings:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 from seg_assets.sources.files.options import bad_file
 
@@ -62,6 +63,7 @@ def check_header(file: str, rows: Sequence[Row], lines: Sequence[int], header: i
     for at in [at for at in filled if at > header][:3]:
         below = [rows[other] for other in filled if other > at]
         apart = is_blank(rows[at - 1]) or cells(rows[header]) < cells(rows[at]) / 2
+        apart = apart or (at == header + 1 and _heads_groups(rows[header], rows[at]))
         repeated = rows[at] == rows[header]
         titled = cells(rows[header]) == 1 < cells(rows[at]) and len(rows[header]) == 1
         wordy = not repeated and is_wordy(rows[at])
@@ -77,6 +79,12 @@ def check_header(file: str, rows: Sequence[Row], lines: Sequence[int], header: i
                 f"{lines[header] - 1}.",
             )
     return header
+
+
+def _heads_groups(top: Row, below: Row) -> bool:
+    """Whether a name in the top row spans several of those below, as a merged cell does."""
+    pairs = zip(pairwise(cell.strip() for cell in top), below[1:], strict=False)
+    return any(left and right in ("", left) and cell.strip() for (left, right), cell in pairs)
 
 
 def _is_record(first: Row, below: Sequence[Row]) -> bool:

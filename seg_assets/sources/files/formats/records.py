@@ -233,7 +233,10 @@ def _unwanted(syntax: Syntax) -> str:
     bare = rf"[^{mark}\r\n]*"
     field = rf' *(?:"{inside}" *|[^{mark}" ]{bare})?' if syntax.quotes else bare
     choices = [rf"\s*{literal(rule)}\s*$" for rule in syntax.rules]
-    choices += [rf"[^{mark}]*$"] * syntax.framed
+    if syntax.rules:  # another page may have other widths
+        choices.append(rf"[-+{mark}]*---[-+{mark}]*\s*$")
+    if syntax.framed:
+        choices.append(rf"[^{mark}]*$")
     for position, pattern in syntax.skipped:
         parts = pattern.encode().split(b"*")
         value = bare.join(map(literal, parts))

@@ -87,7 +87,7 @@ def is_totals(file: str, line: int, last: Row, above: Iterable[Chunk], notes: in
     `above` has the row's columns, and is read only if the row looks like totals.
     `notes` closing lines follow the row.
     """
-    if not _may_be_totals(last):
+    if not may_be_totals(last):
         return False
     labelled = any(TOTAL.fullmatch(cell) for cell in last)
     figures = [at for at, cell in enumerate(last) if VALUE.fullmatch(cell)]
@@ -136,7 +136,7 @@ def skipped_cells(file: str, names: Sequence[str], options: ReadOptions) -> list
     return [(keys.index(column_key(name)), pattern) for name, pattern in options.skip_rows]
 
 
-def _may_be_totals(last: Row) -> bool:
+def may_be_totals(last: Row) -> bool:
     """A word such as Total before figures, or numbers alone after an empty first cell."""
     cells = [cell for cell in last if cell.strip(" *\t")]  # SAP marks its totals with stars
     if cells and TOTAL.fullmatch(cells[0]):
