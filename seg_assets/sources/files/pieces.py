@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from uuid import uuid4
 
@@ -20,7 +20,7 @@ from seg_assets.sources.files.formats.json_document import is_document
 from seg_assets.sources.files.formats.json_lines import line_records, read_json_lines
 from seg_assets.sources.files.formats.reader import format_for, read_file
 from seg_assets.sources.files.formats.records import Records, one_a_line, records
-from seg_assets.sources.files.formats.text import decoded, is_plain
+from seg_assets.sources.files.formats.text import is_plain
 from seg_assets.sources.files.options import BadFileError, ReadOptions
 from seg_assets.sources.files.partition_folders import with_partition_columns
 
@@ -74,8 +74,9 @@ class Piece:
 
     def first_chunk(self, folder: Folder, options: ReadOptions) -> Chunk | None:
         name = self.file.name
-        if self.where is None and is_plain_csv(name, options):
-            with _text(self.file, folder, options) as blocks:
+        with ExitStack() as stack:
+            plain = self.where is None and is_plain_csv(name, options)
+            if plain and (blocks := _plain_blocks(self.file, folder, options, stack)):
                 tabs = format_for(name, options) == "tsv"
                 chunk = next(read_csv(name, blocks, options, tabs=tabs), None)
                 return chunk and with_partition_columns(name, chunk)
@@ -146,29 +147,30 @@ def split(
         return list(starts)
 
     kind = format_for(file.name, options)
-    with _one_version(folder, file):
+    with _one_version(folder, file), ExitStack() as stack:
         in_lines = kind == "jsonl" and is_plain(file.name, options) and file.size > BLOCK_BYTES
         in_lines = in_lines and not _is_json_document(file, folder, options)
-        if (in_lines or is_plain_csv(file.name, options)) and _is_utf8(file, folder, options):
-            with _text(file, folder, options) as blocks:
+        plain = in_lines or is_plain_csv(file.name, options)
+        if plain and (blocks := _plain_blocks(file, folder, options, stack)):
+            if in_lines:
                 head, below = None, line_records(file.name, blocks())
-                if not in_lines:
-                    if not (opened := open_csv(file.name, blocks, options, tabs=kind == "tsv")):
-                        return []
-                    head, below = opened
-                edges: list[tuple[int, int]] = []
-                stop, next_line = head.offset if head else 0, 0
-                for some in below:
-                    at = np.array(firsts(len(some.starts), len(some.data)), np.intp)
-                    edges += zip(
-                        (some.starts[at] + some.offset).tolist(),
-                        np.asarray(some.lines)[at].tolist(),
-                        strict=True,
-                    )
-                    pieces += [Piece(file)] * len(at)
-                    if len(some.stops):
-                        stop = some.offset + int(some.stops[-1])
-                        next_line = int(some.lines[-1]) + len(bytes(some.text(-1)).splitlines())
+            elif opened := open_csv(file.name, blocks, options, tabs=kind == "tsv"):
+                head, below = opened
+            else:
+                return []
+            edges: list[tuple[int, int]] = []
+            stop, next_line = head.offset if head else 0, 0
+            for some in below:
+                at = np.array(firsts(len(some.starts), len(some.data)), np.intp)
+                edges += zip(
+                    (some.starts[at] + some.offset).tolist(),
+                    np.asarray(some.lines)[at].tolist(),
+                    strict=True,
+                )
+                pieces += [Piece(file)] * len(at)
+                if len(some.stops):
+                    stop = some.offset + int(some.stops[-1])
+                    next_line = int(some.lines[-1]) + len(bytes(some.text(-1)).splitlines())
             edges = edges or [(stop, head.line if head else 1)]
             pieces = [
                 Piece(
@@ -199,22 +201,16 @@ def _is_json_document(file: Listed, folder: Folder, options: ReadOptions) -> boo
     return is_document(b"".join(folder.blocks(file, 0, min(file.size, 4096))), options)
 
 
-def _is_utf8(file: Listed, folder: Folder, options: ReadOptions) -> bool:
-    """Whether the file's byte order mark, if it has one, allows it to be read in byte ranges."""
-    return is_plain(file.name, options, b"".join(folder.blocks(file, 0, min(file.size, 4))))
-
-
-@contextmanager
-def _text(file: Listed, folder: Folder, options: ReadOptions) -> Iterator[Blocks]:
-    """Reads a file that is not compressed as UTF-8, as often as it is asked to."""
-    with ExitStack() as stack:
-
-        def blocks() -> Iterator[bytes]:
-            yield from decoded(
-                file.name, stack.enter_context(closing(folder.blocks(file))), options
-            )
-
-        yield blocks
+def _plain_blocks(
+    file: Listed, folder: Folder, options: ReadOptions, stack: ExitStack
+) -> Blocks | None:
+    """Reads the file's own bytes, or is None if its byte order mark says they are not UTF-8."""
+    stream = stack.enter_context(closing(folder.blocks(file)))
+    if not is_plain(file.name, options, first := next(stream, b"")):
+        stream.close()
+        return None
+    begun = [chain([first], stream)]
+    return lambda: begun.pop() if begun else stack.enter_context(closing(folder.blocks(file)))
 
 
 @contextmanager

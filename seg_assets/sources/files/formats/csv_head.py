@@ -112,9 +112,8 @@ def read_head(
         _check_written(file, line, written, best.separator, options)
         names = heading_names(file, line, _headings(best.rows[header:]))
     mark = best.separator.encode()
-    if len(names) == 1 and not separator:
-        if not options.column_names:
-            printed.check_one_column(file, line, raw[start:])
+    if len(names) == 1 and not separator and not options.column_names:
+        printed.check_one_column(file, line, raw[start:])
         mark = b"\x1f"  # whatever the lines hold is the one value, be it 1,5
     fields = written.rstrip().split(mark)
     spaced = len(fields) > 1 and all(field.startswith(b" ") for field in fields[1:] if field)

@@ -206,10 +206,12 @@ def _no_data(data: bytes, starts: Positions, stops: Positions, syntax: Syntax) -
     suspect = _borders(syntax.separator, True)[first] | _OTHER_BLANKS[first]
     # One that starts with a quote is blank only if that value is empty.
     suspect &= ~quoted | (second == _QUOTE)
-    if heading := "".join(syntax.header[:1]).encode().partition(b'"')[0][:8]:
+    if heading := "".join(syntax.header[:1]).encode().partition(b'"')[0]:
         alike = np.flatnonzero((first == heading[0]) | (quoted & (second == heading[0])))
         for at, byte in enumerate(heading[1:], 1):
             alike = alike[array.take(starts[alike] + quoted[alike] + at, mode="clip") == byte]
+        after = array.take(starts[alike] + quoted[alike] + len(heading), mode="clip")
+        alike = alike[_borders(syntax.separator, True)[after]]
         # Quotes and padding aside, it is as long as the header.
         excess = stops[alike] - starts[alike] - len(syntax.separator.join(syntax.header).encode())
         fits = (excess >= 0) & (syntax.spaced | (excess <= 3 * len(syntax.header) + 2))

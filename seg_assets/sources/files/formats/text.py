@@ -42,10 +42,10 @@ def is_plain(name: str, options: ReadOptions, start: bytes = b"") -> bool:
 def text_blocks(name: str, path: Path, options: ReadOptions) -> Iterator[bytes]:
     with path.open("rb", buffering=-1 if compression_of(name) else 0) as raw:
         stored = iter(lambda: raw.read(BLOCK_BYTES), b"")
-        yield from decoded(name, expanded(name, raw) if compression_of(name) else stored, options)
+        yield from _decoded(name, expanded(name, raw) if compression_of(name) else stored, options)
 
 
-def decoded(name: str, blocks: Iterator[bytes], options: ReadOptions) -> Iterator[bytes]:
+def _decoded(name: str, blocks: Iterator[bytes], options: ReadOptions) -> Iterator[bytes]:
     """A file's blocks, from its start, as UTF-8."""
     blocks = chain([first := next(blocks, b"")], blocks)
     if (encoding := encoding_of(name, options, first)) == "utf-8":
