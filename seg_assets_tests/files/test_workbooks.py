@@ -80,3 +80,8 @@ def test_a_cell_past_the_limit_is_refused_with_its_line(sandbox):
 
     with patch.object(workbook_format, "MAX_RECORD_BYTES", 100):
         assert "a.xlsx, line 4: a cell is longer" in refusal(sandbox, files)
+
+
+def test_a_workbook_that_unpacks_past_the_limit_is_refused(sandbox):
+    with patch.object(workbook_format, "MAX_PART_BYTES", 1000):
+        assert "a.xlsx: a part of it unpacks to" in refusal(sandbox, with_cells())

@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+import zipfile
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from importlib.util import find_spec
@@ -12,9 +13,11 @@ from typing import Any
 
 from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.sources.files.formats import sheet_process
+from seg_assets.sources.files.formats.text import DAMAGED
 from seg_assets.sources.files.options import MAX_RECORD_BYTES, bad_file
 
 MAX_MEMORY_BYTES = 3 * 10**9
+MAX_PART_BYTES = 2 * 10**9
 
 _DAY_ZERO = datetime(1899, 12, 31)
 _SIGNATURES = (b"PK", b"\xd0\xcf")  # of a zip archive, and of an OLE file
@@ -26,6 +29,9 @@ def sheet_cells(file: str, path: Path, sheet: str | int | None) -> list[list[Any
         raise ConfigError("Excel files need a reader: pip install 'seg-assets[excel]'")
     with path.open("rb") as stream:
         start = stream.read(1024)
+    if _largest_part(path) >= MAX_PART_BYTES:
+        problem = f"a part of it unpacks to {MAX_PART_BYTES // 10**9} GB or more, the limit."
+        raise bad_file(file, None, f"{problem} Save the sheet as CSV.")
     rows, (outcome, details) = _read_in_process(path, sheet)
     match outcome:
         case "done":
@@ -55,6 +61,15 @@ def duration_text(duration: timedelta) -> str:
     """A duration as Excel shows it in the format [h]:mm:ss, such as 37:30:00 or -3:00:00."""
     hours, rest = divmod(abs(duration), timedelta(hours=1))
     return f"{'-' if duration.days < 0 else ''}{hours}{str(rest).removeprefix('0')}"
+
+
+def _largest_part(path: Path) -> int:
+    """The size that a zipped workbook states for its largest part, known without unpacking it."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return max(part.file_size for part in archive.infolist())
+    except (ValueError, *DAMAGED):  # an .xls file, or one whose fault calamine will name
+        return 0
 
 
 def _read_in_process(
