@@ -1,7 +1,7 @@
 """Rows that came with no catalogue, and what their values need of each column's type."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import NoneType
 from typing import Any
 
@@ -12,7 +12,14 @@ from seg_assets.core.errors import UnfitValueError
 from seg_assets.sources.arrow_types import for_delta
 from seg_assets.sources.files.notation import ISO, all_match, respell, shape_of
 from seg_assets.sources.json_text import Number, as_texts
-from seg_assets.sources.shapes import EMPTY, TEXT, Shape, shape_of_array, shape_of_nulls
+from seg_assets.sources.shapes import (
+    EMPTY,
+    PLACES_OF_AMOUNTS,
+    TEXT,
+    Shape,
+    shape_of_array,
+    shape_of_nulls,
+)
 
 BATCH_OBJECTS = 10_000
 MAX_COLUMNS = 5_000
@@ -91,7 +98,12 @@ def _shape_of_json(text: pa.Array, kinds: set[type]) -> Shape:
         return Shape("boolean")
     if kinds == {Number}:
         plain = text if all_match(text, r"^[-\d.]+$") else respell(_without_nan(text), ".")
-        return TEXT if plain is None else shape_of(plain, ".")
+        if plain is None:
+            return TEXT
+        # JSON's numbers are never codes. Nor do many places make doubles of them: a message
+        # cannot be read again if a later number fits no double.
+        shape = shape_of(plain, ".")
+        return replace(shape, quantities=False, fixed_point=shape.scale > PLACES_OF_AMOUNTS)
     return shape_of(text, "iso") if kinds == {str} and all_match(text, ISO) else TEXT
 
 

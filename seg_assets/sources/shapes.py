@@ -35,6 +35,9 @@ _TYPES: dict[Kind, pa.DataType] = {
 }
 _KINDS = {arrow: kind for kind, arrow in _TYPES.items()}
 
+PLACES_OF_AMOUNTS = 6
+"""Numbers with more decimal places are taken for floats: as decimals, their products overflow."""
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -50,6 +53,14 @@ class Shape:
     """Some number is a float by its format, or is infinite."""
     native: pa.DataType | None = None
     """The type that all files gave it, if they have types."""
+    fixed_point: bool = False
+    """Its numbers are known not to be saved from floats, however many places they have."""
+    codes: bool = False
+    """Some number may as well be a code, as 12E3 and +49 may."""
+    quantities: bool = False
+    """Some number is negative or has a fraction, which speaks against codes."""
+    styles: frozenset[str] | None = None
+    """Of a primary key in text files, the `key_styles` that all its values share."""
 
     @property
     def type(self) -> pa.DataType:
@@ -60,6 +71,8 @@ class Shape:
         digits = self.whole + self.scale
         if self.floats or digits > MAX_PRECISION:
             return pa.float64() if self.doubles else pa.string()
+        if self.scale > PLACES_OF_AMOUNTS and self.doubles and not self.fixed_point:
+            return pa.float64()
         if not (self.scale or self.wide):
             return pa.int64()
         narrow = digits <= DIGITS_IN_64_BITS
@@ -77,8 +90,12 @@ class Shape:
     def __or__(self, other: "Shape") -> "Shape":
         if self.is_open or other.is_open:
             return other if self.kind == "empty" or not other.is_open else self
+        styles = other.styles if self.styles is None else self.styles
+        if styles is not None and other.styles is not None:
+            styles &= other.styles
         if self.kind != other.kind:
-            return Shape("timestamp") if {self.kind, other.kind} == {"date", "timestamp"} else TEXT
+            are_times = {self.kind, other.kind} == {"date", "timestamp"}
+            return Shape("timestamp", styles=styles) if are_times else TEXT
         return Shape(
             self.kind,
             max(self.whole, other.whole),
@@ -87,6 +104,10 @@ class Shape:
             self.doubles and other.doubles,
             self.floats or other.floats,
             self.native if self.native == other.native else None,
+            self.fixed_point or other.fixed_point,
+            self.codes or other.codes,
+            self.quantities or other.quantities,
+            styles,
         )
 
 
@@ -103,7 +124,8 @@ def shape_of_type(kind: pa.DataType, whole: int | None = None) -> Shape:
         if whole is None:
             whole = kind.precision - scale if decimal else len(str(2 ** (kind.bit_width - 1)))
         wide = decimal and not scale and whole > DIGITS_IN_64_BITS
-        return Shape("number", whole, scale, wide, doubles=whole + scale <= 15, native=kind)
+        doubles, fixed = whole + scale <= 15, scale > PLACES_OF_AMOUNTS
+        return Shape("number", whole, scale, wide, doubles, native=kind, fixed_point=fixed)
     return EMPTY if pa.types.is_null(kind) else Shape(_KINDS.get(kind, "text"))
 
 

@@ -137,7 +137,7 @@ class FileJob:
                 for chunk in chunks():
                     write([(name, len(chunk.table))], self.typist.typed(name, chunk, reading))
             except MisfitError:
-                result.evidence[name] = survey(chunks(), options)
+                result.evidence[name] = survey(chunks(), options, self.typist.keys)
 
     def _carried(self, carry: Carry, schema: pa.Schema) -> Iterator[pa.Table]:
         for table in tables_in(self.store, carry.part.path):

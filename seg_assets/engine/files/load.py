@@ -116,6 +116,7 @@ class FileLoad(Attempt):
             table.listed_at,
             table.layout,
             primary_key=settings.primary_key if table.rounds.names_files else (),
+            memo=table.rounds.memo.stored,
         )
         return publish(project, state, manifest, self.options)
 

@@ -18,9 +18,16 @@ from seg_assets.core.errors import LoadError
 from seg_assets.core.files import HeldFile
 from seg_assets.engine.control import Control
 from seg_assets.engine.files.bucket import Bucket, Inventory
-from seg_assets.engine.files.columns import Verdict, held_columns, judge
+from seg_assets.engine.files.columns import (
+    Verdict,
+    held_columns,
+    judge,
+    may_hide_doubts,
+    staged_columns,
+)
 from seg_assets.engine.files.job import FileJob, FileResult
 from seg_assets.engine.files.listing import Listing
+from seg_assets.engine.files.memo import Memo
 from seg_assets.engine.pool import Pool, allowed_workers
 from seg_assets.lake.records import Columns, Part, Receipt
 from seg_assets.lake.writer import columns_of
@@ -64,6 +71,9 @@ class Rounds:
         self.done: dict[str, Done] = {}
         self.columns: Columns = ()
         self._evidence: dict[str, tuple[Evidence, bool]] = {}
+        self.memo = Memo()
+        self._read_as: dict[str, object] = {}
+        """By segment, the notation in which it was last read."""
 
     def run(
         self,
@@ -80,7 +90,7 @@ class Rounds:
                 if self.failed and not self.names_files:
                     return chosen
                 failures = len(self.failed)
-                verdict = self._verdict(buckets, chosen)
+                verdict = self._verdict(buckets, chosen, pool)
                 if len(self.failed) == failures and self._round(chosen, verdict, pool, report):
                     return chosen
                 buckets = self.inventory.buckets(self.failed)
@@ -103,12 +113,23 @@ class Rounds:
         columns = state.manifest.columns if state.manifest else ()
         return held_columns(columns, [receipt.part for receipt in state.receipts])
 
-    def _verdict(self, buckets: Sequence[Bucket], chosen: Sequence[Bucket]) -> Verdict:
+    @cached_property
+    def _keys(self) -> frozenset[str]:
+        names = self.listing.table.primary_key if self.names_files else ()
+        return frozenset(map(column_key, names)).difference(self.declared)
+
+    def _remembered(self, *, carries: bool) -> Memo:
+        """What is known of published rows counts only while some of them stay."""
+        manifest = self.listing.state.manifest
+        memo = Memo.from_stored(manifest.memo if manifest else {})
+        styles = {key: own for key, own in memo.key_styles.items() if key in self._keys}
+        return replace(memo, key_styles=styles) if carries else Memo(memo.notation)
+
+    def _verdict(self, buckets: Sequence[Bucket], chosen: Sequence[Bucket], pool: Pool) -> Verdict:
         carries = any(carry.part.rows for bucket in buckets for carry in bucket.carry)
         bases = [self._published] if carries or not any(b.pieces for b in buckets) else []
-        for bucket in chosen:
-            if staged := self._staged(bucket):
-                bases.append(held_columns(staged.part.columns, [staged.part]))
+        staged = [staged_columns(own.part) for own in map(self._staged, chosen) if own]
+        memo = self._remembered(carries=bool(bases))
         pieces = {p.file.name: p for bucket in reversed(chosen) for p in reversed(bucket.pieces)}
         unseen = [piece for name, piece in reversed(pieces.items()) if name not in self._evidence]
         folder, options = self.listing.location.folder, self.listing.source.options
@@ -117,10 +138,19 @@ class Rounds:
                 break
             with suppress(BadFileError):  # reading it will say so
                 chunk = piece.first_chunk(folder, options)
-                self._evidence[piece.file.name] = survey(filter(None, [chunk]), options), False
+                found = survey(filter(None, [chunk]), options, self._keys)
+                self._evidence[piece.file.name] = found, False
 
-        evidence = {name: found for name, found in self._evidence.items() if name in pieces}
-        verdict = judge(evidence, bases, self._published, self.declared)
+        def judged() -> Verdict:
+            evidence = {name: found for name, found in self._evidence.items() if name in pieces}
+            return judge(evidence, [*bases, *staged], self._published, self.declared, memo)
+
+        verdict = judged()
+        several = len(self.listing.files) > 1 and len(chosen) == len(buckets)
+        if verdict.provisional or (several and may_hide_doubts(staged, self._keys, memo)):
+            self._survey(chosen, pool)
+            verdict = judged()
+        self.memo = verdict.memo
         self.failed |= verdict.errors
         for name, key in verdict.strays.items():
             typist = Typist(self._published, options)
@@ -130,6 +160,39 @@ class Rounds:
                 )
         return verdict
 
+    def _survey(self, buckets: Sequence[Bucket], pool: Pool) -> None:
+        """Gather the evidence of every file of which only the first rows are known, or none."""
+        jobs = []
+        for bucket in buckets:
+            if pieces := tuple(p for p in bucket.pieces if not self._is_surveyed(p.file.name)):
+                jobs.append((bucket, replace(self._blank(Verdict()), pieces=pieces, surveys=True)))
+        found: dict[str, dict[str, Evidence]] = {}
+        for _ in self._results(jobs, pool, found):
+            pass
+        self._learn(found, buckets)
+
+    def _is_surveyed(self, file: str) -> bool:
+        return file in self._evidence and self._evidence[file][1]
+
+    def _learn(
+        self, found: Mapping[str, Mapping[str, Evidence]], buckets: Sequence[Bucket]
+    ) -> None:
+        """Keep the evidence of whole files, which was `found` by file and segment."""
+        order = {bucket.key: at for at, bucket in enumerate(buckets)}
+        for name, pieces in found.items():
+            if self._is_surveyed(name):
+                raise LoadError(f"{name} gave other values when it was read again. Run again.")
+            in_order = (pieces[key] for key in sorted(pieces, key=order.__getitem__))
+            self._evidence[name] = joined(in_order), True
+
+    def _blank(self, verdict: Verdict) -> FileJob:
+        """A job with these columns, and nothing to read yet."""
+        listing, commas = self.listing, "," in verdict.memo.notation
+        typist = Typist(verdict.columns, listing.source.options, self._keys, commas)
+        return FileJob(
+            listing.location.folder, typist, (), {}, (), self.names_files, listing.state.table.store
+        )
+
     def _round(
         self,
         buckets: Sequence[Bucket],
@@ -138,27 +201,30 @@ class Rounds:
         report: Callable[[Done], None],
     ) -> bool:
         """Whether every bucket is now done."""
-        listing = self.listing
-        typist = Typist(verdict.columns, listing.source.options)
-        blank = FileJob(
-            listing.location.folder, typist, (), {}, (), self.names_files, listing.state.table.store
-        )
+        blank = self._blank(verdict)
         self.columns = columns_of(blank.schema)
         jobs = {}
         for bucket in buckets:
-            if self._is_done(bucket):
+            names = {piece.file.name for piece in bucket.pieces} & verdict.readings.keys()
+            readings = {name: verdict.readings[name] for name in names}
+            borrowed = {name: own.ways for name, own in readings.items() if own.borrows}
+            read_as = blank.typist.commas, borrowed
+            if self._is_done(bucket) and (
+                not bucket.pieces or self._read_as[bucket.key] == read_as
+            ):
                 continue
+            self._read_as[bucket.key] = read_as
             self.done.pop(bucket.key, None)
             staged, part = self._staged(bucket), bucket.as_it_is
-            if staged and self._fits(staged.part):
+            # The run that staged it may have taken for a fraction what other files show is not.
+            misread = any("," in ways.values() for ways in borrowed.values())
+            if staged and self._fits(staged.part) and not misread:
                 report(
                     self.done.setdefault(bucket.key, Done(bucket, staged.part, staged.files, False))
                 )
             elif part and self._fits(part):
                 report(self.done.setdefault(bucket.key, Done(bucket, part, bucket.files, False)))
             else:
-                names = {piece.file.name for piece in bucket.pieces} & verdict.readings.keys()
-                readings = {name: verdict.readings[name] for name in names}
                 job = replace(blank, pieces=bucket.pieces, readings=readings, carry=bucket.carry)
                 jobs[bucket.key] = bucket, replace(job, keeps=self.keeps)
 
@@ -175,14 +241,7 @@ class Rounds:
         ]
         for bucket, _ in self._results(() if self.failed else rest, pool, found):
             self.done.pop(bucket.key, None)
-        order = {bucket.key: at for at, bucket in enumerate(buckets)}
-        for name, pieces in found.items():
-            if self._evidence.get(name, ({}, False))[1]:
-                raise LoadError(f"{name} gave other values when it was read again. Run again.")
-            self._evidence[name] = (
-                joined(pieces[k] for k in sorted(pieces, key=order.__getitem__)),
-                True,
-            )
+        self._learn(found, buckets)
         return all(bucket.key in self.done for bucket in buckets)
 
     def _results(

@@ -49,6 +49,8 @@ _NUMERIC = re.compile(r"(\d{4}|\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d?)" + _TIME, re.
 _NAMED = re.compile(
     r"(?:(\d\d?)[ -]([A-Za-z]{3,9})|([A-Za-z]{3,9}) (\d\d?)),?[ -](\d{4})" + _TIME, re.ASCII
 )
+DOTTED = r"^\d\d?\.\d\d?\.\d"
+"""As dates are written where the decimal mark is mostly a comma."""
 SHORT_YEAR = r"^\d\d?(/\d\d?/|-[A-Za-z]{3}-)\d\d( \d\d?:\d\d.*)?$|^[0-3]\d\.[01]\d\.\d\d$"
 """Nothing in such a date says which century it is in, or even which part is the year."""
 

@@ -1,28 +1,31 @@
 """What a file's values show of its columns, and the one reading of them that this allows.
 
-Where two readings give different values and nothing in the file decides, it is refused.
+Where two readings give different values and neither the file nor the table's other files
+decide, it is refused.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seg_assets.sources.files.dates import SHORT_YEAR
+from seg_assets.sources.files.dates import DOTTED, SHORT_YEAR
 from seg_assets.sources.files.formats.chunk import UNNAMED, Chunk, column_key
+from seg_assets.sources.files.key_styles import styles_of
 from seg_assets.sources.files.notation import (
     MARKS,
     ORDERS,
     THOUSANDS_PLACES,
     all_match,
+    has_codes,
     plain_numbers,
     respell,
     shape_of,
     values_of,
 )
-from seg_assets.sources.files.options import ReadOptions, bad_file, shown
+from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file, shown
 from seg_assets.sources.shapes import EMPTY, TEXT, Shape, shape_of_array
 from seg_assets.sources.shapes import MARKS as ONLY_MARKS
 from seg_assets.sql.convert import types_setting
@@ -33,8 +36,14 @@ Place = tuple[int, str]
 _SHORT = "short year"
 
 
+class AmbiguousError(BadFileError):
+    """A value has two readings, between which another file of the table might decide."""
+
+
 @dataclass(frozen=True)
 class Seen:
+    """What one column of a file has shown so far."""
+
     name: str
     base: Shape = EMPTY
     """Its shape while no way applies: it has no value yet, or its format has types."""
@@ -44,14 +53,25 @@ class Seen:
     """A value that two of them read differently."""
     may_be_point: bool = True
     """Nothing but a European file would read its doubtful values in another way."""
+    dotted: bool = False
+    """It has dates such as 14.03.2024, so the file may well be European."""
+    given_mark: bool = False
+    """Its decimal mark comes from a setting or from the format, and proves nothing of others."""
 
     def __or__(self, later: "Seen") -> "Seen":
         ways = later.ways if self.ways is None else self.ways
         if self.ways is not None and later.ways is not None:
             both = {way: self.ways[way] | later.ways[way] for way in self.ways if way in later.ways}
             ways = {way: shape for way, shape in both.items() if not shape.is_text}
-        point = self.may_be_point and later.may_be_point
-        return Seen(self.name, self.base | later.base, ways, self.doubt or later.doubt, point)
+        return Seen(
+            self.name,
+            self.base | later.base,
+            ways,
+            self.doubt or later.doubt,
+            self.may_be_point and later.may_be_point,
+            self.dotted or later.dotted,
+            self.given_mark or later.given_mark,
+        )
 
 
 Evidence = dict[str, Seen]
@@ -67,6 +87,10 @@ class Reading:
     ways: Mapping[str, str] = field(default_factory=dict)
     whole: bool = False
     """It rests on every row of the file, and not on the first ones."""
+    assumes_point: bool = False
+    """It takes 1.234 for a fraction, though nothing proves that."""
+    borrows: bool = False
+    """It follows the table's other files where this one leaves a doubt."""
 
 
 def joined(pieces: Iterable[Evidence]) -> Evidence:
@@ -76,7 +100,8 @@ def joined(pieces: Iterable[Evidence]) -> Evidence:
     return evidence
 
 
-def survey(chunks: Iterable[Chunk], options: ReadOptions) -> Evidence:
+def survey(chunks: Iterable[Chunk], options: ReadOptions, keys: Collection[str] = ()) -> Evidence:
+    """Gather the evidence of some rows. `keys` are the columns of the primary key."""
     evidence: Evidence = {}
     for chunk in chunks:
         found = {}
@@ -84,18 +109,45 @@ def survey(chunks: Iterable[Chunk], options: ReadOptions) -> Evidence:
             if not (name.startswith(UNNAMED) and column.null_count == len(column)):
                 key = column_key(name)
                 alive = evidence[key].ways if key in evidence else None
-                found[key] = _look(name, column.combine_chunks(), chunk, options, alive)
+                array = column.combine_chunks()
+                seen = _look(name, array, chunk, options, alive)
+                found[key] = _in_context(seen, array, chunk, options, is_key=key in keys)
         evidence = joined((evidence, found))
     return evidence
 
 
-def decide(file: str, evidence: Evidence, as_text: Iterable[str], *, whole: bool) -> Reading:
-    """Columns that are `as_text` anyway need no reading."""
+def proved(evidence: Evidence, as_text: Collection[str]) -> set[str]:
+    """The decimal marks, and the orders of day and month, that alone fit some column of a file."""
+    return {
+        way
+        for key, seen in evidence.items()
+        if key not in as_text and len(seen.ways or ()) == 1
+        for way in seen.ways or ()
+        if way in ORDERS or (way in MARKS and not seen.given_mark)
+    }
+
+
+def decide(
+    file: str,
+    evidence: Evidence,
+    as_text: Collection[str],
+    *,
+    whole: bool,
+    notation: Collection[str] = (),
+    fractions: Collection[str] = (),
+) -> Reading:
+    """Choose how to read each column, except those that are `as_text` anyway.
+
+    A doubt is settled by the file's other columns, and else by the `notation` that the table's
+    files have proved. `fractions` are the columns that are published with three places or more.
+    """
     evidence = evidence | {k: replace(evidence[k], ways={}) for k in as_text if k in evidence}
     sure = {
         way for seen in evidence.values() if len(seen.ways or ()) == 1 for way in seen.ways or ()
     }
+    dotted = any(seen.dotted and seen.ways for seen in evidence.values())
     shapes, ways = {}, {}
+    assumes_point = borrows = False
     for key, seen in evidence.items():
         shapes[key] = seen.base if seen.ways is None else TEXT
         if not seen.ways:
@@ -111,32 +163,57 @@ def decide(file: str, evidence: Evidence, as_text: Iterable[str], *, whole: bool
         choices = [way for way in seen.ways if way not in MARKS] or list(seen.ways)
         certain = len(seen.ways) == 1
         if len(choices) > 1 and seen.doubt:
-            by_others = [way for way in choices if way in sure]
-            by_custom = ["."] if "." in choices and seen.may_be_point else []
-            certain = len(by_others) == 1
-            if not (choices := by_others if certain else by_custom):
-                numbers = "." in seen.ways
-                what = "a decimal mark or a thousands separator" if numbers else "day and month"
-                setting = '`decimal` to "." or ","' if numbers else "`date_format`, as DD/MM/YYYY"
-                raise bad_file(
-                    file,
-                    line,
-                    f"{seen.name} holds {shown(value)}, and nothing in the file tells "
-                    f"{'whether that has ' + what if numbers else what + ' apart'}. "
-                    f"Set the source's {setting}.",
-                )
+            by_file = [way for way in choices if way in sure]
+            by_table = [way for way in choices if way in notation]
+            customary = "." in choices and seen.may_be_point and (key in fractions or not dotted)
+            if certain := len(by_file) == 1:
+                choices = by_file
+            elif len(by_table) == 1:
+                choices, borrows = by_table, True
+            elif customary and not by_table:
+                choices, assumes_point = ["."], True
+            else:
+                raise _ambiguous(file, seen)
         shapes[key] = seen.ways[choices[0]] | seen.base
         # Short of proof, the first rows cannot choose for the rest.
         if whole or certain:
             ways[key] = choices[0]
     names = {key: seen.name.removeprefix(UNNAMED) for key, seen in evidence.items()}
-    return Reading(names, shapes, ways, whole)
+    return Reading(names, shapes, ways, whole, assumes_point, borrows)
+
+
+def _ambiguous(file: str, seen: Seen) -> AmbiguousError:
+    line, value = seen.doubt or (0, "")
+    if "." in (seen.ways or ()):
+        what = "whether that has a decimal mark or a thousands separator"
+        setting = '`decimal` to "." or ","'
+    else:
+        what, setting = "day and month apart", "`date_format`, as DD/MM/YYYY"
+    problem = f"{seen.name} holds {shown(value)}, and nothing in the file tells {what}."
+    return AmbiguousError(str(bad_file(file, line, f"{problem} Set the source's {setting}.")))
 
 
 def ways_for(name: str, chunk: Chunk, options: ReadOptions) -> list[str]:
     mark = "." if name in chunk.spelling.pointed else options.decimal
     marks = () if name in chunk.textual else (mark,) if mark else MARKS
     return [*((options.date_format,) if options.date_format else ORDERS), *marks]
+
+
+def _in_context(
+    seen: Seen, column: pa.Array, chunk: Chunk, options: ReadOptions, *, is_key: bool
+) -> Seen:
+    """Add what the settings and the format say of a column."""
+    if not seen.ways:
+        return seen
+    ways = dict(seen.ways)
+    for way, shape in seen.ways.items():
+        if seen.name in chunk.spelling.labels:
+            ways[way] = replace(shape, codes=True, quantities=False)
+        if is_key:
+            styles = styles_of(values_of(column), way)
+            ways[way] = replace(ways[way], styles=styles, fixed_point=True)
+    given_mark = bool(options.decimal) or seen.name in chunk.spelling.pointed
+    return replace(seen, ways=ways, given_mark=given_mark)
 
 
 def _look(
@@ -199,13 +276,17 @@ def _look_closely(
     if not ways and not options.date_format and all_match(values, SHORT_YEAR):
         at = pc.index(values.is_valid(), True).as_py()
         return Seen(name, ways={_SHORT: Shape("date")}, doubt=_place(chunk, values, at))
+    numbers = [way for way in ways if way in MARKS]
+    if numbers and name not in chunk.spelling.pointed and has_codes(values):
+        ways |= {way: replace(ways[way], codes=True) for way in numbers}
+    dotted = len(ways) > len(numbers) and pc.match_substring_regex(values, DOTTED).true_count > 0
     for first, second in (MARKS, ORDERS):
         if first in plain and second in plain:
             differs = pc.not_equal(plain[first], plain[second])
             if (at := pc.index(differs, True).as_py()) >= 0:
                 point = not chunk.spelling.semicolons and all_match(values, "^[^,]*$")
-                return Seen(name, EMPTY, ways, _place(chunk, values, at), point)
-    return Seen(name, ways=ways)
+                return Seen(name, EMPTY, ways, _place(chunk, values, at), point, dotted)
+    return Seen(name, ways=ways, dotted=dotted)
 
 
 def _same(one: pa.Array, way: str, other: pa.Array, other_way: str) -> bool:

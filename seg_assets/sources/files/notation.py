@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seg_assets.sources.files.dates import day_follows_year, respeller
-from seg_assets.sources.shapes import TEXT, Shape
+from seg_assets.sources.shapes import PLACES_OF_AMOUNTS, TEXT, Shape
 from seg_assets.sql.convert import ARROW_ERRORS
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
@@ -23,7 +23,7 @@ THOUSANDS_PLACES = 3
 NO_VALUE = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N", "-"]
 _GROUPING = "[ '\u2019\u00a0\u202f{other}]"
 _NUMBER = (
-    "^[-\u2212]?"
+    "^[-+\u2212]?"
     r"((0|[1-9]\d*|[1-9]\d{0,2}(GROUP\d{3})+|[1-9]\d?(,\d\d)+,\d{3}LAKH)(MARK\d+)?|MARK\d+)"
     r"([eE][-+]?\d{1,3})?$|^-?(inf|Inf|Infinity)$"
 )
@@ -31,9 +31,13 @@ _ADDRESS = r"^(\d\d?|OCTET)(\.(OCTET)){3}$".replace("OCTET", r"1\d\d|2[0-4]\d|25
 _OWED = r"^\((\d[^()]*MARK\d+)\)$|^(\d.*MARK\d+)-$"
 """A negative amount, as ledgers write it. Without a fraction, (1) is more often a label."""
 _PLAIN = r"^-?(0|[1-9]\d*)(\.\d+)?$"
+_PHONE = r"^\+((\d ?){7,}|\d{1,3}\.\d{7,})$"
+_CODE = r"^\+|^\d+[eE]\d+$"
+_PADDED = rf"\.\d{{{PLACES_OF_AMOUNTS},}}0$"
 _BOOLEAN = r"^(?i:true|false)$"
 ISO = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
 _SURE_DIGITS = 15
+_DIGITS_OF_ANY_DOUBLE = 17
 _SHORT = 100  # Python's matcher may take quadratic time
 
 
@@ -88,8 +92,22 @@ def shape_of(plain: pa.Array, way: str) -> Shape:
         whole,
         scale,
         wide=whole > 18 and not _casts(pc.if_else(has_point, None, plain), pa.int64()),
-        doubles=_are_doubles(plain.filter(pc.greater(length, _SURE_DIGITS))),
+        doubles=are_doubles(plain),
         floats=pc.any(pc.match_substring_regex(plain, "[ei]")).as_py(),
+        fixed_point=scale > PLACES_OF_AMOUNTS and has_padding(plain),
+        quantities=bool(scale or pc.starts_with(plain, "-").true_count),
+    )
+
+
+def has_codes(values: pa.Array) -> bool:
+    """Whether any of these numbers may as well be a code, as 12E3 and +49 may."""
+    return bool(pc.match_substring_regex(values, _CODE).true_count)
+
+
+def has_padding(plain: pa.Array) -> bool:
+    """Whether zeros fill some number up to many places, which is not how floats are saved."""
+    return bool(
+        pc.match_substring_regex(plain.filter(pc.ends_with(plain, "0")), _PADDED).true_count
     )
 
 
@@ -98,10 +116,21 @@ def plain_numbers(text: pa.Array) -> pa.Array:
     return pc.match_substring_regex(text, _PLAIN)
 
 
-def _are_doubles(long: pa.Array) -> bool:
-    """Whether each is written again as it was, once a double holds it."""
+def are_doubles(plain: pa.Array) -> bool:
+    """Whether each number is written again as it was, once a double holds it."""
+    long = plain.filter(pc.greater(pc.binary_length(plain), _SURE_DIGITS))
     others = long.filter(pc.not_equal(long.cast(pa.float64()).cast(pa.string()), long))
-    return all(Decimal(repr(float(text := v.as_py()))) == Decimal(text) for v in others)
+    return all(map(_is_double, others.to_pylist()))
+
+
+def _is_double(text: str) -> bool:
+    """In its shortest spelling or, as C and NumPy save fractions, with 17 digits or more."""
+    number, double = Decimal(text), float(text)
+    if Decimal(repr(double)) == number:
+        return True
+    _, digits, exponent = number.as_tuple()
+    in_full = len(digits) >= _DIGITS_OF_ANY_DOUBLE and int(exponent) < -PLACES_OF_AMOUNTS
+    return in_full and Decimal(f"{double:.{len(digits)}g}") == number
 
 
 def _numbers(values: pa.Array, mark: str) -> pa.Array | None:
@@ -130,6 +159,10 @@ def _respelled(values: pa.Array, mark: str) -> pa.Array | None:
             return None
     if mark == "," and pc.match_substring_regex(values, _ADDRESS).true_count:
         return None
+    if pc.starts_with(values, "+").true_count:
+        if pc.match_substring_regex(values, _PHONE).true_count:
+            return None
+        values = pc.utf8_ltrim(values, "+")
     if all_match(values, r"^-?\d*[.]?\d+$" if mark == "." else r"^-?\d+$"):
         return values
     values = pc.replace_substring(pc.replace_substring_regex(values, grouping, ""), ",", ".")
@@ -143,8 +176,10 @@ def _expanded(text: str) -> str:
     number = Decimal(text)
     if not number.is_finite():
         return "-inf" if number < 0 else "inf"
-    fits = abs(number.adjusted()) < MAX_PRECISION or Decimal(repr(float(text))) != number
-    return f"{number:f}" if fits else text.lower()
+    if abs(number.adjusted()) >= MAX_PRECISION and _is_double(text):
+        return text.lower()
+    plain = f"{number:f}"
+    return plain.rstrip("0").removesuffix(".") if re.search(_PADDED, plain) else plain
 
 
 def _mapped(values: pa.Array, change: Callable[[str], str | None]) -> pa.Array | None:

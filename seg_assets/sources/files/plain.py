@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from seg_assets.sources.files.notation import are_doubles, has_padding
 from seg_assets.sql.convert import ARROW_ERRORS, DIGITS_OF_A_DOUBLE, short_decimals
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
@@ -17,7 +18,7 @@ _POINT, _MINUS, _ZERO, _NINE, _PLUS, _COLON = b".-09+:"
 def plainly(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
     if text.null_count == len(text):
         return pa.nulls(len(text), kind)
-    if pa.types.is_floating(kind) or kind == pa.binary():
+    if kind in (pa.float32(), pa.binary()):
         return None
     _, offsets, buffer = text.buffers()
     ends = np.frombuffer(offsets, np.int32, len(text) + 1, text.offset * 4)
@@ -43,6 +44,9 @@ def plainly(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
     elif kind in (TIMESTAMP, INSTANT):
         timed = starts[stops - starts > len("2024-12-31")]
         fine = bool((data.take(timed + 13, mode="clip") == _COLON).all())
+    elif kind == pa.float64():
+        fine = _is_number(data, starts, stops, min(int((stops - starts).max()), MAX_PRECISION))
+        fine = fine and not has_padding(text) and are_doubles(text)
     else:
         fine = kind == pa.date32() or _is_number(data, starts, stops, getattr(kind, "scale", 0))
     return typed if fine else None

@@ -11,7 +11,15 @@ from seg_assets.core.errors import UnfitValueError
 from seg_assets.sources.files.dates import day_follows_year
 from seg_assets.sources.files.evidence import Reading, survey, ways_for
 from seg_assets.sources.files.formats.chunk import UNNAMED, Chunk, column_key
-from seg_assets.sources.files.notation import MARKS, ORDERS, THOUSANDS_PLACES, respell, values_of
+from seg_assets.sources.files.key_styles import styles_of
+from seg_assets.sources.files.notation import (
+    MARKS,
+    ORDERS,
+    THOUSANDS_PLACES,
+    has_codes,
+    respell,
+    values_of,
+)
 from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file, shown
 from seg_assets.sources.files.plain import plainly
 from seg_assets.sources.shapes import Shape, shape_of_array
@@ -19,6 +27,8 @@ from seg_assets.sql.convert import convert, types_setting, unfit
 from seg_assets.sql.types import type_name
 
 _FIRST_VALUES = 16
+_CURRENCY = "[$€£¥₹₩₽₺₪₫₴₦₱฿]"
+_CURRENCY_SIGN = rf"^([-+(]?){_CURRENCY}\pZ*|\pZ*{_CURRENCY}(\)?)$"
 
 
 class MisfitError(Exception):
@@ -41,6 +51,10 @@ class Typist:
     columns: Mapping[str, Column]
     """By key."""
     options: ReadOptions
+    keys: frozenset[str] = frozenset()
+    """The columns of the primary key whose types come from their values."""
+    commas: bool = False
+    """Some file of the table has decimal commas, so no point is taken on trust."""
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -116,15 +130,24 @@ class Typist:
             return self._exactly(file, values_of(array), column, chunk, way)
 
         commas = chunk.spelling.semicolons or "," in reading.ways.values()
-        thousands = commas and getattr(kind, "scale", 0) >= THOUSANDS_PLACES
-        if not ways or (thousands and way is None) or self._may_be_dates(array, column):
+        places = THOUSANDS_PLACES if pa.types.is_floating(kind) else getattr(kind, "scale", 0)
+        doubtful = (commas and places >= THOUSANDS_PLACES) or (self.commas and places)
+        if not ways or (doubtful and way is None) or self._may_be_dates(array, column):
             raise MisfitError
-        if as_written and (typed := plainly(array, kind)) is not None:
-            return typed
-        values = values_of(array)
-        plain = respell(values, way) if way else values
-        if plain is None or (typed := plainly(plain, kind)) is None:
+        if name in chunk.spelling.labels:
             raise MisfitError
+        values = array
+        if not as_written or (typed := plainly(array, kind)) is None:
+            values = values_of(array)
+            plain = respell(values, way) if way else values
+            if plain is None or (typed := plainly(plain, kind)) is None:
+                raise MisfitError
+            if pa.types.is_integer(kind) and not column.shape.codes and has_codes(values):
+                raise MisfitError
+        if key in self.keys and values.null_count < len(values):
+            styles = column.shape.styles
+            if styles is None or not styles <= styles_of(values, way or ways[0]):
+                raise MisfitError
         return typed
 
     def _may_be_dates(self, text: pa.Array, column: Column) -> bool:
@@ -178,8 +201,9 @@ def _holds(column: Column, typed: pa.Array) -> bool:
 
 
 def _declared_numbers(values: pa.Array, field: pa.Field, marks: Iterable[str]) -> pa.Array:
-    """Only `types` makes numbers of 007 and +1. Even so, no decimal mark is guessed."""
-    bare = pc.replace_substring_regex(values, r"^(?:\+|(-))?0*(\d)", r"\1\2")
+    """Only `types` makes numbers of 007 and $5. Even so, no decimal mark is guessed."""
+    bare = pc.replace_substring_regex(values, _CURRENCY_SIGN, r"\1\2")
+    bare = pc.replace_substring_regex(bare, r"^(?:\+|(-))?0*(\d)", r"\1\2")
     readings = [plain for mark in marks if (plain := respell(bare, mark)) is not None]
     if not readings or not readings[0].equals(readings[-1]):
         raise unfit(field, values.drop_null()[0].as_py())

@@ -37,6 +37,8 @@ class Spelling:
     """Columns with numbers of the format's own, which are written with a point."""
     typed: bool = False
     """Even text columns are known to be text."""
+    labels: frozenset[str] = frozenset()
+    """Columns of text cells that differ, and would be equal as numbers: 1.1 and 1.10."""
     typed_columns: tuple[tuple[str, pa.DataType], ...] = ()
     """The key and type of each column that is typed though the rest is not, as a folder's is."""
 

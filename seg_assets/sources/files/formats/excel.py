@@ -1,6 +1,7 @@
 """One sheet of a workbook as chunks of text columns. The sheet is held in memory."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from seg_assets.sources.files.formats.workbook import duration_text, sheet_cells
 from seg_assets.sources.files.options import ReadOptions
 
 _CHUNK_ROWS = 20_000
+_NUMBERING = re.compile(r"\d+\.\d+")
 
 
 def read_excel(file: str, path: Path, options: ReadOptions) -> Iterator[Chunk]:
@@ -24,11 +26,16 @@ def read_excel(file: str, path: Path, options: ReadOptions) -> Iterator[Chunk]:
     names, below = found
     fractions = (n for at in below for n, cell in enumerate(cells[at]) if _is_fraction(cell))
     pointed = set(fractions)
+    labels = frozenset(
+        name
+        for n, name in enumerate(names)
+        if n not in pointed and _are_labels(rows[at][n] for at in below)
+    )
     if options.decimal == ",":  # as the cells that hold numbers as text
         for at, n in ((at, n) for at in below for n in pointed if _is_fraction(cells[at][n])):
             rows[at][n] = rows[at][n].replace(".", ",")
         pointed = set()
-    spelling = Spelling(pointed=frozenset(names[n] for n in pointed))
+    spelling = Spelling(pointed=frozenset(names[n] for n in pointed), labels=labels)
     missing = {"", *options.null_values}
     for start in range(0, max(len(below), 1), _CHUNK_ROWS):
         some = below[start : start + _CHUNK_ROWS]
@@ -38,6 +45,12 @@ def read_excel(file: str, path: Path, options: ReadOptions) -> Iterator[Chunk]:
         ]
         lines = np.array(some, np.int64) + 1
         yield Chunk(pa.Table.from_arrays(columns, names), lines, spelling)
+
+
+def _are_labels(texts: Iterable[str]) -> bool:
+    """Whether some differ by trailing zeros alone, as 1.1 and 1.10, which number cells never do."""
+    numberings = set(filter(_NUMBERING.fullmatch, set(texts)))
+    return len({text.rstrip("0") for text in numberings}) < len(numberings)
 
 
 def _is_fraction(cell: Any) -> bool:
