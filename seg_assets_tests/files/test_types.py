@@ -230,6 +230,6 @@ def test_a_date_format_leaves_dates_that_are_in_no_doubt(sandbox):
 
 
 def test_a_file_marked_as_utf_8_is_not_read_in_another_encoding(sandbox):
-    error = refusal(sandbox, "\ufeffid,name\n1,Zoë\n", encoding="cp1252")
+    load(sandbox, "\ufeffid,name\n1,Zoë\n", encoding="cp1252")
 
-    assert "a.csv, line 1: this is not cp1252 text" in error
+    assert sandbox.rows() == [(1, "Zoë")]
