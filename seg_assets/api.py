@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, get_args
 from seg_assets.config.loader import load_project
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, did_you_mean, masked
-from seg_assets.engine.options import RunOptions
-from seg_assets.engine.reports import TablePlan, TableRun
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.reports import TablePlan, TableRun
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +36,7 @@ class Options(TypedDict, total=False):
 @masked()
 def plan(*names: str, config: Config = None, **options: Unpack[Options]) -> list[TablePlan]:
     """The segments of these tables, or of all, and what a run would read."""
-    from seg_assets.engine.plan import plan as plan_tables
+    from seg_assets.commands.plan import plan as plan_tables
 
     return plan_tables(project_of(config), names, _run_options(options))
 
@@ -44,7 +44,7 @@ def plan(*names: str, config: Config = None, **options: Unpack[Options]) -> list
 @masked()
 def run(*names: str, config: Config = None, **options: Unpack[Options]) -> list[TableRun]:
     """Load these tables, or all. If any fails, this raises once the others are done."""
-    from seg_assets.engine.run import run as run_tables
+    from seg_assets.commands.run import run as run_tables
 
     with closing(run_tables(project_of(config), names, _run_options(options))) as events:
         tables = [event for event in events if isinstance(event, TableRun)]
@@ -63,7 +63,7 @@ def read_table(
     limit: int | None = None,
 ) -> "pa.Table | pd.DataFrame | pl.DataFrame":
     """A published table. A DataFrame has Arrow's types, so a NULL turns no integer into a float."""
-    from seg_assets.engine.reading import read_table as read
+    from seg_assets.commands.query import read_table as read
 
     if format not in get_args(Format):
         raise ConfigError(f"cannot read a table as {format}. Choose from: arrow, pandas, polars.")

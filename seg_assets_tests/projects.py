@@ -7,12 +7,12 @@ from pathlib import Path
 import pyarrow as pa
 from deltalake import DeltaTable
 
+from seg_assets.commands.plan import plan
+from seg_assets.commands.run import run
+from seg_assets.commands.verify import verify
 from seg_assets.config.loader import load_project
-from seg_assets.engine.options import RunOptions
-from seg_assets.engine.plan import plan
-from seg_assets.engine.reports import TableRun
-from seg_assets.engine.run import run
-from seg_assets.engine.verify import verify
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.reports import TableRun
 
 
 def in_order(rows):

@@ -10,8 +10,8 @@ from seg_assets.cli import options
 from seg_assets.cli.answer import FAILED, current_answer
 from seg_assets.cli.progress import FAILURES_LISTED
 from seg_assets.cli.text import age, count, say, say_failed_runs, say_segments
-from seg_assets.engine.options import RunOptions
-from seg_assets.engine.reports import TableStatus, TableVerdict, some
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.reports import TableStatus, TableVerdict, some
 
 
 @click.command(short_help="Show each segment's state, rows and age.")
@@ -22,7 +22,7 @@ from seg_assets.engine.reports import TableStatus, TableVerdict, some
 def status(names: tuple[str, ...], config: str | None, as_json: bool, show_all: bool) -> None:
     """Show what the lake holds of these tables, or of all. Touches no source."""
     project = options.open_project(config)
-    from seg_assets.engine.status import status as table_statuses
+    from seg_assets.commands.status import status as table_statuses
 
     for position, table in enumerate(table_statuses(project, names)):
         if as_json:
@@ -44,7 +44,7 @@ def verify(
 ) -> None:
     """Compare these tables, or all, with their source. Exits with 1 if any differs."""
     project = options.open_project(config)
-    from seg_assets.engine.verify import verify as verify_tables
+    from seg_assets.commands.verify import verify as verify_tables
 
     answer = current_answer()
     for table in verify_tables(project, names, RunOptions(**asked)):

@@ -12,8 +12,8 @@ from seg_assets.cli import options
 from seg_assets.cli.answer import FAILED, MISUSED, current_answer
 from seg_assets.cli.progress import Progress
 from seg_assets.cli.text import count, note, say, say_failed_runs, say_segments
-from seg_assets.engine.options import RunOptions
-from seg_assets.engine.reports import SegmentPlan, TablePlan, TableRun
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.reports import SegmentPlan, TablePlan, TableRun
 
 REASONS = 5
 
@@ -29,8 +29,8 @@ def plan(
 ) -> None:
     """Show the segments of these tables, or of all, and what a run would read. Changes nothing."""
     project = options.open_project(config)
+    from seg_assets.commands.plan import plan as plan_tables
     from seg_assets.config.schedules import check_schedule
-    from seg_assets.engine.plan import plan as plan_tables
 
     scheduled = [n for n in project.select(names) if project.names[n].schedule is not None]
     for name in scheduled:
@@ -59,7 +59,7 @@ def plan(
 def run(names: tuple[str, ...], config: str | None, as_json: bool, **asked: Any) -> None:
     """Read what changed in these tables, or in all, check it against the source, and publish."""
     project = options.open_project(config)
-    from seg_assets.engine.run import run as run_tables
+    from seg_assets.commands.run import run as run_tables
 
     answer = current_answer()
     events = run_tables(project, names, RunOptions(**asked))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, assert_never
 
 from seg_assets.cli.text import LISTED, count, note
-from seg_assets.engine.reports import Event, Retrying, RowsRead, SegmentRun, TablePlan, TableRun
+from seg_assets.pipeline.reports import Event, Retrying, RowsRead, SegmentRun, TablePlan, TableRun
 
 if TYPE_CHECKING:
     import rich.progress

@@ -25,7 +25,7 @@ _exact_option = click.option(
 def query(sql: str, format: str, exact: bool, config: str | None) -> None:
     """Run one DuckDB query on the published tables. With - as SQL, read it from stdin."""
     project = options.open_project(config)
-    from seg_assets.engine.reading import query_as_text
+    from seg_assets.commands.query import query_as_text
 
     sql = sys.stdin.read() if sql == "-" else sql
     with query_as_text(project, sql, escape_formulas=format == "csv" and not exact) as result:
@@ -47,7 +47,7 @@ def export(
 ) -> None:
     """Write a table to one file if PATH ends in .csv or .parquet, and else to a folder of files."""
     project = options.open_project(config)
-    from seg_assets.engine.exporting import export as export_table
+    from seg_assets.commands.export import export as export_table
 
     done = export_table(project, name, path, format, exact=exact)
     _note_escaped(done.escaped)

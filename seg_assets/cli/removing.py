@@ -42,7 +42,7 @@ def drop(
             "say what to drop: a --file, an --account, or days with --from, --to or both."
         )
     project = options.open_project(config)
-    from seg_assets.engine.drop import drop_accounts, drop_dates, drop_files
+    from seg_assets.commands.drop import drop_accounts, drop_dates, drop_files
 
     if files:
         rows = drop_files(project, name, files, allow_shrink=allow_shrink)
@@ -63,7 +63,7 @@ def drop(
 def clean(names: tuple[str, ...], as_json: bool, config: str | None) -> None:
     """Remove the files that these tables, or all, have not needed for `retention_days`."""
     project = options.open_project(config)
-    from seg_assets.engine.clean import clean as clean_tables
+    from seg_assets.commands.clean import clean as clean_tables
 
     for table in clean_tables(project, names):
         if as_json:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from seg_assets.cli.text import count, note, printable_lines, say_columns
 
 if TYPE_CHECKING:
-    from seg_assets.engine.reading import Kind, TextResult
+    from seg_assets.commands.query import Kind, TextResult
 
 TABLE_ROWS = 1_000
 

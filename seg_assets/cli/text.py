@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from seg_assets.engine.reports import FailedRun
+from seg_assets.pipeline.reports import FailedRun
 
 T = TypeVar("T")
 

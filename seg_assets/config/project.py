@@ -18,13 +18,12 @@ from pydantic import (
     model_validator,
 )
 
+from seg_assets.config.compatibility import check_table
 from seg_assets.config.document import Lines, line_of
-from seg_assets.config.fit import check_table
 from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.core.secrets import remember_named
 from seg_assets.core.settings import Scalar, Settings, Texts, expand
 from seg_assets.destinations.settings import Destination
-from seg_assets.inference.settings import MAX_SQL_CHARACTERS, TransformSettings
 from seg_assets.modes.accounts import Accounts
 from seg_assets.modes.attributes import DwhAttributes
 from seg_assets.modes.auto import Auto
@@ -33,12 +32,13 @@ from seg_assets.modes.files import Files
 from seg_assets.modes.perimeter import Perimeter
 from seg_assets.modes.ranges import Range
 from seg_assets.modes.registry import AnyMode
+from seg_assets.query_analysis.settings import MAX_SQL_CHARACTERS, TransformSettings
 from seg_assets.sources.connection import Connection
 from seg_assets.sources.files.names import names_one_file
 from seg_assets.sources.files.settings import FileSource
 
 if TYPE_CHECKING:
-    from seg_assets.inference.query import Query
+    from seg_assets.query_analysis.query import Query
     from seg_assets.sources.base import Source as TableSource
 else:
     from seg_assets.sources.registry import AnySource as TableSource
@@ -150,7 +150,7 @@ class Project(_Section):
     def query(self, name: str) -> "Query":
         """A transform's SQL, read once."""
         if name not in self._queries:
-            from seg_assets.inference.query import read_query  # late: it loads two parsers
+            from seg_assets.query_analysis.query import read_query  # late: it loads two parsers
 
             try:
                 self._queries[name] = read_query(self._sql(self.transforms[name]), self.names)

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import dagster as dg
 
+from seg_assets.commands.status import status
 from seg_assets.config.loader import load_project
 from seg_assets.core.errors import LoadError
 from seg_assets.definitions import load_definitions
 from seg_assets.demo.project import write_project
-from seg_assets.engine.reports import TableStatus
-from seg_assets.engine.status import status
 from seg_assets.orchestration.home import prepare_home
 from seg_assets.orchestration.names import job_name
+from seg_assets.pipeline.reports import TableStatus
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 

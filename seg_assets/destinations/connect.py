@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from seg_assets.destinations.database import Database
+from seg_assets.net.waits import Waits
 from seg_assets.sql.urls import (
     MYSQL_SCHEMES,
     POSTGRES_SCHEMES,
@@ -11,7 +12,6 @@ from seg_assets.sql.urls import (
     sqlite_path,
     url_of,
 )
-from seg_assets.sql.waits import Waits
 
 
 def open_database(

@@ -10,11 +10,11 @@ import sqlalchemy as sa
 
 from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.destinations.columns import Column, Declared
+from seg_assets.net.slots import Slots
+from seg_assets.net.waits import Waits
 from seg_assets.sql.alchemy import explained
 from seg_assets.sql.dialect import Dialect, dialect_of
-from seg_assets.sql.slots import Slots
 from seg_assets.sql.types import INSTANT, TIMESTAMP
-from seg_assets.sql.waits import Waits
 
 LOCK_SECONDS = 60
 """How long a statement waits for someone else's transaction."""

@@ -12,10 +12,10 @@ from seg_assets.core.errors import LoadError
 from seg_assets.destinations.columns import Column, Declared
 from seg_assets.destinations.database import LOCK_SECONDS, Database, Name
 from seg_assets.destinations.postgres_rows import copy_input
+from seg_assets.net.waits import Watchdog
 from seg_assets.sql import postgres
 from seg_assets.sql.alchemy import explained
 from seg_assets.sql.types import type_name
-from seg_assets.sql.waits import Watchdog
 
 _TYPES = {"tinyint": "smallint", "double": "double precision", "binary": "bytea"}
 

@@ -6,12 +6,12 @@ import dagster as dg
 
 from seg_assets.config.project import Project
 from seg_assets.orchestration.assets import project_assets
-from seg_assets.orchestration.following import transforms_sensor
 from seg_assets.orchestration.jobs import load_job, load_schedule, own_executor, transforms_job
 from seg_assets.orchestration.names import Names, identifier
 from seg_assets.orchestration.s3 import S3
 from seg_assets.orchestration.sensors import freshness_sensor, keys_sensor, merge_sensor
 from seg_assets.orchestration.specs import GetAssetSpec, prefix_parts, project_specs
+from seg_assets.orchestration.transform_sensor import transforms_sensor
 
 DEFAULT_NAME = "seg_assets"
 

@@ -16,14 +16,14 @@ from typing import Any
 import dagster as dg
 
 from seg_assets.config.project import Project
-from seg_assets.engine.options import RunOptions
 from seg_assets.orchestration.checks import check_specs
 from seg_assets.orchestration.inputs import LakeInputs
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.run_config import LoadConfig, run_options
 from seg_assets.orchestration.s3 import S3, s3_access
-from seg_assets.orchestration.spreading import spread
+from seg_assets.orchestration.shares import spread
 from seg_assets.orchestration.step import Result, execute
+from seg_assets.pipeline.options import RunOptions
 from seg_assets.sources.function.settings import FunctionSource
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import dagster as dg
 
 from seg_assets.config.project import Table
-from seg_assets.engine.reports import TableRun, TableStatus, TableVerdict
 from seg_assets.orchestration.names import Names
+from seg_assets.pipeline.reports import TableRun, TableStatus, TableVerdict
 
 MOST_PROBLEMS = 10
 

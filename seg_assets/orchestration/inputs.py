@@ -6,10 +6,10 @@ import dagster as dg
 import pyarrow as pa
 
 from seg_assets.api import Format, as_format
+from seg_assets.commands.query import read_table
+from seg_assets.commands.segment_rows import read_segments
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, SegAssetsError, masked
-from seg_assets.engine.reading import read_table
-from seg_assets.engine.segment_rows import read_segments
 from seg_assets.orchestration.names import SEGMENTS_ENTRY, TABLE_ENTRY
 
 _FORMATS: dict[tuple[str, str], Format] = {

@@ -5,13 +5,13 @@ from typing import Any
 
 import dagster as dg
 
+from seg_assets.commands.query import query_as_text
 from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.secrets import redact
-from seg_assets.engine.reading import query_as_text
-from seg_assets.engine.reports import ColumnProfile, SegmentRun, TableRun, TableStatus
 from seg_assets.lake.records import Part
 from seg_assets.orchestration import markdown
+from seg_assets.pipeline.reports import ColumnProfile, SegmentRun, TableRun, TableStatus
 
 PARTITION_ROW_COUNT = "dagster/partition_row_count"
 PREVIEW_ROWS = 10

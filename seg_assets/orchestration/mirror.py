@@ -10,10 +10,10 @@ from functools import cached_property
 import dagster as dg
 
 from seg_assets.core.secrets import redact
-from seg_assets.engine.reports import SegmentRun, TablePlan, TableStatus
 from seg_assets.lake.state import State
 from seg_assets.orchestration import metadata
 from seg_assets.orchestration.partitions import register_keys
+from seg_assets.pipeline.reports import SegmentRun, TablePlan, TableStatus
 
 DATA_VERSION = "dagster/data_version"
 

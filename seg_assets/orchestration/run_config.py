@@ -7,7 +7,7 @@ import dagster as dg
 from pydantic import Field
 
 from seg_assets.core.errors import ConfigError
-from seg_assets.engine.options import RunOptions
+from seg_assets.pipeline.options import RunOptions
 
 
 class LoadConfig(dg.Config):

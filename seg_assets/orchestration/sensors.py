@@ -10,14 +10,13 @@ from typing import Any
 
 import dagster as dg
 
+from seg_assets.commands.plan import news
+from seg_assets.commands.status import partitions, status
 from seg_assets.config.project import Project, Table
 from seg_assets.core.errors import ConfigError, SegAssetsError, masked
 from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.settings import expand
-from seg_assets.engine.kinds import News
-from seg_assets.engine.options import RunOptions
-from seg_assets.engine.plan import news
-from seg_assets.engine.status import partitions, status
+from seg_assets.loaders.registry import News
 from seg_assets.modes.files import Files
 from seg_assets.orchestration import attempts
 from seg_assets.orchestration.checks import freshness
@@ -26,6 +25,7 @@ from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.partitions import register_keys
 from seg_assets.orchestration.s3 import S3, s3_access
 from seg_assets.orchestration.time_limit import TimeLimit
+from seg_assets.pipeline.options import RunOptions
 from seg_assets.sources.connection import ByQuery
 from seg_assets.sources.files.settings import FileSource
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import dagster as dg
 
+from seg_assets.commands.status import partitions
 from seg_assets.config.project import Project, Table, Transform
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.secrets import redact
-from seg_assets.engine.status import partitions
 from seg_assets.orchestration import describing, names
 from seg_assets.orchestration.names import Names, Part, identifier, output_name
 from seg_assets.orchestration.partitions import partitions_definition
@@ -82,7 +82,7 @@ def _assets(project: Project) -> Iterator[AssetOf]:
 
 
 def _is_reduction(project: Project, name: str) -> bool:
-    from seg_assets.engine.transforms.inputs import strategy_of  # late: it loads two parsers
+    from seg_assets.loaders.transforms.inputs import strategy_of  # late: it loads two parsers
 
     return strategy_of(project, name).kind == "full_reduction"
 

@@ -7,16 +7,16 @@ import re
 
 import dagster as dg
 
+from seg_assets.commands.selection import read_state
 from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.secrets import redact
-from seg_assets.engine.reports import TablePlan
-from seg_assets.engine.selection import read_state
 from seg_assets.orchestration.describing import of_table
 from seg_assets.orchestration.metadata import Metadata
 from seg_assets.orchestration.names import Names, output_name
 from seg_assets.orchestration.partitions import partitions_definition
+from seg_assets.pipeline.reports import TablePlan
 
 _PARTITIONS = {
     "mapping": "`{}`, by segment of its input.\n\nOnly what changed is computed.",
@@ -26,7 +26,7 @@ _PARTITIONS = {
 
 def transform_specs(project: Project, names: Names, name: str) -> dict[str, dg.AssetSpec]:
     """`X_segments`, unless it is a full reduction, and `X`, by output."""
-    from seg_assets.engine.transforms.inputs import code_version, strategy_of
+    from seg_assets.loaders.transforms.inputs import code_version, strategy_of
 
     strategy, version = strategy_of(project, name), code_version(project, name)
     inputs = [names.table(upstream) for upstream in project.upstream(name)]
@@ -60,7 +60,7 @@ def transform_specs(project: Project, names: Names, name: str) -> dict[str, dg.A
 
 def of_build(project: Project, names: Names, plan: TablePlan) -> Metadata:
     """The strategy is the one that was used, which the inputs' columns may have lowered."""
-    from seg_assets.engine.transforms.checking import lineage_of
+    from seg_assets.loaders.transforms.checking import lineage_of
 
     try:
         lineage = lineage_of(project, plan.name, read_state(project, plan.name))

@@ -9,10 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seg_assets.core.errors import UnfitValueError
-from seg_assets.sources.arrow_types import for_delta
-from seg_assets.sources.files.notation import ISO, all_match, respell, shape_of
-from seg_assets.sources.json_text import Number, as_texts
-from seg_assets.sources.shapes import (
+from seg_assets.schema.notation import ISO, all_match, respell, shape_of
+from seg_assets.schema.shapes import (
     EMPTY,
     PLACES_OF_AMOUNTS,
     TEXT,
@@ -20,6 +18,8 @@ from seg_assets.sources.shapes import (
     shape_of_array,
     shape_of_nulls,
 )
+from seg_assets.sources.arrow_types import for_delta
+from seg_assets.sources.json_text import Number, as_texts
 
 BATCH_OBJECTS = 10_000
 MAX_COLUMNS = 5_000

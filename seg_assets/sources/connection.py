@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from seg_assets.core.settings import Settings
+from seg_assets.net.waits import MAX_WAIT, Waits
 from seg_assets.sources.function.settings import Function
 from seg_assets.sources.http.settings import HttpAccess, Request
 from seg_assets.sources.kafka.settings import KafkaAccess
-from seg_assets.sql.waits import MAX_WAIT, Waits
 
 MAX_PARALLEL = 256
 

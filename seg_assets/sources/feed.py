@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 
 from seg_assets.core.segment_info import SegmentInfo
+from seg_assets.net.slots import Slots
 from seg_assets.sources.batch import Batch
 from seg_assets.sources.connection import Connection
-from seg_assets.sql.slots import Slots
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from seg_assets.core.errors import (
     TimedOutError,
     TransientError,
 )
-from seg_assets.sql.waits import Waits
+from seg_assets.net.waits import Waits
 
 _CROWDED = (1040, 1203, 1205, 1226)
 _TRANSIENT = (0, 1053, 1158, 1159, 1160, 1161, 1213, 1317, 1927, 2003, 2006, 2013, 2055, 4031)

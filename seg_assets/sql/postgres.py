@@ -16,7 +16,7 @@ from seg_assets.core.errors import (
     TimedOutError,
     TransientError,
 )
-from seg_assets.sql.waits import Waits, Watchdog
+from seg_assets.net.waits import Waits, Watchdog
 
 if TYPE_CHECKING:
     from sqlalchemy import URL

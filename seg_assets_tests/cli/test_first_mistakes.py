@@ -9,7 +9,7 @@ import pytest
 
 from seg_assets.cli.progress import Progress
 from seg_assets.core.secrets import redact
-from seg_assets.engine.reports import TablePlan
+from seg_assets.pipeline.reports import TablePlan
 
 
 def test_init_takes_the_path_of_a_sqlite_file(cli, sandbox, orders):

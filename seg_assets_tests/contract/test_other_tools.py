@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 from deltalake import Field, QueryBuilder, write_deltalake
 
+from seg_assets.commands.query import read_table
 from seg_assets.core.errors import LoadError
-from seg_assets.engine.reading import read_table
 from seg_assets_tests.contract.conftest import over
 from seg_assets_tests.contract.kinds import COLUMNS
 from seg_assets_tests.projects import in_order

@@ -4,8 +4,8 @@ import dagster as dg
 import pytest
 
 import seg_assets
-from seg_assets.engine.plan import news
-from seg_assets.engine.status import status
+from seg_assets.commands.plan import news
+from seg_assets.commands.status import status
 from seg_assets_tests.contract.conftest import over
 from seg_assets_tests.contract.kinds import Feed
 

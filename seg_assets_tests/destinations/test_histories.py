@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from seg_assets.engine.drop import drop_accounts, drop_dates
+from seg_assets.commands.drop import drop_accounts, drop_dates
 from seg_assets_tests.destinations.conftest import COLUMNS, RANGES
 from seg_assets_tests.projects import in_order
 

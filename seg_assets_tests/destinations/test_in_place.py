@@ -4,10 +4,10 @@ from datetime import date
 
 import pytest
 
+from seg_assets.commands.drop import drop_dates
 from seg_assets.destinations.catalog import Index, inspected_indexes
 from seg_assets.destinations.connect import open_database
 from seg_assets.destinations.database import Name
-from seg_assets.engine.drop import drop_dates
 from seg_assets_tests.destinations.conftest import COLUMNS, DAYS, RANGES
 from seg_assets_tests.servers import PASSWORD
 

@@ -5,9 +5,9 @@ from datetime import date
 
 import pytest
 
+from seg_assets.commands.clean import clean
+from seg_assets.commands.drop import drop_dates
 from seg_assets.core.errors import LoadError
-from seg_assets.engine.clean import clean
-from seg_assets.engine.drop import drop_dates
 from seg_assets_tests.destinations.conftest import COLUMNS, DAYS
 from seg_assets_tests.projects import Sandbox
 

@@ -3,9 +3,9 @@ from datetime import date
 
 import pytest
 
+from seg_assets.commands.clean import clean
+from seg_assets.commands.drop import drop_dates, drop_files
 from seg_assets.core.errors import ConfigError
-from seg_assets.engine.clean import clean
-from seg_assets.engine.drop import drop_dates, drop_files
 from seg_assets_tests.destinations.conftest import COLUMNS, DAYS, RANGES
 
 JANUARY = {"first_day": date(2024, 1, 1), "last_day": date(2024, 1, 3)}

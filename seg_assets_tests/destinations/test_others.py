@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from seg_assets.engine.drop import drop_files
+from seg_assets.commands.drop import drop_files
 from seg_assets_tests.destinations.conftest import COLUMNS, DAYS
 from seg_assets_tests.kafka.cluster import Cluster
 from seg_assets_tests.projects import Sandbox

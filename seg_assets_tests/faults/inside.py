@@ -20,18 +20,18 @@ from deltalake import DeltaTable
 from seg_assets import load_definitions
 from seg_assets.cli.main import main
 from seg_assets.destinations.database import Database
-from seg_assets.engine.control import Control
 from seg_assets.lake.store import Store
+from seg_assets.runtime.control import Control
 
 # Imported once, in the process that the runs are forked from.
 for module in (
-    "engine.run",
-    "engine.clean",
-    "engine.database.load",
-    "engine.delivery.deliver",
-    "engine.feeds.load",
-    "engine.files.load",
-    "engine.transforms.load",
+    "commands.run",
+    "commands.clean",
+    "loaders.database.load",
+    "delivery.deliver",
+    "loaders.feeds.load",
+    "loaders.files.load",
+    "loaders.transforms.load",
     "sources.database.view",
     "sources.database.postgres.session",
     "sources.database.mysql.session",

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from seg_assets.commands.run import run
 from seg_assets.core.errors import ConfigError
-from seg_assets.engine.run import run
 from seg_assets.lake.store import timeout
-from seg_assets.sql.slots import Slots
+from seg_assets.net.slots import Slots
 from seg_assets_tests.faults.proxy import Proxy, Rule
 from seg_assets_tests.servers import HOST
 

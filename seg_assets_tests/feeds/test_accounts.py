@@ -5,10 +5,10 @@ from deltalake import DeltaTable
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from seg_assets.commands.drop import drop_accounts, drop_dates
+from seg_assets.commands.plan import news
+from seg_assets.commands.status import status
 from seg_assets.core.errors import ConfigError, LoadError
-from seg_assets.engine.drop import drop_accounts, drop_dates
-from seg_assets.engine.plan import news
-from seg_assets.engine.status import status
 from seg_assets_tests.projects import Sandbox
 
 TODAY = datetime.now(UTC).date()

@@ -3,8 +3,8 @@
 import os
 from dataclasses import dataclass
 
-from seg_assets.engine.drop import drop_files
-from seg_assets.engine.status import status
+from seg_assets.commands.drop import drop_files
+from seg_assets.commands.status import status
 from seg_assets_tests.projects import Sandbox
 
 BROKEN = 'n\n1\n"never closed\n'

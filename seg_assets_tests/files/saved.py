@@ -1,10 +1,10 @@
 """Files written for a test, and the tables that they give."""
 
-from seg_assets.engine.files.columns import judge
-from seg_assets.sources.files.evidence import survey
+from seg_assets.loaders.files.cast import Typist
+from seg_assets.loaders.files.columns import judge
+from seg_assets.loaders.files.evidence import survey
 from seg_assets.sources.files.formats.reader import read_file
 from seg_assets.sources.files.settings import FileSource
-from seg_assets.sources.files.typist import Typist
 from seg_assets.sql.types import type_name
 
 FILES = {"type": "files"}

@@ -2,7 +2,7 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seg_assets.sources.files import evidence
+from seg_assets.loaders.files import evidence
 from seg_assets.sources.files.formats.chunk import Chunk, Spelling
 from seg_assets.sources.files.options import BadFileError
 from seg_assets.sources.files.settings import FileSource

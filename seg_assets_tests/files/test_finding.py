@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from seg_assets.engine.control import Control
-from seg_assets.engine.plan import news
+from seg_assets.commands.plan import news
 from seg_assets.modes.files import Files
+from seg_assets.runtime.control import Control
 from seg_assets.sources.files.folders.local import LocalFolder
 from seg_assets.sources.files.names import value_matcher
 from seg_assets_tests.files.inbox import Inbox, numbers, read

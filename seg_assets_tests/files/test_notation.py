@@ -8,8 +8,8 @@ import openpyxl
 import pyarrow as pa
 import pytest
 
-from seg_assets.engine.files.columns import judge
-from seg_assets.sources.files.evidence import survey
+from seg_assets.loaders.files.columns import judge
+from seg_assets.loaders.files.evidence import survey
 from seg_assets.sources.files.formats.chunk import Chunk, Spelling
 from seg_assets.sources.files.options import ReadOptions
 from seg_assets.sql.types import type_name

@@ -141,7 +141,7 @@ def test_a_table_published_without_its_folders_columns_gains_them(sandbox):
     put(sandbox.folder / "in", {"year=2024/a.csv": b"n\n1\n", "b.csv": b"n\n2\n"})
     with (
         patch("seg_assets.sources.files.partition_folders.partition_values", lambda _: {}),
-        patch("seg_assets.engine.files.listing.partition_values", lambda _: {}),
+        patch("seg_assets.pipeline.file_listing.partition_values", lambda _: {}),
     ):
         assert types_of(load(sandbox, {}, FILES)) == {"n": "bigint"}
 

@@ -6,16 +6,16 @@ import sys
 import pytest
 
 from seg_assets.cli.main import execute
-from seg_assets.engine.options import RunOptions
-from seg_assets.engine.plan import news
-from seg_assets.engine.run import run
+from seg_assets.commands.plan import news
+from seg_assets.commands.run import run
+from seg_assets.pipeline.options import RunOptions
 from seg_assets_tests.files.inbox import BROKEN, Inbox, read
 
 LINES = {"type": "lines", "chunksize": 2}
 KILLED_BEFORE_THE_COMMIT = """
 import os, signal
 from seg_assets.cli.main import execute
-from seg_assets.engine import journal
+from seg_assets.pipeline import journal
 from seg_assets.lake.table import LakeTable
 journal._SECONDS_BETWEEN_NOTES = -1
 LakeTable._commit = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)

@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from seg_assets.loaders.files.quick_cast import plainly
+from seg_assets.schema.notation import respell, shape_of
+from seg_assets.schema.shapes import shape_of_type
 from seg_assets.sources.files.formats.chunk import Chunk, Spelling
-from seg_assets.sources.files.notation import respell, shape_of
 from seg_assets.sources.files.options import ReadOptions
-from seg_assets.sources.files.plain import plainly
-from seg_assets.sources.shapes import shape_of_type
 from seg_assets.sql.types import INSTANT, TIMESTAMP, parse_type
 from seg_assets_tests.files.saved import FILES, lines, load, refusal, save, surveyed, types_of
 from seg_assets_tests.projects import Sandbox, in_order

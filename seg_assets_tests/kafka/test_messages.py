@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seg_assets.engine.kafka.fields import Fields
-from seg_assets.engine.kafka.parser import Parser
-from seg_assets.engine.widening import conformed
 from seg_assets.lake.digest import digest
-from seg_assets.sources.kafka.topic import Messages
+from seg_assets.loaders.kafka.fields import Fields
+from seg_assets.loaders.kafka.parser import Parser
+from seg_assets.loaders.kafka.topic import Messages
+from seg_assets.schema.evolve import conformed
 from seg_assets_tests.kafka.conftest import numbered, numbers
 
 PREFIX = b"\x00\x00\x00\x01{"
@@ -135,8 +135,8 @@ def test_columns_are_added_and_widened_between_runs(cluster, define):
 
 
 def test_a_type_widens_within_one_read(cluster, define, monkeypatch):
-    monkeypatch.setattr("seg_assets.sources.kafka.topic.BATCH_MESSAGES", 1)
-    monkeypatch.setattr("seg_assets.sources.kafka.topic._MESSAGES_A_CALL", 1)
+    monkeypatch.setattr("seg_assets.loaders.kafka.topic.BATCH_MESSAGES", 1)
+    monkeypatch.setattr("seg_assets.loaders.kafka.topic._MESSAGES_A_CALL", 1)
     box = define()
     cluster.send(*numbered(1, 2.5, 3.25, 4))
 

@@ -8,15 +8,15 @@ from itertools import pairwise
 import pytest
 from confluent_kafka import KafkaError
 
+from seg_assets.commands.plan import news
+from seg_assets.commands.selection import read_state
 from seg_assets.core.errors import ConfigError, StartOverError
-from seg_assets.engine.control import Control
-from seg_assets.engine.kafka import load, spans
-from seg_assets.engine.options import RunOptions
-from seg_assets.engine.plan import news
-from seg_assets.engine.selection import read_state
-from seg_assets.engine.snapshots import Snapshots
 from seg_assets.lake.records import Part
-from seg_assets.sources.kafka.access import topic_of
+from seg_assets.loaders.kafka import load, spans
+from seg_assets.loaders.kafka.access import topic_of
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.snapshots import Snapshots
+from seg_assets.runtime.control import Control
 from seg_assets_tests.kafka.cluster import Cluster
 from seg_assets_tests.kafka.conftest import numbered, numbers
 

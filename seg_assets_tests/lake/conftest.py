@@ -1,3 +1,3 @@
-from seg_assets_tests.engine.conftest import clock
+from seg_assets_tests.database.conftest import clock
 
 __all__ = ["clock"]

@@ -6,11 +6,11 @@ import dagster as dg
 import pytest
 
 import seg_assets
-from seg_assets.engine.clean import clean
-from seg_assets.engine.reading import read_table
-from seg_assets.engine.status import status
+from seg_assets.commands.clean import clean
+from seg_assets.commands.query import read_table
+from seg_assets.commands.status import status
 from seg_assets.lake.table import LakeTable
-from seg_assets_tests.engine.scenes import DAYS, RANGES, RECENT, fill, plain
+from seg_assets_tests.database.scenes import DAYS, RANGES, RECENT, fill, plain
 from seg_assets_tests.lake.counting import counted_s3
 from seg_assets_tests.projects import in_order
 

@@ -21,7 +21,7 @@ from seg_assets.lake.records import Manifest, Part, Receipt
 from seg_assets.lake.store import Store
 from seg_assets.lake.table import MANIFESTS, LakeTable
 from seg_assets.lake.writer import PartWriter, columns_of
-from seg_assets_tests.engine.scenes import before
+from seg_assets_tests.database.scenes import before
 
 NOW = datetime(2024, 1, 1, tzinfo=UTC)
 TIMES = [

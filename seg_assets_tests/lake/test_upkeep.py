@@ -7,12 +7,12 @@ from datetime import date
 import polars as pl
 import pytest
 
-from seg_assets.engine.clean import clean
-from seg_assets.engine.drop import drop_dates
-from seg_assets.engine.reading import read_table
+from seg_assets.commands.clean import clean
+from seg_assets.commands.drop import drop_dates
+from seg_assets.commands.query import read_table
 from seg_assets.lake.retention import lease
 from seg_assets.lake.table import LakeTable
-from seg_assets_tests.engine.scenes import (
+from seg_assets_tests.database.scenes import (
     DAYS,
     KINDS,
     RECENT,

@@ -6,9 +6,9 @@ import dagster as dg
 import pytest
 
 import seg_assets
+from seg_assets.commands.query import read_table
+from seg_assets.commands.status import status
 from seg_assets.config.loader import load_project
-from seg_assets.engine.reading import read_table
-from seg_assets.engine.status import status
 from seg_assets_tests.servers import Database
 
 COUNTRIES = ["DE", "ES", "FR"]

@@ -6,7 +6,7 @@ import dagster as dg
 
 import seg_assets
 from seg_assets.config.loader import load_project
-from seg_assets.engine.transforms.inputs import code_version
+from seg_assets.loaders.transforms.inputs import code_version
 from seg_assets.orchestration import attempts, following
 from seg_assets_tests.orchestration.conftest import BY_COUNTRY, COUNTRIES, failure, logged
 
@@ -193,6 +193,6 @@ def test_a_project_without_transforms_does_not_load_their_code(shop):
 
     modules = subprocess.check_output([sys.executable, "-c", program, shop.config], text=True)
 
-    assert "seg_assets.inference.query" not in modules
-    assert "seg_assets.engine.transforms" not in modules
+    assert "seg_assets.query_analysis.query" not in modules
+    assert "seg_assets.loaders.transforms" not in modules
     assert FOLLOW not in [sensor.name for sensor in definitions.sensors]

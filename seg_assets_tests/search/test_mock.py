@@ -12,12 +12,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from seg_assets.commands.verify import verify
 from seg_assets.core.errors import LoadError
-from seg_assets.engine.verify import verify
 from seg_assets.sources.database.connect import open_snapshot, opening_of
 from seg_assets.sources.database.snapshot import Typing
 from seg_assets.sources.search import snapshot
-from seg_assets_tests.engine.scenes import until
+from seg_assets_tests.database.scenes import until
 from seg_assets_tests.servers import HOST, PASSWORD
 
 INDEX = {

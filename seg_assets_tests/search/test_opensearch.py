@@ -9,7 +9,7 @@ import pytest
 
 from seg_assets.sources.search import snapshot
 from seg_assets.sources.search.point import Point
-from seg_assets_tests.engine.scenes import before
+from seg_assets_tests.database.scenes import before
 
 pytestmark = pytest.mark.slow
 

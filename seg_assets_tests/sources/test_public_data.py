@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from seg_assets.engine.options import RunOptions
-from seg_assets.engine.reports import TableRun
-from seg_assets.engine.run import run
+from seg_assets.commands.run import run
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.reports import TableRun
 
 DATA = Path(os.environ.get("SEG_ASSETS_TEST_DATA") or Path(__file__).parents[3] / "shared" / "data")
 

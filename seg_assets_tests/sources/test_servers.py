@@ -7,7 +7,7 @@ import pytest
 
 from seg_assets.cli.main import execute
 from seg_assets.core.errors import LoadError
-from seg_assets_tests.engine.scenes import KINDS, before, failing, fill, loaded, plain, until
+from seg_assets_tests.database.scenes import KINDS, before, failing, fill, loaded, plain, until
 from seg_assets_tests.servers import (
     HOST,
     PASSWORD,

@@ -9,7 +9,7 @@ from seg_assets.core.date_format import DateFormat
 from seg_assets.core.plan import Key
 from seg_assets.core.slices import Filter, KeyRange, Recent, Rest, RowRange, ValueSet, Whole
 from seg_assets.core.stored import stored_as
-from seg_assets.inference.granules import Granule
+from seg_assets.query_analysis.granules import Granule
 from seg_assets.sources.files.options import ReadOptions
 
 HASHED = [

@@ -7,7 +7,7 @@ import pytest
 
 import seg_assets
 from seg_assets.cli.main import execute
-from seg_assets.engine.status import status
+from seg_assets.commands.status import status
 from seg_assets.lake.codec import FORMAT
 from seg_assets_tests.stored.conftest import age
 from seg_assets_tests.stored.write import HERE, click, database, rows_of

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import duckdb
 
-from seg_assets.engine.options import RunOptions
-from seg_assets.engine.reports import TableRun
-from seg_assets.engine.run import run
+from seg_assets.commands.run import run
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.reports import TableRun
 from seg_assets_tests.projects import Sandbox
 from seg_assets_tests.servers import Database
 

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from seg_assets.cli.main import execute
-from seg_assets.engine.plan import news
-from seg_assets.engine.selection import read_state
-from seg_assets.engine.transforms.checking import lineage_of
-from seg_assets.engine.transforms.inputs import strategy_of
+from seg_assets.commands.plan import news
+from seg_assets.commands.selection import read_state
+from seg_assets.loaders.transforms.checking import lineage_of
+from seg_assets.loaders.transforms.inputs import strategy_of
 from seg_assets_tests.transforms.shop import BY_ID, MONTHLY
 
 

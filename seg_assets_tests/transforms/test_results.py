@@ -5,8 +5,8 @@ from datetime import date
 from decimal import Decimal
 
 from seg_assets import read_table
-from seg_assets.engine.exporting import export
-from seg_assets.engine.reading import query_as_text
+from seg_assets.commands.export import export
+from seg_assets.commands.query import query_as_text
 from seg_assets_tests.transforms.shop import MONTHLY
 
 

@@ -17,8 +17,8 @@ from cassandra.protocol import ErrorMessage, ProtocolHandler, ResultMessage, rea
 from cassandra.query import BoundStatement, tuple_factory
 
 from seg_assets.core.errors import ConfigError, LoadError, RejectedError, TransientError
+from seg_assets.net.slots import Slots
 from seg_assets.sources.cassandra.cells import CqlType
-from seg_assets.sql.slots import Slots
 
 Page = list[Sequence[Any]]
 

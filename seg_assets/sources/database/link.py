@@ -15,8 +15,8 @@ from typing import Any
 import pyarrow as pa
 
 from seg_assets.core.protocols import Emit
-from seg_assets.sql.slots import Slots
-from seg_assets.sql.waits import Waits
+from seg_assets.net.slots import Slots
+from seg_assets.net.waits import Waits
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 
 from seg_assets.core.protocols import View
+from seg_assets.net.waits import Waits
 from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sql.waits import Waits
 
 if TYPE_CHECKING:
     from sqlalchemy import URL

@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
 from seg_assets.core.settings import Texts, code
+from seg_assets.schema.dates import strptime_format
 from seg_assets.sources.base import Source
-from seg_assets.sources.files.dates import strptime_format
 from seg_assets.sources.files.options import Format, ReadOptions
 
 _FORMATS = {"xlsx": "excel", "xls": "excel", "ndjson": "jsonl", "json": "jsonl", "txt": "csv"}

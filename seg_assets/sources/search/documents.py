@@ -12,11 +12,11 @@ import pyarrow as pa
 from seg_assets.core.errors import ConfigError, match_name
 from seg_assets.core.plan import NUMBER_KINDS, TIME_KINDS, Key
 from seg_assets.core.slices import KeyRange, Slice, Value
+from seg_assets.net.slots import Slots
 from seg_assets.sources.search.client import Client, Json
 from seg_assets.sources.search.mapping import Field
 from seg_assets.sources.search.point import SEQUENCE, Point
 from seg_assets.sources.search.queries import EPOCH, Target, all_of, line_of
-from seg_assets.sql.slots import Slots
 from seg_assets.sql.types import kind_of
 
 

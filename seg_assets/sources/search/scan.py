@@ -15,11 +15,11 @@ from xxhash import xxh3_64_intdigest
 
 from seg_assets.core.errors import UnfitValueError
 from seg_assets.core.protocols import Emit, Rows
+from seg_assets.net.slots import Slots
 from seg_assets.sources.json_text import TEXTS, as_texts, to_json
 from seg_assets.sources.search.client import Address, Client, Json
 from seg_assets.sources.search.point import Point
 from seg_assets.sql.convert import conform, convert, unfit
-from seg_assets.sql.slots import Slots
 
 DATE_FORMAT = "strict_date_optional_time_nanos"
 OF_THE_HIT = ("_id", "_index", "_source")

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from seg_assets.core import secrets
 from seg_assets.core.errors import ConfigError, LoadError, StartOverError, blaming
+from seg_assets.net.slots import Slots
 from seg_assets.sources import json_text
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import Opening, Typing
@@ -19,7 +20,6 @@ from seg_assets.sources.search.mapping import alias_filter, fields_of, has_unmap
 from seg_assets.sources.search.point import KEEP_ALIVE, Point
 from seg_assets.sources.search.queries import EVERYTHING, all_of
 from seg_assets.sources.search.view import SearchView
-from seg_assets.sql.slots import Slots
 
 PAGE_SIZE = 2_000
 TOUCH_SECONDS = 60.0

@@ -16,11 +16,11 @@ from seg_assets.core.errors import (
     LoadError,
 )
 from seg_assets.core.protocols import Emit
+from seg_assets.net.slots import Slots
 from seg_assets.sources.database.csv_rows import CHUNK_BYTES, CsvDecoder
 from seg_assets.sources.database.link import Link, Statement
 from seg_assets.sql.dialect import MYSQL
 from seg_assets.sql.mysql import connect, translated
-from seg_assets.sql.slots import Slots
 
 BEGIN_SNAPSHOT = "START TRANSACTION READ ONLY, WITH CONSISTENT SNAPSHOT"
 PROVED = "/* proved */"

@@ -13,6 +13,7 @@ from psycopg2 import extensions
 
 from seg_assets.core.errors import CrowdedOutError, LoadError, TransientError
 from seg_assets.core.protocols import Emit
+from seg_assets.net.slots import Slots
 from seg_assets.sources.database.csv_rows import CHUNK_BYTES, CsvDecoder
 from seg_assets.sources.database.link import Link, Statement
 from seg_assets.sources.database.postgres.dependencies import check_unchanged
@@ -24,7 +25,6 @@ from seg_assets.sql.postgres import (
     settings_for,
     translated,
 )
-from seg_assets.sql.slots import Slots
 
 _STANDBY_ADVICE = (
     "This server is a standby, which ends a snapshot that conflicts with recovery. Set "

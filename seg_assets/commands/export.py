@@ -1,0 +1,153 @@
+"""Write a published table as CSV or Parquet files, which appear only when they are complete."""
+
+import re
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from seg_assets.commands.formulas import FormulaEscaper
+from seg_assets.commands.query import attach_published, explained, stoppable
+from seg_assets.config.project import Project
+from seg_assets.core.errors import ConfigError
+from seg_assets.lake import duck
+from seg_assets.lake.table import LakeTable
+from seg_assets.sql.dialect import DUCKDB
+
+PART_SIZE = "256MB"
+
+_FORMATS = ("csv", "parquet")
+_OTHER_SUFFIXES = (".gz", ".zst", ".zip", ".json", ".jsonl", ".tsv", ".txt", ".xls", ".xlsx")
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What an export wrote."""
+
+    rows: int
+    files: tuple[Path, ...]
+    replaced: bool
+    escaped: int
+    """How many texts got an apostrophe, since a spreadsheet would have run them."""
+
+
+def export(
+    project: Project, name: str, path: str | Path, format: str | None = None, *, exact: bool = False
+) -> Exported:
+    """Write one file if `path` ends in .csv or .parquet, and else a folder of files.
+
+    The result appears by a rename. It replaces the file of that name, or a folder that holds
+    nothing but an earlier export of this table. Unless `exact`, formulas in CSV are escaped.
+    """
+    if "://" in str(path):
+        raise ConfigError(f"cannot export to {path}: it is not on this machine. Name a local path.")
+    given = Path(path).expanduser()
+    target = given.resolve()
+    format, one_file = _layout(given, format)
+    options = "format csv, header, compression none" if format == "csv" else "format parquet"
+    if not one_file:
+        options += f", file_size_bytes '{PART_SIZE}', filename_pattern '{name}.part-{{i}}'"
+
+    with explained(), closing(duck.connect(project.timezone)) as connection:
+        attach_published(connection, project, name)
+        _check_outside_tables(project, target)
+        replaced = _check_replaceable(target, name, one_file)
+        # To keep the order, DuckDB would hold in memory whatever a quicker thread has read.
+        if name in project.transforms and _is_sorted(project, name):
+            connection.execute("set threads = 1")
+        else:
+            connection.execute("set preserve_insertion_order = false")
+        escaper = FormulaEscaper(connection) if format == "csv" and not exact else None
+        select = _escaped_columns(connection, name, escaper) if escaper else "*"
+        query = f"select {select} from {DUCKDB.quote(name)}"
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".seg-assets-", dir=target.parent) as scratch:
+            new = Path(scratch, "new")
+            copy = f"copy ({query}) to {DUCKDB.text(str(new))} ({options})"
+            [(rows,)] = stoppable(connection, lambda: connection.execute(copy).fetchall())
+            # Files may have come while the table was written.
+            _check_replaceable(target, name, one_file)
+            _move(new, target)
+        escaped = escaper.count() if escaper else 0
+    files = (target,) if one_file else tuple(sorted(target.iterdir()))
+    return Exported(rows, files, replaced, escaped)
+
+
+def _escaped_columns(
+    connection: duckdb.DuckDBPyConnection, name: str, escaper: FormulaEscaper
+) -> str:
+    table = connection.sql(f"from {DUCKDB.quote(name)}")
+    headers, columns = escaper.header(table.columns), []
+    for position, (header, kind) in enumerate(zip(headers, table.types, strict=True), 1):
+        sql = f"#{position}"
+        if kind.id in ("varchar", "blob"):
+            sql = escaper.column(f"{sql}::varchar", kind.id)
+        columns.append(f"{sql} as {DUCKDB.quote(header)}")
+    return ", ".join(columns)
+
+
+def _is_sorted(project: Project, name: str) -> bool:
+    published = LakeTable(project.lake_uri, name).published()
+    return published is not None and "order" in published.manifest.memo
+
+
+def _layout(path: Path, format: str | None) -> tuple[str, bool]:
+    """The format, and whether `path` names one file."""
+    suffix = path.suffix.lower()
+    if format not in (None, *_FORMATS):
+        raise ConfigError(f"cannot export as {format}. Choose from: csv, parquet.")
+    if suffix in _OTHER_SUFFIXES:
+        raise ConfigError(
+            f"cannot write a {suffix} file. Name a .csv or .parquet file, or a folder."
+        )
+    if suffix[1:] not in _FORMATS:
+        return format or "csv", False
+    if format not in (None, suffix[1:]):
+        raise ConfigError(f"{path} is no name for a {format} file. Change the name or the format.")
+    return suffix[1:], True
+
+
+def _check_outside_tables(project: Project, target: Path) -> None:
+    ours = {Path(project.lake_uri, name).resolve() for name in project.names}
+    for folder in (target, *target.parents):
+        if folder in ours or (folder / "_delta_log").is_dir():
+            raise ConfigError(
+                f"cannot export to {target}: {folder} is a table's own folder. "
+                "Name a path outside the lake."
+            )
+
+
+def _check_replaceable(target: Path, name: str, one_file: bool) -> bool:
+    """Whether there is something to replace."""
+    if not target.exists():
+        if not (nearest := next(p for p in target.parents if p.exists())).is_dir():
+            raise ConfigError(f"cannot export to {target}: {nearest} is a file. Name another path.")
+        return False
+    if not (target.is_file() if one_file else target.is_dir()):
+        wanted = "file" if one_file else "folder"
+        raise ConfigError(f"{target} exists and is not a {wanted}. Name another path.")
+    if one_file:
+        return True
+    part = re.compile(rf"{name}\.part-\d+\.(csv|parquet)")
+    entries = list(target.iterdir())
+    if target == Path.cwd() or not all(part.fullmatch(e.name) and e.is_file() for e in entries):
+        raise ConfigError(
+            f"an export needs a folder of its own, and {target} is in use. "
+            f"Name a new one, such as {target / name}-export, or a file, such as {name}.csv."
+        )
+    return bool(entries)
+
+
+def _move(new: Path, target: Path) -> None:
+    if not target.is_dir():
+        new.replace(target)
+        return
+    old = new.with_name("old")
+    try:
+        target.rename(old)
+        new.rename(target)
+    finally:
+        if not target.exists():
+            old.rename(target)

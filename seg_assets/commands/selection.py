@@ -1,0 +1,100 @@
+"""The tables that a request is about."""
+
+from collections.abc import Sequence
+from datetime import date
+
+from seg_assets.config.project import Project
+from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError, did_you_mean
+from seg_assets.lake.state import State
+from seg_assets.lake.table import LakeTable
+from seg_assets.modes.perimeter import DatePerimeter
+from seg_assets.pipeline.context import date_column, layout_of
+from seg_assets.pipeline.options import RunOptions
+
+
+def read_state(project: Project, name: str) -> State:
+    return State.read(LakeTable(project.lake_uri, name))
+
+
+def delivered_files(project: Project, name: str) -> set[str]:
+    """Called early, it refuses a version of a newer format before the lake has been changed."""
+    if not project.names[name].destination:
+        return set()
+    from seg_assets.delivery.versions import Versions  # late: most tables have none
+
+    return Versions(LakeTable(project.lake_uri, name)).data_files
+
+
+def select(project: Project, names: Sequence[str], options: RunOptions) -> list[str]:
+    """In the order to load them. Dates choose the tables that have some, unless they are named."""
+    chosen = project.select(names)
+    check_days(options.first_day, options.last_day)
+    known = {*project.parameters, *project.bounds()}
+    if unknown := sorted(options.parameters.keys() - known):
+        advice = did_you_mean(unknown[0], known) if known else "Add it under `parameters`."
+        raise ConfigError(f"there is no parameter {unknown[0]}. {advice}")
+    if options.has_dates:
+        dated = [name for name in chosen if _takes_dates(project, name)]
+        others = [name for name in chosen if name not in dated]
+        if undated := [n for n in others if not dated or (names and n in project.tables)]:
+            if undated[0] in project.transforms:
+                raise ConfigError(
+                    f"{project.place(undated[0])}: --from and --to need a transform that is "
+                    "grouped by time. Leave them out, or use --full."
+                )
+            raise ConfigError(
+                f"{project.place(undated[0])}: --from and --to need a date to apply to. Leave them "
+                "out, or give the table a `perimeter` of dates with a `column`."
+            )
+        # What is computed from those has to follow them.
+        for name in chosen:
+            if name in project.transforms and set(project.upstream(name)) & set(dated):
+                dated.append(name)
+        chosen = [name for name in chosen if name in dated]
+    if options.failed:
+        chosen = [name for name in chosen if has_failures(project, name) or _lags(project, name)]
+    return chosen
+
+
+def has_failures(project: Project, name: str) -> bool:
+    state = read_state(project, name)
+    return "load" in state.failures or has_failed_segments(project, state)
+
+
+def has_failed_segments(project: Project, state: State) -> bool:
+    members = (member for receipt in state.receipts for member in receipt.members)
+    failures = state.waiting(layout_of(project, state.table.name)).failures
+    return bool(failures) or any(member.failed for member in members)
+
+
+def _lags(project: Project, name: str) -> bool:
+    if not project.names[name].destination:
+        return False
+    from seg_assets.delivery.verify import lags  # late: most tables have no destination
+
+    return lags(project, name, read_state(project, name))
+
+
+def check_days(first: date | None, last: date | None) -> None:
+    if first and last and first > last:
+        raise ConfigError(f"the first day, {first}, is after the last. Swap them.")
+
+
+def _takes_dates(project: Project, name: str) -> bool:
+    if name in project.transforms:
+        from seg_assets.loaders.transforms.inputs import strategy_of  # late: it needs DuckDB
+
+        found = {table: read_state(project, table).manifest for table in project.upstream(name)}
+        published = {table: manifest for table, manifest in found.items() if manifest}
+        return strategy_of(project, name, published).kind == "timestamp"
+    table = project.tables[name]
+    if table.kind != "database":
+        return table.segmentation.type == "workflow_dates" and table.segmentation.active
+    return bool(date_column(table)) and isinstance(table.perimeter, DatePerimeter | None)
+
+
+def placed(project: Project, name: str, error: SegAssetsError) -> SegAssetsError:
+    """The error, with the table's name and, for a mistake in its settings, the line."""
+    if isinstance(error, ConfigError):
+        return ConfigError(f"{project.place(name, error.setting)}: {error}")
+    return LoadError(f"{name}: {error}")

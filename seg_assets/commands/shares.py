@@ -1,0 +1,42 @@
+"""Read one share of some tables' segments, for a merge that another process makes.
+
+A share only saves the merge some reading. The merge checks each segment under its own snapshot,
+and reads whatever is missing or has changed, so a share that fails or dies loses nothing.
+"""
+
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from seg_assets.commands.run import run
+from seg_assets.config.project import Project
+from seg_assets.pipeline.options import RunOptions, Share
+from seg_assets.pipeline.reports import Event
+
+
+def read_share(
+    project: Project, names: Sequence[str], options: RunOptions, number: int
+) -> Generator[Event, None, None]:
+    """A connection's `max_parallel` is divided among the shares, so it holds on any source."""
+
+    def limit_of(name: str) -> int:
+        return project.max_parallel(name) or 0
+
+    spread = [name for name in names if _can_be_spread(project, name, names, options)]
+    for limit, tables in groupby(sorted(spread, key=limit_of), limit_of):
+        count = min(project.spread, limit or project.spread)
+        if number >= count:
+            continue
+        own = list(tables)
+        most = limit // count + (number < limit % count)
+        workers = min(options.workers or most, most) if limit else options.workers
+        share = replace(
+            options, read_only=frozenset(own), share=Share(number, count), workers=workers
+        )
+        yield from run(project, own, share)
+
+
+def _can_be_spread(project: Project, name: str, names: Sequence[str], options: RunOptions) -> bool:
+    """A topic partition takes one reader, and some tables wait for others of the same run."""
+    waits = set(project.upstream(name)) & set(names)
+    return project.kind(name) not in ("kafka", "transforms") and not (waits or options.waiting_only)

@@ -1,0 +1,120 @@
+"""Find, in the lake, the rows by which two sets of segments differ."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from seg_assets.destinations.areas import Area, condition
+from seg_assets.destinations.columns import unused_prefix
+from seg_assets.lake import duck
+from seg_assets.lake.records import Columns, Receipt
+from seg_assets.lake.rewriting import Rewriter
+from seg_assets.lake.table import schema_of
+from seg_assets.sql.convert import conform
+from seg_assets.sql.dialect import DUCKDB
+from seg_assets.sql.predicates import flag
+
+_BATCH_ROWS = 32_768
+_KEYS = 2
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Good until the rewriter's next comparison."""
+
+    rewriter: Rewriter
+    columns: Columns
+    unchanged: Sequence[str]
+    """The columns that have the same type on both sides."""
+    removed: int
+    added: int
+
+    def keys(self, names: Sequence[str]) -> list[str]:
+        """Those of these columns that best tell the removed rows apart, and have no NULL."""
+        facts = (
+            f"if(count({c}) = count(*), approx_count_distinct({c}), 0)"
+            for c in map(DUCKDB.quote, names)
+        )
+        [counts] = self.rewriter.rows(f"SELECT {', '.join(facts)} FROM removed") if names else [()]
+        best = sorted(zip(counts, names, strict=True), key=lambda pair: -pair[0])
+        return [name for count, name in best[:_KEYS] if count]
+
+    def with_values(self, names: Sequence[str]) -> list[str]:
+        """Those of these columns that are not NULL in every removed row."""
+        counts = ", ".join(["0", *(f"count({DUCKDB.quote(name)})" for name in names)])
+        [(_, *found)] = self.rewriter.rows(f"SELECT {counts} FROM removed")
+        return [name for name, count in zip(names, found, strict=True) if count]
+
+    def has_nulls(self, names: Sequence[str]) -> bool:
+        """Whether a removed row is NULL in any of these columns."""
+        condition = " OR ".join(f"{DUCKDB.quote(name)} IS NULL" for name in names)
+        return bool(self.rewriter.rows(f"SELECT 1 FROM removed WHERE {condition} LIMIT 1"))
+
+    def tables(self, which: str) -> Iterator[pa.Table]:
+        """Of `removed` or `added`."""
+        return _tables(self.rewriter, f"FROM {which}", self.columns)
+
+
+def compare(
+    rewriter: Rewriter,
+    old: Sequence[Receipt],
+    new: Sequence[Receipt],
+    columns: Columns,
+    outside: Area,
+) -> Difference:
+    """If a row loses a twin, all its copies are removed, and those that stay are added again."""
+    names, sides = _listed(columns), []
+    prefix = unused_prefix(name for name, _ in columns)
+    then = dict(columns) | dict(column for receipt in old for column in receipt.part.columns)
+    cast = ", ".join(f"TRY_CAST({DUCKDB.quote(n)} AS {t}) {DUCKDB.quote(n)}" for n, t in columns)
+    for view, is_old, receipts in (("earlier", 1, old), ("later", 0, new)):
+        own = tuple((name, then[name]) for name, _ in columns) if is_old else columns
+        _show(rewriter, view, own, receipts)
+        sides.append(
+            f"SELECT *, {is_old} AS {prefix}old FROM (SELECT {cast} FROM {view}) "
+            f"WHERE {_flag(outside)} = 0"
+        )
+    was, now = f"sum({prefix}old)::bigint", f"sum(1 - {prefix}old)::bigint"
+    rewriter.rows(
+        f"CREATE OR REPLACE TEMP TABLE balance AS SELECT {names}, "
+        f"if({now} < {was}, {was}, 0) AS {prefix}removed, "
+        f"if({now} < {was}, {now}, {now} - {was}) AS {prefix}added "
+        f"FROM ({' UNION ALL '.join(sides)}) GROUP BY {names} HAVING {now} <> {was}"
+    )
+    counts = []
+    for view in ("removed", "added"):
+        rewriter.rows(
+            f"CREATE OR REPLACE TEMP VIEW {view} AS SELECT {names} FROM "
+            f"(SELECT *, unnest(range({prefix}{view})) AS {prefix}copy FROM balance)"
+        )
+        counts.append(rewriter.rows(f"SELECT count(*) FROM {view}")[0][0])
+    return Difference(rewriter, columns, [n for n, kind in columns if then[n] == kind], *counts)
+
+
+def rows_within(
+    rewriter: Rewriter, receipts: Sequence[Receipt], columns: Columns, area: Area
+) -> Iterator[pa.Table]:
+    _show(rewriter, "later", columns, receipts)
+    sql = f"SELECT {_listed(columns)} FROM later WHERE {_flag(area)} = 1"
+    return _tables(rewriter, sql, columns)
+
+
+def _show(rewriter: Rewriter, view: str, columns: Columns, receipts: Sequence[Receipt]) -> None:
+    """As `Rewriter.show` does, but with no column of ours that a user's could be named after."""
+    paths = filter(None, (receipt.part.path for receipt in receipts))
+    duck.attach(rewriter.connection, view, rewriter.table, schema_of(columns), paths)
+
+
+def _tables(rewriter: Rewriter, sql: str, columns: Columns) -> Iterator[pa.Table]:
+    schema = schema_of(columns)
+    for batch in rewriter.connection.sql(sql).to_arrow_reader(_BATCH_ROWS):
+        yield conform(pa.Table.from_batches([batch]), schema)
+
+
+def _listed(columns: Columns) -> str:
+    return ", ".join(DUCKDB.quote(name) for name, _ in columns)
+
+
+def _flag(area: Area) -> str:
+    return flag(condition(area, DUCKDB, lambda key: DUCKDB.quote(key.name)))

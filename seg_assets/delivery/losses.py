@@ -1,0 +1,90 @@
+"""Stop a merge that would lose what the lake cannot bring back: others' rows, or a column."""
+
+from seg_assets.config.project import Project
+from seg_assets.core.errors import LoadError
+from seg_assets.delivery.delivery import Delivery
+from seg_assets.delivery.shipment import filled, missing_from
+from seg_assets.destinations.areas import EVERYTHING, NOTHING
+from seg_assets.destinations.changes import Tally
+from seg_assets.destinations.target import Target
+from seg_assets.lake.records import Columns, Manifest, Part
+
+
+def refuse_foreign_rows(delivery: Delivery, tally: Tally, *, has_key: bool) -> None:
+    """Refuse changes to more rows than the lake has changed since our last merge."""
+    given = delivery.given
+    if given is None or (delivery.ours == EVERYTHING and not delivery.merged_last):
+        foreign = tally.deleted + tally.updated
+    else:
+        # A row that still has our key is ours, though it was edited, unless another project may
+        # have written it.
+        lost = tally.deleted + (0 if delivery.merged_last else tally.updated)
+        surplus = tally.deleted - tally.inserted - (given.rows - delivery.whole.rows)
+        foreign = min(lost, surplus)
+        # With no key, a row that was edited looks like someone else's, and --full is to mend it.
+        if lost and (has_key or not delivery.options.full):
+            foreign = max(foreign, lost - _rows_removed(delivery, given))
+    if foreign > 0:
+        rows = "1 row" if foreign == 1 else f"{foreign:,} rows"
+        raise LoadError(
+            f"the merge would delete or overwrite {rows} that this table has no record of writing "
+            "there. Move them, or name another `table`, or run with --allow-shrink to replace them."
+        )
+
+
+def _rows_removed(delivery: Delivery, given: Manifest) -> int:
+    """How many of the rows that we last gave the lake has changed or removed, at most."""
+    from seg_assets.delivery.comparing import compare  # late: it needs DuckDB
+
+    manifest = delivery.whole
+    old, new = filled(missing_from(manifest, given)), filled(missing_from(given, manifest))
+    if given.columns != manifest.columns:
+        return given.rows
+    if not (old and new and all(map(delivery.state.holds, old))):
+        return sum(receipt.part.rows for receipt in old)
+    return compare(delivery.rewriter, old, new, manifest.columns, NOTHING).removed
+
+
+def lost_columns(
+    project: Project, name: str, target: Target, manifest: Manifest, given: Manifest | None
+) -> list[str]:
+    """The target's columns that have values of ours, which the source gives no more.
+
+    Where segments accumulate, the lake keeps such a column, and only the new segments lack it.
+    """
+    if given is None:
+        return []
+    lost = _names(given.columns) - _names(manifest.columns)
+    earlier, came = filled(given.receipts), filled(missing_from(given, manifest))
+    parts = {receipt.key: receipt.part for receipt in came}
+    for receipt in earlier:
+        if part := parts.get(receipt.key):
+            lost |= _names_with_values(receipt.part) - _names(part.columns)
+    # Files and messages differ from one to the next, but all rows of a database table are alike.
+    if earlier and name in project.tables and project.tables[name].kind == "database":
+        last = max(receipt.checked_at for receipt in earlier)
+        then = set.intersection(*(_names(r.part.columns) for r in earlier if r.checked_at == last))
+        for columns in {receipt.part.columns for receipt in came if receipt.checked_at > last}:
+            lost |= then - _names(columns)
+    return [own for own in target.present if own.casefold() in lost and target.has_values(own)]
+
+
+def refuse_lost_columns(lost: list[str]) -> None:
+    if lost:
+        raise LoadError(
+            f"{describe_lost(lost)}, so the merged rows would have no values in it. Rename or drop "
+            "it in the target too, or run with --allow-shrink to go on."
+        )
+
+
+def describe_lost(lost: list[str]) -> str:
+    return f"column {', '.join(lost)} was renamed or removed in the source"
+
+
+def _names(columns: Columns) -> set[str]:
+    return {name.casefold() for name, _ in columns}
+
+
+def _names_with_values(part: Part) -> set[str]:
+    empty = {name.casefold() for name, (nulls, *_) in part.profile.items() if nulls == part.rows}
+    return _names(part.columns) - empty

@@ -1,1 +1,0 @@
-"""Plans, reads, checks and publishes. Knows nothing of Dagster or the terminal."""

@@ -1,0 +1,100 @@
+"""Which date windows a table holds already, however it was cut when they were loaded.
+
+A relative perimeter reads the others. Reading a window replaces it, so one that is wrongly taken
+for missing loses the rows that the source has purged.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+
+from seg_assets.core.errors import LoadError, blaming
+from seg_assets.core.plan import Key, Segment
+from seg_assets.core.slices import KeyRange
+from seg_assets.core.values import local
+from seg_assets.lake.records import Receipt
+from seg_assets.loaders.database.cut import CutTable, in_lake
+from seg_assets.sql.dialect import DUCKDB
+from seg_assets.sql.predicates import Predicates
+
+
+def checked_windows(table: CutTable) -> dict[str, datetime]:
+    """When the source last vouched for each window that the table holds."""
+    manifest = table.state.manifest
+    if manifest is None:
+        return {}
+    old = [receipt for receipt in manifest.receipts if receipt.segment.closes_at]
+    checked = {}
+    if loose := [r for r in manifest.receipts if r.part.rows and not r.segment.closes_at]:
+        checked_at = max(receipt.checked_at for receipt in loose)
+        checked = dict.fromkeys(_with_rows_of(loose, table), checked_at)
+    if manifest.layout == table.layout:
+        return checked | {receipt.key: receipt.checked_at for receipt in old}
+    return checked | _within(old, table) if old else checked
+
+
+def ends_of(window: Segment, table: CutTable) -> tuple[datetime, datetime]:
+    piece, zone = window.slice, table.context.zone
+    assert isinstance(piece, KeyRange)
+    assert isinstance(piece.start, date) and isinstance(piece.stop, date)
+    return local(piece.start, zone).astimezone(UTC), local(piece.stop, zone).astimezone(UTC)
+
+
+def window_key(table: CutTable) -> Key:
+    """On the published columns."""
+    assert table.cut.key
+    with blaming("segmentation"):
+        return in_lake(table.view, table.cut.key)
+
+
+def window_label(table: CutTable) -> str:
+    """DuckDB's SQL for the index of a row's window, or the number of windows if it has none."""
+    predicates = Predicates(DUCKDB, window_key(table))
+    slices = [window.slice for window in table.cut.segments]
+    first, last = slices[0], slices[-1]
+    assert isinstance(first, KeyRange) and isinstance(last, KeyRange)
+    inside = predicates.union([KeyRange(first.start, last.stop)])
+    label = predicates.label(slices, range(len(slices)))
+    return f"CASE WHEN {inside} THEN {label} ELSE {len(slices)} END"
+
+
+def _with_rows_of(loose: Sequence[Receipt], table: CutTable) -> list[str]:
+    """The windows that have rows of a full load, or rows from before an earlier `start`."""
+    from seg_assets.lake.rewriting import rewriting  # late: most runs need no DuckDB
+
+    state, keys = table.state, [window.key for window in table.cut.segments]
+    assert state.published
+    paths = {receipt.part.path for receipt in loose if state.holds(receipt)}
+    if len(paths) < len(loose):  # another tool may have compacted them
+        paths.update(state.compacted_files)
+    sql = f"SELECT DISTINCT {window_label(table)} FROM kept"
+    try:
+        with rewriting(state.table, table.project.timezone) as rewriter:
+            rewriter.show("kept", state.published.manifest.columns, paths)
+            return [keys[at] for (at,) in rewriter.rows(sql) if at < len(keys)]
+    except LoadError:  # the key has a new type, and the merge will convert the rows
+        return keys
+
+
+def _within(old: Sequence[Receipt], table: CutTable) -> dict[str, datetime]:
+    """The windows that lie within those of another cut which were read after they closed."""
+    spans: list[tuple[datetime, datetime, datetime]] = []
+    for receipt in old:
+        if receipt.segment.closes_at and receipt.checked_at >= receipt.segment.closes_at:
+            start, stop = ends_of(receipt.segment, table)
+            if spans and spans[-1][1] >= start:
+                start = spans.pop()[0]
+            spans.append((start, stop, receipt.checked_at))
+    starts = [start for start, _, _ in spans]
+    # The first window may now begin earlier than `start`, and what it lacks there is no hole.
+    first_day = getattr(table.settings.segmentation, "start", None)
+    from_start = first_day is None or old[0].key[:10] <= str(first_day)
+    began = ends_of(old[0].segment, table)[0]
+    checked = {}
+    for window in table.cut.segments:
+        start, stop = ends_of(window, table)
+        if at := bisect_left(starts, stop):
+            since, until, checked_at = spans[at - 1]
+            if stop <= until and (since <= start or (from_start and since == began)):
+                checked[window.key] = checked_at
+    return checked

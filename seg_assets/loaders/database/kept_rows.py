@@ -1,0 +1,191 @@
+"""Keep the published rows that lie outside a run's perimeter, whatever else has changed.
+
+Usually their segments pass as they are. They are rewritten, from the lake alone, if a column's
+type, the segmentation or the perimeter changed.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from seg_assets.core.errors import LoadError, UnfitValueError
+from seg_assets.core.slices import ValueSet
+from seg_assets.lake.records import KEPT, Columns, Manifest, Part, Receipt
+from seg_assets.lake.writer import columns_of
+from seg_assets.loaders.database.coverage import checked_windows, ends_of, window_key, window_label
+from seg_assets.loaders.database.cut import CutTable, Narrowing
+from seg_assets.sql.dialect import DUCKDB
+from seg_assets.sql.predicates import Predicates, flag
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from seg_assets.lake.rewriting import Rewriter
+
+
+def keep(
+    table: CutTable,
+    fresh: Sequence[Receipt],
+    rewriter: "Callable[[], Rewriter]",
+    *,
+    allow_shrink: bool,
+) -> tuple[list[Receipt], Columns]:
+    """The receipts to publish beside the fresh ones, and the table's columns."""
+    columns, manifest = columns_of(table.view.schema), table.state.manifest
+    if manifest is None or not (table.settings.segmentation.accumulates or table.narrowing):
+        return [], columns
+    keeper = _Keeper(table, manifest, fresh, rewriter)
+    if not allow_shrink:
+        keeper.check_files()
+    try:
+        kept = keeper.outside(table.narrowing) if table.narrowing else keeper.other_windows()
+    except UnfitValueError as error:
+        raise LoadError(
+            f"rows outside the perimeter do not fit a column's new type: {error} To read them "
+            "again instead, run with --from and an early date."
+        ) from None
+    # A column that left the source stays for as long as a kept row has it.
+    held = {name for receipt in kept if receipt.part.rows for name, _ in receipt.part.columns}
+    return kept, columns + tuple(c for c in keeper.columns[len(columns) :] if c[0] in held)
+
+
+class _Keeper:
+    def __init__(
+        self,
+        table: CutTable,
+        manifest: Manifest,
+        fresh: Sequence[Receipt],
+        rewriter: "Callable[[], Rewriter]",
+    ) -> None:
+        self.table, self.manifest, self.fresh, self.rewriter = table, manifest, fresh, rewriter
+        new = columns_of(table.view.schema)
+        self.by_name = {name.lower(): (name, kind) for name, kind in new}
+        self.columns = new + tuple(c for c in manifest.columns if c[0].lower() not in self.by_name)
+
+    def check_files(self) -> None:
+        """Refuse to go on without a lost file, unless this run has read all its rows again."""
+        table, manifest, state = self.table, self.manifest, self.table.state
+        if table.narrowing:
+            same = manifest.perimeter == table.narrowing.identity
+            covered = {r.key for r in manifest.receipts if same} - {KEPT.key}
+        else:
+            covered = {r.key for r in self.fresh if manifest.layout == table.layout}
+        for receipt in manifest.receipts:
+            if state.is_lost(receipt) and receipt.key not in covered:
+                raise LoadError(
+                    f"{state.table.uri}/{receipt.part.path} is missing or damaged, and may hold "
+                    "rows outside the perimeter. Restore it, or repeat with --allow-shrink to "
+                    "go on without them."
+                )
+
+    def other_windows(self) -> list[Receipt]:
+        table, cut = self.table, self.table.cut
+        replaced = {receipt.key for receipt in self.fresh}
+        old = [receipt for receipt in self.manifest.receipts if receipt.key not in replaced]
+        same_layout = self.manifest.layout == table.layout
+        # A key of another type may put a row in another window.
+        same_key = cut.key is not None and self.manifest.key == cut.key.identity
+        if not (same_layout and same_key and all(map(table.state.holds, old))):
+            paths = self._all_paths(dispensable=replaced if same_layout else ())
+            return self._into_windows(paths, replaced)
+        old = [self._conformed(receipt) for receipt in old]
+        loose = next((receipt for receipt in old if receipt.key == KEPT.key), None)
+        if loose is None:
+            return old
+        old.remove(loose)
+        windows = Predicates(DUCKDB, window_key(table)).union([r.segment.slice for r in self.fresh])
+        return old + self.rewriter().without([loose], self.columns, windows)
+
+    def outside(self, perimeter: Narrowing) -> list[Receipt]:
+        manifest = self.manifest
+        loose = [receipt for receipt in manifest.receipts if receipt.key == KEPT.key]
+        if manifest.perimeter == perimeter.identity and all(map(self.table.state.holds, loose)):
+            return [self._conformed(receipt) for receipt in loose]
+        rewriter = self.rewriter()
+        inside = Predicates(DUCKDB, perimeter.key).union([perimeter.slice])
+        if isinstance(perimeter.slice, ValueSet):
+            # The source may take 'A' for 'a', so what it gave for these values is inside too.
+            rewriter.show("fresh", self.columns, (receipt.part.path for receipt in self.fresh))
+            sql = perimeter.key.sql[0]
+            inside = f"({inside} OR {sql} IN (SELECT {sql} FROM fresh))"
+        outside, types = f"{flag(inside)} = 0", dict(manifest.columns)
+        stored = tuple((name, types.get(name, kind)) for name, kind in self.columns)
+        changed = [name for name, kind in self.columns if types.get(name) != kind]
+        renamed = not types.keys() <= dict(self.columns).keys()
+        if (
+            renamed
+            or any(DUCKDB.quote(name) in perimeter.key.sql[0] for name in changed)
+            or not all(map(self.table.state.holds, manifest.receipts))
+        ):
+            paths, stored = self._all_paths(), self.columns
+        else:  # rows inside the perimeter are replaced, so they need not fit a new type
+            paths = list(manifest.paths)
+        part = rewriter.regroup(paths, (stored, stored), where=outside)[0]
+        return [self._conformed(Receipt(KEPT, part, manifest.checked_at))] if part.rows else []
+
+    def _all_paths(self, dispensable: Collection[str] = ()) -> list[str | None]:
+        """Files that hold all the table's rows, in the new types.
+
+        A `dispensable` segment, which the run has read again, is left out if it does not fit.
+        """
+        state = self.table.state
+        assert state.published
+        live = state.published.live
+        lost = {r.part.path for r in self.manifest.receipts if not state.holds(r)}
+        if lost - live.paths and state.compacted_files:
+            return [self._retyped(live.paths - lost, columns_of(live.schema)).path]
+        paths = []
+        for receipt in self.manifest.receipts:
+            try:
+                if receipt.part.path not in lost:
+                    paths.append(self._conformed(receipt).part.path)
+            except UnfitValueError:
+                if receipt.key not in dispensable:
+                    raise
+        return paths
+
+    def _into_windows(self, paths: list[str | None], replaced: set[str]) -> list[Receipt]:
+        label, segments = window_label(self.table), [*self.table.cut.segments, KEPT]
+        wanted = [at for at, segment in enumerate(segments) if segment.key not in replaced]
+        only = f"{label} = {wanted[0]}" if len(wanted) == 1 else "true"
+        parts = self.rewriter().regroup(paths, (self.columns, self.columns), label, wanted, only)
+        checked, merged_at = checked_windows(self.table), self.manifest.checked_at
+        old = {receipt.key: receipt for receipt in self.manifest.receipts}
+        # Only an earlier window shows that a day has no rows.
+        had_windows = any(receipt.segment.closes_at for receipt in old.values())
+        receipts = []
+        for at, part in parts.items():
+            segment = segments[at]
+            same = old.get(segment.key)
+            if same and same.segment == segment and same.part.version == part.version:
+                receipts.append(replace(same, part=part))
+            elif part.rows:
+                # A window that is held in part counts as read when it opened, so it is a hole.
+                opened = ends_of(segment, self.table)[0] if segment.closes_at else merged_at
+                checked_at = checked.get(segment.key, min(opened, merged_at))
+                receipts.append(Receipt(segment, part, checked_at))
+            elif segment.key in checked and had_windows:
+                receipts.append(Receipt(segment, part, checked[segment.key]))
+        return receipts
+
+    def _renewed(self, columns: Columns) -> Columns:
+        return tuple(self.by_name.get(name.lower(), (name, kind)) for name, kind in columns)
+
+    def _conformed(self, receipt: Receipt) -> Receipt:
+        old = receipt.part
+        if not old.rows or self._renewed(old.columns) == old.columns:
+            return receipt
+        part = self._retyped([old.path], old.columns)
+        return replace(receipt, part=part, fingerprint=None, stamp=None)
+
+    def _retyped(self, paths: Iterable[str | None], old: Columns) -> Part:
+        new = self._renewed(old)
+        declared = {name.lower() for name in self.table.settings.types}
+        for (_, was), (name, kind) in zip(old, new, strict=True):
+            rezoned = "timestamptz" in (was, kind) and bool({was, kind} & {"timestamp", "date"})
+            if rezoned and name.lower() not in declared:
+                raise UnfitValueError(
+                    f"column {name} went from {was} to {kind}, in a time zone that is not known. "
+                    f"If it is UTC, say so with `types: {{{name}: {kind}}}`."
+                )
+        return self.rewriter().regroup(paths, (old, new))[0]

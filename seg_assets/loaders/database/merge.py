@@ -1,0 +1,68 @@
+"""Publish a run's segments, with the rows that the table keeps, as one table.
+
+This module never reads a source. Every segment that it is given agrees with the run's snapshot.
+"""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cache
+from typing import TYPE_CHECKING
+
+from seg_assets.lake.records import KEPT, Border, Columns, Manifest, Receipt
+from seg_assets.loaders.database.cut import CutTable
+from seg_assets.loaders.database.kept_rows import keep
+from seg_assets.pipeline.border import border_on
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.publish import publish, with_published_files
+
+if TYPE_CHECKING:
+    from seg_assets.lake.rewriting import Rewriter
+
+
+def merge(table: CutTable, fresh: Sequence[Receipt], options: RunOptions) -> tuple[Manifest, bool]:
+    """The manifest, and whether the table changed."""
+    settings, state, cut = table.settings, table.state, table.cut
+    with ExitStack() as stack:
+
+        @cache
+        def rewriter() -> "Rewriter":
+            from seg_assets.lake.rewriting import rewriting  # late: most runs need no DuckDB
+
+            return stack.enter_context(rewriting(state.table, table.project.timezone))
+
+        kept, columns = keep(table, fresh, rewriter, allow_shrink=options.allow_shrink)
+        receipts = [*sorted(kept, key=lambda receipt: receipt.checked_at), *fresh]
+        # A full load holds what the source holds, with any repeated keys.
+        primary_key = settings.primary_key if settings.segmentation.accumulates or kept else ()
+        if primary_key:
+            from seg_assets.pipeline.deduplicate import keep_latest
+
+            settled = state.deduplicated(primary_key)
+            receipts = keep_latest(rewriter(), receipts, columns, primary_key, settled)
+
+    receipts = [receipt for receipt in receipts if receipt.key != KEPT.key or receipt.part.rows]
+    receipts.sort(key=lambda r: (r.key == KEPT.key, r.segment.closes_at or table.snapshot_at))
+    manifest = Manifest(
+        columns,
+        with_published_files(receipts, state, options),
+        table.snapshot_at,
+        table.layout,
+        cut.key.identity if cut.key else "",
+        table.narrowing.identity if table.narrowing else "",
+        primary_key,
+        {"types": types} if (types := table.view.own_types) else {},
+        _border(table, columns),
+    )
+    return publish(table.project, state, manifest, options)
+
+
+def _border(table: CutTable, columns: Columns) -> Border | None:
+    key, narrowing = table.cut.key, table.narrowing
+    if narrowing:
+        key = narrowing.key
+    else:
+        key = table.view.in_lake(key) if key and table.settings.segmentation.accumulates else None
+    if key is None:
+        return None
+    zone = "UTC" if "AT TIME ZONE" in key.sql[0] else table.project.timezone.key
+    return border_on(key, columns, zone, narrowing.slice if narrowing else None)

@@ -1,0 +1,182 @@
+"""Carry out a feed's tasks: members are read side by side, and each fails on its own."""
+
+import tempfile
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError, TransientError
+from seg_assets.core.retrying import back_off, given_up
+from seg_assets.core.segment_info import SegmentInfo
+from seg_assets.lake.records import Member, Part, Receipt
+from seg_assets.loaders.feeds.jobs import ReadJob, Spool, WriteJob
+from seg_assets.loaders.feeds.member_index import as_it_is
+from seg_assets.loaders.feeds.plan import Task, lost
+from seg_assets.loaders.feeds.table import FeedTable
+from seg_assets.pipeline.publish import with_published_files
+from seg_assets.pipeline.reports import Retrying, RowsRead
+from seg_assets.runtime.pool import Pool
+
+_WRITERS = 2
+
+
+@dataclass
+class Pulled:
+    task: Task
+    info: SegmentInfo | None = None
+    members: dict[str, Member] = field(default_factory=dict)
+    """Those that were read."""
+    spools: dict[str, Spool] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+    receipt: Receipt | None = None
+
+
+class Pulling:
+    def __init__(self, table: FeedTable, report: Callable[[Pulled], None], *, keeps: bool) -> None:
+        self._table, self._report, self._keeps = table, report, keeps
+        self._declared = {name.lower(): kind for name, kind in table.site.declared.items()}
+        self._running: dict[Future[Any], Callable[[Future[Any]], None]] = {}
+        self._numbers = count()
+
+    def run(self, tasks: Sequence[Task]) -> list[Pulled]:
+        table, widening = self._table, self._table.widening
+        with (
+            tempfile.TemporaryDirectory(prefix="seg-assets-") as scratch,
+            Pool(
+                table.site.workers + table.feed.spare, table.control, self._progress
+            ) as self._readers,
+            Pool(_WRITERS, table.control, self._progress) as self._writers,
+        ):
+            self._scratch = Path(scratch)
+            done = self._pull(tasks)
+            # Values that were typed before their column turned out to be text are read again.
+            again = [
+                replace(own.task, reads=dict.fromkeys(readable, "its types changed"))
+                for own in done.values()
+                if own.receipt and own.task.info and widening.lost_spelling(own.receipt.part)
+                if (readable := [name for name in own.task.held if name in table.members.subjects])
+            ]
+            done |= self._pull(again)
+            for own in done.values() if self._keeps else ():
+                if own.receipt and not widening.fits(own.receipt.part):
+                    job = self._job([(own.receipt.part, None)], {})
+                    self._submit(self._writers.submit(job, here=True), partial(_retyped, own))
+            while self._running:
+                self._wait()
+        return list(done.values())
+
+    def _pull(self, tasks: Sequence[Task]) -> dict[str, Pulled]:
+        done = {task.key: Pulled(task) for task in tasks}
+        waiting = deque((own, name) for own in done.values() for name in own.task.reads or [None])
+        while waiting or self._running:
+            while waiting and len(self._running) < 2 * self._readers.size + _WRITERS:
+                own, name = waiting.popleft()
+                if name is None:
+                    self._write(own)
+                else:
+                    self._read(own, name, 0)
+            self._wait()
+        return done
+
+    def _wait(self) -> None:
+        for future in wait(self._running, return_when=FIRST_COMPLETED).done:
+            self._table.control.check()
+            self._running.pop(future)(future)
+
+    def _submit(self, future: Future[Any], then: Callable[[Future[Any]], None]) -> None:
+        self._running[future] = then
+
+    def _read(self, own: Pulled, name: str, attempt: int) -> None:
+        table = self._table
+        assert own.task.info
+        own.info = own.info or own.task.info()
+        known = None if table.options.full else own.task.held[name].member.fingerprint
+        path = self._scratch / str(next(self._numbers))
+        job = ReadJob(
+            table.feed, table.members.subjects[name], own.info, known, self._declared, path
+        )
+        delay = back_off(attempt - 1) if attempt else 0
+        future = self._readers.submit(job, here=not table.feed.portable, delay=delay)
+        self._submit(future, partial(self._take, own, name, job, attempt))
+
+    def _take(
+        self, own: Pulled, name: str, job: ReadJob, attempt: int, future: Future[Spool]
+    ) -> None:
+        table = self._table
+        who = f"{table.members.word} {name}: " if table.members.column else ""
+        try:
+            spool = future.result()
+            table.widening.admit(spool.needs, spelled=spool.spelled)
+        except SegAssetsError as error:
+            job.path.unlink(missing_ok=True)
+            if isinstance(error, ConfigError) and error.setting and not table.has_own_sources:
+                raise
+            if isinstance(error, TransientError):
+                if attempt < table.site.retries:
+                    table.control.emit(Retrying(table.name, f"{who}{error}", back_off(attempt)))
+                    return self._read(own, name, attempt + 1)
+                error = given_up(error, attempt)
+            own.errors[name] = f"{who}{error}"
+        else:
+            rows = own.task.held[name].member.rows
+            if job.fingerprint is None or job.fingerprint != spool.fingerprint:
+                own.spools[name], rows = spool, spool.rows
+            fingerprint = table.members.stamps.get(name, spool.fingerprint)
+            own.members[name] = Member(name, rows, table.started.timestamp(), fingerprint)
+        if (floor := own.task.floors.get(name)) and own.members.get(
+            name, Member(name)
+        ).rows < floor:
+            cause = f" {own.errors[name]}" if name in own.errors else ""
+            raise LoadError(f"{lost(table.state, own.task.key, name)}{cause}")
+        if len(own.members) + len(own.errors) == len(own.task.reads):
+            self._write(own)
+
+    def _write(self, own: Pulled) -> None:
+        if own.errors and self._table.members.column is None:
+            return self._report(own)
+        held = own.task.held
+        if not own.spools and (home := as_it_is(held)):
+            return self._finish(own, home.part, home)
+        carry: dict[str | None, tuple[Part, list[str]]] = {}
+        for name, holding in held.items():
+            for home in holding.homes if holding.member.rows and name not in own.spools else ():
+                carry.setdefault(home.part.path, (home.part, []))[1].append(name)
+        job = self._job(list(carry.values()), {n: own.spools[n] for n in held if n in own.spools})
+        future = self._writers.submit(job, here=True)
+        self._submit(future, lambda written: self._finish(own, written.result(), None))
+
+    def _job(self, carry: Sequence[tuple[Part, Sequence[str] | None]], spools: Any) -> WriteJob:
+        table = self._table
+        store, schema = table.state.table.store, table.widening.schema
+        return WriteJob(store, schema, table.members.column, carry, spools, self._keeps)
+
+    def _finish(self, own: Pulled, part: Part, home: Receipt | None) -> None:
+        task, state = own.task, self._table.state
+        members = tuple(
+            replace(h.member, failed=True)
+            if name in own.errors
+            else own.members.get(name, h.member)
+            for name, h in task.held.items()
+        )
+        carried = (h for name, h in task.held.items() if name not in own.spools)
+        thinned = next((r.as_read for h in carried for r in h.homes if r.as_read), None)
+        checked_at = home.checked_at if home and not task.reads else self._table.started
+        own.receipt = Receipt(task.segment, part, checked_at, as_read=thinned, members=members)
+        if self._keeps and not home:
+            [own.receipt] = with_published_files([own.receipt], state, self._table.options)
+            if part.path and part.path != own.receipt.part.path:
+                state.table.store.delete(part.path)
+        self._report(own)
+
+    def _progress(self, rows: int) -> None:
+        self._table.control.emit(RowsRead(self._table.name, rows))
+
+
+def _retyped(own: Pulled, written: Future[Part]) -> None:
+    assert own.receipt
+    own.receipt = replace(own.receipt, part=written.result())

@@ -1,0 +1,123 @@
+"""Write one segment: rows that the lake has, and a range of one topic partition."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+
+from seg_assets.core.errors import ConfigError, UnfitValueError
+from seg_assets.lake.reader import tables_in
+from seg_assets.lake.records import Part
+from seg_assets.lake.store import Store
+from seg_assets.lake.writer import PartWriter
+from seg_assets.loaders.kafka.fields import Fields
+from seg_assets.loaders.kafka.parser import Parser
+from seg_assets.loaders.kafka.topic import Topic
+from seg_assets.schema.evolve import conformed
+from seg_assets.sql.convert import cause_of
+
+Progress = Callable[[int], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    topic: Topic
+    store: Store
+    fields: Fields
+    partition: int
+    offsets: range
+    carry: tuple[Part, ...] = ()
+    overlaps: bool = False
+    """The carried rows may come again. Those that do not are kept."""
+
+    def run(self, progress: Progress) -> tuple[Part, str | None]:
+        """The rows, and the witness of the last message that was read."""
+        seen = _Seen()
+        return self._written(self._tables(seen, progress)), seen.witness
+
+    def _written(self, every: Iterable[pa.Table]) -> Part:
+        """A file has one schema, so each widening starts another, and the last takes in all."""
+        with ExitStack() as drafts:
+            parts: list[Part] = []
+            for schema, tables in groupby(every, lambda table: table.schema):
+                if parts:
+                    drafts.callback(self.store.delete, parts[-1].path or "")
+                parts.append(written(self.store, schema, tables))
+            if len(parts) < 2:
+                return parts[0] if parts else written(self.store, self.fields.schema, ())
+            drafts.callback(self.store.delete, parts[-1].path or "")
+            return written(self.store, schema, carried(self.store, parts, schema))
+
+    def compare(self, progress: Progress) -> tuple[int, bool]:
+        """How many messages the topic still has, and whether the carried rows say the same."""
+        schema, seen = self.fields.schema, _Seen()
+        read = self._read(Parser(self.fields), seen, progress)
+        try:
+            theirs = written(None, schema, (conformed(table, schema) for table in read))
+        except UnfitValueError:
+            return 0, False
+        ours = written(None, schema, seen.among(carried(self.store, self.carry, schema), True))
+        return theirs.rows, theirs.version == ours.version
+
+    def _tables(self, seen: "_Seen", progress: Progress) -> Iterator[pa.Table]:
+        parser = Parser(self.fields)
+        if self.overlaps:
+            yield from self._read(parser, seen, progress)
+            yield from seen.among(carried(self.store, self.carry, parser.fields.schema), False)
+        else:
+            yield from carried(self.store, self.carry, self.fields.schema)
+            yield from self._read(parser, seen, progress)
+
+    def _read(self, parser: Parser, seen: "_Seen", progress: Progress) -> Iterator[pa.Table]:
+        start, stop = self.offsets.start, self.offsets.stop
+        for messages in self.topic.read(self.partition, start, stop, lambda: progress(0)):
+            progress(len(messages.offsets))
+            table = parser.rows(self.partition, messages)
+            seen.note(table, messages.witness)
+            yield table
+
+
+class _Seen:
+    """The offsets that a read gave, in ascending order."""
+
+    def __init__(self) -> None:
+        self._offsets = [np.array([-1])]
+        self.witness: str | None = None
+
+    def note(self, table: pa.Table, witness: str) -> None:
+        self._offsets.append(table["_offset"].to_numpy())
+        self.witness = witness
+
+    def among(self, tables: Iterable[pa.Table], wanted: bool) -> Iterator[pa.Table]:
+        seen = np.concatenate(self._offsets)
+        for table in tables:
+            own = table["_offset"].to_numpy()
+            found = seen[np.searchsorted(seen, own, "right") - 1] == own
+            if len(left := table.filter(found == wanted)):
+                yield left
+
+
+def written(store: Store | None, schema: pa.Schema, tables: Iterable[pa.Table]) -> Part:
+    writer = PartWriter(store, schema)
+    try:
+        for table in tables:
+            writer.write(table)
+        return writer.close()
+    except BaseException:
+        writer.discard()
+        raise
+
+
+def carried(store: Store, parts: Iterable[Part], schema: pa.Schema) -> Iterator[pa.Table]:
+    try:
+        for part in parts:
+            for table in tables_in(store, part.path):
+                yield conformed(table, schema)
+    except UnfitValueError as error:
+        cause = cause_of(error)
+        raise ConfigError(
+            f"rows that the table has do not fit: {cause}. Change `types`.", "types"
+        ) from None

@@ -1,0 +1,231 @@
+"""Turn messages into rows, one each. No message makes it raise.
+
+What does not fit is NULL, and then the row has the cause in `_error` and the value in `_raw`.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seg_assets.core.errors import UnfitValueError
+from seg_assets.loaders.kafka.fields import OWN, Fields
+from seg_assets.loaders.kafka.flat_json import parse_flat
+from seg_assets.loaders.kafka.topic import Messages
+from seg_assets.loaders.kafka.wire_format import split_prefix, without_prefixes
+from seg_assets.schema.evolve import conformed, typed
+from seg_assets.schema.notation import ISO
+from seg_assets.schema.shapes import EMPTY, TEXT, Shape, whole_digits
+from seg_assets.sources.batch import of_json
+from seg_assets.sources.json_text import Number, RepeatedKeyError, loads_unique, to_json
+from seg_assets.sql.types import INSTANT
+
+MAX_FIELDS, MAX_NAME, MAX_DEPTH = 1_000, 255, 100
+_SAMPLE = 500
+_LAST_MILLISECOND = 253_402_300_799_999
+_OWN_NAMES = frozenset(OWN.names)
+_ISO = re.compile(ISO, re.ASCII)
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+
+Errors = dict[int, str]
+"""By the message's place in its batch."""
+
+
+class Parser:
+    def __init__(self, fields: Fields) -> None:
+        self.fields = fields
+        self._names: dict[str, str] = {}
+        """The column of each field that has been met."""
+
+    def rows(self, partition: int, messages: Messages) -> pa.Table:
+        """With the columns as they are after these messages."""
+        values, count = pa.array(messages.values, pa.binary()), len(messages.values)
+        if count > _SAMPLE and not self.fields.found:
+            self._learn(messages.values[:_SAMPLE])
+        columns, errors = self.quickly(values) or self.exactly(messages.values)
+        times = pa.array(messages.times, pa.int64())
+        known = pc.and_(pc.greater_equal(times, 0), pc.less_equal(times, _LAST_MILLISECOND))
+        columns |= {
+            "_partition": pa.repeat(pa.scalar(partition, pa.int32()), count),
+            "_offset": pa.array(messages.offsets, pa.int64()),
+            "_timestamp": pc.multiply(pc.if_else(known, times, None), 1000).cast(INSTANT),
+            "_tombstone": values.is_null(),
+            **_keys(messages.keys),
+        }
+        if errors:
+            columns["_error"] = pa.array(map(errors.get, range(count)), pa.string())
+            columns["_raw"] = pc.if_else(columns["_error"].is_valid(), values, None)
+        return conformed(pa.table(columns), self.fields.schema)
+
+    def _learn(self, sample: Sequence[bytes | None]) -> None:
+        """Let the first messages type the columns, unless they disagree: then all have a say."""
+        trial = Parser(self.fields)
+        _, errors = trial.exactly(sample)
+        if not errors and not any(map(_is_open, trial.fields.found.values())):
+            self.fields = trial.fields
+
+    def quickly(self, values: pa.Array) -> tuple[dict[str, pa.Array], Errors] | None:
+        fields = self.fields
+        wanted = [
+            own.with_type(pa.null()) if self._needs_a_look(own.name) else own
+            for own in fields.schema
+            if own.name.lower() in fields.found
+        ]
+        if (arrays := parse_flat(without_prefixes(values), wanted)) is None:
+            return None
+        columns = {own.name: array for own, array in zip(wanted, arrays, strict=True)}
+        self.fields = fields.widened(
+            {
+                name: Shape("number", whole_digits(pc.min_max(array).as_py().values()))
+                for name, array in columns.items()
+                if fields.shape(name).kind == "number" and array.null_count < len(array)
+                if name.lower() not in fields.declared
+            }
+        )
+        return columns, {}
+
+    def _needs_a_look(self, name: str) -> bool:
+        """Whether a value may yet decide the column's type, or be rounded by it."""
+        shape = self.fields.shape(name)
+        is_float = pa.types.is_floating(shape.type)
+        return (shape.is_open or is_float) and name.lower() not in self.fields.declared
+
+    def exactly(self, values: Sequence[bytes | None]) -> tuple[dict[str, pa.Array], Errors]:
+        errors: Errors = {}
+        objects: list[dict[str, Any]] = []
+        for place, value in enumerate(values):
+            found = {} if value is None else _decoded(value)
+            if isinstance(found, dict):
+                found = self._named(found)
+            if isinstance(found, str):
+                errors[place], found = found, {}
+            objects.append(found)
+        if not any(objects):
+            return {}, errors
+        batch, columns, needs = of_json(objects), {}, {}
+        for name, shape in zip(batch.table.column_names, batch.shapes, strict=True):
+            text = batch.table[name].combine_chunks()
+            if (array := self._fitted(name, text, self.fields.shape(name), shape)) is None:
+                own = [found.get(name) for found in objects]
+                shape, misfits = self._sort_out(name, own)
+                for place in misfits:
+                    cause = f"field {name} does not fit its column"
+                    errors[place] = min(errors.get(place, cause), cause)
+                array = pc.if_else(pa.array(n in misfits for n in range(len(own))), None, text)
+            declared = name.lower() in self.fields.declared
+            columns[name], needs[name] = array, EMPTY if declared else shape
+        self.fields = self.fields.widened(needs)
+        return columns, errors
+
+    def _named(self, found: dict[str, Any]) -> dict[str, Any] | str:
+        """By the names of the columns, or why it cannot be."""
+        names = self._names
+        if new := [name for name in found if name not in names]:
+            if not all(n.strip() and n.isprintable() and len(n) <= MAX_NAME for n in new):
+                return "a field's name cannot be that of a column"
+            known = {own.name.lower(): own.name for own in self.fields.schema}
+            known |= {name.lower(): name for name in names.values()}
+            columns = {name: name + "_" * (name.lower() in _OWN_NAMES) for name in new}
+            columns = {name: known.setdefault(own.lower(), own) for name, own in columns.items()}
+            if len(known) > MAX_FIELDS + len(OWN):
+                return f"the table would have over {MAX_FIELDS:,} fields"
+            names |= columns
+        named = dict(zip(map(names.__getitem__, found), found.values(), strict=True))
+        return named if len(named) == len(found) else "two fields would share one column"
+
+    def _fitted(self, name: str, text: pa.Array, before: Shape, need: Shape) -> pa.Array | None:
+        """The values in their column's type. None if it would have to become text, or change."""
+        field = self.fields.declared.get(name.lower())
+        if field is None:
+            if (shape := before | need).is_text and not before.is_text:
+                return None
+            field = pa.field(name, shape.type)
+        with suppress(UnfitValueError):
+            return typed(text, field)
+        return None
+
+    def _sort_out(self, name: str, values: list[Any]) -> tuple[Shape, set[int]]:
+        """The column's shape, and who does not fit. In a new column, the commonest kind wins."""
+        shape, declared = self.fields.shape(name), name.lower() in self.fields.declared
+        kinds: dict[str, list[int]] = defaultdict(list)
+        for place, value in enumerate(values):
+            if value is not None:
+                kinds[_kind(value)].append(place)
+        misfits: set[int] = set()
+        for kind, places in sorted(kinds.items(), key=lambda pair: -len(pair[1])):
+            if not declared and shape.is_open and kind == "text":
+                return TEXT, set()
+            if not (declared or shape.is_open or kind == shape.kind.replace("timestamp", "date")):
+                misfits.update(places)
+                continue
+            groups = [places]
+            while groups:
+                group = groups.pop()
+                batch = of_json([{name: values[place]} for place in group])
+                text, need = batch.table[0].combine_chunks(), batch.shapes[0]
+                if self._fitted(name, text, shape, need) is not None:
+                    shape |= need
+                elif len(text.unique()) == 1:
+                    misfits.update(group)
+                else:
+                    groups += group[len(group) // 2 :], group[: len(group) // 2]
+        return (TEXT, set()) if shape.is_open and not declared else (shape, misfits)
+
+
+def _is_open(found: tuple[str, Shape]) -> bool:
+    return found[1].is_open
+
+
+def _decoded(value: bytes) -> dict[str, Any] | str:
+    """The object, or why there is none."""
+    schema_id, value = split_prefix(value)
+    if schema_id is not None and not value.lstrip().startswith((b"{", b"[")):
+        return f"the value is Avro or Protobuf (schema {schema_id} in Schema Registry), not JSON"
+    try:
+        found = loads_unique(value.decode().removeprefix("\ufeff"))
+        if not isinstance(found, dict):
+            return "the value is JSON, but no object"
+        if value.count(b"[") + value.count(b"{") > MAX_DEPTH and _is_deep(found):
+            raise RecursionError
+        if _SURROGATE.search(value):
+            to_json(found).encode()
+    except RepeatedKeyError as error:
+        return f"an object has the key {error.key[:MAX_NAME]!r} twice"
+    except UnicodeError:
+        return "the value is not UTF-8"
+    except ValueError:
+        return "the value is not JSON"
+    except RecursionError:
+        return f"the value is nested over {MAX_DEPTH} deep"
+    return found
+
+
+def _is_deep(found: Any) -> bool:
+    level = [found]
+    for _ in range(MAX_DEPTH):
+        inside = (v for own in level for v in (own.values() if isinstance(own, dict) else own))
+        level = [value for value in inside if isinstance(value, dict | list)]
+    return bool(level)
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, bool | Number):
+        return "number" if isinstance(value, Number) else "boolean"
+    if isinstance(value, str) and (time := _ISO.fullmatch(value)):
+        return "instant" if time[4] else "date"
+    return "text"
+
+
+def _keys(keys: list[bytes | None]) -> dict[str, pa.Array]:
+    array = pa.array(keys, pa.binary())
+    with suppress(pa.ArrowInvalid):
+        return {"_key": array.cast(pa.string())}
+    is_text = pa.array(k is None or k.decode(errors="ignore").encode() == k for k in keys)
+    return {
+        "_key": pc.if_else(is_text, array, None).cast(pa.string()),
+        "_key_bytes": pc.if_else(is_text, None, array),
+    }

@@ -1,0 +1,1 @@
+"""Time limits, connection slots and HTTP, for any source or destination."""

@@ -1,0 +1,104 @@
+"""With `spread`, steps that each read a share of the segments, ahead of the step that merges.
+
+They pass nothing to each other but through the lake, so any executor can put them on any machine.
+"""
+
+import traceback
+from collections.abc import Callable, Collection
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import dagster as dg
+
+from seg_assets.commands.shares import read_share
+from seg_assets.config.project import Project
+from seg_assets.core.errors import SegAssetsError
+from seg_assets.core.secrets import redact
+from seg_assets.orchestration.names import Names
+from seg_assets.orchestration.run_config import LoadConfig
+from seg_assets.orchestration.step import check_sole_writer
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.reports import TableRun
+
+OptionsOf = Callable[[dg.OpExecutionContext, LoadConfig], RunOptions]
+
+_MERGE = "merge"
+# Only the loss of its worker fails a share.
+_RETRY = dg.RetryPolicy(max_retries=2)
+
+
+def spread(
+    assets: dg.AssetsDefinition, project: Project, options_of: OptionsOf, resources: Collection[str]
+) -> dg.AssetsDefinition:
+    """The same assets, on a graph that takes the same run config as their op."""
+    name, merge = assets.op.name, assets.op
+    inputs = [own.name for own in merge.input_defs]
+    shares = {
+        f"share_{number + 1}": _share(name, number, inputs, project, options_of, resources)
+        for number in range(project.spread)
+    }
+    ins = {**merge.ins, **dict.fromkeys(shares, dg.In(dg.Nothing))}
+    steps = {**shares, _MERGE: merge.with_replaced_properties(f"{name}_{_MERGE}", ins=ins)}
+    after = {share: dg.DependencyDefinition(share) for share in shares}
+    graph = dg.GraphDefinition(
+        name=name,
+        node_defs=list(steps.values()),
+        dependencies={
+            dg.NodeInvocation(op.name, step): after if step == _MERGE else {}
+            for step, op in steps.items()
+        },
+        input_mappings=[
+            own.mapping_to(step, own.name) for own in merge.input_defs for step in steps
+        ],
+        output_mappings=[own.mapping_from(_MERGE, own.name) for own in merge.output_defs],
+        config=dg.ConfigMapping(
+            lambda config: {step: {"config": config} for step in steps},
+            LoadConfig.to_config_schema(),
+        ),
+    )
+    attributes: dict[str, Any] = assets.get_attributes_dict() | {"node_def": graph}
+    return dg.AssetsDefinition(**attributes)
+
+
+def _share(
+    name: str,
+    number: int,
+    inputs: Collection[str],
+    project: Project,
+    options_of: OptionsOf,
+    resources: Collection[str],
+) -> dg.OpDefinition:
+    @dg.op(
+        name=f"{name}_share_{number + 1}",
+        description=f"Read share {number + 1} of {project.spread} of the selected segments.",
+        ins={own: dg.In(dg.Nothing) for own in inputs},
+        out=dg.Out(dg.Nothing),
+        required_resource_keys=set(resources),
+        retry_policy=_RETRY,
+    )
+    def share(context: dg.OpExecutionContext, config: LoadConfig) -> Any:
+        try:
+            _read(context, project, options_of(context, config), number)
+        except Exception as error:  # the merge meets the same, and reports it
+            known = isinstance(error, SegAssetsError)
+            context.log.warning(redact(str(error) if known else traceback.format_exc()))
+
+    return share
+
+
+def _read(
+    context: dg.OpExecutionContext, project: Project, options: RunOptions, number: int
+) -> None:
+    names, selected = Names.of(context.assets_def), context.selected_asset_keys
+    cut = [n for n in project.names if names.has_segments(n) and names.segments(n) in selected]
+    tables = [n for n in project.names if n in cut or names.table(n) in selected]
+    check_sole_writer(context, tables)
+    if context.has_partition_key or context.has_partition_key_range:
+        options = replace(options, picked=dict.fromkeys(cut, context.partition_keys))
+    with closing(read_share(project, tables, options, number)) as events:
+        for table in (event for event in events if isinstance(event, TableRun)):
+            read = [segment.key for segment in table.segments if segment.outcome == "read"]
+            context.log.info(f"{table.name}: read {len(read):,} segments: {', '.join(read[:100])}")
+            if table.error:
+                context.log.warning(redact(f"{table.error} The merge will try again."))

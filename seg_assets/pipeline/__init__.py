@@ -1,0 +1,1 @@
+"""The steps of a run, which are the same for every kind of table."""

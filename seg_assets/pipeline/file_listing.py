@@ -1,0 +1,97 @@
+"""A table's files as they are now, and which of them have settled."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from seg_assets.config.project import Project, Table
+from seg_assets.core.errors import blaming
+from seg_assets.core.files import HeldFile, Listed
+from seg_assets.lake.state import State
+from seg_assets.modes.files import Files
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.runtime.control import Control
+from seg_assets.sources.files.location import Location, locate
+from seg_assets.sources.files.partition_folders import partition_values
+from seg_assets.sources.files.settings import FileSource
+
+_MOST_WAITS = 10
+
+
+@dataclass
+class Listing:
+    table: Table
+    source: FileSource
+    state: State
+    location: Location
+    files: dict[str, Listed] = field(default_factory=dict)
+    ignored: list[str] = field(default_factory=list)
+    unsettled: set[str] = field(default_factory=set)
+
+    @cached_property
+    def held(self) -> dict[str, HeldFile]:
+        return {file.name: file for receipt in self.state.receipts for file in receipt.files}
+
+    @cached_property
+    def _basis(self) -> str:
+        table = self.table
+        options, types = self.source.options.identity, sorted(table.types.items())
+        return xxh3_64_hexdigest(f"({options}, {types!r}, {table.primary_key!r})".encode())[:8]
+
+    def stamp(self, file: Listed) -> str:
+        """The same only for the same version of the file, read with the same settings."""
+        # Marked, so that a file whose rows lack its folders' columns is read again.
+        folders = "+folders" if partition_values(file.name) else ""
+        return f"{self._basis}{folders}:{file.stamp}"
+
+    def refresh(self) -> None:
+        mode = self.table.segmentation
+        with blaming("source.path"):
+            files, self.ignored = self.location.list(mode.values if isinstance(mode, Files) else ())
+        self.files = {file.name: file for file in files}
+
+    def young(self) -> dict[str, float]:
+        """The new or changed files that may still be written to, and the seconds to wait."""
+        folder, settle, now = self.location.folder, self.source.settle_seconds, time.time()
+        if folder.writes_are_whole:
+            return {}
+        waits = {}
+        for name, file in self.files.items():
+            if name not in self.held or not self.held[name].is_version(file):
+                age = now - file.modified if folder.shares_our_clock else 0
+                waits[name] = settle - max(age, 0)
+        return {name: seconds for name, seconds in waits.items() if seconds > 0}
+
+    def settle(self, control: Control[Any], *, patient: bool) -> None:
+        """Wait until the files have stood still. Those that come meanwhile are for the next run."""
+        waits, first = self.young(), set(self.files)
+        for _ in range(_MOST_WAITS if patient else 1):
+            if not waits:
+                break
+            control.sleep(max(waits.values()))
+            before: Mapping[str, Listed] = self.files
+            self.refresh()
+            # One that came as another went may be the same file, renamed.
+            if first <= self.files.keys():
+                self.files = {n: f for n, f in self.files.items() if n in first or n in self.held}
+            waits = {n: s for n, s in self.young().items() if before.get(n) != self.files[n]}
+        self.unsettled = set(waits)
+
+
+@contextmanager
+def listing_of(project: Project, name: str, state: State, options: RunOptions) -> Iterator[Listing]:
+    table = project.tables[name]
+    source = table.source
+    assert isinstance(source, FileSource)
+    connection = project.connections[source.connection] if source.connection else None
+    with blaming("source.path"):
+        location = locate(source, connection, project.folder, project.lake_uri, options.s3)
+    with closing(location.folder):
+        listing = Listing(table, source, state, location)
+        listing.refresh()
+        yield listing

@@ -1,0 +1,63 @@
+"""Record in the lake why a table's last run failed, so that `status` and `plan` can say so."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from xxhash import xxh3_64_hexdigest
+
+from seg_assets.config.project import Project
+from seg_assets.core.errors import LoadError, SegAssetsError
+from seg_assets.lake.records import RunFailure, Step
+from seg_assets.lake.state import State, forget_failure, record_failure
+from seg_assets.lake.table import LakeTable
+from seg_assets.pipeline.reports import FailedRun
+
+_SETTINGS_THAT_DECIDE_ROWS = {"source", "segmentation", "perimeter", "types", "primary_key"}
+
+
+def record_load(project: Project, state: State, error: str | None, *, published: bool) -> None:
+    """A load that only stages segments can fail, but does not make up for an earlier failure."""
+    if error:
+        _record(project, state.table, "load", error)
+    elif published and "load" in state.failures:
+        forget_failure(state.table, "load")
+
+
+@contextmanager
+def recording_delivery(project: Project, name: str) -> Iterator[None]:
+    """Recorded beforehand too, since a run that is killed cannot record anything."""
+    table, connection = LakeTable(project.lake_uri, name), project.destination(name)[0]
+    _record(project, table, "delivery", f"the merge into {connection} has not finished.")
+    try:
+        yield
+    except SegAssetsError as error:
+        _record(project, table, "delivery", str(error))
+        raise
+    forget_failure(table, "delivery")
+
+
+def failed_runs(project: Project, state: State) -> tuple[FailedRun, ...]:
+    name = state.table.name
+    return tuple(
+        FailedRun(step, failure.error, failure.at, failure.settings != _settings_of(project, name))
+        for step, failure in state.failures.items()
+        if step == "load" or project.names[name].destination
+    )
+
+
+def _record(project: Project, table: LakeTable, step: Step, error: str) -> None:
+    failure = RunFailure(step, error, datetime.now(UTC), _settings_of(project, table.name))
+    with suppress(LoadError):  # the lake itself may be what failed, and the run reports that
+        record_failure(table, failure)
+
+
+def _settings_of(project: Project, name: str) -> str:
+    if name in project.transforms:
+        return xxh3_64_hexdigest(project.query(name).sql.strip().encode())
+    settings = project.tables[name].model_dump(
+        include=_SETTINGS_THAT_DECIDE_ROWS, exclude_defaults=True, serialize_as_any=True
+    )
+    text = json.dumps(settings, default=lambda value: getattr(value, "__name__", str(value)))
+    return xxh3_64_hexdigest(text.encode())

@@ -1,0 +1,1 @@
+"""Worker processes, thread pools, events and cancellation."""

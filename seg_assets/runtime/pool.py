@@ -1,0 +1,71 @@
+"""Run jobs side by side: in worker processes, which start when they are first needed, or here."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any, Self, TypeVar
+
+from seg_assets.runtime.control import Control, Stopped
+from seg_assets.runtime.worker import Runnable, Worker
+
+T = TypeVar("T")
+
+DEFAULT_WORKERS = 4
+
+
+def allowed_workers(asked: int | None, limit: int | None) -> int:
+    """What was asked for or else the default, within a connection's `max_parallel`."""
+    workers = asked or limit or min(os.cpu_count() or 1, DEFAULT_WORKERS)
+    return min(workers, limit or workers)
+
+
+class Pool:
+    """Leaving it ends whatever still runs."""
+
+    def __init__(self, size: int, control: Control[Any], progress: Callable[[int], None]) -> None:
+        self.size = size
+        self._control, self._report = control, progress
+        self._threads = ThreadPoolExecutor(size)
+        self._local = threading.local()
+        self._workers: list[Worker] = []
+        self._ended = threading.Event()
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._stack.enter_context(self._control.braking(self._end))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._stack:
+            self._end()
+            self._threads.shutdown(cancel_futures=True)
+            for worker in self._workers:
+                worker.close()
+
+    def submit(self, job: Runnable[T], *, here: bool, delay: float = 0) -> Future[T]:
+        return self._threads.submit(self._run, job, here, delay)
+
+    def _run(self, job: Runnable[T], here: bool, delay: float) -> T:
+        if self._ended.wait(delay):
+            raise Stopped
+        if here:
+            return job.run(self._progress)
+        worker = getattr(self._local, "worker", None)
+        if worker is None or not worker.alive:
+            worker = self._local.worker = Worker()
+            self._workers.append(worker)
+        self._progress(0)
+        return worker.run(job, self._progress)
+
+    def _progress(self, rows: int) -> None:
+        if self._ended.is_set():
+            raise Stopped
+        if rows:
+            self._report(rows)
+
+    def _end(self) -> None:
+        self._ended.set()
+        for worker in list(self._workers):
+            worker.kill()

@@ -1,0 +1,128 @@
+"""The columns of a table whose source has no catalogue: the narrowest that hold all rows so far.
+
+Columns match by name, whatever the letter case. Types only widen, and no value changes.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+
+from seg_assets.core.errors import UnfitValueError
+from seg_assets.lake.records import Columns, Part
+from seg_assets.lake.writer import columns_of
+from seg_assets.schema.shapes import EMPTY, MARKS, TEXT, Shape, shape_of_nulls
+from seg_assets.schema.stored_shapes import stored_shapes
+from seg_assets.sql.convert import convert, types_setting
+from seg_assets.sql.types import MAX_PRECISION, type_name
+
+
+class Widening:
+    def __init__(self, declared: Mapping[str, pa.DataType], own: pa.Schema) -> None:
+        """`own` are the columns that we add, which come last."""
+        self._declared = {name.lower(): pa.field(name, kind) for name, kind in declared.items()}
+        self._own = own
+        self._names: dict[str, str] = {}
+        self._shapes: dict[str, Shape] = {}
+        self._firm: set[str] = set()
+        self._schema: pa.Schema | None = None
+
+    def hold(self, columns: Columns, parts: Sequence[Part], *, firm: bool = True) -> None:
+        """Make room for rows in the lake. Their spelling is lost, so `firm` ones stay typed."""
+        theirs = tuple(column for column in columns if column[0] not in self._own.names)
+        for name, stored in stored_shapes(theirs, parts).items():
+            key, shape = name.lower(), TEXT if stored == MARKS else stored
+            if not any(_has_values(part, name) for part in parts):
+                shape = shape_of_nulls(stored.type)
+            self._names.setdefault(key, name)
+            self._shapes[key] = _joined(self._shapes.get(key, EMPTY), shape)
+            if firm and not (shape.is_open or shape.is_text):
+                self._firm.add(key)
+        self._schema = None
+
+    def admit(self, needs: Iterable[tuple[str, Shape]], *, spelled: bool) -> None:
+        """Widen for these columns or, if one of them cannot be held, raise and change nothing."""
+        names, shapes = dict(self._names), dict(self._shapes)
+        for name, shape in needs:
+            if not name.strip() or (key := name.lower()) in self._own.names:
+                cause = (
+                    f"is named {name}, as the one that we add" if name.strip() else "has no name"
+                )
+                raise UnfitValueError(f"a column {cause}. Rename it in the source.")
+            before = shapes.get(key, EMPTY)
+            names.setdefault(key, name)
+            shapes[key] = _joined(before, shape)
+            typed = [own for own in (before, shape) if not (own.is_open or own.is_text)]
+            lossy = key in self._firm if spelled else bool(typed)
+            if lossy and shapes[key].is_text and key not in self._declared:
+                raise _conflict(name, before, shape)
+        if (names, shapes) != (self._names, self._shapes):
+            self._names, self._shapes, self._schema = names, shapes, None
+
+    @property
+    def schema(self) -> pa.Schema:
+        if self._schema is None:
+            fields = {key: pa.field(n, self._shapes[key].type) for key, n in self._names.items()}
+            for key, field in self._declared.items():
+                fields[key] = field.with_name(self._names.get(key, field.name))
+            self._schema = pa.schema([*fields.values(), *self._own])
+        return self._schema
+
+    @property
+    def columns(self) -> Columns:
+        return columns_of(self.schema)
+
+    def fits(self, part: Part) -> bool:
+        """Whether it can be published as it is. A column that it lacks is NULL."""
+        return not part.rows or set(part.columns) <= set(self.columns)
+
+    def lost_spelling(self, part: Part) -> bool:
+        """Whether it has typed values in a column that has since turned out to be text."""
+        return any(
+            kind != "text"
+            and (key := name.lower()) not in self._declared
+            and self._shapes.get(key, EMPTY).is_text
+            and _has_values(part, name)
+            for name, kind in part.columns
+        )
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """By name. What the table lacks is NULL."""
+    own = dict(zip(map(str.lower, table.column_names), table.columns, strict=True))
+    arrays = [
+        typed(own[key].combine_chunks(), field)
+        if (key := field.name.lower()) in own
+        else pa.nulls(len(table), field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def typed(array: pa.Array, field: pa.Field) -> pa.Array:
+    try:
+        return convert(array, field)
+    except UnfitValueError:
+        if array.type == pa.string() and pa.types.is_integer(field.type):
+            with suppress(UnfitValueError):  # 1e3 and 1.0 are whole numbers too
+                whole = field.with_type(pa.decimal128(MAX_PRECISION, 0))
+                return convert(convert(array, whole), field)
+        raise
+
+
+def _joined(before: Shape, shape: Shape) -> Shape:
+    return before if shape.is_open and before != EMPTY else before | shape
+
+
+def _has_values(part: Part, name: str) -> bool:
+    nulls = part.profile[name][0] if name in part.profile else 0
+    return nulls < part.rows and (name in part.profile or name in dict(part.columns))
+
+
+def _conflict(name: str, before: Shape, shape: Shape) -> UnfitValueError:
+    way_out = "double" if before.kind == shape.kind == "number" else "text"
+    return UnfitValueError(
+        f"column {name} is {type_name(before.type)} in the table, and {type_name(shape.type)} "
+        f"here, and no one type holds both exactly. Correct the source, or set "
+        f"{types_setting(name, way_out)}."
+    )
