@@ -19,7 +19,7 @@ def stored_as(name: str, field_names: str = "") -> Callable[[T], T]:
 
     def fix(cls: T) -> T:
         expected = field_names.split()
-        if [field.name for field in fields(cls)] != expected:
+        if [field.name for field in fields(cls) if field.repr] != expected:
             raise TypeError(f"{cls.__name__} is stored with the fields {expected}: see format.md")
 
         def as_text(self: Any) -> str:

@@ -15,6 +15,7 @@ from xxhash import xxh3_64_intdigest
 
 from seg_assets.core.errors import UnfitValueError
 from seg_assets.core.protocols import Emit, Rows
+from seg_assets.core.stored import stored_as
 from seg_assets.net.slots import Slots
 from seg_assets.sources.json_text import TEXTS, as_texts, to_json
 from seg_assets.sources.search.client import Address, Client, Json
@@ -28,6 +29,7 @@ _TIME = r"(T\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?)?"
 _MILLISECONDS = r"^[1-9]\d{10,13}$"
 
 
+@stored_as("Column", "name natural dated")
 @dataclass(frozen=True)
 class Column:
     name: str
