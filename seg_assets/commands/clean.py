@@ -7,7 +7,7 @@ from seg_assets.config.project import Project
 from seg_assets.lake.retention import remove_expired
 from seg_assets.lake.table import LakeTable
 from seg_assets.pipeline.reports import Cleaned
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 
 
 def clean(project: Project, names: Sequence[str] = ()) -> list[Cleaned]:
@@ -26,5 +26,5 @@ def clean(project: Project, names: Sequence[str] = ()) -> list[Cleaned]:
 def _drop_numbered(project: Project, name: str) -> int:
     from seg_assets.delivery.opening import numbered_of, target_of  # late: few have one
 
-    with target_of(project, name, Control()) as target:
+    with target_of(project, name, RunControl()) as target:
         return numbered_of(project, target).drop_expired(project.names[name].retention_days)

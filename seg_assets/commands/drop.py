@@ -12,7 +12,7 @@ from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError, did_y
 from seg_assets.core.files import FILE_COLUMN
 from seg_assets.core.segment_info import ACCOUNT_COLUMN
 from seg_assets.core.slices import KeyRange
-from seg_assets.lake.records import Manifest, Part, Receipt
+from seg_assets.lake.records import DataFile, Manifest, SegmentRecord
 from seg_assets.lake.retention import lease
 from seg_assets.lake.rewriting import Rewriter, rewriting
 from seg_assets.lake.state import State
@@ -37,7 +37,7 @@ def drop_dates(
 ) -> int:
     """The number of rows dropped. The source is asked only how it stores the date."""
 
-    def left(manifest: Manifest, state: State, snapshots: Snapshots) -> Sequence[Receipt]:
+    def left(manifest: Manifest, state: State, snapshots: Snapshots) -> Sequence[SegmentRecord]:
         if project.kind(name) == "feeds" and manifest.layout.startswith("workflow_dates"):
             from seg_assets.loaders.feeds.drop import without_days  # late: few need it
 
@@ -55,17 +55,17 @@ def drop_dates(
         assert isinstance(days, KeyRange)
         # Whole windows go without being opened, if they were cut on this key.
         by_window = key == table.cut.key and manifest.key == key.identity
-        receipts = [_emptied(r) if by_window and _inside(r, days) else r for r in state.receipts]
-        if not by_window or any(_straddles(receipt, days) for receipt in receipts):
+        records = [_emptied(r) if by_window and _inside(r, days) else r for r in state.records]
+        if not by_window or any(_straddles(record, days) for record in records):
             doomed = Predicates(DUCKDB, in_lake(table.view, key)).union([days])
             with rewriting(state.table, project.timezone) as rewriter:
-                thinned = rewriter.without(receipts, manifest.columns, doomed)
+                thinned = rewriter.without(records, manifest.columns, doomed)
             # No later row has replaced these, so `verify` has to miss them.
             return [
                 new if new is old else replace(new, as_read=None)
-                for old, new in zip(receipts, thinned, strict=True)
+                for old, new in zip(records, thinned, strict=True)
             ]
-        return receipts
+        return records
 
     check_days(first_day, last_day)
     return _drop(project, name, left, allow_shrink=allow_shrink)
@@ -76,7 +76,7 @@ def drop_accounts(
 ) -> int:
     """The number of rows dropped. An account that is still listed comes back with the next run."""
 
-    def left(manifest: Manifest, state: State, _: Snapshots) -> Sequence[Receipt]:
+    def left(manifest: Manifest, state: State, _: Snapshots) -> Sequence[SegmentRecord]:
         from seg_assets.loaders.feeds.drop import without_members  # late: few need it
 
         if ACCOUNT_COLUMN not in dict(manifest.columns):
@@ -91,17 +91,17 @@ def drop_files(
 ) -> int:
     """The number of rows dropped. They stay out until the file changes, or a run is `--full`."""
 
-    def left(manifest: Manifest, state: State, _: Snapshots) -> Sequence[Receipt]:
+    def left(manifest: Manifest, state: State, _: Snapshots) -> Sequence[SegmentRecord]:
         if project.kind(name) == "feeds" and FILE_COLUMN in dict(manifest.columns):
             from seg_assets.loaders.feeds.drop import without_members  # late: few need it
 
             return without_members(state, FILE_COLUMN, files)
         if not manifest.accumulates_files:
             raise ConfigError("--file is for a table in `files` mode. Use --from and --to.")
-        known = [file.name for receipt in manifest.receipts for file in receipt.files]
+        known = [file.name for record in manifest.records for file in record.files]
         doomed = {_known_file(file, known) for file in files}
         with rewriting(state.table, project.timezone) as rewriter:
-            return [_without_files(r, doomed, manifest, rewriter) for r in manifest.receipts]
+            return [_without_files(r, doomed, manifest, rewriter) for r in manifest.records]
 
     return _drop(project, name, left, allow_shrink=allow_shrink)
 
@@ -109,19 +109,19 @@ def drop_files(
 def _drop(
     project: Project,
     name: str,
-    left: Callable[[Manifest, State, Snapshots], Sequence[Receipt]],
+    left: Callable[[Manifest, State, Snapshots], Sequence[SegmentRecord]],
     *,
     allow_shrink: bool,
 ) -> int:
     def drop(name: str, state: State, snapshots: Snapshots) -> int:
         if (before := state.manifest) is None:
             raise LoadError("it is not published yet, so there is nothing to drop.")
-        if state.foreign_changes or not all(map(state.holds, state.receipts)):
+        if state.foreign_changes or not all(map(state.holds, state.records)):
             raise LoadError(
                 "another tool has changed it, or removed its files. Have a run put them back "
                 f"first: seg-assets run {name}"
             )
-        after = replace(before, receipts=tuple(left(before, state, snapshots)))
+        after = replace(before, records=tuple(left(before, state, snapshots)))
         publish(project, state, after, options, dropping=True)
         if project.tables[name].destination:
             from seg_assets.delivery.deliver import deliver  # late: most tables have none
@@ -154,37 +154,39 @@ def _known_file(given: str, known: Sequence[str]) -> str:
 
 
 def _without_files(
-    receipt: Receipt, doomed: set[str], manifest: Manifest, rewriter: Rewriter
-) -> Receipt:
-    part, files = receipt.part, receipt.files
+    record: SegmentRecord, doomed: set[str], manifest: Manifest, rewriter: Rewriter
+) -> SegmentRecord:
+    data_file, files = record.data_file, record.files
     if own := sorted(doomed.intersection(file.name for file in files)):
         where = f"{FILE_COLUMN} NOT IN ({', '.join(map(DUCKDB.text, own))})"
-        part = rewriter.regroup([part.path], (manifest.columns, manifest.columns), where=where)[0]
+        data_file = rewriter.regroup(
+            [data_file.path], (manifest.columns, manifest.columns), where=where
+        )[0]
         files = tuple(replace(f, rows=0, dropped=True) if f.name in own else f for f in files)
-    if receipt.as_read:  # rows that the dropped ones had replaced come back with the next run
+    if record.as_read:  # rows that the dropped ones had replaced come back with the next run
         files = tuple(file if file.dropped else replace(file, stamp="") for file in files)
-    return replace(receipt, part=part, files=files)
+    return replace(record, data_file=data_file, files=files)
 
 
-def _emptied(receipt: Receipt) -> Receipt:
-    return Receipt(receipt.segment, Part(receipt.part.columns), receipt.checked_at)
+def _emptied(record: SegmentRecord) -> SegmentRecord:
+    return SegmentRecord(record.segment, DataFile(record.data_file.columns), record.checked_at)
 
 
-def _inside(receipt: Receipt, days: KeyRange) -> bool:
-    window = receipt.segment.slice
-    if not (receipt.segment.closes_at and isinstance(window, KeyRange)):
+def _inside(record: SegmentRecord, days: KeyRange) -> bool:
+    window = record.segment.slice
+    if not (record.segment.closes_at and isinstance(window, KeyRange)):
         return False
     return _in_order(days.start, window.start) and _in_order(window.stop, days.stop)
 
 
-def _straddles(receipt: Receipt, days: KeyRange) -> bool:
+def _straddles(record: SegmentRecord, days: KeyRange) -> bool:
     """Whether only its rows can tell which of them go."""
-    window = receipt.segment.slice
-    if not (receipt.segment.closes_at and isinstance(window, KeyRange)):
-        return bool(receipt.part.rows)
+    window = record.segment.slice
+    if not (record.segment.closes_at and isinstance(window, KeyRange)):
+        return bool(record.data_file.rows)
     before = days.start is not None and _in_order(window.stop, days.start)
     after = days.stop is not None and _in_order(days.stop, window.start)
-    return bool(receipt.part.rows) and not (before or after)
+    return bool(record.data_file.rows) and not (before or after)
 
 
 def _in_order(first: Any, second: Any) -> bool:

@@ -130,9 +130,11 @@ def _check_replaceable(target: Path, name: str, one_file: bool) -> bool:
         raise ConfigError(f"{target} exists and is not a {wanted}. Name another path.")
     if one_file:
         return True
-    part = re.compile(rf"{name}\.part-\d+\.(csv|parquet)")
+    data_file = re.compile(rf"{name}\.part-\d+\.(csv|parquet)")
     entries = list(target.iterdir())
-    if target == Path.cwd() or not all(part.fullmatch(e.name) and e.is_file() for e in entries):
+    if target == Path.cwd() or not all(
+        data_file.fullmatch(e.name) and e.is_file() for e in entries
+    ):
         raise ConfigError(
             f"an export needs a folder of its own, and {target} is in use. "
             f"Name a new one, such as {target / name}-export, or a file, such as {name}.csv."

@@ -8,14 +8,14 @@ from seg_assets.commands.selection import placed, read_state, select
 from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError, SegAssetsError
 from seg_assets.lake.state import State
-from seg_assets.loaders.registry import News, kind_of
-from seg_assets.pipeline.kept_rows_guard import retention_warning
+from seg_assets.loaders.registry import PendingChanges, kind_of
+from seg_assets.pipeline.kept_rows_guard import kept_rows_warning
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.other_tools import check_foreign_rows
 from seg_assets.pipeline.reports import TablePlan
 from seg_assets.pipeline.run_failures import failed_runs
 from seg_assets.pipeline.snapshots import Snapshots
-from seg_assets.runtime.control import Control, in_background
+from seg_assets.runtime.control import RunControl, in_background
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ def plan(
     def look(name: str, state: State, snapshots: Snapshots) -> TablePlan:
         found = kind_of(project, name).plan(name, state, snapshots, options)
         warnings = (
-            retention_warning(project, state, found),
+            kept_rows_warning(project, state, found),
             _foreign_warning(project, state),
         )
         return replace(
@@ -40,9 +40,9 @@ def plan(
     return inspect(project, names, options, look)
 
 
-def news(project: Project, name: str, options: RunOptions = _DEFAULTS) -> News:
-    def look(name: str, state: State, snapshots: Snapshots) -> News:
-        keys, changes = kind_of(project, name).news(name, state, snapshots, options)
+def pending_changes(project: Project, name: str, options: RunOptions = _DEFAULTS) -> PendingChanges:
+    def look(name: str, state: State, snapshots: Snapshots) -> PendingChanges:
+        keys, changes = kind_of(project, name).pending_changes(name, state, snapshots, options)
         # Only a run clears a failure, even when all that it needed was the old settings back.
         failed = (run for run in failed_runs(project, state) if run.step == "load")
         retry = [f"other settings than at {run.at}" for run in failed if run.settings_changed]
@@ -70,7 +70,7 @@ def inspect(
     """Look at each table, with the snapshots that a run would share."""
     chosen, seen = select(project, names, options), []
 
-    def work(control: Control[Any]) -> None:
+    def work(control: RunControl[Any]) -> None:
         with Snapshots(project, control) as snapshots:
             for name in chosen:
                 try:

@@ -32,7 +32,7 @@ from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import Event, Retrying, TableRun
 from seg_assets.pipeline.run_failures import record_load, recording_delivery
 from seg_assets.pipeline.snapshots import Snapshots
-from seg_assets.runtime.control import Control, in_background
+from seg_assets.runtime.control import RunControl, in_background
 from seg_assets.sources.files.options import BadFileError
 
 _DEFAULTS = RunOptions()
@@ -48,7 +48,7 @@ def run(
 
 class _Run:
     def __init__(
-        self, project: Project, names: list[str], options: RunOptions, control: Control[Event]
+        self, project: Project, names: list[str], options: RunOptions, control: RunControl[Event]
     ) -> None:
         self.project, self.options, self.control = project, options, control
         self.snapshots = Snapshots(project, control)

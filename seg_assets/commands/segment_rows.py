@@ -16,20 +16,20 @@ from seg_assets.schema.evolve import conformed
 def read_segments(project: Project, name: str, keys: Sequence[str] | None) -> pa.Table:
     """The rows that were last read for these segments, or for all. Touches no source."""
     state = read_state(project, name)
-    waiting = state.waiting(layout_of(project, name)).receipts
-    receipts = {**state.by_key, **waiting}
+    waiting = state.waiting(layout_of(project, name)).records
+    records = {**state.by_key, **waiting}
     published = state.manifest.columns if state.manifest else ()
     tables = []
-    for key in receipts if keys is None else keys:
-        if key not in receipts:
+    for key in records if keys is None else keys:
+        if key not in records:
             raise LoadError(f"{name}: segment {key} has not been read yet. Materialise it first.")
-        if not state.holds(receipts[key]):
+        if not state.holds(records[key]):
             raise LoadError(f"{name}: the file of segment {key} is gone or damaged. Load it again.")
-        part = receipts[key].part
+        data_file = records[key].data_file
         # A published file may lack columns that the table has gained since.
-        schema = schema_of(part.columns if key in waiting else published)
+        schema = schema_of(data_file.columns if key in waiting else published)
         tables.append(schema.empty_table())
-        tables += [conformed(rows, schema) for rows in tables_in(state.table.store, part.path)]
+        tables += [conformed(rows, schema) for rows in tables_in(state.table.store, data_file.path)]
     try:
         return pa.concat_tables(
             tables or [schema_of(published).empty_table()], promote_options="default"

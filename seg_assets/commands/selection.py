@@ -62,7 +62,7 @@ def has_failures(project: Project, name: str) -> bool:
 
 
 def has_failed_segments(project: Project, state: State) -> bool:
-    members = (member for receipt in state.receipts for member in receipt.members)
+    members = (member for record in state.records for member in record.members)
     failures = state.waiting(layout_of(project, state.table.name)).failures
     return bool(failures) or any(member.failed for member in members)
 

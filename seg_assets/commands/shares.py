@@ -31,7 +31,7 @@ def read_share(
         most = limit // count + (number < limit % count)
         workers = min(options.workers or most, most) if limit else options.workers
         share = replace(
-            options, read_only=frozenset(own), share=Share(number, count), workers=workers
+            options, stage_only=frozenset(own), share=Share(number, count), workers=workers
         )
         yield from run(project, own, share)
 

@@ -36,20 +36,24 @@ def partitions(project: Project, name: str) -> Partitions:
 def status_of(project: Project, name: str, state: State) -> TableStatus:
     manifest, waiting = state.manifest, state.waiting(layout_of(project, name))
     segments = {
-        r.key: SegmentStatus(r.key, "published", r.part.rows, r.checked_at, r.part.version)
-        for r in state.receipts
+        r.key: SegmentStatus(
+            r.key, "published", r.data_file.rows, r.checked_at, r.data_file.version
+        )
+        for r in state.records
     }
-    for key, r in waiting.receipts.items():
-        segments[key] = SegmentStatus(key, "waiting", r.part.rows, r.checked_at, r.part.version)
+    for key, r in waiting.records.items():
+        segments[key] = SegmentStatus(
+            key, "waiting", r.data_file.rows, r.checked_at, r.data_file.version
+        )
     failed = failed_runs(project, state)
     # A segment that failed under other settings says nothing about these.
     outdated = any(run.step == "load" and run.settings_changed for run in failed)
     for key, failure in () if outdated else waiting.failures.items():
         rows = segments[key].rows if key in segments else 0
         segments[key] = SegmentStatus(key, "failed", rows, failure.at, error=failure.error)
-    picked = [r.checked_at for key, r in waiting.receipts.items() if key in waiting.picked]
+    picked = [r.checked_at for key, r in waiting.records.items() if key in waiting.picked]
     every = project.tables[name].expect_every if name in project.tables else None
-    in_order = sorted(segments) if len(segments) > len(state.receipts) else segments
+    in_order = sorted(segments) if len(segments) > len(state.records) else segments
     return TableStatus(
         name,
         state.table.uri,

@@ -14,7 +14,7 @@ from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.core.secrets import redact
 from seg_assets.sources.database.connect import open_session
 from seg_assets.sources.database.proposing import Proposal, propose
-from seg_assets.sources.database.snapshot import Opening
+from seg_assets.sources.database.snapshot import ConnectionSpec
 from seg_assets.sql.urls import sqlite_path, url_of
 
 _CONNECTION = "source"
@@ -53,7 +53,9 @@ def draft(given: str, folder: Path) -> Draft:
     given = _as_url(given)
     with _blaming_the_argument():
         url = url_of(_CONNECTION, given)
-        opening = Opening(_CONNECTION, url, None, Path.cwd(), ZoneInfo("UTC"), datetime.now(UTC))
+        opening = ConnectionSpec(
+            _CONNECTION, url, None, Path.cwd(), ZoneInfo("UTC"), datetime.now(UTC)
+        )
         session = open_session(opening)
     with closing(session):
         proposals = propose(session)

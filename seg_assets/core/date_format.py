@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 
 from seg_assets.core.errors import ConfigError
+from seg_assets.core.stored import stored_as
 
 _FIELDS = ("%Y", "%m", "%d", "%H", "%M", "%S")
 _WORDS = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "HH": "%H", "MI": "%M", "SS": "%S"}
 
 
+@stored_as("DateFormat", "pattern numeric")
 @dataclass(frozen=True)
 class DateFormat:
     """Fixed-width fields in `strftime` notation: a whole date, then as much time as is stored."""

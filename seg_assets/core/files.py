@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from seg_assets.core.stored import stored_as
+
 FILE_COLUMN = "_file"
 
 
@@ -15,8 +17,9 @@ class Listed:
     """Changes whenever the file does."""
 
 
+@stored_as("HeldFile", "name stamp size modified content arrived rows gone dropped failed")
 @dataclass(frozen=True, slots=True)
-class HeldFile:
+class FileRecord:
     name: str
     stamp: str = ""
     """Of the version that was loaded. Empty if none was."""

@@ -8,6 +8,7 @@ from typing import Literal
 from seg_assets.core.date_format import DateFormat
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.slices import RowRange, Slice
+from seg_assets.core.stored import stored_as
 
 MAX_SEGMENTS = 100_000
 
@@ -29,6 +30,7 @@ NUMBER_KINDS = ("integer", "decimal", "float")
 ROWS_PER_PAGE = 2**16
 
 
+@stored_as("Key", "name sql kind indexed stored_as null_values on_partner single")
 @dataclass(frozen=True)
 class Key:
     """What a table is split on."""

@@ -9,14 +9,18 @@ from datetime import date
 from decimal import Decimal
 from typing import TypeAlias
 
+from seg_assets.core.stored import stored_as
+
 Value: TypeAlias = bool | int | float | Decimal | str | bytes | date | tuple["Value", ...]
 
 
+@stored_as("Whole")
 @dataclass(frozen=True, slots=True)
 class Whole:
     """Every row."""
 
 
+@stored_as("KeyRange", "start stop closed")
 @dataclass(frozen=True, slots=True)
 class KeyRange:
     """Keys from `start` up to `stop`, which counts only if `closed`. None is an open end."""
@@ -26,6 +30,7 @@ class KeyRange:
     closed: bool = False
 
 
+@stored_as("ValueSet", "values")
 @dataclass(frozen=True, slots=True)
 class ValueSet:
     """Keys equal to one of the values. None stands for NULL."""
@@ -33,6 +38,7 @@ class ValueSet:
     values: tuple[Value | None, ...]
 
 
+@stored_as("Filter", "sql")
 @dataclass(frozen=True, slots=True)
 class Filter:
     """Rows that match the user's SQL condition."""
@@ -40,6 +46,7 @@ class Filter:
     sql: str
 
 
+@stored_as("RowRange", "start stop")
 @dataclass(frozen=True, slots=True)
 class RowRange:
     """Rows by their position in one scan, for a source that has no key."""
@@ -48,6 +55,7 @@ class RowRange:
     stop: int
 
 
+@stored_as("Recent", "since before")
 @dataclass(frozen=True, slots=True)
 class Recent:
     """Rows at positions `before` this one, written by transaction `since` or a later one.
@@ -59,6 +67,7 @@ class Recent:
     before: int
 
 
+@stored_as("Rest")
 @dataclass(frozen=True, slots=True)
 class Rest:
     """Rows that no slice before this one matches."""

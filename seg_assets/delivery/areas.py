@@ -12,7 +12,7 @@ from seg_assets.core.segment_info import ACCOUNT_COLUMN
 from seg_assets.core.slices import KeyRange, Slice, ValueSet
 from seg_assets.core.values import local, time_for
 from seg_assets.destinations.areas import EVERYTHING, Area, Box
-from seg_assets.lake.records import KEPT, Border, Manifest, Receipt
+from seg_assets.lake.records import KEPT, Border, Manifest, SegmentRecord
 
 _BY_MEMBER = ("files", "accounts")
 
@@ -32,50 +32,50 @@ def settled(manifest: Manifest, given: Manifest | None) -> Manifest:
     """With only those windows in its area that were read since the destination was `given` that."""
     if not (given and manifest.border and is_by_segment(manifest)):
         return manifest
-    merged = max([given.checked_at, *(receipt.checked_at for receipt in given.receipts)])
-    outside = (r for r in manifest.receipts if r.checked_at <= merged or not was_read(r, manifest))
-    return _Settled(**vars(manifest), outside=frozenset(receipt.key for receipt in outside))
+    merged = max([given.checked_at, *(record.checked_at for record in given.records)])
+    outside = (r for r in manifest.records if r.checked_at <= merged or not was_read(r, manifest))
+    return _Settled(**vars(manifest), outside=frozenset(record.key for record in outside))
 
 
-def was_read(receipt: Receipt, manifest: Manifest) -> bool:
+def was_read(record: SegmentRecord, manifest: Manifest) -> bool:
     """If not, it may have been put together in the lake."""
-    return bool(receipt.fingerprint or receipt.members) or receipt.checked_at == manifest.checked_at
+    return bool(record.fingerprint or record.members) or record.checked_at == manifest.checked_at
 
 
-def covered(manifest: Manifest) -> list[Receipt]:
+def covered(manifest: Manifest) -> list[SegmentRecord]:
     """The segments in the table's area."""
-    return [receipt for receipt in manifest.receipts if not _is_loose(receipt, manifest)]
+    return [record for record in manifest.records if not _is_loose(record, manifest)]
 
 
-def loose(manifest: Manifest) -> list[Receipt]:
+def loose(manifest: Manifest) -> list[SegmentRecord]:
     """The others, whose rows are kept outside a perimeter."""
-    return [receipt for receipt in manifest.receipts if _is_loose(receipt, manifest)]
+    return [record for record in manifest.records if _is_loose(record, manifest)]
 
 
-def _is_loose(receipt: Receipt, manifest: Manifest) -> bool:
-    is_earlier = isinstance(manifest, _Settled) and receipt.key in manifest.outside
-    return is_earlier or (receipt.key == KEPT.key and manifest.border is not None)
+def _is_loose(record: SegmentRecord, manifest: Manifest) -> bool:
+    is_earlier = isinstance(manifest, _Settled) and record.key in manifest.outside
+    return is_earlier or (record.key == KEPT.key and manifest.border is not None)
 
 
-def area_of(manifest: Manifest, receipts: Sequence[Receipt] | None = None) -> Area | None:
+def area_of(manifest: Manifest, records: Sequence[SegmentRecord] | None = None) -> Area | None:
     """That of these segments, or of the whole table. None if no column tells it."""
-    receipts = covered(manifest) if receipts is None else receipts
+    records = covered(manifest) if records is None else records
     border, member = manifest.border, _member_column(manifest)
     if manifest.layout == "offsets":
-        return _messages(receipts)
+        return _messages(records)
     if border and border.perimeter:
         return (_slices(border, [border.perimeter]),)
     if not (border or member):
         return None if manifest.accumulates or manifest.perimeter else EVERYTHING
     if member is None:
         assert border
-        return _windows(border, (receipt.segment for receipt in receipts))
+        return _windows(border, (record.segment for record in records))
     if border is None:
-        return (_members(member, frozenset().union(*map(_names, receipts))),)
+        return (_members(member, frozenset().union(*map(_names, records))),)
     # An account has only the windows that were read for it.
     windows: dict[frozenset[str], list[Segment]] = {}
-    for receipt in receipts:
-        windows.setdefault(_names(receipt), []).append(receipt.segment)
+    for record in records:
+        windows.setdefault(_names(record), []).append(record.segment)
     return tuple(
         box + _members(member, names)
         for names, segments in windows.items()
@@ -129,10 +129,10 @@ def _in_terms_of(key: Key, piece: Slice, zone: ZoneInfo) -> Slice:
     return replace(piece, start=start, stop=stop)
 
 
-def _messages(receipts: Sequence[Receipt]) -> Area:
+def _messages(records: Sequence[SegmentRecord]) -> Area:
     """Earlier ones may have come from a lake that is gone, and be in the topic no more."""
     firsts: dict[KeyRange, int] = {}
-    for profile in (receipt.part.profile for receipt in receipts if receipt.part.rows):
+    for profile in (record.data_file.profile for record in records if record.data_file.rows):
         least, most = (int(bound or 0) for bound in profile["_partition"][1:])
         partitions, first = KeyRange(least, most + 1), int(profile["_offset"][1] or 0)
         firsts[partitions] = min(first, firsts.get(partitions, first))
@@ -145,15 +145,15 @@ def _messages(receipts: Sequence[Receipt]) -> Area:
 
 def _member_column(manifest: Manifest) -> str | None:
     has_members = manifest.layout.startswith(_BY_MEMBER) or (
-        manifest.accumulates and any(r.members or r.files for r in manifest.receipts)
+        manifest.accumulates and any(r.members or r.files for r in manifest.records)
     )
     columns = dict(manifest.columns) if has_members else {}
     return next((name for name in (ACCOUNT_COLUMN, FILE_COLUMN) if name in columns), None)
 
 
-def _names(receipt: Receipt) -> frozenset[str]:
-    members = {member.name for member in receipt.members if member.read_at}
-    return frozenset(members | {file.name for file in receipt.files if file.stamp or file.rows})
+def _names(record: SegmentRecord) -> frozenset[str]:
+    members = {member.name for member in record.members if member.read_at}
+    return frozenset(members | {file.name for file in record.files if file.stamp or file.rows})
 
 
 def _members(column: str, names: Iterable[str]) -> Box:

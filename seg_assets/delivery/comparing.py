@@ -8,7 +8,7 @@ import pyarrow as pa
 from seg_assets.destinations.areas import Area, condition
 from seg_assets.destinations.columns import unused_prefix
 from seg_assets.lake import duck
-from seg_assets.lake.records import Columns, Receipt
+from seg_assets.lake.records import Columns, SegmentRecord
 from seg_assets.lake.rewriting import Rewriter
 from seg_assets.lake.table import schema_of
 from seg_assets.sql.convert import conform
@@ -58,19 +58,19 @@ class Difference:
 
 def compare(
     rewriter: Rewriter,
-    old: Sequence[Receipt],
-    new: Sequence[Receipt],
+    old: Sequence[SegmentRecord],
+    new: Sequence[SegmentRecord],
     columns: Columns,
     outside: Area,
 ) -> Difference:
     """If a row loses a twin, all its copies are removed, and those that stay are added again."""
     names, sides = _listed(columns), []
     prefix = unused_prefix(name for name, _ in columns)
-    then = dict(columns) | dict(column for receipt in old for column in receipt.part.columns)
+    then = dict(columns) | dict(column for record in old for column in record.data_file.columns)
     cast = ", ".join(f"TRY_CAST({DUCKDB.quote(n)} AS {t}) {DUCKDB.quote(n)}" for n, t in columns)
-    for view, is_old, receipts in (("earlier", 1, old), ("later", 0, new)):
+    for view, is_old, records in (("earlier", 1, old), ("later", 0, new)):
         own = tuple((name, then[name]) for name, _ in columns) if is_old else columns
-        _show(rewriter, view, own, receipts)
+        _show(rewriter, view, own, records)
         sides.append(
             f"SELECT *, {is_old} AS {prefix}old FROM (SELECT {cast} FROM {view}) "
             f"WHERE {_flag(outside)} = 0"
@@ -93,16 +93,18 @@ def compare(
 
 
 def rows_within(
-    rewriter: Rewriter, receipts: Sequence[Receipt], columns: Columns, area: Area
+    rewriter: Rewriter, records: Sequence[SegmentRecord], columns: Columns, area: Area
 ) -> Iterator[pa.Table]:
-    _show(rewriter, "later", columns, receipts)
+    _show(rewriter, "later", columns, records)
     sql = f"SELECT {_listed(columns)} FROM later WHERE {_flag(area)} = 1"
     return _tables(rewriter, sql, columns)
 
 
-def _show(rewriter: Rewriter, view: str, columns: Columns, receipts: Sequence[Receipt]) -> None:
+def _show(
+    rewriter: Rewriter, view: str, columns: Columns, records: Sequence[SegmentRecord]
+) -> None:
     """As `Rewriter.show` does, but with no column of ours that a user's could be named after."""
-    paths = filter(None, (receipt.part.path for receipt in receipts))
+    paths = filter(None, (record.data_file.path for record in records))
     duck.attach(rewriter.connection, view, rewriter.table, schema_of(columns), paths)
 
 

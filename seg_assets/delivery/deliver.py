@@ -30,10 +30,10 @@ from seg_assets.lake.retention import lease
 from seg_assets.lake.state import State
 from seg_assets.lake.table import LakeTable
 from seg_assets.pipeline.options import RunOptions
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 
 
-def deliver(project: Project, name: str, options: RunOptions, control: Control[Any]) -> int:
+def deliver(project: Project, name: str, options: RunOptions, control: RunControl[Any]) -> int:
     """The number of rows sent."""
     table, destination = LakeTable(project.lake_uri, name), project.destination(name)
     with lease(table), ExitStack() as stack:

@@ -11,7 +11,7 @@ from seg_assets.destinations.areas import Area
 from seg_assets.lake.records import Manifest
 from seg_assets.lake.state import State
 from seg_assets.pipeline.options import RunOptions
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 
 if TYPE_CHECKING:
     from seg_assets.lake.rewriting import Rewriter
@@ -22,7 +22,7 @@ class Delivery:
     project: Project
     state: State
     options: RunOptions
-    control: Control[Any]
+    control: RunControl[Any]
     stack: ExitStack
     whole: Manifest
     """With all its windows in its area."""
@@ -42,7 +42,7 @@ class Delivery:
     @cached_property
     def rows(self) -> int:
         """How many are in `ours`."""
-        return sum(receipt.part.rows for receipt in covered(self.manifest))
+        return sum(record.data_file.rows for record in covered(self.manifest))
 
     @cached_property
     def rewriter(self) -> "Rewriter":

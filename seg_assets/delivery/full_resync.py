@@ -22,10 +22,10 @@ def afresh(
     """
     manifest, area = delivery.manifest, delivery.ours
     if area == EVERYTHING or (held := target.count(EVERYTHING)) == 0:
-        return Shipment(EVERYTHING, manifest.receipts)
+        return Shipment(EVERYTHING, manifest.records)
     if area is None:
         if delivery.merged_last and held <= earlier[0].rows:
-            return Shipment(EVERYTHING, manifest.receipts)
+            return Shipment(EVERYTHING, manifest.records)
         raise ConfigError(
             f"{target.name} has rows that may be someone else's, and no loaded column tells which "
             "rows this table stands for. Cut it on a date column that is loaded, or name a new "

@@ -7,7 +7,7 @@ from seg_assets.delivery.shipment import filled, missing_from
 from seg_assets.destinations.areas import EVERYTHING, NOTHING
 from seg_assets.destinations.changes import Tally
 from seg_assets.destinations.target import Target
-from seg_assets.lake.records import Columns, Manifest, Part
+from seg_assets.lake.records import Columns, DataFile, Manifest
 
 
 def refuse_foreign_rows(delivery: Delivery, tally: Tally, *, has_key: bool) -> None:
@@ -41,7 +41,7 @@ def _rows_removed(delivery: Delivery, given: Manifest) -> int:
     if given.columns != manifest.columns:
         return given.rows
     if not (old and new and all(map(delivery.state.holds, old))):
-        return sum(receipt.part.rows for receipt in old)
+        return sum(record.data_file.rows for record in old)
     return compare(delivery.rewriter, old, new, manifest.columns, NOTHING).removed
 
 
@@ -55,16 +55,18 @@ def lost_columns(
     if given is None:
         return []
     lost = _names(given.columns) - _names(manifest.columns)
-    earlier, came = filled(given.receipts), filled(missing_from(given, manifest))
-    parts = {receipt.key: receipt.part for receipt in came}
-    for receipt in earlier:
-        if part := parts.get(receipt.key):
-            lost |= _names_with_values(receipt.part) - _names(part.columns)
+    earlier, came = filled(given.records), filled(missing_from(given, manifest))
+    data_files = {record.key: record.data_file for record in came}
+    for record in earlier:
+        if data_file := data_files.get(record.key):
+            lost |= _names_with_values(record.data_file) - _names(data_file.columns)
     # Files and messages differ from one to the next, but all rows of a database table are alike.
     if earlier and name in project.tables and project.tables[name].kind == "database":
-        last = max(receipt.checked_at for receipt in earlier)
-        then = set.intersection(*(_names(r.part.columns) for r in earlier if r.checked_at == last))
-        for columns in {receipt.part.columns for receipt in came if receipt.checked_at > last}:
+        last = max(record.checked_at for record in earlier)
+        then = set.intersection(
+            *(_names(r.data_file.columns) for r in earlier if r.checked_at == last)
+        )
+        for columns in {record.data_file.columns for record in came if record.checked_at > last}:
             lost |= then - _names(columns)
     return [own for own in target.present if own.casefold() in lost and target.has_values(own)]
 
@@ -85,6 +87,10 @@ def _names(columns: Columns) -> set[str]:
     return {name.casefold() for name, _ in columns}
 
 
-def _names_with_values(part: Part) -> set[str]:
-    empty = {name.casefold() for name, (nulls, *_) in part.profile.items() if nulls == part.rows}
-    return _names(part.columns) - empty
+def _names_with_values(data_file: DataFile) -> set[str]:
+    empty = {
+        name.casefold()
+        for name, (nulls, *_) in data_file.profile.items()
+        if nulls == data_file.rows
+    }
+    return _names(data_file.columns) - empty

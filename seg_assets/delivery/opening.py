@@ -13,11 +13,11 @@ from seg_assets.destinations.numbered import Numbered, made_at
 from seg_assets.destinations.target import Target, split_name
 from seg_assets.lake.records import Manifest
 from seg_assets.lake.table import schema_of
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 
 
 @contextmanager
-def target_of(project: Project, name: str, control: Control[Any]) -> Iterator[Target]:
+def target_of(project: Project, name: str, control: RunControl[Any]) -> Iterator[Target]:
     """No other run merges into it meanwhile."""
     connection, table = project.destination(name)
     settings = project.connections[connection]

@@ -46,8 +46,8 @@ def _is_at(project: Project, connection: str, schema: str, target: Target) -> bo
 def _suspects(source: DatabaseSource, target: Target) -> Iterator[tuple[str, Name]]:
     """The source's schema, and what the destination has by a name that the source reads."""
     given = filter(None, (source.table, source.join.table if source.join else None))
-    parts = (own.rpartition(".") for own in given)
-    named = [(schema.strip('"`[]'), table.strip('"`[]')) for schema, _, table in parts]
+    data_files = (own.rpartition(".") for own in given)
+    named = [(schema.strip('"`[]'), table.strip('"`[]')) for schema, _, table in data_files]
     for schema, table in dict.fromkeys(named + tables_read(source.query or "")):
         if table.casefold() == target.name.table.casefold():
             yield schema, target.name

@@ -10,7 +10,7 @@ from seg_assets.core.slices import KeyRange, ValueSet
 from seg_assets.core.values import local
 from seg_assets.delivery.areas import covered, spots, was_read
 from seg_assets.lake.reader import tables_in
-from seg_assets.lake.records import Border, Manifest, Receipt
+from seg_assets.lake.records import Border, Manifest, SegmentRecord
 from seg_assets.lake.state import State
 
 _LONGEST_DAY = timedelta(hours=26)
@@ -22,32 +22,32 @@ def claimed(state: State) -> Manifest:
     border = manifest.border
     if border and isinstance(border.perimeter, ValueSet) and border.key.kind == "text":
         # The source may take 'A' for 'a', so what it gave for a perimeter is inside it too.
-        given = {key for receipt in covered(manifest) for key in _keys(state, border, receipt)}
+        given = {key for record in covered(manifest) for key in _keys(state, border, record)}
         perimeter = spots(border, given.union(border.perimeter.values))
         return replace(manifest, border=replace(border, perimeter=perimeter))
     if border is None or border.perimeter:
         return manifest
-    receipts = list(manifest.receipts)
-    for at, receipt in enumerate(receipts):
-        if _may_be_held_in_part(receipt, manifest, ZoneInfo(border.zone)):
-            days = spots(border, _keys(state, border, receipt))
-            receipts[at] = replace(receipt, segment=replace(receipt.segment, slice=days))
-    return replace(manifest, receipts=tuple(receipts))
+    records = list(manifest.records)
+    for at, record in enumerate(records):
+        if _may_be_held_in_part(record, manifest, ZoneInfo(border.zone)):
+            days = spots(border, _keys(state, border, record))
+            records[at] = replace(record, segment=replace(record.segment, slice=days))
+    return replace(manifest, records=tuple(records))
 
 
-def _may_be_held_in_part(receipt: Receipt, manifest: Manifest, zone: ZoneInfo) -> bool:
+def _may_be_held_in_part(record: SegmentRecord, manifest: Manifest, zone: ZoneInfo) -> bool:
     """A month that was put together in the lake has days that were never read.
 
     So an empty day may be one of those, if that month was cut up again.
     """
-    window, closes_at = receipt.segment.slice, receipt.segment.closes_at
-    if was_read(receipt, manifest):
+    window, closes_at = record.segment.slice, record.segment.closes_at
+    if was_read(record, manifest):
         return False
     if not (closes_at and isinstance(window, KeyRange) and isinstance(window.start, date)):
         return False
-    return not receipt.part.rows or closes_at - local(window.start, zone) > _LONGEST_DAY
+    return not record.data_file.rows or closes_at - local(window.start, zone) > _LONGEST_DAY
 
 
-def _keys(state: State, border: Border, receipt: Receipt) -> Iterator[Any]:
-    for table in tables_in(state.table.store, receipt.part.path, [border.key.name]):
+def _keys(state: State, border: Border, record: SegmentRecord) -> Iterator[Any]:
+    for table in tables_in(state.table.store, record.data_file.path, [border.key.name]):
         yield from table[0].unique().to_pylist()

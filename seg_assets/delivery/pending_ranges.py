@@ -30,7 +30,7 @@ def missed_perimeters(delivery: Delivery, owed: Sequence[Manifest]) -> Area:
 
 def lost_windows(delivery: Delivery, target: Target) -> Area:
     """The earlier ones, if no row is left in any: sending them again touches no one else's."""
-    earlier = [r for r in loose(delivery.manifest) if r.part.rows and r.segment.closes_at]
+    earlier = [r for r in loose(delivery.manifest) if r.data_file.rows and r.segment.closes_at]
     if not (earlier and all(column.exists for column in target.columns)):
         return NOTHING
     area = area_of(delivery.manifest, earlier) or NOTHING

@@ -17,7 +17,7 @@ from seg_assets.destinations.columns import Column
 from seg_assets.destinations.database import Database, Name
 from seg_assets.destinations.numbered import Numbered
 from seg_assets.destinations.target import Target
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 from seg_assets.runtime.pool import Pool, allowed_workers
 from seg_assets.schema.evolve import conformed
 
@@ -35,7 +35,7 @@ def sending(
     numbered: Numbered,
     loads: Sequence[Load],
     asked: int | None,
-    control: Control[Any],
+    control: RunControl[Any],
 ) -> Iterator[Iterator[Name]]:
     """Gives each table once it is filled."""
     database, work = target.database, _Work(target, numbered, loads, control)
@@ -52,7 +52,7 @@ class _Work:
     """The drivers and Arrow do the work, so threads will do."""
 
     def __init__(
-        self, target: Target, numbered: Numbered, loads: Sequence[Load], control: Control[Any]
+        self, target: Target, numbered: Numbered, loads: Sequence[Load], control: RunControl[Any]
     ) -> None:
         self._target, self._numbered, self._control = target, numbered, control
         self._count, self._open = len(loads), deque(loads)

@@ -9,18 +9,18 @@ from dataclasses import dataclass
 
 from seg_assets.delivery.areas import area_of, covered, is_by_segment
 from seg_assets.destinations.areas import NOTHING, Area
-from seg_assets.lake.records import KEPT, Manifest, Receipt
+from seg_assets.lake.records import KEPT, Manifest, SegmentRecord
 
 
 @dataclass(frozen=True)
 class Shipment:
     area: Area = NOTHING
-    whole: Sequence[Receipt] = ()
+    whole: Sequence[SegmentRecord] = ()
     """They replace the rows in `area`."""
-    old: Sequence[Receipt] = ()
-    new: Sequence[Receipt] = ()
+    old: Sequence[SegmentRecord] = ()
+    new: Sequence[SegmentRecord] = ()
     """To be compared, outside `area`."""
-    in_part: Sequence[Receipt] = ()
+    in_part: Sequence[SegmentRecord] = ()
     """Their rows in `area` are sent too."""
     is_afresh: bool = False
     """The destination may have lost some of the `old` rows, and there is no other way to try."""
@@ -48,7 +48,9 @@ def since(manifest: Manifest, before: Manifest) -> Shipment | None:
     return shipment
 
 
-def kept_changes(manifest: Manifest, before: Manifest) -> tuple[list[Receipt], list[Receipt]]:
+def kept_changes(
+    manifest: Manifest, before: Manifest
+) -> tuple[list[SegmentRecord], list[SegmentRecord]]:
     """The old and the new segments whose rows may differ outside the table's area."""
     inside = covered(manifest)
     if area_of(before) == area_of(manifest):
@@ -64,11 +66,11 @@ def kept_changes(manifest: Manifest, before: Manifest) -> tuple[list[Receipt], l
 def _by_segment(manifest: Manifest, before: Manifest) -> Shipment | None:
     gone, came = missing_from(manifest, before), missing_from(before, manifest)
     ours = set(map(id, covered(manifest)))
-    whole = [receipt for receipt in came if id(receipt) in ours]
+    whole = [record for record in came if id(record) in ours]
     if manifest.border:
         inside = _in_the_place_of(whole, manifest, before)
     else:
-        inside = [receipt for receipt in gone if receipt.key != KEPT.key]
+        inside = [record for record in gone if record.key != KEPT.key]
     area = area_of(manifest, [*whole, *inside]) if whole or inside else NOTHING
     if area is None or (inside and not is_by_segment(before)):
         return None
@@ -76,38 +78,42 @@ def _by_segment(manifest: Manifest, before: Manifest) -> Shipment | None:
     return Shipment(area, whole, filled(gone, inside), new, in_part=new if inside else ())
 
 
-def _in_the_place_of(new: Sequence[Receipt], manifest: Manifest, before: Manifest) -> list[Receipt]:
+def _in_the_place_of(
+    new: Sequence[SegmentRecord], manifest: Manifest, before: Manifest
+) -> list[SegmentRecord]:
     """The earlier segments of these same windows."""
     same_cut = (before.layout, before.border) == (manifest.layout, manifest.border)
     windows = {r.key: r.segment.slice for r in new if r.segment.closes_at and same_cut}
-    return [r for r in before.receipts if windows.get(r.key) == r.segment.slice]
+    return [r for r in before.records if windows.get(r.key) == r.segment.slice]
 
 
 def _moved_perimeter(manifest: Manifest, before: Manifest) -> Shipment | None:
     area, whole = area_of(manifest), covered(manifest)
     assert area
-    return Shipment(area, whole, filled(before.receipts), filled(manifest.receipts, whole))
+    return Shipment(area, whole, filled(before.records), filled(manifest.records, whole))
 
 
 def _by_row(manifest: Manifest, before: Manifest) -> Shipment | None:
     gone, came = missing_from(manifest, before), missing_from(before, manifest)
     is_full_load = not (manifest.accumulates or manifest.perimeter)
-    if is_full_load and (before.perimeter or len(came) == len(manifest.receipts)):
+    if is_full_load and (before.perimeter or len(came) == len(manifest.records)):
         return None
     return Shipment(old=filled(gone), new=filled(came))
 
 
-def missing_from(other: Manifest, manifest: Manifest) -> list[Receipt]:
+def missing_from(other: Manifest, manifest: Manifest) -> list[SegmentRecord]:
     """The segments of `manifest` that `other` does not have."""
-    known = set(map(_identity, other.receipts))
-    return [receipt for receipt in manifest.receipts if _identity(receipt) not in known]
+    known = set(map(_identity, other.records))
+    return [record for record in manifest.records if _identity(record) not in known]
 
 
-def _identity(receipt: Receipt) -> tuple[object, ...]:
-    window = receipt.segment.slice if receipt.segment.closes_at else None
-    return receipt.key, window, receipt.part.version if receipt.part.rows else ""
+def _identity(record: SegmentRecord) -> tuple[object, ...]:
+    window = record.segment.slice if record.segment.closes_at else None
+    return record.key, window, record.data_file.version if record.data_file.rows else ""
 
 
-def filled(receipts: Sequence[Receipt], but: Sequence[Receipt] = ()) -> list[Receipt]:
+def filled(
+    records: Sequence[SegmentRecord], but: Sequence[SegmentRecord] = ()
+) -> list[SegmentRecord]:
     others = set(map(id, but))
-    return [receipt for receipt in receipts if receipt.part.rows and id(receipt) not in others]
+    return [record for record in records if record.data_file.rows and id(record) not in others]

@@ -21,7 +21,7 @@ from seg_assets.destinations.numbered import MOST_TABLES, Numbered
 from seg_assets.destinations.statements import Removal
 from seg_assets.destinations.target import Target
 from seg_assets.lake.reader import tables_in
-from seg_assets.lake.records import Receipt
+from seg_assets.lake.records import SegmentRecord
 
 if TYPE_CHECKING:
     from seg_assets.delivery.comparing import Difference
@@ -35,7 +35,7 @@ _MOST_REMOVED = 0.3
 class Staging:
     def __init__(self, delivery: Delivery, target: Target, numbered: Numbered, keys: Keys) -> None:
         self._delivery, self._target, self._numbered, self._keys = delivery, target, numbered, keys
-        self._spare = min(len(delivery.manifest.receipts), MOST_TABLES)
+        self._spare = min(len(delivery.manifest.records), MOST_TABLES)
         """The first number that no segment has."""
         self.removal: Removal | None = None
         self.sent = 0
@@ -45,10 +45,10 @@ class Staging:
         # First, since it may turn out that everything has to be sent.
         if shipment.compares:
             sources[self._spare] = self._differing_rows(shipment)
-        for number, receipt in self._numbers(shipment.whole):
-            rows = partial(tables_in, self._delivery.state.table.store, receipt.part.path)
+        for number, record in self._numbers(shipment.whole):
+            rows = partial(tables_in, self._delivery.state.table.store, record.data_file.path)
             sources.setdefault(number, []).append(rows)
-            self.sent += receipt.part.rows
+            self.sent += record.data_file.rows
         if shipment.in_part:
             sources.setdefault(self._spare, []).append(partial(self._rows_in_area, shipment))
         loads = [
@@ -58,12 +58,12 @@ class Staging:
         ]
         return self._sending(self._target, loads)
 
-    def _numbers(self, receipts: Sequence[Receipt]) -> Iterator[tuple[int, Receipt]]:
+    def _numbers(self, records: Sequence[SegmentRecord]) -> Iterator[tuple[int, SegmentRecord]]:
         """A segment has the number of its place in the table, until there are too many."""
-        places = {receipt.key: at for at, receipt in enumerate(self._delivery.manifest.receipts)}
-        for receipt in receipts:
-            if receipt.part.rows:
-                yield places[receipt.key] * MOST_TABLES // max(len(places), MOST_TABLES), receipt
+        places = {record.key: at for at, record in enumerate(self._delivery.manifest.records)}
+        for record in records:
+            if record.data_file.rows:
+                yield places[record.key] * MOST_TABLES // max(len(places), MOST_TABLES), record
 
     def _rows_in_area(self, shipment: Shipment) -> Iterator[pa.Table]:
         from seg_assets.delivery.comparing import rows_within  # late: it needs DuckDB

@@ -15,21 +15,21 @@ from seg_assets.delivery.versions import Versions, version_of
 from seg_assets.destinations.areas import EVERYTHING
 from seg_assets.destinations.ledger import Ledger
 from seg_assets.lake.state import State
-from seg_assets.lake.writer import PartWriter, read_back
+from seg_assets.lake.writer import SegmentSink, read_back
 from seg_assets.modes.base import WHOLE
 from seg_assets.pipeline.reports import SegmentVerdict
 from seg_assets.pipeline.snapshots import Snapshots
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 from seg_assets.sources.database.connect import open_snapshot
 from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sources.database.snapshot import Typing
+from seg_assets.sources.database.snapshot import TypeHints
 
 KEY = "(destination)"
 
 
 def lags(project: Project, name: str, state: State) -> bool:
     """Whether its last merge was of another version of the table. In doubt, yes."""
-    control: Control[Any] = Control()
+    control: RunControl[Any] = RunControl()
     try:
         with target_of(project, name, control) as target:
             last = Ledger(target).last_merge()
@@ -41,8 +41,8 @@ def lags(project: Project, name: str, state: State) -> bool:
 def verify_destination(name: str, state: State, snapshots: Snapshots) -> SegmentVerdict:
     assert state.manifest
     project, manifest = snapshots.project, claimed(state)
-    parts = [receipt.part for receipt in covered(manifest)]
-    rows = sum(part.rows for part in parts)
+    data_files = [record.data_file for record in covered(manifest)]
+    rows = sum(data_file.rows for data_file in data_files)
     with target_of(project, name, snapshots.control) as target:
         target = with_columns(target, manifest)
         if missing := [column.name for column in target.columns if not column.exists]:
@@ -66,11 +66,17 @@ def verify_destination(name: str, state: State, snapshots: Snapshots) -> Segment
         names = ", ".join(target.database.dialect.quote(column.name) for column in columns)
         query = f"SELECT {names} FROM {target.sql} WHERE {target.where(area)}"
         schema = pa.schema(column.source for column in columns)
-        writer, session = PartWriter(None, schema), open_snapshot(snapshots.opening(connection))
+        writer, session = SegmentSink(None, schema), open_snapshot(snapshots.opening(connection))
         with closing(session), snapshots.control.braking(session.interrupt):
-            typing = Typing({column.name: column.source.type for column in columns})
+            typing = TypeHints({column.name: column.source.type for column in columns})
             view = session.view(DatabaseSource(connection=connection, query=query), typing)
             view.read(WHOLE, [0], lambda chunk: writer.write(chunk.table))
-    stored = [read_back(state.table.store, part, schema) for part in parts if part.rows]
-    same = writer.close().digest == sum(part.digest for part in stored if part) % 2**64
+    stored = [
+        read_back(state.table.store, data_file, schema)
+        for data_file in data_files
+        if data_file.rows
+    ]
+    same = (
+        writer.close().digest == sum(data_file.digest for data_file in stored if data_file) % 2**64
+    )
     return SegmentVerdict(KEY, rows, found, None if same else "values differ")

@@ -20,7 +20,7 @@ Destination = tuple[str, str]
 
 
 def version_of(manifest: Manifest) -> str:
-    segments = [(receipt.key, receipt.part.version) for receipt in manifest.receipts]
+    segments = [(record.key, record.data_file.version) for record in manifest.records]
     return xxh3_128_hexdigest(repr((manifest.columns, manifest.perimeter, segments)).encode())
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from seg_assets.lake.records import Manifest, Note, Receipt
+from seg_assets.lake.records import JournalEntry, Manifest, SegmentRecord
 
 _SKEW_SECONDS = 60
 """How far the clocks of healthy machines may be apart."""
@@ -23,35 +23,35 @@ def corrected_manifest(manifest: Manifest, stored_at: float | None) -> Manifest:
     ceiling = datetime.now(UTC).timestamp()
     if stored_at and manifest.checked_at.timestamp() - stored_at < _MOST_SECONDS_AHEAD:
         ceiling = min(ceiling, stored_at)
-    times = {manifest.checked_at.timestamp(), *_times_in(manifest.receipts)}
+    times = {manifest.checked_at.timestamp(), *_times_in(manifest.records)}
     if not (earlier := _replacements(times, ceiling)):
         return manifest
-    receipts = tuple(_corrected(receipt, earlier) for receipt in manifest.receipts)
+    records = tuple(_corrected(record, earlier) for record in manifest.records)
     reopened = {
         old.key
-        for old, new in zip(manifest.receipts, receipts, strict=True)
+        for old, new in zip(manifest.records, records, strict=True)
         if old.is_closed and not new.is_closed
     }
     return replace(
         manifest,
-        receipts=receipts,
+        records=records,
         checked_at=_moment(manifest.checked_at, earlier),
         reopened=tuple(sorted({*manifest.reopened, *reopened})),
     )
 
 
-def without_future_reads(note: Note) -> Note:
+def without_future_reads(note: JournalEntry) -> JournalEntry:
     """A staged segment only saves a read, so one with a wrong time is read again."""
     latest = datetime.now(UTC).timestamp() + _SKEW_SECONDS
-    receipts = tuple(r for r in note.receipts if r.checked_at.timestamp() <= latest)
-    return note if len(receipts) == len(note.receipts) else replace(note, receipts=receipts)
+    records = tuple(r for r in note.records if r.checked_at.timestamp() <= latest)
+    return note if len(records) == len(note.records) else replace(note, records=records)
 
 
-def _times_in(receipts: Sequence[Receipt]) -> Iterator[float]:
-    for receipt in receipts:
-        yield receipt.checked_at.timestamp()
-        yield from (member.read_at for member in receipt.members)
-        yield from (file.arrived for file in receipt.files)
+def _times_in(records: Sequence[SegmentRecord]) -> Iterator[float]:
+    for record in records:
+        yield record.checked_at.timestamp()
+        yield from (member.read_at for member in record.members)
+        yield from (file.arrived for file in record.files)
 
 
 def _replacements(times: set[float], ceiling: float) -> dict[float, float]:
@@ -66,8 +66,8 @@ def _moment(moment: datetime, earlier: dict[float, float]) -> datetime:
     return moment if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
-def _corrected(receipt: Receipt, earlier: dict[float, float]) -> Receipt:
-    members = (replace(m, read_at=earlier.get(m.read_at, m.read_at)) for m in receipt.members)
-    files = (replace(f, arrived=earlier.get(f.arrived, f.arrived)) for f in receipt.files)
-    checked_at = _moment(receipt.checked_at, earlier)
-    return replace(receipt, checked_at=checked_at, members=tuple(members), files=tuple(files))
+def _corrected(record: SegmentRecord, earlier: dict[float, float]) -> SegmentRecord:
+    members = (replace(m, read_at=earlier.get(m.read_at, m.read_at)) for m in record.members)
+    files = (replace(f, arrived=earlier.get(f.arrived, f.arrived)) for f in record.files)
+    checked_at = _moment(record.checked_at, earlier)
+    return replace(record, checked_at=checked_at, members=tuple(members), files=tuple(files))

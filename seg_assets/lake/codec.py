@@ -1,7 +1,7 @@
 """The lake's records as JSON, with a format version. Keys keep their exact types."""
 
 import json
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, is_dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from operator import attrgetter
@@ -9,29 +9,30 @@ from typing import Any, get_args
 
 from seg_assets.core.date_format import DateFormat
 from seg_assets.core.errors import LoadError
-from seg_assets.core.files import HeldFile
+from seg_assets.core.files import FileRecord
 from seg_assets.core.plan import Key, Segment
 from seg_assets.core.slices import Slice
+from seg_assets.core.stored import stored_name
 from seg_assets.lake.records import (
     Border,
     Columns,
+    DataFile,
     Failure,
+    JournalEntry,
+    KeepRules,
     Manifest,
     Member,
-    Note,
-    Part,
-    Receipt,
-    Retention,
     RunFailure,
+    SegmentRecord,
 )
 
 FORMAT = 1
 DAMAGE = (ValueError, LookupError, TypeError)
 """What loading a damaged record raises."""
 
-_FILE_FIELDS = attrgetter(*(field.name for field in fields(HeldFile)))
+_FILE_FIELDS = attrgetter(*(field.name for field in fields(FileRecord)))
 _MEMBER_FIELDS = attrgetter(*(field.name for field in fields(Member)))
-_RECORDS = {kind.__name__: kind for kind in (*get_args(Slice), Border, Key, DateFormat)}
+_RECORDS = {stored_name(kind): kind for kind in (*get_args(Slice), Border, Key, DateFormat)}
 _SPELLED: dict[str, Any] = {
     "datetime": datetime.fromisoformat,
     "date": date.fromisoformat,
@@ -46,7 +47,7 @@ class NewerFormatError(LoadError):
 
 def dump_manifest(manifest: Manifest) -> bytes:
     return _dump(
-        manifest.receipts,
+        manifest.records,
         columns=manifest.columns,
         checked_at=manifest.checked_at.isoformat(),
         layout=manifest.layout,
@@ -55,17 +56,17 @@ def dump_manifest(manifest: Manifest) -> bytes:
         primary_key=manifest.primary_key,
         memo=manifest.memo,
         border=_plain(manifest.border),
-        retention=manifest.retention and asdict(manifest.retention),
+        keep_rules=manifest.keep_rules and asdict(manifest.keep_rules),
         reopened=manifest.reopened,
     )
 
 
 def load_manifest(data: bytes) -> Manifest:
-    found, receipts = _load(data)
-    retention = found.get("retention")
+    found, records = _load(data)
+    keep_rules = found.get("keep_rules")
     return Manifest(
         _columns(found["columns"]),
-        receipts,
+        records,
         datetime.fromisoformat(found["checked_at"]),
         found["layout"],
         found["key"],
@@ -73,24 +74,24 @@ def load_manifest(data: bytes) -> Manifest:
         tuple(found["primary_key"]),
         found["memo"],
         _typed(found.get("border")),
-        retention and Retention(*(retention[own.name] for own in fields(Retention))),
+        keep_rules and KeepRules(*(keep_rules[own.name] for own in fields(KeepRules))),
         tuple(found.get("reopened", ())),
     )
 
 
-def dump_note(note: Note) -> bytes:
+def dump_journal_entry(note: JournalEntry) -> bytes:
     failures = [(f.key, f.error, f.at.isoformat()) for f in note.failures]
     run = note.run and asdict(note.run) | {"at": note.run.at.isoformat()}
-    return _dump(note.receipts, layout=note.layout, failures=failures, picked=note.picked, run=run)
+    return _dump(note.records, layout=note.layout, failures=failures, picked=note.picked, run=run)
 
 
-def load_note(data: bytes) -> Note:
-    found, receipts = _load(data)
+def load_journal_entry(data: bytes) -> JournalEntry:
+    found, records = _load(data)
     failures = (Failure(k, error, datetime.fromisoformat(at)) for k, error, at in found["failures"])
     if run := found.get("run"):
         at = datetime.fromisoformat(run["at"])
         run = RunFailure(run["step"], run["error"], at, run["settings"])
-    return Note(found["layout"], receipts, tuple(failures), found["picked"], run)
+    return JournalEntry(found["layout"], records, tuple(failures), found["picked"], run)
 
 
 def dump_retired(paths: list[str]) -> bytes:
@@ -101,19 +102,19 @@ def load_retired(data: bytes) -> list[str]:
     return list(parse(data)["paths"])
 
 
-def _dump(receipts: tuple[Receipt, ...], **own: Any) -> bytes:
+def _dump(records: tuple[SegmentRecord, ...], **own: Any) -> bytes:
     schemas: dict[Columns, int] = {}
     segments = [
         {
             "key": r.key,
             "slice": _plain(r.segment.slice),
             "closes_at": r.segment.closes_at and r.segment.closes_at.isoformat(),
-            "schema": schemas.setdefault(r.part.columns, len(schemas)),
-            "rows": r.part.rows,
-            "digest": f"{r.part.digest:x}",
-            "path": r.part.path,
-            "size": r.part.size,
-            "profile": r.part.profile,
+            "schema": schemas.setdefault(r.data_file.columns, len(schemas)),
+            "rows": r.data_file.rows,
+            "digest": f"{r.data_file.digest:x}",
+            "path": r.data_file.path,
+            "size": r.data_file.size,
+            "profile": r.data_file.profile,
             "checked_at": r.checked_at.isoformat(),
             "fingerprint": r.fingerprint,
             "stamp": r.stamp,
@@ -121,7 +122,7 @@ def _dump(receipts: tuple[Receipt, ...], **own: Any) -> bytes:
             "files": list(map(_FILE_FIELDS, r.files)),
             "members": list(map(_MEMBER_FIELDS, r.members)),
         }
-        for r in receipts
+        for r in records
     ]
     whole = {"format": FORMAT, **own, "schemas": list(schemas), "segments": segments}
     return json.dumps(whole, separators=(",", ":")).encode()
@@ -138,17 +139,17 @@ def parse(data: bytes) -> Any:
     return found
 
 
-def _load(data: bytes) -> tuple[Any, tuple[Receipt, ...]]:
+def _load(data: bytes) -> tuple[Any, tuple[SegmentRecord, ...]]:
     found = parse(data)
     schemas = [_columns(columns) for columns in found["schemas"]]
     return found, tuple(
-        Receipt(
+        SegmentRecord(
             Segment(
                 s["key"],
                 _typed(s["slice"]),
                 s["closes_at"] and datetime.fromisoformat(s["closes_at"]),
             ),
-            Part(
+            DataFile(
                 schemas[s["schema"]],
                 s["rows"],
                 int(s["digest"], 16),
@@ -160,7 +161,7 @@ def _load(data: bytes) -> tuple[Any, tuple[Receipt, ...]]:
             s["fingerprint"],
             s["stamp"],
             s["as_read"],
-            tuple(HeldFile(*file) for file in s["files"]),
+            tuple(FileRecord(*file) for file in s["files"]),
             tuple(Member(*member) for member in s.get("members", ())),
         )
         for s in found["segments"]
@@ -173,10 +174,10 @@ def _columns(pairs: list[list[str]]) -> Columns:
 
 def _plain(value: Any) -> Any:
     """JSON's own values stand for themselves. Any other is {its type: its content}."""
-    kind = type(value).__name__
-    if kind in _RECORDS:
-        return {kind: [_plain(getattr(value, field.name)) for field in fields(value)]}
-    if kind in _SPELLED:
+    if is_dataclass(value):
+        content = [_plain(getattr(value, field.name)) for field in fields(value)]
+        return {stored_name(type(value)): content}
+    if (kind := type(value).__name__) in _SPELLED:
         return {kind: value.hex() if isinstance(value, bytes) else str(value)}
     return [_plain(item) for item in value] if isinstance(value, tuple) else value
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seg_assets.lake.records import Part, Profile
+from seg_assets.lake.records import DataFile, Profile
 
 _LONGEST = 64
 _EXACT_DIGITS = 15  # some readers take a statistic as a double
@@ -56,20 +56,20 @@ def profile_of(footer: Any, schema: pa.Schema, floats: Sequence[Profile]) -> Pro
     return profile
 
 
-def delta_statistics(part: Part) -> str:
+def delta_statistics(data_file: DataFile) -> str:
     """Readers skip files by these, so each is certain to hold. Some misread a missing one."""
     least: list[str] = []
     most: list[str] = []
-    kinds = dict(part.columns)
-    for name, (missing, low, high) in part.profile.items():
-        if kinds[name] == "text" and low is None and missing < part.rows:
+    kinds = dict(data_file.columns)
+    for name, (missing, low, high) in data_file.profile.items():
+        if kinds[name] == "text" and low is None and missing < data_file.rows:
             low, high = "", "\U0010ffff" * _LONGEST  # a footer leaves out very long values
         if low is not None and high is not None and (pair := _bounds(kinds[name], low, high)):
             least.append(f"{json.dumps(name)}:{pair[0]}")
             most.append(f"{json.dumps(name)}:{pair[1]}")
-    nulls = json.dumps({name: column[0] for name, column in part.profile.items()})
+    nulls = json.dumps({name: column[0] for name, column in data_file.profile.items()})
     return (
-        f'{{"numRecords":{part.rows},"minValues":{{{",".join(least)}}},'
+        f'{{"numRecords":{data_file.rows},"minValues":{{{",".join(least)}}},'
         f'"maxValues":{{{",".join(most)}}},"nullCount":{nulls}}}'
     )
 

@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from xxhash import xxh3_64_hexdigest
 
-from seg_assets.core.files import HeldFile
+from seg_assets.core.files import FileRecord
 from seg_assets.core.plan import Key, Segment
 from seg_assets.core.slices import Rest, Slice
+from seg_assets.core.stored import stored_as
 
 Columns = tuple[tuple[str, str], ...]
 """Names and SQL types."""
@@ -23,7 +24,7 @@ KEPT = Segment("(kept)", Rest())
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class DataFile:
     """A segment's rows: one Parquet file, or none if there are no rows."""
 
     columns: Columns
@@ -38,6 +39,7 @@ class Part:
         return xxh3_64_hexdigest(repr((self.columns, self.rows, self.digest)).encode())
 
 
+@stored_as("Member", "name rows read_at fingerprint failed")
 @dataclass(frozen=True, slots=True)
 class Member:
     """An account's share of a segment, or that of a file which a function reads."""
@@ -52,16 +54,16 @@ class Member:
 
 
 @dataclass(frozen=True, slots=True)
-class Receipt:
+class SegmentRecord:
     segment: Segment
-    part: Part
+    data_file: DataFile
     checked_at: datetime
     """The last snapshot in which the source held these rows."""
     fingerprint: str | None = None
     stamp: str | None = None
     as_read: str | None = None
     """The part's version before rows that came again later were taken out of it."""
-    files: tuple[HeldFile, ...] = ()
+    files: tuple[FileRecord, ...] = ()
     members: tuple[Member, ...] = ()
 
     @property
@@ -89,7 +91,7 @@ class RunFailure:
 
 
 @dataclass(frozen=True, slots=True)
-class Retention:
+class KeepRules:
     """The settings that decide which published rows a run leaves alone."""
 
     accumulation: str
@@ -100,7 +102,7 @@ class Retention:
     """The `start` of date windows."""
 
     @property
-    def retains_rows(self) -> bool:
+    def keeps_rows(self) -> bool:
         return bool(self.accumulation or self.perimeter)
 
 
@@ -111,6 +113,7 @@ class Failure:
     at: datetime
 
 
+@stored_as("Border", "key zone perimeter")
 @dataclass(frozen=True)
 class Border:
     """The published column that a table's windows, or its perimeter, are on."""
@@ -126,7 +129,7 @@ class Manifest:
     """The segments that one Delta commit publishes."""
 
     columns: Columns
-    receipts: tuple[Receipt, ...]
+    records: tuple[SegmentRecord, ...]
     checked_at: datetime
     layout: str
     """What the segments' keys mean."""
@@ -137,13 +140,13 @@ class Manifest:
     memo: Mapping[str, Any] = field(default_factory=dict)
     """What a transform was computed from, a topic's offsets, or the source's own types."""
     border: Border | None = None
-    retention: Retention | None = None
+    keep_rules: KeepRules | None = None
     reopened: tuple[str, ...] = ()
     """The windows that count as open again, since a run with a wrong clock had closed them."""
 
     @property
     def rows(self) -> int:
-        return sum(receipt.part.rows for receipt in self.receipts)
+        return sum(record.data_file.rows for record in self.records)
 
     @property
     def accumulates(self) -> bool:
@@ -151,31 +154,31 @@ class Manifest:
         return self.layout.startswith(("files", "accounts", "workflow_dates", "offsets"))
 
     @property
-    def retains_rows(self) -> bool:
+    def keeps_rows(self) -> bool:
         """Whether a run may have carried rows over, and not read them all."""
         return self.accumulates or bool(self.perimeter)
 
     @property
     def accumulates_files(self) -> bool:
-        return self.layout.startswith("files") and not any(r.members for r in self.receipts)
+        return self.layout.startswith("files") and not any(r.members for r in self.records)
 
     @property
     def paths(self) -> set[str]:
-        return {receipt.part.path for receipt in self.receipts if receipt.part.path}
+        return {record.data_file.path for record in self.records if record.data_file.path}
 
     @property
     def version(self) -> str:
         """The same for the same rows, however they are cut."""
-        total = sum(receipt.part.digest for receipt in self.receipts) % 2**64
-        return Part(self.columns, self.rows, total).version
+        total = sum(record.data_file.digest for record in self.records) % 2**64
+        return DataFile(self.columns, self.rows, total).version
 
 
 @dataclass(frozen=True)
-class Note:
+class JournalEntry:
     """Segments that were read or failed, and that no merge has taken in yet."""
 
     layout: str
-    receipts: tuple[Receipt, ...] = ()
+    records: tuple[SegmentRecord, ...] = ()
     failures: tuple[Failure, ...] = ()
     picked: bool = False
     """They were asked for by name, so the next merge takes them in whatever its perimeter."""

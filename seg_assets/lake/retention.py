@@ -14,7 +14,7 @@ from uuid import uuid4
 from seg_assets.core.errors import LoadError
 from seg_assets.lake import codec
 from seg_assets.lake.state import JOURNAL, State
-from seg_assets.lake.store import Entry, Store
+from seg_assets.lake.store import FileInfo, Store
 from seg_assets.lake.table import LEASE_SECONDS as LEASE_SECONDS
 from seg_assets.lake.table import LEASES, LOG, MANIFESTS, RETIRED, LakeTable
 from seg_assets.lake.writer import DATA
@@ -52,7 +52,7 @@ def is_leased(table: LakeTable) -> bool:
     return _any_fresh(table.store.list(LEASES), time.time())
 
 
-def _any_fresh(leases: dict[str, Entry], now: float) -> bool:
+def _any_fresh(leases: dict[str, FileInfo], now: float) -> bool:
     return any(now - entry.modified < LEASE_SECONDS for entry in leases.values())
 
 
@@ -67,7 +67,7 @@ def remove_expired_if_due(table: LakeTable, days: float) -> None:
 
 def remove_expired(
     table: LakeTable, days: float, spared: Collection[str] = ()
-) -> dict[str, Entry] | None:
+) -> dict[str, FileInfo] | None:
     """What was removed, or None if a load is running."""
     store, now = table.store, time.time()
     horizon = now - days * _DAY
@@ -85,7 +85,7 @@ def remove_expired(
         store.each(store.delete, leases)
         return {}
 
-    needed = {r.part.path for note in state.notes.values() for r in note.receipts} | set(spared)
+    needed = {r.data_file.path for note in state.notes.values() for r in note.records} | set(spared)
     if published := state.published:
         needed |= {published.manifest_path, *published.manifest.paths, *published.live.paths}
     if old.keys() - needed:
@@ -105,7 +105,7 @@ def remove_expired(
     return expired
 
 
-def _log_before(store: Store, horizon: float) -> dict[str, Entry]:
+def _log_before(store: Store, horizon: float) -> dict[str, FileInfo]:
     """The entries that a checkpoint of that age has made needless, the oldest first."""
     log = store.list(LOG)
     names = [found for path in sorted(log) if (found := _VERSIONED.fullmatch(path))]

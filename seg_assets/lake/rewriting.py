@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from seg_assets.core.errors import LoadError
 from seg_assets.lake import duck
-from seg_assets.lake.records import Columns, Part, Receipt
+from seg_assets.lake.records import Columns, DataFile, SegmentRecord
 from seg_assets.lake.router import Router
 from seg_assets.lake.table import LakeTable, schema_of
 from seg_assets.sql.convert import conform
@@ -44,7 +44,7 @@ class Rewriter:
         where: str = ALWAYS,
         *,
         write: bool = True,
-    ) -> dict[int, Part]:
+    ) -> dict[int, DataFile]:
         """Write these files' rows anew by label, from the first columns to the second."""
         self.show("kept", columns[0], paths)
         sql = f"SELECT * EXCLUDE ({duck.FILE}), ({label})::bigint FROM kept WHERE {where}"
@@ -52,7 +52,7 @@ class Rewriter:
 
     def write(
         self, sql: str, columns: Columns, labels: Sequence[int] = (0,), *, keep: bool = True
-    ) -> dict[int, Part]:
+    ) -> dict[int, DataFile]:
         """A query's rows. With several labels, its last column has each row's."""
         schema = schema_of(columns)
         with Router(self.table.store if keep else None, schema, labels) as router:
@@ -61,26 +61,28 @@ class Rewriter:
                 router.add(conform(pa.Table.from_batches([batch]), schema), own)
             return router.finish()
 
-    def without(self, receipts: Sequence[Receipt], columns: Columns, doomed: str) -> list[Receipt]:
+    def without(
+        self, records: Sequence[SegmentRecord], columns: Columns, doomed: str
+    ) -> list[SegmentRecord]:
         """The same segments, less the rows that match. Files with no such row stay as they are."""
-        self.show("kept", columns, (receipt.part.path for receipt in receipts))
+        self.show("kept", columns, (record.data_file.path for record in records))
         hit = {
             file for (file,) in self.rows(f"SELECT DISTINCT {duck.FILE} FROM kept WHERE {doomed}")
         }
         rest = []
-        for receipt in receipts:
-            old = receipt.part
+        for record in records:
+            old = record.data_file
             if old.path and self.table.store.locate(old.path) in hit:
                 left = self.regroup([old.path], (columns, columns), where=f"{flag(doomed)} = 0")
-                receipt = rewritten(receipt, left[0])
-            rest.append(receipt)
+                record = rewritten(record, left[0])
+            rest.append(record)
         return rest
 
 
-def rewritten(receipt: Receipt, part: Part) -> Receipt:
+def rewritten(record: SegmentRecord, data_file: DataFile) -> SegmentRecord:
     """The source no longer vouches for these rows, so a run that covers them reads them."""
-    as_read = receipt.as_read or receipt.part.version
-    return replace(receipt, part=part, fingerprint=None, stamp=None, as_read=as_read)
+    as_read = record.as_read or record.data_file.version
+    return replace(record, data_file=data_file, fingerprint=None, stamp=None, as_read=as_read)
 
 
 @contextmanager

@@ -16,9 +16,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from seg_assets.core.errors import LoadError
-from seg_assets.lake.records import Part
+from seg_assets.lake.records import DataFile
 from seg_assets.lake.store import Store
-from seg_assets.lake.writer import PartWriter
+from seg_assets.lake.writer import SegmentSink
 
 _HELD_BYTES = 32 * 2**20
 
@@ -26,7 +26,7 @@ _HELD_BYTES = 32 * 2**20
 class Router:
     def __init__(self, store: Store | None, schema: pa.Schema, labels: Sequence[int]) -> None:
         self._schema = schema
-        self._writers = {label: PartWriter(store, schema) for label in labels}
+        self._writers = {label: SegmentSink(store, schema) for label in labels}
         self._tables: list[pa.Table] = []
         self._labels: list[NDArray[np.int64]] = []
         self._bytes = 0
@@ -61,9 +61,9 @@ class Router:
                     "there, or name another folder in TMPDIR."
                 ) from None
 
-    def finish(self) -> dict[int, Part]:
+    def finish(self) -> dict[int, DataFile]:
         held = dict(self._sorted())
-        parts = {}
+        data_files = {}
         for label, writer in self._writers.items():
             pieces, size = [], 0
             for offset, length in self._spilled.pop(label, ()):
@@ -74,8 +74,8 @@ class Router:
                     pieces, size = [], 0
             if pieces := pieces + ([held[label]] if label in held else []):
                 writer.write(pa.Table.from_batches(pieces).combine_chunks())
-            parts[label] = writer.close()
-        return parts
+            data_files[label] = writer.close()
+        return data_files
 
     def _set_aside(self) -> None:
         if self._spill is None:

@@ -11,8 +11,17 @@ from uuid import uuid4
 from seg_assets.core.errors import LoadError
 from seg_assets.lake import codec
 from seg_assets.lake.clock import without_future_reads
-from seg_assets.lake.records import KEPT, Failure, Manifest, Note, Part, Receipt, RunFailure, Step
-from seg_assets.lake.store import Entry
+from seg_assets.lake.records import (
+    KEPT,
+    DataFile,
+    Failure,
+    JournalEntry,
+    Manifest,
+    RunFailure,
+    SegmentRecord,
+    Step,
+)
+from seg_assets.lake.store import FileInfo
 from seg_assets.lake.table import LakeTable, Published, is_intact, schema_of
 from seg_assets.lake.writer import DATA, read_back
 
@@ -20,10 +29,10 @@ JOURNAL = "_segments/journal"
 
 
 @dataclass(frozen=True)
-class Waiting:
+class Staged:
     """The latest word on each segment since it was last published."""
 
-    receipts: Mapping[str, Receipt]
+    records: Mapping[str, SegmentRecord]
     failures: Mapping[str, Failure]
     picked: frozenset[str]
 
@@ -32,7 +41,7 @@ class Waiting:
 class State:
     table: LakeTable
     published: Published | None
-    notes: dict[str, Note]
+    notes: dict[str, JournalEntry]
     failures: Mapping[Step, RunFailure] = field(default_factory=dict)
     _examined: dict[tuple[str | None, str], bool] = field(default_factory=dict)
 
@@ -44,9 +53,9 @@ class State:
         for path, data in store.each(store.read, paths).items():
             if data is not None:
                 try:
-                    notes[path] = without_future_reads(codec.load_note(data))
+                    notes[path] = without_future_reads(codec.load_journal_entry(data))
                 except codec.DAMAGE:  # it only spared a read
-                    notes[path] = Note("")
+                    notes[path] = JournalEntry("")
         failures = {note.run.step: note.run for note in notes.values() if note.run}
         notes = {path: note for path, note in notes.items() if not note.run}
         return cls(table, table.published(), notes, failures)
@@ -56,15 +65,15 @@ class State:
         return self.published.manifest if self.published else None
 
     @property
-    def receipts(self) -> tuple[Receipt, ...]:
-        return self.manifest.receipts if self.manifest else ()
+    def records(self) -> tuple[SegmentRecord, ...]:
+        return self.manifest.records if self.manifest else ()
 
     @cached_property
-    def by_key(self) -> dict[str, Receipt]:
-        return {receipt.key: receipt for receipt in self.receipts}
+    def by_key(self) -> dict[str, SegmentRecord]:
+        return {record.key: record for record in self.records}
 
     @cached_property
-    def files(self) -> dict[str, Entry]:
+    def files(self) -> dict[str, FileInfo]:
         return self.table.store.list(DATA)
 
     def deduplicated(self, primary_key: tuple[str, ...]) -> set[str]:
@@ -78,8 +87,8 @@ class State:
             else set()
         )
 
-    def holds(self, receipt: Receipt) -> bool:
-        return is_intact(receipt.part, self.files)
+    def holds(self, record: SegmentRecord) -> bool:
+        return is_intact(record.data_file, self.files)
 
     @property
     def foreign_changes(self) -> str | None:
@@ -93,45 +102,45 @@ class State:
             return []
         return sorted(published.live.paths - published.manifest.paths)
 
-    def is_lost(self, receipt: Receipt) -> bool:
+    def is_lost(self, record: SegmentRecord) -> bool:
         """Whether its file is gone or damaged, and its rows are in no compacted file either."""
         assert self.published
-        was_replaced = receipt.part.path not in self.published.live.paths
-        return not (self.holds(receipt) or (was_replaced and self.compacted_files))
+        was_replaced = record.data_file.path not in self.published.live.paths
+        return not (self.holds(record) or (was_replaced and self.compacted_files))
 
-    def examine(self, part: Part) -> bool:
+    def examine(self, data_file: DataFile) -> bool:
         """Whether the file has the rows that were written. If not, it is no longer held."""
-        if (key := (part.path, part.version)) not in self._examined:
-            found = read_back(self.table.store, part, schema_of(part.columns))
-            self._examined[key] = found is not None and found.version == part.version
+        if (key := (data_file.path, data_file.version)) not in self._examined:
+            found = read_back(self.table.store, data_file, schema_of(data_file.columns))
+            self._examined[key] = found is not None and found.version == data_file.version
         if not self._examined[key]:
-            self.files.pop(part.path or "", None)
+            self.files.pop(data_file.path or "", None)
         return self._examined[key]
 
-    def waiting(self, layout: str) -> Waiting:
+    def waiting(self, layout: str) -> Staged:
         same = self.manifest and self.manifest.layout == layout
-        merged = {r.key: r.checked_at for r in self.receipts} if same else {}
-        receipts: dict[str, Receipt] = {}
+        merged = {r.key: r.checked_at for r in self.records} if same else {}
+        records: dict[str, SegmentRecord] = {}
         failures: dict[str, Failure] = {}
         picked: set[str] = set()
         for note in self.notes.values():
             if note.layout != layout:
                 continue
-            for receipt in note.receipts:
-                if receipt.key not in merged or receipt.checked_at > merged[receipt.key]:
-                    receipts[receipt.key] = receipt
-                    failures.pop(receipt.key, None)
-                    picked.update([receipt.key] * note.picked)
+            for record in note.records:
+                if record.key not in merged or record.checked_at > merged[record.key]:
+                    records[record.key] = record
+                    failures.pop(record.key, None)
+                    picked.update([record.key] * note.picked)
             for failure in note.failures:
                 if failure.key not in merged or failure.at > merged[failure.key]:
                     failures[failure.key] = failure
                     picked.update([failure.key] * note.picked)
-        return Waiting(receipts, failures, frozenset(picked))
+        return Staged(records, failures, frozenset(picked))
 
-    def note(self, note: Note) -> None:
+    def note(self, note: JournalEntry) -> None:
         path = f"{JOURNAL}/{time.time_ns()}-{uuid4().hex[:8]}.json"
-        self.table.store.sync([r.part.path for r in note.receipts if r.part.path])
-        self.table.store.write(path, codec.dump_note(note))
+        self.table.store.sync([r.data_file.path for r in note.records if r.data_file.path])
+        self.table.store.write(path, codec.dump_journal_entry(note))
         self.notes[path] = note
 
     def tidy(self, layout: str, open_keys: Collection[str]) -> None:
@@ -139,17 +148,19 @@ class State:
         waiting, old = self.waiting(layout), list(self.notes)
         for picked in (False, True):
             keys = {key for key in open_keys if (key in waiting.picked) == picked}
-            receipts = tuple(r for key, r in waiting.receipts.items() if key in keys)
+            records = tuple(r for key, r in waiting.records.items() if key in keys)
             failures = tuple(f for key, f in waiting.failures.items() if key in keys)
-            if receipts or failures:
-                self.note(Note(layout, receipts, failures, picked))
+            if records or failures:
+                self.note(JournalEntry(layout, records, failures, picked))
         for path in old:
             self.table.store.delete(path)
             del self.notes[path]
 
 
 def record_failure(table: LakeTable, failure: RunFailure) -> None:
-    table.store.write(_failure_path(failure.step), codec.dump_note(Note("", run=failure)))
+    table.store.write(
+        _failure_path(failure.step), codec.dump_journal_entry(JournalEntry("", run=failure))
+    )
 
 
 def forget_failure(table: LakeTable, step: Step) -> None:

@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class FileInfo:
     size: int
     modified: float
 
@@ -55,21 +55,21 @@ class Store:
         """As `system` knows it."""
         return f"{self.uri.removeprefix('s3://')}/{path}"
 
-    def list(self, folder: str) -> dict[str, Entry]:
+    def list(self, folder: str) -> dict[str, FileInfo]:
         with self.explained():
             found = self.system.get_file_info(
                 fs.FileSelector(self.locate(folder), allow_not_found=True)
             )
         return {
-            f"{folder}/{info.base_name}".lstrip("/"): Entry(info.size, info.mtime_ns / 1e9)
+            f"{folder}/{info.base_name}".lstrip("/"): FileInfo(info.size, info.mtime_ns / 1e9)
             for info in found
             if info.is_file
         }
 
-    def entry(self, path: str) -> Entry | None:
+    def entry(self, path: str) -> FileInfo | None:
         with self.explained():
             info = self.system.get_file_info(self.locate(path))
-        return Entry(info.size, info.mtime_ns / 1e9) if info.is_file else None
+        return FileInfo(info.size, info.mtime_ns / 1e9) if info.is_file else None
 
     def read(self, path: str) -> bytes | None:
         with (

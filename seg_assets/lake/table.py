@@ -24,8 +24,8 @@ from seg_assets.lake import codec
 from seg_assets.lake.clock import corrected_manifest
 from seg_assets.lake.live import PROPERTIES, Live, live_version
 from seg_assets.lake.profile import delta_statistics
-from seg_assets.lake.records import Columns, Manifest, Part
-from seg_assets.lake.store import Entry, Store, timeout
+from seg_assets.lake.records import Columns, DataFile, Manifest
+from seg_assets.lake.store import FileInfo, Store, timeout
 from seg_assets.lake.writer import DATA, new_path
 from seg_assets.sql.types import TIMESTAMP, parse_type
 
@@ -73,8 +73,10 @@ def schema_of(columns: Columns) -> pa.Schema:
     return pa.schema([(name, parse_type(kind)) for name, kind in columns])
 
 
-def is_intact(part: Part, files: Mapping[str, Entry]) -> bool:
-    return part.path is None or (part.path in files and files[part.path].size == part.size)
+def is_intact(data_file: DataFile, files: Mapping[str, FileInfo]) -> bool:
+    return data_file.path is None or (
+        data_file.path in files and files[data_file.path].size == data_file.size
+    )
 
 
 class LakeTable:
@@ -122,7 +124,7 @@ class LakeTable:
                 "away to load it afresh."
             ) from None
         # Only windows are skipped on the strength of a time, and on S3 this costs a request.
-        entry = self.store.entry(path) if any(r.is_closed for r in manifest.receipts) else None
+        entry = self.store.entry(path) if any(r.is_closed for r in manifest.records) else None
         manifest = corrected_manifest(manifest, entry.modified if entry else None)
         return Published(manifest, number, live, delta)
 
@@ -158,10 +160,10 @@ class LakeTable:
             # Only an overwrite changes columns in one step, and it cannot add what it removes.
             manifest = self._with_copies(manifest, live)
         files = self.store.list(DATA)
-        for receipt in manifest.receipts:
-            if not is_intact(receipt.part, files):
+        for record in manifest.records:
+            if not is_intact(record.data_file, files):
                 raise StartOverError(
-                    f"the file of segment {receipt.key} is gone or damaged. Run the table again."
+                    f"the file of segment {record.key} is gone or damaged. Run the table again."
                 )
 
         number = time.time_ns() // 1_000_000 * 4096 + randbits(12)
@@ -191,7 +193,7 @@ class LakeTable:
         paths = [_manifest_path(n) for n in numbers[:-_MANIFESTS_KEPT] if n < below]
         self.store.each(self.store.delete, paths)
 
-    def _if_last(self, version: int) -> Entry | None:
+    def _if_last(self, version: int) -> FileInfo | None:
         # In this order, since a log is cleaned from its start.
         later = self.store.entry(_commit_path(version + 1))
         return None if later else self.store.entry(_commit_path(version))
@@ -210,9 +212,11 @@ class LakeTable:
         arrow = schema_of(manifest.columns)
         schema = Schema.from_arrow(arrow)
         adds = [
-            log.AddAction(part.path, part.size, {}, now, True, delta_statistics(part))
-            for part in (receipt.part for receipt in manifest.receipts)
-            if part.path and part.path not in live
+            log.AddAction(
+                data_file.path, data_file.size, {}, now, True, delta_statistics(data_file)
+            )
+            for data_file in (record.data_file for record in manifest.records)
+            if data_file.path and data_file.path not in live
         ]
         ours = log.CommitProperties(
             max_commit_retries=0, app_transactions=[log.Transaction(APPLICATION, number)]
@@ -271,16 +275,16 @@ class LakeTable:
             before.delta.alter.set_table_properties({_APPEND_ONLY: "false"})
 
     def _with_copies(self, manifest: Manifest, live: Collection[str]) -> Manifest:
-        sizes = {r.part.path: r.part.size for r in manifest.receipts}
+        sizes = {r.data_file.path: r.data_file.size for r in manifest.records}
         copies = {path: new_path() for path in manifest.paths if path in live}
         self.store.each(lambda path: self.store.copy(path, copies[path], sizes[path]), copies)
-        receipts = (
-            replace(r, part=replace(r.part, path=copies[r.part.path]))
-            if r.part.path in copies
+        records = (
+            replace(r, data_file=replace(r.data_file, path=copies[r.data_file.path]))
+            if r.data_file.path in copies
             else r
-            for r in manifest.receipts
+            for r in manifest.records
         )
-        return replace(manifest, receipts=tuple(receipts))
+        return replace(manifest, records=tuple(records))
 
     @property
     def _location(self) -> str:

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from seg_assets.lake.digest import digest
 from seg_assets.lake.profile import profile_floats, profile_of
-from seg_assets.lake.records import Columns, Part, Profile
+from seg_assets.lake.records import Columns, DataFile, Profile
 from seg_assets.lake.store import Store
 from seg_assets.sql.types import DIGITS_IN_64_BITS, type_name
 
@@ -32,7 +32,7 @@ def columns_of(schema: pa.Schema) -> Columns:
     return tuple((field.name, type_name(field.type)) for field in schema)
 
 
-class PartWriter:
+class SegmentSink:
     """With no store, it only counts and hashes."""
 
     def __init__(self, store: Store | None, schema: pa.Schema) -> None:
@@ -54,10 +54,10 @@ class PartWriter:
             if self._bytes >= _ROW_GROUP_BYTES:
                 self._flush(self._store)
 
-    def close(self) -> Part:
+    def close(self) -> DataFile:
         columns = columns_of(self._schema)
         if not (self._store and self._rows):
-            return Part(columns, self._rows, self._digest)
+            return DataFile(columns, self._rows, self._digest)
         self._flush(self._store)
         with self._store.explained():
             self._writer.add_key_value_metadata(_FOOTER)
@@ -65,7 +65,7 @@ class PartWriter:
             size = self._file.tell()
             self._file.close()
         profile = profile_of(self._footers[0], self._schema, self._floats)
-        return Part(columns, self._rows, self._digest, self._path, size, profile)
+        return DataFile(columns, self._rows, self._digest, self._path, size, profile)
 
     def discard(self) -> None:
         if self._store and self._file:
@@ -96,13 +96,13 @@ class PartWriter:
             self._writer.write_table(table, row_group_size=len(table))
 
 
-def read_back(store: Store, part: Part, schema: pa.Schema) -> Part | None:
+def read_back(store: Store, data_file: DataFile, schema: pa.Schema) -> DataFile | None:
     """What a file really holds of these columns, or None if it cannot be read."""
-    writer, own = PartWriter(None, schema), dict(part.columns)
-    if part.path is None:
+    writer, own = SegmentSink(None, schema), dict(data_file.columns)
+    if data_file.path is None:
         return writer.close()
     try:
-        with store.system.open_input_file(store.locate(part.path)) as file:
+        with store.system.open_input_file(store.locate(data_file.path)) as file:
             for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches():
                 arrays = [
                     batch[f.name] if f.name in own else pa.nulls(len(batch), f.type) for f in schema
@@ -113,14 +113,14 @@ def read_back(store: Store, part: Part, schema: pa.Schema) -> Part | None:
     return writer.close()
 
 
-def digest_of_files(store: Store, paths: Iterable[str], schema: pa.Schema) -> Part | None:
+def digest_of_files(store: Store, paths: Iterable[str], schema: pa.Schema) -> DataFile | None:
     """The rows and the digest of files that have these columns, or None if one cannot be read."""
     columns = columns_of(schema)
-    parts = [read_back(store, Part(columns, path=path), schema) for path in paths]
-    found = [part for part in parts if part]
-    if len(found) < len(parts):
+    data_files = [read_back(store, DataFile(columns, path=path), schema) for path in paths]
+    found = [data_file for data_file in data_files if data_file]
+    if len(found) < len(data_files):
         return None
-    return Part(columns, sum(p.rows for p in found), sum(p.digest for p in found) % 2**64)
+    return DataFile(columns, sum(p.rows for p in found), sum(p.digest for p in found) % 2**64)
 
 
 def _encodings(table: pa.Table) -> dict[str, Any]:

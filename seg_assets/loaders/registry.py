@@ -14,7 +14,7 @@ from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import TablePlan, TableVerdict
 from seg_assets.pipeline.snapshots import Snapshots
 
-News = tuple[tuple[str, ...], tuple[str, ...]]
+PendingChanges = tuple[tuple[str, ...], tuple[str, ...]]
 """Every key of the table, and a word for each thing that waits to be loaded."""
 
 
@@ -25,7 +25,7 @@ class Kind:
     load: type[Attempt]
     plan: Callable[[str, State, Snapshots, RunOptions], TablePlan]
     verify: Callable[[str, State, Snapshots, RunOptions], TableVerdict]
-    news: Callable[[str, State, Snapshots, RunOptions], News]
+    pending_changes: Callable[[str, State, Snapshots, RunOptions], PendingChanges]
 
 
 def kind_of(project: Project, name: str) -> Kind:

@@ -9,7 +9,7 @@ from seg_assets.commands.query import query_as_text
 from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.secrets import redact
-from seg_assets.lake.records import Part
+from seg_assets.lake.records import DataFile
 from seg_assets.orchestration import markdown
 from seg_assets.pipeline.reports import ColumnProfile, SegmentRun, TableRun, TableStatus
 
@@ -29,9 +29,9 @@ def of_segment(segment: SegmentRun) -> Metadata:
     }
 
 
-def of_part(part: Part) -> Metadata:
-    profile = {name: ColumnProfile(*column) for name, column in part.profile.items()}
-    return {PARTITION_ROW_COUNT: part.rows, "bytes": part.size, **of_profile(profile)}
+def of_part(data_file: DataFile) -> Metadata:
+    profile = {name: ColumnProfile(*column) for name, column in data_file.profile.items()}
+    return {PARTITION_ROW_COUNT: data_file.rows, "bytes": data_file.size, **of_profile(profile)}
 
 
 def of_profile(profile: Mapping[str, ColumnProfile]) -> Metadata:

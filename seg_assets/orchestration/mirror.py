@@ -51,10 +51,16 @@ class Mirror:
         news = [
             s for s in status.segments if s.state != "failed" and self._is_news(s.key, s.version)
         ]
-        parts = {receipt.part.version: receipt.part for receipt in state.receipts} if news else {}
+        data_files = (
+            {record.data_file.version: record.data_file for record in state.records} if news else {}
+        )
         for segment in news:
-            part = parts.get(segment.version or "")
-            shown = metadata.of_part(part) if part else {metadata.PARTITION_ROW_COUNT: segment.rows}
+            data_file = data_files.get(segment.version or "")
+            shown = (
+                metadata.of_part(data_file)
+                if data_file
+                else {metadata.PARTITION_ROW_COUNT: segment.rows}
+            )
             yield self._event(segment.key, segment.version, shown)
 
     def mark_failed(self, errors: Mapping[str, str]) -> None:

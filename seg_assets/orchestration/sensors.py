@@ -10,13 +10,13 @@ from typing import Any
 
 import dagster as dg
 
-from seg_assets.commands.plan import news
+from seg_assets.commands.plan import pending_changes
 from seg_assets.commands.status import partitions, status
 from seg_assets.config.project import Project, Table
 from seg_assets.core.errors import ConfigError, SegAssetsError, masked
 from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.settings import expand
-from seg_assets.loaders.registry import News
+from seg_assets.loaders.registry import PendingChanges
 from seg_assets.modes.files import Files
 from seg_assets.orchestration import attempts
 from seg_assets.orchestration.checks import freshness
@@ -76,7 +76,7 @@ def keys_sensor(
     # Only a run cuts a file by lines, so only it knows the keys.
     knows_keys = not has_files or isinstance(settings.segmentation, Files)
     knows_keys &= partitions(project, table) == DynamicKeys()
-    time_limit: TimeLimit[News] = TimeLimit()
+    time_limit: TimeLimit[PendingChanges] = TimeLimit()
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         instance = context.instance
@@ -88,7 +88,7 @@ def keys_sensor(
             )
         if run_id := attempts.loading_run(instance, project, names, table):
             return dg.SensorResult(skip_reason=f"Run {run_id} is loading {table}.")
-        look = partial(news, project, table, RunOptions(s3=s3_access(s3)))
+        look = partial(pending_changes, project, table, RunOptions(s3=s3_access(s3)))
         # A run with a restraint loads only what is new, so it can do the listing in our place.
         found = time_limit.call(look) if restraint else look()
         if found is None:

@@ -10,7 +10,7 @@ from seg_assets.config.project import Project, Table, Transform
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.secrets import redact
 from seg_assets.orchestration import describing, names
-from seg_assets.orchestration.names import Names, Part, identifier, output_name
+from seg_assets.orchestration.names import DataFile, Names, identifier, output_name
 from seg_assets.orchestration.partitions import partitions_definition
 from seg_assets.orchestration.transforms import transform_specs
 
@@ -21,7 +21,7 @@ class AssetOf:
 
     name: str
     """The table or transform, as the lake calls it."""
-    part: Part
+    part: DataFile
     settings: Table | Transform = field(repr=False)
 
     @property

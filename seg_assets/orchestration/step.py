@@ -98,8 +98,8 @@ class _Step:
             for name in names
             if name in self._cut
         }
-        read_only = frozenset(self._segmented - self._merged)
-        options = replace(options, picked=picked, read_only=read_only)
+        stage_only = frozenset(self._segmented - self._merged)
+        options = replace(options, picked=picked, stage_only=stage_only)
         with closing(run(self._project, names, options)) as events:
             for event in events:
                 yield from self._tell(event)

@@ -12,7 +12,7 @@ from functools import cache, partial
 
 import dagster as dg
 
-from seg_assets.commands.plan import news
+from seg_assets.commands.plan import pending_changes
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.lake.retention import is_leased
@@ -45,7 +45,7 @@ def transforms_sensor(
             stamp = attempts.digest([code_versions[name], *map(commit, (name, *inputs))])
             known, since = cursor.get(name, (None, 0))
             try:
-                changes = news(project, name)[1] if stamp != known else ()
+                changes = pending_changes(project, name)[1] if stamp != known else ()
             except SegAssetsError as error:
                 reasons.append(str(error))
                 continue

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 
 from seg_assets.core.errors import LoadError
-from seg_assets.lake.records import Manifest, Part
+from seg_assets.lake.records import DataFile, Manifest
 from seg_assets.lake.state import State
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.other_tools import check_foreign_rows
@@ -18,13 +18,13 @@ from seg_assets.pipeline.reports import (
     TableRun,
 )
 from seg_assets.pipeline.snapshots import Snapshots
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 
 _FAILURES_NAMED = 3
 
 
 class Attempt(ABC):
-    def __init__(self, name: str, options: RunOptions, control: Control[Event]) -> None:
+    def __init__(self, name: str, options: RunOptions, control: RunControl[Event]) -> None:
         self.name, self.options, self.control = name, options, control
         self.planned: dict[str, SegmentPlan] = {}
         self.segments: dict[str, SegmentRun] = {}
@@ -34,17 +34,17 @@ class Attempt(ABC):
     def run(self, state: State, snapshots: Snapshots, *, thorough: bool) -> TableRun:
         if manifest := state.manifest:
             self.totals = TableRun(self.name, rows=manifest.rows, version=manifest.version)
-        staged = (receipt for note in state.notes.values() for receipt in note.receipts)
+        staged = (record for note in state.notes.values() for record in note.records)
         self._read_by_shares = {
-            (r.key, r.part.version) for r in staged if self.options.has_read(r.checked_at)
+            (r.key, r.data_file.version) for r in staged if self.options.has_read(r.checked_at)
         }
         options, published = self.options, state.published
-        if published and self.name not in options.read_only:
-            if options.full and published.manifest.retains_rows and not options.is_partial:
+        if published and self.name not in options.stage_only:
+            if options.full and published.manifest.keeps_rows and not options.is_partial:
                 # A damaged file may have kept its size, and its rows may be carried over.
-                for receipt in state.receipts:
+                for record in state.records:
                     self.control.check()
-                    state.examine(receipt.part)
+                    state.examine(record.data_file)
             if not options.allow_shrink:
                 check_foreign_rows(snapshots.project, state)
         report = self._run(state, snapshots, thorough=thorough)
@@ -63,10 +63,10 @@ class Attempt(ABC):
             error = "the plan has no such segment any more. Materialise the table itself."
             self.tell(key, error, "failed")
 
-    def tell(self, key: str, result: Part | str, outcome: Outcome) -> None:
+    def tell(self, key: str, result: DataFile | str, outcome: Outcome) -> None:
         """A segment's rows, or its error."""
         plan = self.planned.get(key) or SegmentPlan(key, "", 0, True, "it was picked")
-        if isinstance(result, Part) and (key, result.version) in self._read_by_shares:
+        if isinstance(result, DataFile) and (key, result.version) in self._read_by_shares:
             outcome = "read"
         run = SegmentRun(self.name, key, outcome, plan.filter, plan.reason)
         if isinstance(result, str):

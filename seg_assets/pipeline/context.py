@@ -52,7 +52,7 @@ def context_of(
     manifest = state.manifest if state else None
     if manifest is None:
         return context
-    previous = [(r.segment, r.part.rows) for r in manifest.receipts if r.key != KEPT.key]
+    previous = [(r.segment, r.data_file.rows) for r in manifest.records if r.key != KEPT.key]
     if manifest.layout == layout_of(project, name):
         return replace(context, previous=previous, previous_key=manifest.key)
     # However windows are cut, they span the days that the table holds.

@@ -9,19 +9,19 @@ import pyarrow as pa
 
 from seg_assets.core.errors import ConfigError, blaming, match_name
 from seg_assets.lake.duck import FILE
-from seg_assets.lake.records import Columns, Member, Receipt
+from seg_assets.lake.records import Columns, Member, SegmentRecord
 from seg_assets.lake.rewriting import Rewriter
 from seg_assets.sql.dialect import DUCKDB
 
 
 def keep_latest(
     rewriter: Rewriter,
-    receipts: Sequence[Receipt],
+    records: Sequence[SegmentRecord],
     columns: Columns,
     primary_key: Sequence[str],
     settled: Collection[str],
     member: str | None = None,
-) -> list[Receipt]:
+) -> list[SegmentRecord]:
     """`receipts` are the oldest first. The `settled` files share no key among themselves.
 
     `member` is the column of accounts, each of which was read at a time of its own.
@@ -29,15 +29,15 @@ def keep_latest(
     names = key_columns(primary_key, columns)
     quoted = [DUCKDB.quote(name) for name in names]
     key = ", ".join(quoted)
-    paths = [receipt.part.path for receipt in receipts if receipt.part.path]
+    paths = [record.data_file.path for record in records if record.data_file.path]
     if not (new := [path for path in paths if path not in settled]):
-        return list(receipts)
+        return list(records)
     locate = rewriter.table.store.locate
     reads = sorted(
-        (own.read_at, order, locate(receipt.part.path), own.name)
-        for order, receipt in enumerate(receipts)
-        if receipt.part.path
-        for own in receipt.members or [Member("")]
+        (own.read_at, order, locate(record.data_file.path), own.name)
+        for order, record in enumerate(records)
+        if record.data_file.path
+        for own in record.members or [Member("")]
     )
     *_, files, members = zip(*reads, strict=True)
     ranks = {FILE: files, "_rank": range(len(reads))} | ({member: members} if member else {})
@@ -58,10 +58,10 @@ def keep_latest(
             "primary_key",
         )
     if not rewriter.rows("SELECT 1 FROM repeated LIMIT 1"):
-        return list(receipts)
+        return list(records)
     same = " AND ".join(f"repeated.{column} = kept.{column}" for column in quoted)
     outdated = f"EXISTS (SELECT 1 FROM repeated WHERE {same} AND _winner <> kept.{FILE})"
-    return rewriter.without(receipts, columns, outdated)
+    return rewriter.without(records, columns, outdated)
 
 
 def key_columns(primary_key: Sequence[str], columns: Columns) -> list[str]:

@@ -11,11 +11,11 @@ from xxhash import xxh3_64_hexdigest
 
 from seg_assets.config.project import Project, Table
 from seg_assets.core.errors import blaming
-from seg_assets.core.files import HeldFile, Listed
+from seg_assets.core.files import FileRecord, Listed
 from seg_assets.lake.state import State
 from seg_assets.modes.files import Files
 from seg_assets.pipeline.options import RunOptions
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 from seg_assets.sources.files.location import Location, locate
 from seg_assets.sources.files.partition_folders import partition_values
 from seg_assets.sources.files.settings import FileSource
@@ -34,8 +34,8 @@ class Listing:
     unsettled: set[str] = field(default_factory=set)
 
     @cached_property
-    def held(self) -> dict[str, HeldFile]:
-        return {file.name: file for receipt in self.state.receipts for file in receipt.files}
+    def held(self) -> dict[str, FileRecord]:
+        return {file.name: file for record in self.state.records for file in record.files}
 
     @cached_property
     def _basis(self) -> str:
@@ -67,7 +67,7 @@ class Listing:
                 waits[name] = settle - max(age, 0)
         return {name: seconds for name, seconds in waits.items() if seconds > 0}
 
-    def settle(self, control: Control[Any], *, patient: bool) -> None:
+    def settle(self, control: RunControl[Any], *, patient: bool) -> None:
         """Wait until the files have stood still. Those that come meanwhile are for the next run."""
         waits, first = self.young(), set(self.files)
         for _ in range(_MOST_WAITS if patient else 1):

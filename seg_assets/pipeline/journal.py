@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from seg_assets.core.errors import LoadError
-from seg_assets.lake.records import Failure, Note, Receipt
+from seg_assets.lake.records import Failure, JournalEntry, SegmentRecord
 from seg_assets.lake.state import State
 
 _SECONDS_BETWEEN_NOTES = 2
@@ -14,11 +14,11 @@ _SECONDS_BETWEEN_NOTES = 2
 class Journal:
     def __init__(self, state: State, layout: str, *, picked: bool) -> None:
         self._state, self._layout, self._picked = state, layout, picked
-        self._unnoted: list[Receipt] = []
+        self._unnoted: list[SegmentRecord] = []
         self._noted_at = time.monotonic()
 
-    def add(self, receipt: Receipt) -> None:
-        self._unnoted.append(receipt)
+    def add(self, record: SegmentRecord) -> None:
+        self._unnoted.append(record)
         if time.monotonic() - self._noted_at > _SECONDS_BETWEEN_NOTES:
             self.flush()
 
@@ -26,10 +26,10 @@ class Journal:
         self.note(self._unnoted, failures)
         self._unnoted, self._noted_at = [], time.monotonic()
 
-    def note(self, receipts: Sequence[Receipt], failures: Sequence[Failure]) -> None:
+    def note(self, records: Sequence[SegmentRecord], failures: Sequence[Failure]) -> None:
         """At once, and as one note."""
-        if receipts or failures:
-            self._state.note(Note(self._layout, (*receipts,), (*failures,), self._picked))
+        if records or failures:
+            self._state.note(JournalEntry(self._layout, (*records,), (*failures,), self._picked))
 
     def close(self, open_keys: Iterable[str]) -> None:
         """After a merge, leave only the latest word on these segments."""

@@ -10,7 +10,7 @@ from datetime import date, datetime
 from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError
 from seg_assets.core.values import local
-from seg_assets.lake.records import KEPT, Manifest, Receipt, Retention
+from seg_assets.lake.records import KEPT, KeepRules, Manifest, SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.modes.perimeter import DatePerimeter
 from seg_assets.pipeline.context import layout_of
@@ -20,27 +20,27 @@ from seg_assets.pipeline.reports import TablePlan
 _WAY_OUT = "Put the setting back or, to go on without those rows, repeat with --allow-shrink."
 
 
-def with_retention(
+def with_keep_rules(
     project: Project, state: State, manifest: Manifest, options: RunOptions
 ) -> Manifest:
     """The new manifest, with what the next run needs in order to protect its rows."""
-    before, retention = state.manifest, _retention_of(project, state.table.name)
+    before, keep_rules = state.manifest, _keep_rules_of(project, state.table.name)
     if before is None:
-        return replace(manifest, retention=retention)
+        return replace(manifest, keep_rules=keep_rules)
     # A run of some days or segments has not yet replaced all that the new settings replace.
-    if options.is_partial and _changed_setting(before, retention):
-        retention = _recorded(before)
-    still_open = {r.key for r in manifest.receipts if not r.is_closed} if before.reopened else ()
+    if options.is_partial and _changed_setting(before, keep_rules):
+        keep_rules = _recorded(before)
+    still_open = {r.key for r in manifest.records if not r.is_closed} if before.reopened else ()
     reopened = tuple(key for key in before.reopened if key in still_open)
-    return replace(manifest, retention=retention, reopened=reopened)
+    return replace(manifest, keep_rules=keep_rules, reopened=reopened)
 
 
-def check_retained_rows(project: Project, state: State, after: Manifest) -> None:
+def check_kept_rows(project: Project, state: State, after: Manifest) -> None:
     before = state.manifest
     assert before
     _check_windows_read_again(project, state, after)
-    setting = _changed_setting(before, _retention_of(project, state.table.name))
-    if not (setting and (leaving := _retained_files(project, state) - after.paths)):
+    setting = _changed_setting(before, _keep_rules_of(project, state.table.name))
+    if not (setting and (leaving := _kept_files(project, state) - after.paths)):
         return
     from seg_assets.lake.row_difference import missing_rows  # late: most runs need no DuckDB
 
@@ -66,39 +66,39 @@ def _check_windows_read_again(project: Project, state: State, after: Manifest) -
     """A window that is read again though no perimeter asked for it must not lose rows."""
     before = state.manifest
     assert before
-    for new in after.receipts:
+    for new in after.records:
         old = state.by_key.get(new.key)
-        if not (old and old.segment.closes_at and new.part.rows < old.part.rows):
+        if not (old and old.segment.closes_at and new.data_file.rows < old.data_file.rows):
             continue
         if old.key in before.reopened:
             cause, way_out = "an earlier run had a wrong clock", "Check this machine's clock"
-        elif state.is_lost(old) and old in _retained(project, state):
-            cause, way_out = "its file is missing or damaged", f"Restore {old.part.path}"
+        elif state.is_lost(old) and old in _kept_records(project, state):
+            cause, way_out = "its file is missing or damaged", f"Restore {old.data_file.path}"
         else:
             continue
         raise LoadError(
             f"segment {old.key} was read again because {cause}, and the source has only "
-            f"{new.part.rows:,} of its {old.part.rows:,} rows. {way_out} or, to go on without the "
-            "others, repeat with --allow-shrink."
+            f"{new.data_file.rows:,} of its {old.data_file.rows:,} rows. {way_out} or, to go "
+            "on without the others, repeat with --allow-shrink."
         )
 
 
-def retention_warning(project: Project, state: State, plan: TablePlan) -> str | None:
+def kept_rows_warning(project: Project, state: State, plan: TablePlan) -> str | None:
     """What `plan` says of a run that `check_retained_rows` may stop."""
     before = state.manifest
     if before is None or plan.name not in project.tables:
         return None
-    if not (setting := _changed_setting(before, now := _retention_of(project, plan.name))):
+    if not (setting := _changed_setting(before, now := _keep_rules_of(project, plan.name))):
         return None
-    if not (retained := _retained(project, state)):
+    if not (kept := _kept_records(project, state)):
         return None
     counted = {segment.key: segment.rows for segment in plan.segments if segment.rows is not None}
     lost = 0
     if before.layout == layout_of(project, plan.name) and before.accumulates:
-        lost = sum(max(r.part.rows - counted.get(r.key, r.part.rows), 0) for r in retained)
-    elif not now.retains_rows and len(counted) == len(plan.segments):
+        lost = sum(max(r.data_file.rows - counted.get(r.key, r.data_file.rows), 0) for r in kept)
+    elif not now.keeps_rows and len(counted) == len(plan.segments):
         shrinks_by = before.rows - sum(counted.values())
-        lost = min(shrinks_by, sum(receipt.part.rows for receipt in retained))
+        lost = min(shrinks_by, sum(record.data_file.rows for record in kept))
     if lost > 0:
         return (
             f"{setting} changed, and the source has {lost:,} rows fewer than the lake. A run will "
@@ -107,11 +107,11 @@ def retention_warning(project: Project, state: State, plan: TablePlan) -> str | 
     return f"{setting} changed, so a run will stop if it would remove rows that only the lake has."
 
 
-def _retention_of(project: Project, name: str) -> Retention:
+def _keep_rules_of(project: Project, name: str) -> KeepRules:
     table = project.tables[name]
     perimeter, start = table.perimeter, getattr(table.segmentation, "start", None)
     applies = perimeter and getattr(perimeter, "active", True)
-    return Retention(
+    return KeepRules(
         _accumulation(layout_of(project, name)),
         perimeter.model_dump(mode="json", exclude_defaults=True) if perimeter and applies else None,
         str(start) if start else None,
@@ -125,59 +125,59 @@ def _accumulation(layout: str) -> str:
     return next((kind for kind in ("files", "accounts", "offsets") if layout.startswith(kind)), "")
 
 
-def _recorded(manifest: Manifest) -> Retention:
+def _recorded(manifest: Manifest) -> KeepRules:
     """A manifest with no record shows at most that there was a perimeter, and not which."""
     unknown = {"type": "unknown"} if manifest.perimeter else None
-    return manifest.retention or Retention(_accumulation(manifest.layout), unknown)
+    return manifest.keep_rules or KeepRules(_accumulation(manifest.layout), unknown)
 
 
-def _changed_setting(before: Manifest, now: Retention) -> str | None:
+def _changed_setting(before: Manifest, now: KeepRules) -> str | None:
     then = _recorded(before)
-    if not (then.retains_rows and before.rows):
+    if not (then.keeps_rows and before.rows):
         return None
     if then.accumulation != now.accumulation:
         return "`segmentation` or the kind of source"
-    if before.retention is None:
+    if before.keep_rules is None:
         return "`perimeter`" if before.perimeter and not now.perimeter else None
     if then.perimeter != now.perimeter:
         return "`perimeter`"
     return "`start`" if then.start != now.start else None
 
 
-def _retained(project: Project, state: State) -> list[Receipt]:
+def _kept_records(project: Project, state: State) -> list[SegmentRecord]:
     """The segments that a run under the recorded settings would have left alone.
 
     If the table stops going by dates, that is all of them: its runs may have been of single days.
     """
     manifest = state.manifest
     assert manifest
-    then, now = _recorded(manifest), _retention_of(project, state.table.name)
+    then, now = _recorded(manifest), _keep_rules_of(project, state.table.name)
     if not then.accumulation:
-        return [receipt for receipt in manifest.receipts if receipt.key == KEPT.key]
+        return [record for record in manifest.records if record.key == KEPT.key]
     had_windows = then.accumulation.startswith("workflow_dates")
     goes_by_dates = now.accumulation.startswith("workflow_dates") or now.perimeter
-    if manifest.retention is None or not (had_windows and goes_by_dates):
-        return list(manifest.receipts)
+    if manifest.keep_rules is None or not (had_windows and goes_by_dates):
+        return list(manifest.records)
     zone, first, last = project.timezone, None, None
     if then.perimeter:
         first, last = DatePerimeter(**then.perimeter).dates(datetime.now(zone).date())
     since = max(filter(None, (first and str(first), then.start)), default=None)
 
-    def is_replaced(receipt: Receipt) -> bool:
+    def is_replaced(record: SegmentRecord) -> bool:
         # An account that is no longer listed keeps its rows in any window.
-        if (closes_at := receipt.segment.closes_at) is None or any(m.name for m in receipt.members):
+        if (closes_at := record.segment.closes_at) is None or any(m.name for m in record.members):
             return False
         too_early = since and closes_at <= local(date.fromisoformat(since), zone)
-        return not (too_early or (last and receipt.key[:10] > str(last)))
+        return not (too_early or (last and record.key[:10] > str(last)))
 
-    return [receipt for receipt in manifest.receipts if not is_replaced(receipt)]
+    return [record for record in manifest.records if not is_replaced(record)]
 
 
-def _retained_files(project: Project, state: State) -> set[str]:
+def _kept_files(project: Project, state: State) -> set[str]:
     """The files that hold the retained rows, even if another tool has compacted ours."""
     assert state.published
-    retained = [r for r in _retained(project, state) if r.part.path]
-    ours = {receipt.part.path or "" for receipt in retained if state.holds(receipt)}
-    if state.compacted_files and len(ours) < len(retained):
+    kept = [r for r in _kept_records(project, state) if r.data_file.path]
+    ours = {record.data_file.path or "" for record in kept if state.holds(record)}
+    if state.compacted_files and len(ours) < len(kept):
         return (ours & state.published.live.paths) | set(state.compacted_files)
     return ours

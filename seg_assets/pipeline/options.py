@@ -31,7 +31,7 @@ class RunOptions:
     allow_shrink: bool = False
     picked: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Segment keys by table. A merge of a full load still takes in all the others."""
-    read_only: frozenset[str] = frozenset()
+    stage_only: frozenset[str] = frozenset()
     """Tables whose segments are read and left waiting, with no merge."""
     waiting_only: bool = False
     """Where segments accumulate, merge the waiting ones and leave the perimeter alone."""
@@ -64,14 +64,14 @@ class RunOptions:
     def only(self, table: str, keys: Iterable[str]) -> set[str]:
         """Those of the table's keys to keep to: all, unless segments are read with no merge."""
         chosen, picked = set(keys), self.picked.get(table)
-        if table in self.read_only and picked is not None:
+        if table in self.stage_only and picked is not None:
             chosen.intersection_update(picked)
         share = self.share
         return set(sorted(chosen)[share.number :: share.count]) if share else chosen
 
     def picks(self, table: str) -> bool:
         """Whether what is read waits for the next merge, whatever that one's perimeter."""
-        return table in self.read_only and self.share is None
+        return table in self.stage_only and self.share is None
 
     def has_read(self, at: datetime) -> bool:
         return self.begun_at is not None and at >= self.begun_at

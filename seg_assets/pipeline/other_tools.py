@@ -16,9 +16,11 @@ def check_foreign_rows(project: Project, state: State) -> None:
     if published is None or not (published.foreign_paths or state.compacted_files):
         return
     manifest, live = published.manifest, published.live
-    replaced = [r for r in manifest.receipts if r.part.path and r.part.path not in live.paths]
+    replaced = [
+        r for r in manifest.records if r.data_file.path and r.data_file.path not in live.paths
+    ]
     if all(map(state.holds, replaced)):
-        paths = {receipt.part.path or "" for receipt in replaced}
+        paths = {record.data_file.path or "" for record in replaced}
         if published.foreign_paths and (added := _added_rows(project, state, paths)):
             raise LoadError(
                 f"another tool added or changed {added} in {state.table.uri}, and a run "
@@ -27,10 +29,10 @@ def check_foreign_rows(project: Project, state: State) -> None:
             )
         return
     found = digest_of_files(state.table.store, state.compacted_files, schema_of(manifest.columns))
-    same = found is not None and found.rows == sum(r.part.rows for r in replaced)
+    same = found is not None and found.rows == sum(r.data_file.rows for r in replaced)
     # The digest of a file that lacks a column cannot be compared with that of a compacted one.
-    if found and same and all(r.part.columns == manifest.columns for r in replaced):
-        same = found.digest == sum(r.part.digest for r in replaced) % 2**64
+    if found and same and all(r.data_file.columns == manifest.columns for r in replaced):
+        same = found.digest == sum(r.data_file.digest for r in replaced) % 2**64
     if not same:
         raise LoadError(
             f"another tool rewrote {state.table.uri} and removed our files, and what it left does "

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from seg_assets.config.project import Project, Table
 from seg_assets.core.errors import LoadError
-from seg_assets.lake.records import Manifest, Receipt
+from seg_assets.lake.records import Manifest, SegmentRecord
 from seg_assets.lake.state import State
-from seg_assets.pipeline.kept_rows_guard import check_retained_rows, with_retention
+from seg_assets.pipeline.kept_rows_guard import check_kept_rows, with_keep_rules
 from seg_assets.pipeline.options import RunOptions
 
 
@@ -33,27 +33,31 @@ def publish(
             _check_shrink(table, before.rows, manifest.rows)
         if not dropping:
             if before and not options.allow_shrink:
-                check_retained_rows(project, state, manifest)
-            manifest = with_retention(project, state, manifest, options)
+                check_kept_rows(project, state, manifest)
+            manifest = with_keep_rules(project, state, manifest, options)
     return state.table.publish(manifest, state.published)
 
 
 def with_published_files(
-    receipts: Sequence[Receipt], state: State, options: RunOptions
-) -> tuple[Receipt, ...]:
+    records: Sequence[SegmentRecord], state: State, options: RunOptions
+) -> tuple[SegmentRecord, ...]:
     """Where a segment has the rows that are published, it keeps the published file.
 
     A file can be damaged and keep its size, so under `--full` it has to be read back first.
     """
 
-    def chosen(new: Receipt) -> Receipt:
+    def chosen(new: SegmentRecord) -> SegmentRecord:
         old = state.by_key.get(new.key)
-        if old is None or old.part is new.part or old.part.version != new.part.version:
+        if (
+            old is None
+            or old.data_file is new.data_file
+            or old.data_file.version != new.data_file.version
+        ):
             return new
-        sound = state.holds(old) and (not options.full or state.examine(old.part))
-        return replace(new, part=old.part) if sound else new
+        sound = state.holds(old) and (not options.full or state.examine(old.data_file))
+        return replace(new, data_file=old.data_file) if sound else new
 
-    return tuple(map(chosen, receipts))
+    return tuple(map(chosen, records))
 
 
 def _check_shrink(settings: Table, before: int, after: int) -> None:

@@ -12,16 +12,16 @@ from seg_assets.core.protocols import View
 from seg_assets.lake.state import State
 from seg_assets.lake.table import schema_of
 from seg_assets.modes.registry import mode_names
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 from seg_assets.sources.database.connect import open_snapshot, opening_of
 from seg_assets.sources.database.engines import engine_for
 from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sources.database.snapshot import Opening, Snapshot, Typing
+from seg_assets.sources.database.snapshot import ConnectionSpec, Snapshot, TypeHints
 from seg_assets.sql.types import parse_types
 
 
 class Snapshots:
-    def __init__(self, project: Project, control: Control[Any]) -> None:
+    def __init__(self, project: Project, control: RunControl[Any]) -> None:
         self.project = project
         self.control = control
         self.now = datetime.now(UTC)
@@ -42,7 +42,7 @@ class Snapshots:
         schema = schema_of(state.manifest.columns) if state.manifest else pa.schema([])
         published = {field.name: field.type for field in schema}
         rows_stay = table.segmentation.accumulates or table.perimeter is not None
-        typing = Typing(declared, published, thorough, rows_stay)
+        typing = TypeHints(declared, published, thorough, rows_stay)
         with blaming("source.connection"):
             snapshot = self._snapshot(connection := table.source.connection)
         engine, mode = engine_for(self.opening(connection).url.drivername), table.segmentation
@@ -53,7 +53,7 @@ class Snapshots:
             )
         return snapshot.view(table.source, typing), snapshot.opened_at
 
-    def opening(self, name: str) -> Opening:
+    def opening(self, name: str) -> ConnectionSpec:
         project = self.project
         return opening_of(
             name, project.connections[name], project.folder, project.timezone, self.now

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import sqlglot
 from sqlglot import TokenType, exp
 
+from seg_assets.core.stored import stored_as
 from seg_assets.sql.dialect import DUCKDB
 
 HOLE = "\0"
@@ -27,6 +28,7 @@ TRUNC_MACRO = (
 """DuckDB's own TRUNC takes only numbers."""
 
 
+@stored_as("Granule", "column template truncated monotonic")
 @dataclass(frozen=True)
 class Granule:
     column: str

@@ -19,7 +19,7 @@ class Stopped(BaseException):
     """The caller no longer listens."""
 
 
-class Control(Generic[T]):
+class RunControl(Generic[T]):
     def __init__(self) -> None:
         self.events: queue.SimpleQueue[tuple[T] | BaseException | None] = queue.SimpleQueue()
         self._stopped = threading.Event()
@@ -52,8 +52,8 @@ class Control(Generic[T]):
             brake()
 
 
-def in_background(work: Callable[[Control[T]], Any]) -> Generator[T, None, None]:
-    control: Control[T] = Control()
+def in_background(work: Callable[[RunControl[T]], Any]) -> Generator[T, None, None]:
+    control: RunControl[T] = RunControl()
 
     def run() -> None:
         try:

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
-from seg_assets.runtime.control import Control, Stopped
+from seg_assets.runtime.control import RunControl, Stopped
 from seg_assets.runtime.worker import Runnable, Worker
 
 T = TypeVar("T")
@@ -24,7 +24,9 @@ def allowed_workers(asked: int | None, limit: int | None) -> int:
 class Pool:
     """Leaving it ends whatever still runs."""
 
-    def __init__(self, size: int, control: Control[Any], progress: Callable[[int], None]) -> None:
+    def __init__(
+        self, size: int, control: RunControl[Any], progress: Callable[[int], None]
+    ) -> None:
         self.size = size
         self._control, self._report = control, progress
         self._threads = ThreadPoolExecutor(size)

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pyarrow as pa
 
 from seg_assets.core.errors import UnfitValueError
-from seg_assets.lake.records import Columns, Part
+from seg_assets.lake.records import Columns, DataFile
 from seg_assets.lake.writer import columns_of
 from seg_assets.schema.shapes import EMPTY, MARKS, TEXT, Shape, shape_of_nulls
 from seg_assets.schema.stored_shapes import stored_shapes
@@ -17,7 +17,7 @@ from seg_assets.sql.convert import convert, types_setting
 from seg_assets.sql.types import MAX_PRECISION, type_name
 
 
-class Widening:
+class EvolvingSchema:
     def __init__(self, declared: Mapping[str, pa.DataType], own: pa.Schema) -> None:
         """`own` are the columns that we add, which come last."""
         self._declared = {name.lower(): pa.field(name, kind) for name, kind in declared.items()}
@@ -27,12 +27,12 @@ class Widening:
         self._firm: set[str] = set()
         self._schema: pa.Schema | None = None
 
-    def hold(self, columns: Columns, parts: Sequence[Part], *, firm: bool = True) -> None:
+    def hold(self, columns: Columns, data_files: Sequence[DataFile], *, firm: bool = True) -> None:
         """Make room for rows in the lake. Their spelling is lost, so `firm` ones stay typed."""
         theirs = tuple(column for column in columns if column[0] not in self._own.names)
-        for name, stored in stored_shapes(theirs, parts).items():
+        for name, stored in stored_shapes(theirs, data_files).items():
             key, shape = name.lower(), TEXT if stored == MARKS else stored
-            if not any(_has_values(part, name) for part in parts):
+            if not any(_has_values(data_file, name) for data_file in data_files):
                 shape = shape_of_nulls(stored.type)
             self._names.setdefault(key, name)
             self._shapes[key] = _joined(self._shapes.get(key, EMPTY), shape)
@@ -72,18 +72,18 @@ class Widening:
     def columns(self) -> Columns:
         return columns_of(self.schema)
 
-    def fits(self, part: Part) -> bool:
+    def fits(self, data_file: DataFile) -> bool:
         """Whether it can be published as it is. A column that it lacks is NULL."""
-        return not part.rows or set(part.columns) <= set(self.columns)
+        return not data_file.rows or set(data_file.columns) <= set(self.columns)
 
-    def lost_spelling(self, part: Part) -> bool:
+    def lost_spelling(self, data_file: DataFile) -> bool:
         """Whether it has typed values in a column that has since turned out to be text."""
         return any(
             kind != "text"
             and (key := name.lower()) not in self._declared
             and self._shapes.get(key, EMPTY).is_text
-            and _has_values(part, name)
-            for name, kind in part.columns
+            and _has_values(data_file, name)
+            for name, kind in data_file.columns
         )
 
 
@@ -114,9 +114,9 @@ def _joined(before: Shape, shape: Shape) -> Shape:
     return before if shape.is_open and before != EMPTY else before | shape
 
 
-def _has_values(part: Part, name: str) -> bool:
-    nulls = part.profile[name][0] if name in part.profile else 0
-    return nulls < part.rows and (name in part.profile or name in dict(part.columns))
+def _has_values(data_file: DataFile, name: str) -> bool:
+    nulls = data_file.profile[name][0] if name in data_file.profile else 0
+    return nulls < data_file.rows and (name in data_file.profile or name in dict(data_file.columns))
 
 
 def _conflict(name: str, before: Shape, shape: Shape) -> UnfitValueError:

@@ -4,23 +4,25 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from seg_assets.lake.records import Columns, Part
+from seg_assets.lake.records import Columns, DataFile
 from seg_assets.schema.notation import NO_VALUE
 from seg_assets.schema.shapes import EMPTY, MARKS, Shape, shape_of_type, whole_digits
 from seg_assets.sql.types import parse_type
 
 
-def stored_shapes(columns: Columns, parts: Sequence[Part]) -> dict[str, Shape]:
+def stored_shapes(columns: Columns, data_files: Sequence[DataFile]) -> dict[str, Shape]:
     """By the column's name."""
-    filled = [part for part in parts if part.rows]
+    filled = [data_file for data_file in data_files if data_file.rows]
     return {name: _shape(name, parse_type(kind), filled) for name, kind in columns}
 
 
-def _shape(name: str, arrow: pa.DataType, parts: Sequence[Part]) -> Shape:
+def _shape(name: str, arrow: pa.DataType, data_files: Sequence[DataFile]) -> Shape:
     profiles = [
-        (found, part.rows)
-        for part in parts
-        if (found := part.profile.get(name, (0, None, None) if _has(part, name) else None))
+        (found, data_file.rows)
+        for data_file in data_files
+        if (
+            found := data_file.profile.get(name, (0, None, None) if _has(data_file, name) else None)
+        )
     ]
     bounds = [found[1:] for found, rows in profiles if found[0] < rows]
     shape = shape_of_type(arrow) if bounds else EMPTY
@@ -37,5 +39,5 @@ def _is_mark(low: str | None, high: str | None) -> bool:
     return low == high and (low or "").strip() in NO_VALUE
 
 
-def _has(part: Part, name: str) -> bool:
-    return any(name == own for own, _ in part.columns)
+def _has(data_file: DataFile, name: str) -> bool:
+    return any(name == own for own, _ in data_file.columns)

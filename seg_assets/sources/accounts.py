@@ -11,7 +11,7 @@ from seg_assets.core.segment_info import Account
 from seg_assets.core.settings import expand
 from seg_assets.core.values import as_text
 from seg_assets.sources.connection import ByEndpoint, ByFunction, ByQuery, Connection
-from seg_assets.sources.feed import Site
+from seg_assets.sources.feed import FeedContext
 
 MAX_ACCOUNTS = 100_000
 _SHORTEST_FOUND_SECRET = 6
@@ -48,7 +48,7 @@ class Listed:
 
 
 def list_accounts(
-    site: Site, connections: Mapping[str, Connection], pause: Callable[[float], None]
+    site: FeedContext, connections: Mapping[str, Connection], pause: Callable[[float], None]
 ) -> dict[str, Listed]:
     origin = site.connection.accounts
     assert origin is not None
@@ -85,7 +85,7 @@ def _checked(accounts: Iterable[Listed]) -> dict[str, Listed]:
 
 
 def _from_query(
-    origin: ByQuery, site: Site, connections: Mapping[str, Connection]
+    origin: ByQuery, site: FeedContext, connections: Mapping[str, Connection]
 ) -> list[Account]:
     """The first column has the name, and the others have settings."""
     from seg_assets.sources.database.connect import open_session, opening_of  # late: few need it
@@ -103,7 +103,7 @@ def _from_query(
     return [_named(row[0], dict(zip(names[1:], row[1:], strict=True))) for row in rows]
 
 
-def _from_function(origin: ByFunction, site: Site) -> list[Account]:
+def _from_function(origin: ByFunction, site: FeedContext) -> list[Account]:
     from seg_assets.sources.function.calling import explained, resolve  # late: few need it
 
     function = resolve(origin.function, site.folder)

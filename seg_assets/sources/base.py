@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 from seg_assets.core.settings import Settings
 
 if TYPE_CHECKING:
-    from seg_assets.sources.feed import Feed, Site
+    from seg_assets.sources.feed import Feed, FeedContext
 
 
 class Source(Settings):
@@ -30,6 +30,6 @@ class Source(Settings):
         """Where the rows come from."""
         raise NotImplementedError
 
-    def feed(self, site: "Site") -> "Feed":
+    def feed(self, site: "FeedContext") -> "Feed":
         """For a source that is read account by account, or that the `feeds` engine loads."""
         raise NotImplementedError

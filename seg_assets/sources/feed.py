@@ -17,7 +17,7 @@ from seg_assets.sources.connection import Connection
 
 
 @dataclass(frozen=True)
-class Site:
+class FeedContext:
     """What a feed may use of its project, its table and its run."""
 
     connection_name: str

@@ -114,7 +114,7 @@ def statuses(cluster):
 def journal():
     """The file of each segment that waits for the merge."""
     notes = read_state(load_project(), "accounts").notes.values()
-    return {receipt.key: receipt.part.path for note in notes for receipt in note.receipts}
+    return {record.key: record.data_file.path for note in notes for record in note.records}
 
 
 def published_rows():

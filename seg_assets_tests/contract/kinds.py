@@ -34,7 +34,7 @@ class Kind:
     one_instant = False
     """A run loads the source as it was at one moment."""
     can_change_rows = True
-    retains_rows = True
+    keeps_rows = True
     """It keeps the rows that the source has purged."""
 
     def open(self, request):
@@ -109,7 +109,7 @@ def _windows(days):
 
 class Sqlite(Kind):
     one_instant = True
-    retains_rows = False
+    keeps_rows = False
     engine = "sqlite"
 
     def open(self, request):
@@ -154,7 +154,7 @@ class MariaDB(Sqlite):
 class Windows(Sqlite):
     """A database whose table accumulates by dates. After a purge, the perimeter has moved on."""
 
-    retains_rows = True
+    keeps_rows = True
     first_day = 0
 
     def table_settings(self):

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from seg_assets.lake.store import Store
-from seg_assets.lake.writer import PartWriter
+from seg_assets.lake.writer import SegmentSink
 from seg_assets_tests.contract.conftest import over
 from seg_assets_tests.contract.kinds import KINDS, SERVERS, Feed
 from seg_assets_tests.projects import Sandbox, in_order
@@ -48,7 +48,7 @@ def test_only_the_changed_segment_gets_a_new_file(loaded, sandbox):
 
 @over(*SERVERS)
 def test_a_source_that_moves_during_a_run_loses_and_repeats_no_row(kind, sandbox):
-    before, close = in_order(kind.rows), PartWriter.close
+    before, close = in_order(kind.rows), SegmentSink.close
 
     def move_then_close(writer):
         stack.close()
@@ -57,7 +57,7 @@ def test_a_source_that_moves_during_a_run_loses_and_repeats_no_row(kind, sandbox
         return close(writer)
 
     with ExitStack() as stack:
-        stack.enter_context(patch.object(PartWriter, "close", move_then_close))
+        stack.enter_context(patch.object(SegmentSink, "close", move_then_close))
         sandbox.attempt(workers=1)
 
     assert len(kind.rows) == len(before) + kind.days

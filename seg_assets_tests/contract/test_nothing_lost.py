@@ -7,7 +7,7 @@ import pytest
 from seg_assets_tests.contract.conftest import over
 from seg_assets_tests.contract.kinds import NOTES, day
 
-retaining = over(where=lambda kind: kind.retains_rows)
+retaining = over(where=lambda kind: kind.keeps_rows)
 DAMAGE = {
     "deleted": os.unlink,
     "zeroed": lambda path: path.write_bytes(bytes(path.stat().st_size)),

@@ -122,7 +122,7 @@ def test_rows_that_we_never_wrote_are_not_removed_unasked(loaded, sandbox):
 
 @over()
 def test_rows_are_taken_back_from_compacted_files(loaded, sandbox):
-    if loaded.retains_rows:
+    if loaded.keeps_rows:
         loaded.purge()
         sandbox.run()
     sandbox.delta().optimize.compact()

@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 import seg_assets
-from seg_assets.commands.plan import news
+from seg_assets.commands.plan import pending_changes
 from seg_assets.commands.status import status
 from seg_assets_tests.contract.conftest import over
 from seg_assets_tests.contract.kinds import Feed
@@ -78,9 +78,9 @@ def test_a_sensor_clears_a_failure_whose_cause_is_gone(loaded, sandbox):
     sandbox.attempt()
     mend()
 
-    assert news(sandbox.project, "t")[1]
+    assert pending_changes(sandbox.project, "t")[1]
     sandbox.run()
-    assert not news(sandbox.project, "t")[1]
+    assert not pending_changes(sandbox.project, "t")[1]
 
 
 @pytest.mark.parametrize("kind", ["transform"], indirect=True)

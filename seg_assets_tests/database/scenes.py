@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 import pyarrow as pa
 
-from seg_assets.loaders.database.read import Reads
+from seg_assets.loaders.database.read import SegmentReader
 from seg_assets.sources.database.view import DatabaseView
 from seg_assets_tests.projects import in_order
 
@@ -60,7 +60,7 @@ def file_of(sandbox, column, value):
     return sandbox.folder / "lake/t" / path
 
 
-def before(monkeypatch, action, owner=Reads, name="run"):
+def before(monkeypatch, action, owner=SegmentReader, name="run"):
     """Do this once, ahead of a step: by default after the survey and before the first read."""
     real, pending = getattr(owner, name), [action]
 

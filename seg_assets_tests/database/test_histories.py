@@ -79,7 +79,7 @@ class History:
         self.sandbox.define(self.database, self.random.choice(MODES), retention_days=0)
 
     def pick(self):
-        self.sandbox.run(picked={"t": self.some_keys()}, read_only=frozenset("t"))
+        self.sandbox.run(picked={"t": self.some_keys()}, stage_only=frozenset("t"))
 
     def fail(self):
         doomed = set(self.some_keys())

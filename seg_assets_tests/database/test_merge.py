@@ -17,7 +17,7 @@ def kinds(*values):
 
 
 def pick(sandbox, *picked, **options):
-    return sandbox.attempt(picked={"t": picked}, read_only=frozenset("t"), **options)
+    return sandbox.attempt(picked={"t": picked}, stage_only=frozenset("t"), **options)
 
 
 def test_segments_read_at_different_times_merge_into_one_instant(database, sandbox):

@@ -64,7 +64,7 @@ def test_only_the_published_version_is_read(source, loaded):
     source.execute("update t set name = 'published' where id = 1")
     loaded.run()
     source.execute("update t set name = 'waiting' where id = 1")
-    loaded.run(read_only=frozenset({"t"}))
+    loaded.run(stage_only=frozenset({"t"}))
 
     assert query(loaded, "select name from T order by id") == [("published",), ("",), (None,)]
 

@@ -83,7 +83,7 @@ def test_picked_windows_wait_and_merge_into_one_instant(database, sandbox):
     fill(database)
     sandbox.define(database, DAYS)
     for number in (1, 2, 3):
-        report = sandbox.run(picked={"t": [str(day(number))]}, read_only=frozenset("t"))
+        report = sandbox.run(picked={"t": [str(day(number))]}, stage_only=frozenset("t"))
         assert (report.published, keys(report)) == (False, [str(day(number))])
         database.execute(f"update t set day = '2024-01-02' where id = {number}0")
     assert status(sandbox.project)[0].picked_at

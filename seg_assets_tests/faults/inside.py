@@ -21,7 +21,7 @@ from seg_assets import load_definitions
 from seg_assets.cli.main import main
 from seg_assets.destinations.database import Database
 from seg_assets.lake.store import Store
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 
 # Imported once, in the process that the runs are forked from.
 for module in (
@@ -78,7 +78,7 @@ def enter(pipe, environment, command, hold):
     os.environ.update(environment)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     points = _Points(pipe, hold)
-    points.around(Control, "emit", lambda _, event: type(event).__name__)
+    points.around(RunControl, "emit", lambda _, event: type(event).__name__)
     points.around(Store, "write", "write")
     points.around(Store, "create", "create")
     points.around(Database, "execute", "destination")

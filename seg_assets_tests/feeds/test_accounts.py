@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from seg_assets.commands.drop import drop_accounts, drop_dates
-from seg_assets.commands.plan import news
+from seg_assets.commands.plan import pending_changes
 from seg_assets.commands.status import status
 from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets_tests.projects import Sandbox
@@ -103,14 +103,14 @@ def test_a_sensors_run_reads_only_new_accounts(feed):
     service = Service(a=1, b=2, c=3)
     sandbox = service.define(feed, buckets(2))
     sandbox.run()
-    assert news(sandbox.project, "t") == (("a +", "c +"), ())
+    assert pending_changes(sandbox.project, "t") == (("a +", "c +"), ())
     service.numbers, _ = {"0": 0, **service.numbers, "d": 4}, feed.asked()
 
-    assert news(sandbox.project, "t")[0] == ("a +", "c +", "d +")
+    assert pending_changes(sandbox.project, "t")[0] == ("a +", "c +", "d +")
     sandbox.run(new_only=True)
 
     assert feed.asked() == ["0", "d"]
-    assert len(sandbox.rows()) == 5 and not news(sandbox.project, "t")[1]
+    assert len(sandbox.rows()) == 5 and not pending_changes(sandbox.project, "t")[1]
 
 
 def test_picked_buckets_wait_for_a_merge_that_reads_nothing(feed):
@@ -119,7 +119,7 @@ def test_picked_buckets_wait_for_a_merge_that_reads_nothing(feed):
     sandbox.run()
     service.numbers, _ = {"a": 10, "b": 20}, feed.asked()
 
-    sandbox.run(picked={"t": ["b"]}, read_only=frozenset("t"))
+    sandbox.run(picked={"t": ["b"]}, stage_only=frozenset("t"))
     assert sandbox.rows("n") == [(1,), (2,)]
     sandbox.run(waiting_only=True)
 
@@ -246,7 +246,7 @@ def test_the_table_has_each_accounts_last_good_read(feed, tmp_path_factory, hist
         service.numbers, service.broken = dict.fromkeys(sorted(listed), number), broken
         sandbox = service.define(feed, buckets(size))
         if picks:
-            sandbox.attempt(picked={"t": sandbox.plan().keys}, read_only=frozenset("t"))
+            sandbox.attempt(picked={"t": sandbox.plan().keys}, stage_only=frozenset("t"))
         sandbox.attempt(waiting_only=picks)
         expected |= dict.fromkeys(listed - broken, number)
 
@@ -277,7 +277,7 @@ def test_a_dropped_account_does_not_come_back_from_a_waiting_segment(feed, mode,
         service.broken = {"a"}
         sandbox.attempt()
     else:
-        sandbox.run(picked={"t": sandbox.plan().keys}, read_only=frozenset("t"))
+        sandbox.run(picked={"t": sandbox.plan().keys}, stage_only=frozenset("t"))
     service.numbers = {"b": 2}
 
     drop_accounts(sandbox.project, "t", ["a"])
@@ -289,7 +289,7 @@ def test_a_dropped_account_does_not_come_back_from_a_waiting_segment(feed, mode,
 def test_dropped_days_do_not_come_back_from_a_waiting_segment(feed):
     sandbox = Service(a=1).define(feed, WINDOWS, perimeter={"days": {"min": 0}})
     sandbox.run()
-    sandbox.run(picked={"t": [str(DAYS[0])]}, read_only=frozenset("t"))
+    sandbox.run(picked={"t": [str(DAYS[0])]}, stage_only=frozenset("t"))
 
     drop_dates(sandbox.project, "t", None, DAYS[2])
     sandbox.run()

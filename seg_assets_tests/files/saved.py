@@ -1,6 +1,6 @@
 """Files written for a test, and the tables that they give."""
 
-from seg_assets.loaders.files.cast import Typist
+from seg_assets.loaders.files.cast import Caster
 from seg_assets.loaders.files.columns import judge
 from seg_assets.loaders.files.evidence import survey
 from seg_assets.sources.files.formats.reader import read_file
@@ -54,7 +54,7 @@ def surveyed(chunks, options):
     verdict = judge({"a.csv": (survey(chunks, options), True)}, [], {}, {})
     if verdict.errors:
         return verdict.errors["a.csv"]
-    typist = Typist(verdict.columns, options)
+    typist = Caster(verdict.columns, options)
     typed = [typist.typed("a.csv", chunk, verdict.readings["a.csv"]) for chunk in chunks]
     return [
         (field.type, [value for arrays in typed for value in arrays[at].to_pylist()])

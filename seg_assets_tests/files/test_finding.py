@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from seg_assets.commands.plan import news
+from seg_assets.commands.plan import pending_changes
 from seg_assets.modes.files import Files
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 from seg_assets.sources.files.folders.local import LocalFolder
 from seg_assets.sources.files.names import value_matcher
 from seg_assets_tests.files.inbox import Inbox, numbers, read
@@ -189,7 +189,7 @@ def slow_writer(inbox, monkeypatch):
             with inbox.path("a.csv").open("a") as file:
                 file.write(f"{rows.pop(0)}\n")
 
-    monkeypatch.setattr(Control, "sleep", sleep)
+    monkeypatch.setattr(RunControl, "sleep", sleep)
     inbox.configure(source={"settle_seconds": 600})
     inbox.put("a.csv", 0)
     return rows
@@ -209,7 +209,7 @@ def test_a_file_that_never_settles_fails_and_is_news_once_it_has(inbox, slow_wri
     assert inbox.held() == {"b.csv": [7]}
     later = time.time() + 601
     monkeypatch.setattr(time, "time", lambda: later)
-    assert [word.split()[0] for word in news(inbox.project, "t")[1]] == ["a.csv"]
+    assert [word.split()[0] for word in pending_changes(inbox.project, "t")[1]] == ["a.csv"]
 
 
 def test_settled_only_leaves_a_growing_file_for_later(inbox, slow_writer):
@@ -236,7 +236,7 @@ def test_a_file_that_changes_while_it_is_read_gives_one_whole_version(
         check(self, file)
 
     monkeypatch.setattr(LocalFolder, "check", check)
-    monkeypatch.setattr(Control, "sleep", lambda *_: None)
+    monkeypatch.setattr(RunControl, "sleep", lambda *_: None)
     inbox.run()
 
     assert inbox.rows("n") == [(4,), (5,), (6,), (7,)]
@@ -246,6 +246,6 @@ def test_twenty_thousand_new_files_are_all_news(inbox):
     inbox.configure({"type": "auto"})
     for n in range(20_000):
         inbox.path(f"{n}.csv").touch()
-    keys, changes = news(inbox.project, "t")
+    keys, changes = pending_changes(inbox.project, "t")
 
     assert (len(keys), len(changes)) == (100, 20_000)

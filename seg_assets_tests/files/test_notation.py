@@ -54,7 +54,7 @@ def test_a_file_that_fits_the_types_settles_a_doubt_too(sandbox):
 def test_segments_that_were_read_apart_agree_on_the_decimal_mark(sandbox):
     save(sandbox, {"a.txt": DOUBTFUL, "b.txt": COMMAS.replace(",5", ",500")}, ONE_EACH)
     for key in sandbox.plan().keys:
-        sandbox.run(picked={"t": (key,)}, read_only=frozenset("t"))
+        sandbox.run(picked={"t": (key,)}, stage_only=frozenset("t"))
 
     sandbox.run()
 
@@ -220,7 +220,7 @@ def test_a_key_is_typed_only_if_it_is_written_in_one_style(values, kind):
 def test_keys_of_two_files_stay_apart(sandbox, apart):
     keyed(sandbox, {"a.csv": column("1.1", "1.25"), "b.csv": column("1.10")})
     for key in sandbox.plan().keys if apart else ():
-        sandbox.run(picked={"t": (key,)}, read_only=frozenset("t"))
+        sandbox.run(picked={"t": (key,)}, stage_only=frozenset("t"))
 
     sandbox.run()
 

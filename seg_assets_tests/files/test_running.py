@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from seg_assets.cli.main import execute
-from seg_assets.commands.plan import news
+from seg_assets.commands.plan import pending_changes
 from seg_assets.commands.run import run
 from seg_assets.pipeline.options import RunOptions
 from seg_assets_tests.files.inbox import BROKEN, Inbox, read
@@ -43,11 +43,11 @@ def test_a_bad_file_fails_by_name_and_keeps_its_earlier_rows(inbox, chunksize, k
         assert [s.key for s in report.segments if s.error] == [key]
         assert inbox.held() == {"a.csv": [1], "b.csv": [2], "c.csv": [3]}
         assert inbox.states()[key] == "failed"
-    assert news(inbox.project, "t")[1] == ()
+    assert pending_changes(inbox.project, "t")[1] == ()
     assert not inbox.verify().ok
 
     inbox.put("b.csv", 4)
-    assert len(news(inbox.project, "t")[1]) == 1
+    assert len(pending_changes(inbox.project, "t")[1]) == 1
     assert inbox.loaded(failed=True) == {"a.csv": [1], "b.csv": [4], "c.csv": [3]}
     assert set(inbox.states().values()) == {"published"}
     assert list(run(inbox.project, options=RunOptions(failed=True))) == []
@@ -89,7 +89,7 @@ def test_a_bad_line_blocks_a_table_that_is_split_by_lines(inbox):
 def test_picked_segments_wait_for_the_merge(inbox, mode, picked, others):
     inbox.configure(mode).put("a.csv", 1)
     inbox.put("b.csv", 2, 3, 4)
-    report = inbox.run(picked={"t": [picked]}, read_only=frozenset("t"))
+    report = inbox.run(picked={"t": [picked]}, stage_only=frozenset("t"))
 
     assert (read(report), report.published) == ([picked], False)
     assert inbox.states() == {picked: "waiting"}
@@ -99,7 +99,7 @@ def test_picked_segments_wait_for_the_merge(inbox, mode, picked, others):
 
 def test_a_picked_file_that_changes_before_the_merge_is_read_again(inbox):
     inbox.put("a.csv", 1)
-    inbox.run(picked={"t": ["a.csv"]}, read_only=frozenset("t"))
+    inbox.run(picked={"t": ["a.csv"]}, stage_only=frozenset("t"))
     inbox.put("a.csv", 2)
 
     assert inbox.loaded() == {"a.csv": [2]}

@@ -9,7 +9,7 @@ import pytest
 from seg_assets.core import secrets
 from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.sources.connection import Connection
-from seg_assets.sources.feed import Sink, Site
+from seg_assets.sources.feed import FeedContext, Sink
 from seg_assets.sources.http import oauth, pacing
 from seg_assets.sources.http.settings import HttpSource
 from seg_assets_tests.http.api import Api
@@ -76,7 +76,7 @@ class Reader:
 
     def open(self, source=None, connection=None, **site):
         connection = Connection(**{"url": self.url, **(connection or {})})
-        place = Site("api", connection, Path(), ZoneInfo("UTC"), datetime.now(UTC), **site)
+        place = FeedContext("api", connection, Path(), ZoneInfo("UTC"), datetime.now(UTC), **site)
         keys = {"connection": "api", "endpoint": "/rows", **(source or {})}
         return closing(HttpSource(**keys).feed(place))
 

@@ -8,15 +8,15 @@ from itertools import pairwise
 import pytest
 from confluent_kafka import KafkaError
 
-from seg_assets.commands.plan import news
+from seg_assets.commands.plan import pending_changes
 from seg_assets.commands.selection import read_state
 from seg_assets.core.errors import ConfigError, StartOverError
-from seg_assets.lake.records import Part
+from seg_assets.lake.records import DataFile
 from seg_assets.loaders.kafka import load, spans
 from seg_assets.loaders.kafka.access import topic_of
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.snapshots import Snapshots
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 from seg_assets_tests.kafka.cluster import Cluster
 from seg_assets_tests.kafka.conftest import numbered, numbers
 
@@ -49,9 +49,9 @@ def test_each_run_adds_what_is_new(cluster, define):
 def test_latest_is_fixed_by_a_first_run_with_no_messages(cluster, define):
     box = define({"start": "latest"})
     cluster.send(*numbered(1))
-    assert news(box.project, "t")[1]
+    assert pending_changes(box.project, "t")[1]
     assert box.run().rows == 0
-    assert not news(box.project, "t")[1]
+    assert not pending_changes(box.project, "t")[1]
     cluster.send(*numbered(2))
     cluster.send(*numbered(3), partition=1)
 
@@ -105,7 +105,7 @@ def test_the_read_ends_where_offsets_are_no_messages(cluster, define):
     box.run()
 
     assert box.rows("n", "_offset") == [(1, 0), (2, 1), (3, 3)]
-    assert not news(box.project, "t")[1]
+    assert not pending_changes(box.project, "t")[1]
     assert box.verify().ok
 
 
@@ -118,7 +118,7 @@ def test_a_gap_is_named_and_skipped_only_on_request(cluster, define):
     gap = f"dropped offsets 2 to {cluster.first_offset() - 1} of partition 0"
 
     assert gap in box.attempt().error
-    assert news(box.project, "t")[1]
+    assert pending_changes(box.project, "t")[1]
     assert gap in box.plan(allow_shrink=True).warnings[0]
     box.run(allow_shrink=True)
     cluster.send(*numbered(4))
@@ -210,7 +210,7 @@ def test_a_kill_neither_loses_nor_repeats_a_message(cluster, define, point):
 
 @pytest.mark.parametrize("published", [False, True])
 def test_the_slower_of_two_runs_is_refused(cluster, define, published):
-    box, control = define(), Control()
+    box, control = define(), RunControl()
     if published:
         box.run()
     cluster.send(*numbered(1))
@@ -281,7 +281,7 @@ def test_picked_segments_wait_for_a_merge(cluster, define):
     cluster.send(*numbered(2))
     cluster.send(*numbered(9), partition=1)
 
-    report = box.run(picked={"t": [FIRST]}, read_only=frozenset("t"))
+    report = box.run(picked={"t": [FIRST]}, stage_only=frozenset("t"))
     assert (report.published, report.count("read"), numbers(box)) == (False, 1, [1])
     cluster.send(*numbered(3))
     box.run(waiting_only=True)
@@ -307,8 +307,8 @@ def test_a_year_of_small_runs_leaves_few_files_and_rewrites_little():
     for start in range(0, runs * each, each):
         *held, last = spans.extended(held, spans.Span(0, 0, start, start + each), ())
         rewritten += last.rows
-        part = Part((), last.rows, size=last.rows * row_bytes)
-        held.append(spans.Span(0, 0, last.start, last.stop, (part,)))
+        data_file = DataFile((), last.rows, size=last.rows * row_bytes)
+        held.append(spans.Span(0, 0, last.start, last.stop, (data_file,)))
 
     assert all(a.stop == b.start for a, b in pairwise(held))
     assert len(held) <= runs * each * row_bytes / spans.LARGE_BYTES + 7

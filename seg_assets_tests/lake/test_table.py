@@ -17,10 +17,10 @@ from seg_assets.core.errors import LoadError, StartOverError
 from seg_assets.core.plan import Segment
 from seg_assets.core.slices import KeyRange, ValueSet, Whole
 from seg_assets.lake import codec
-from seg_assets.lake.records import Manifest, Part, Receipt
+from seg_assets.lake.records import DataFile, Manifest, SegmentRecord
 from seg_assets.lake.store import Store
 from seg_assets.lake.table import MANIFESTS, LakeTable
-from seg_assets.lake.writer import PartWriter, columns_of
+from seg_assets.lake.writer import SegmentSink, columns_of
 from seg_assets_tests.database.scenes import before
 
 NOW = datetime(2024, 1, 1, tzinfo=UTC)
@@ -50,12 +50,12 @@ VALUES = {
 
 
 def manifest_of(table, *pieces):
-    receipts = []
+    records = []
     for number, rows in enumerate(pieces):
-        writer = PartWriter(table.store, rows.schema)
+        writer = SegmentSink(table.store, rows.schema)
         writer.write(rows)
-        receipts.append(Receipt(Segment(str(number), Whole()), writer.close(), NOW))
-    return Manifest(columns_of(pieces[0].schema), tuple(receipts), NOW, "test")
+        records.append(SegmentRecord(Segment(str(number), Whole()), writer.close(), NOW))
+    return Manifest(columns_of(pieces[0].schema), tuple(records), NOW, "test")
 
 
 def publish(table, **columns):
@@ -105,7 +105,7 @@ def test_statistics_let_readers_skip_files(table):
 def test_floats_are_profiled_across_row_groups(table, monkeypatch):
     monkeypatch.setattr("seg_assets.lake.writer._ROW_GROUP_BYTES", 1)
     schema = pa.schema({"x": pa.float32(), "n": pa.int64()})
-    writer = PartWriter(table.store, schema)
+    writer = SegmentSink(table.store, schema)
     for values in ([None, math.nan], [9.5, 0.1], [10.0, None]):
         writer.write(pa.table([values, [1, 2]], schema=schema))
 
@@ -202,8 +202,8 @@ def test_a_table_of_another_tool_is_left_alone(table):
 def test_keys_keep_their_types_in_a_manifest():
     values = (None, True, 2**70, 0.1, "1", b"\0", Decimal("1.10"), date.min, NOW, datetime.max)
     slices = [ValueSet(values), KeyRange((1, "a"), None, closed=True)]
-    receipts = tuple(Receipt(Segment("k", piece), Part(()), NOW) for piece in slices)
-    manifest = Manifest((), receipts, NOW, "test")
+    records = tuple(SegmentRecord(Segment("k", piece), DataFile(()), NOW) for piece in slices)
+    manifest = Manifest((), records, NOW, "test")
 
     assert repr(codec.load_manifest(codec.dump_manifest(manifest))) == repr(manifest)
 

@@ -58,7 +58,7 @@ def remove_replaced(sandbox):
 
 
 def test_a_merge_copies_no_data(source, sandbox):
-    sandbox.define(source, KINDS).run(read_only=frozenset("t"))
+    sandbox.define(source, KINDS).run(stage_only=frozenset("t"))
     files = {(path, path.stat().st_mtime_ns) for path in data_files(sandbox)}
 
     sandbox.run()
@@ -118,7 +118,7 @@ def test_the_log_reaches_back_as_far_as_the_retention(source, sandbox):
 
 
 def test_retention_spares_what_waits_and_what_a_load_is_writing(source, sandbox):
-    sandbox.define(source, KINDS, retention_days=0).run(read_only=frozenset("t"))
+    sandbox.define(source, KINDS, retention_days=0).run(stage_only=frozenset("t"))
     stray = sandbox.folder / "lake/t/_segments/data/unfinished.parquet"
     stray.write_bytes(b"PAR1")
     with lease(LakeTable(sandbox.project.lake_uri, "t")):
@@ -132,7 +132,7 @@ def test_retention_spares_what_waits_and_what_a_load_is_writing(source, sandbox)
 def test_another_tools_vacuum_spares_what_waits(source, sandbox):
     sandbox.define(source, KINDS).run()
     source.execute("update t set n = -1")
-    sandbox.run(read_only=frozenset("t"))
+    sandbox.run(stage_only=frozenset("t"))
 
     vacuum(sandbox)
 
@@ -235,7 +235,7 @@ def test_a_lake_can_be_moved(source, sandbox):
 
 
 def test_a_damaged_note_costs_only_a_read(source, sandbox):
-    sandbox.define(source, KINDS).run(read_only=frozenset("t"))
+    sandbox.define(source, KINDS).run(stage_only=frozenset("t"))
     for note in sandbox.folder.glob("lake/t/_segments/journal/*"):
         os.truncate(note, 20)
 

@@ -23,7 +23,7 @@ def test_lines_has_that_many_rows_in_each_segment(database, sandbox, constraint)
 def test_lines_with_no_key_gives_each_row_once_after_an_update(database, sandbox):
     fill(database, "integer", [0] * 1000)
     sandbox.define(database, {"type": "lines", "chunksize": 100})
-    sandbox.run(picked={"t": ["1-100"]}, read_only=frozenset("t"))
+    sandbox.run(picked={"t": ["1-100"]}, stage_only=frozenset("t"))
     database.execute("update t set k = 1 where id = 5")
     sandbox.run()
     assert sandbox.rows() == [(n, int(n == 5)) for n in range(1000)]

@@ -40,7 +40,7 @@ def test_values_that_the_source_holds_equal_load_each_row_once(database, sandbox
     fill(database, f"varchar(9) collate {collation}", ["a", "A", "b"])
     sandbox.define(database, SET | {"values": ["a", "A", "B"]})
     if alone:
-        assert sandbox.run(picked={"t": ["A"]}, read_only=frozenset("t")).loaded_rows == 0
+        assert sandbox.run(picked={"t": ["A"]}, stage_only=frozenset("t")).loaded_rows == 0
     assert sizes(sandbox.run()) == {"a": 2, "A": 0, "B": 1}
 
 

@@ -15,7 +15,7 @@ import pytest
 from seg_assets.commands.verify import verify
 from seg_assets.core.errors import LoadError
 from seg_assets.sources.database.connect import open_snapshot, opening_of
-from seg_assets.sources.database.snapshot import Typing
+from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sources.search import snapshot
 from seg_assets_tests.database.scenes import until
 from seg_assets_tests.servers import HOST, PASSWORD
@@ -117,7 +117,7 @@ def test_a_point_in_time_is_opened_paged_and_closed_by_its_latest_id(mock, sandb
 def test_an_idle_point_in_time_is_kept_alive(mock, sandbox, monkeypatch):
     monkeypatch.setattr(snapshot, "TOUCH_SECONDS", 0.01)
     with opened(sandbox.define(mock)) as held:
-        held.view(sandbox.project.tables["t"].source, Typing())
+        held.view(sandbox.project.tables["t"].source, TypeHints())
         until(lambda: "pit" in mock.calls[-1][1])
         assert mock.calls[-1][1]["pit"]["keep_alive"] == "10m"
 
@@ -125,7 +125,7 @@ def test_an_idle_point_in_time_is_kept_alive(mock, sandbox, monkeypatch):
 def test_an_interrupt_ends_the_wait_for_an_answer(mock, sandbox):
     over = threading.Event()
     with opened(sandbox.define(mock)) as held:
-        view = held.view(sandbox.project.tables["t"].source, Typing())
+        view = held.view(sandbox.project.tables["t"].source, TypeHints())
         mock.second_page = lambda: (held.interrupt(), over.wait(60), (200, NO_HITS))[-1]
         with pytest.raises(LoadError, match="got no answer"):
             view.every_nth(view.row_key(unique=True), None, 2)

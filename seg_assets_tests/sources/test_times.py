@@ -140,5 +140,5 @@ def test_a_mysql_zero_date_is_not_also_a_null(mariadb, sandbox):
     )
     sandbox.define(mariadb, {"type": "range", "column": "day"}, types={"day": "text"})
     for key in ("2024-Q1", "(null)"):
-        report = sandbox.run(picked={"t": [key]}, read_only=frozenset("t"))
+        report = sandbox.run(picked={"t": [key]}, stage_only=frozenset("t"))
         assert report.loaded_rows == (0 if key == "(null)" else 2)

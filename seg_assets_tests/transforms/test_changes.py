@@ -146,7 +146,7 @@ def test_picked_partitions_wait_for_the_merge(shop):
     shop.define(m=MONTHLY)
     shop.sandbox.run("t")
 
-    picked = shop.sandbox.run("m", picked={"m": [MARCH]}, read_only=frozenset("m"))
+    picked = shop.sandbox.run("m", picked={"m": [MARCH]}, stage_only=frozenset("m"))
 
     assert (computed(picked), picked.published) == ([MARCH], False)
     assert MARCH not in shop.run()["m"]

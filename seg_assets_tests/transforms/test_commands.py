@@ -5,7 +5,7 @@ import json
 import pytest
 
 from seg_assets.cli.main import execute
-from seg_assets.commands.plan import news
+from seg_assets.commands.plan import pending_changes
 from seg_assets.commands.selection import read_state
 from seg_assets.loaders.transforms.checking import lineage_of
 from seg_assets.loaders.transforms.inputs import strategy_of
@@ -36,7 +36,7 @@ def test_a_file_is_planned_before_its_inputs_exist_then_run_and_checked(shop, cl
     project = shop.sandbox.project
     state = read_state(project, "m")
     assert lineage_of(project, "m", state) == {"m": [("t", "ts")], "s": [("t", "x")]}
-    assert news(project, "m")[1] == ()
+    assert pending_changes(project, "m")[1] == ()
 
 
 @pytest.mark.parametrize("bounds", [{}, {"lower": 0}])

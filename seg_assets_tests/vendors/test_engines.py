@@ -12,7 +12,7 @@ from seg_assets.core.plan import Cut, Segment
 from seg_assets.core.slices import Whole
 from seg_assets.destinations.connect import open_database
 from seg_assets.sources.database.connect import open_session, opening_of
-from seg_assets.sources.database.snapshot import Typing
+from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sql.vendors import BigQuery
 from seg_assets_tests.vendors.data import ROWS
 from seg_assets_tests.vendors.test_modes import ALL, expected, ranges, values
@@ -30,7 +30,7 @@ def view_of(sandbox):
         project = sandbox.define(vendor, source=source).project
         where = (project.folder, project.timezone, datetime.now(UTC))
         sessions.append(open_session(opening_of("db", project.connections["db"], *where)))
-        return sessions[-1].view(project.tables["t"].source, Typing())
+        return sessions[-1].view(project.tables["t"].source, TypeHints())
 
     yield view
     for session in sessions:

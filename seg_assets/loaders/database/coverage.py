@@ -12,7 +12,7 @@ from seg_assets.core.errors import LoadError, blaming
 from seg_assets.core.plan import Key, Segment
 from seg_assets.core.slices import KeyRange
 from seg_assets.core.values import local
-from seg_assets.lake.records import Receipt
+from seg_assets.lake.records import SegmentRecord
 from seg_assets.loaders.database.cut import CutTable, in_lake
 from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.predicates import Predicates
@@ -23,13 +23,13 @@ def checked_windows(table: CutTable) -> dict[str, datetime]:
     manifest = table.state.manifest
     if manifest is None:
         return {}
-    old = [receipt for receipt in manifest.receipts if receipt.segment.closes_at]
+    old = [record for record in manifest.records if record.segment.closes_at]
     checked = {}
-    if loose := [r for r in manifest.receipts if r.part.rows and not r.segment.closes_at]:
-        checked_at = max(receipt.checked_at for receipt in loose)
+    if loose := [r for r in manifest.records if r.data_file.rows and not r.segment.closes_at]:
+        checked_at = max(record.checked_at for record in loose)
         checked = dict.fromkeys(_with_rows_of(loose, table), checked_at)
     if manifest.layout == table.layout:
-        return checked | {receipt.key: receipt.checked_at for receipt in old}
+        return checked | {record.key: record.checked_at for record in old}
     return checked | _within(old, table) if old else checked
 
 
@@ -58,13 +58,13 @@ def window_label(table: CutTable) -> str:
     return f"CASE WHEN {inside} THEN {label} ELSE {len(slices)} END"
 
 
-def _with_rows_of(loose: Sequence[Receipt], table: CutTable) -> list[str]:
+def _with_rows_of(loose: Sequence[SegmentRecord], table: CutTable) -> list[str]:
     """The windows that have rows of a full load, or rows from before an earlier `start`."""
     from seg_assets.lake.rewriting import rewriting  # late: most runs need no DuckDB
 
     state, keys = table.state, [window.key for window in table.cut.segments]
     assert state.published
-    paths = {receipt.part.path for receipt in loose if state.holds(receipt)}
+    paths = {record.data_file.path for record in loose if state.holds(record)}
     if len(paths) < len(loose):  # another tool may have compacted them
         paths.update(state.compacted_files)
     sql = f"SELECT DISTINCT {window_label(table)} FROM kept"
@@ -76,15 +76,15 @@ def _with_rows_of(loose: Sequence[Receipt], table: CutTable) -> list[str]:
         return keys
 
 
-def _within(old: Sequence[Receipt], table: CutTable) -> dict[str, datetime]:
+def _within(old: Sequence[SegmentRecord], table: CutTable) -> dict[str, datetime]:
     """The windows that lie within those of another cut which were read after they closed."""
     spans: list[tuple[datetime, datetime, datetime]] = []
-    for receipt in old:
-        if receipt.segment.closes_at and receipt.checked_at >= receipt.segment.closes_at:
-            start, stop = ends_of(receipt.segment, table)
+    for record in old:
+        if record.segment.closes_at and record.checked_at >= record.segment.closes_at:
+            start, stop = ends_of(record.segment, table)
             if spans and spans[-1][1] >= start:
                 start = spans.pop()[0]
-            spans.append((start, stop, receipt.checked_at))
+            spans.append((start, stop, record.checked_at))
     starts = [start for start, _, _ in spans]
     # The first window may now begin earlier than `start`, and what it lacks there is no hole.
     first_day = getattr(table.settings.segmentation, "start", None)

@@ -7,20 +7,20 @@ import pyarrow as pa
 
 from seg_assets.core.protocols import Emit, Rows
 from seg_assets.core.sums import sums_by_label
-from seg_assets.lake.records import Part
+from seg_assets.lake.records import DataFile
 from seg_assets.lake.router import Router
 from seg_assets.lake.store import Store
 
 
 @dataclass(frozen=True)
-class Job:
+class ScanJob:
     scan: Callable[[Emit], None]
     indexes: Sequence[int]
     schema: pa.Schema
     store: Store | None
     """None to count and hash the rows, and keep nothing."""
 
-    def run(self, progress: Callable[[int], None]) -> "Result":
+    def run(self, progress: Callable[[int], None]) -> "ScanResult":
         proofs: dict[int, int] = {}
 
         def take(rows: Rows) -> None:
@@ -35,10 +35,10 @@ class Job:
 
         with Router(self.store, self.schema, self.indexes) as router:
             self.scan(take)
-            return Result(router.finish(), proofs)
+            return ScanResult(router.finish(), proofs)
 
 
 @dataclass(frozen=True)
-class Result:
-    parts: dict[int, Part]
+class ScanResult:
+    data_files: dict[int, DataFile]
     proofs: dict[int, int]

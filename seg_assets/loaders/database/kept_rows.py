@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from seg_assets.core.errors import LoadError, UnfitValueError
 from seg_assets.core.slices import ValueSet
-from seg_assets.lake.records import KEPT, Columns, Manifest, Part, Receipt
+from seg_assets.lake.records import KEPT, Columns, DataFile, Manifest, SegmentRecord
 from seg_assets.lake.writer import columns_of
 from seg_assets.loaders.database.coverage import checked_windows, ends_of, window_key, window_label
 from seg_assets.loaders.database.cut import CutTable, Narrowing
@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 
 def keep(
     table: CutTable,
-    fresh: Sequence[Receipt],
+    fresh: Sequence[SegmentRecord],
     rewriter: "Callable[[], Rewriter]",
     *,
     allow_shrink: bool,
-) -> tuple[list[Receipt], Columns]:
+) -> tuple[list[SegmentRecord], Columns]:
     """The receipts to publish beside the fresh ones, and the table's columns."""
     columns, manifest = columns_of(table.view.schema), table.state.manifest
     if manifest is None or not (table.settings.segmentation.accumulates or table.narrowing):
@@ -45,7 +45,9 @@ def keep(
             "again instead, run with --from and an early date."
         ) from None
     # A column that left the source stays for as long as a kept row has it.
-    held = {name for receipt in kept if receipt.part.rows for name, _ in receipt.part.columns}
+    held = {
+        name for record in kept if record.data_file.rows for name, _ in record.data_file.columns
+    }
     return kept, columns + tuple(c for c in keeper.columns[len(columns) :] if c[0] in held)
 
 
@@ -54,7 +56,7 @@ class _Keeper:
         self,
         table: CutTable,
         manifest: Manifest,
-        fresh: Sequence[Receipt],
+        fresh: Sequence[SegmentRecord],
         rewriter: "Callable[[], Rewriter]",
     ) -> None:
         self.table, self.manifest, self.fresh, self.rewriter = table, manifest, fresh, rewriter
@@ -67,45 +69,45 @@ class _Keeper:
         table, manifest, state = self.table, self.manifest, self.table.state
         if table.narrowing:
             same = manifest.perimeter == table.narrowing.identity
-            covered = {r.key for r in manifest.receipts if same} - {KEPT.key}
+            covered = {r.key for r in manifest.records if same} - {KEPT.key}
         else:
             covered = {r.key for r in self.fresh if manifest.layout == table.layout}
-        for receipt in manifest.receipts:
-            if state.is_lost(receipt) and receipt.key not in covered:
+        for record in manifest.records:
+            if state.is_lost(record) and record.key not in covered:
                 raise LoadError(
-                    f"{state.table.uri}/{receipt.part.path} is missing or damaged, and may hold "
-                    "rows outside the perimeter. Restore it, or repeat with --allow-shrink to "
+                    f"{state.table.uri}/{record.data_file.path} is missing or damaged, and may "
+                    "hold rows outside the perimeter. Restore it, or repeat with --allow-shrink to "
                     "go on without them."
                 )
 
-    def other_windows(self) -> list[Receipt]:
+    def other_windows(self) -> list[SegmentRecord]:
         table, cut = self.table, self.table.cut
-        replaced = {receipt.key for receipt in self.fresh}
-        old = [receipt for receipt in self.manifest.receipts if receipt.key not in replaced]
+        replaced = {record.key for record in self.fresh}
+        old = [record for record in self.manifest.records if record.key not in replaced]
         same_layout = self.manifest.layout == table.layout
         # A key of another type may put a row in another window.
         same_key = cut.key is not None and self.manifest.key == cut.key.identity
         if not (same_layout and same_key and all(map(table.state.holds, old))):
             paths = self._all_paths(dispensable=replaced if same_layout else ())
             return self._into_windows(paths, replaced)
-        old = [self._conformed(receipt) for receipt in old]
-        loose = next((receipt for receipt in old if receipt.key == KEPT.key), None)
+        old = [self._conformed(record) for record in old]
+        loose = next((record for record in old if record.key == KEPT.key), None)
         if loose is None:
             return old
         old.remove(loose)
         windows = Predicates(DUCKDB, window_key(table)).union([r.segment.slice for r in self.fresh])
         return old + self.rewriter().without([loose], self.columns, windows)
 
-    def outside(self, perimeter: Narrowing) -> list[Receipt]:
+    def outside(self, perimeter: Narrowing) -> list[SegmentRecord]:
         manifest = self.manifest
-        loose = [receipt for receipt in manifest.receipts if receipt.key == KEPT.key]
+        loose = [record for record in manifest.records if record.key == KEPT.key]
         if manifest.perimeter == perimeter.identity and all(map(self.table.state.holds, loose)):
-            return [self._conformed(receipt) for receipt in loose]
+            return [self._conformed(record) for record in loose]
         rewriter = self.rewriter()
         inside = Predicates(DUCKDB, perimeter.key).union([perimeter.slice])
         if isinstance(perimeter.slice, ValueSet):
             # The source may take 'A' for 'a', so what it gave for these values is inside too.
-            rewriter.show("fresh", self.columns, (receipt.part.path for receipt in self.fresh))
+            rewriter.show("fresh", self.columns, (record.data_file.path for record in self.fresh))
             sql = perimeter.key.sql[0]
             inside = f"({inside} OR {sql} IN (SELECT {sql} FROM fresh))"
         outside, types = f"{flag(inside)} = 0", dict(manifest.columns)
@@ -115,13 +117,17 @@ class _Keeper:
         if (
             renamed
             or any(DUCKDB.quote(name) in perimeter.key.sql[0] for name in changed)
-            or not all(map(self.table.state.holds, manifest.receipts))
+            or not all(map(self.table.state.holds, manifest.records))
         ):
             paths, stored = self._all_paths(), self.columns
         else:  # rows inside the perimeter are replaced, so they need not fit a new type
             paths = list(manifest.paths)
-        part = rewriter.regroup(paths, (stored, stored), where=outside)[0]
-        return [self._conformed(Receipt(KEPT, part, manifest.checked_at))] if part.rows else []
+        data_file = rewriter.regroup(paths, (stored, stored), where=outside)[0]
+        return (
+            [self._conformed(SegmentRecord(KEPT, data_file, manifest.checked_at))]
+            if data_file.rows
+            else []
+        )
 
     def _all_paths(self, dispensable: Collection[str] = ()) -> list[str | None]:
         """Files that hold all the table's rows, in the new types.
@@ -131,54 +137,56 @@ class _Keeper:
         state = self.table.state
         assert state.published
         live = state.published.live
-        lost = {r.part.path for r in self.manifest.receipts if not state.holds(r)}
+        lost = {r.data_file.path for r in self.manifest.records if not state.holds(r)}
         if lost - live.paths and state.compacted_files:
             return [self._retyped(live.paths - lost, columns_of(live.schema)).path]
         paths = []
-        for receipt in self.manifest.receipts:
+        for record in self.manifest.records:
             try:
-                if receipt.part.path not in lost:
-                    paths.append(self._conformed(receipt).part.path)
+                if record.data_file.path not in lost:
+                    paths.append(self._conformed(record).data_file.path)
             except UnfitValueError:
-                if receipt.key not in dispensable:
+                if record.key not in dispensable:
                     raise
         return paths
 
-    def _into_windows(self, paths: list[str | None], replaced: set[str]) -> list[Receipt]:
+    def _into_windows(self, paths: list[str | None], replaced: set[str]) -> list[SegmentRecord]:
         label, segments = window_label(self.table), [*self.table.cut.segments, KEPT]
         wanted = [at for at, segment in enumerate(segments) if segment.key not in replaced]
         only = f"{label} = {wanted[0]}" if len(wanted) == 1 else "true"
-        parts = self.rewriter().regroup(paths, (self.columns, self.columns), label, wanted, only)
+        data_files = self.rewriter().regroup(
+            paths, (self.columns, self.columns), label, wanted, only
+        )
         checked, merged_at = checked_windows(self.table), self.manifest.checked_at
-        old = {receipt.key: receipt for receipt in self.manifest.receipts}
+        old = {record.key: record for record in self.manifest.records}
         # Only an earlier window shows that a day has no rows.
-        had_windows = any(receipt.segment.closes_at for receipt in old.values())
-        receipts = []
-        for at, part in parts.items():
+        had_windows = any(record.segment.closes_at for record in old.values())
+        records = []
+        for at, data_file in data_files.items():
             segment = segments[at]
             same = old.get(segment.key)
-            if same and same.segment == segment and same.part.version == part.version:
-                receipts.append(replace(same, part=part))
-            elif part.rows:
+            if same and same.segment == segment and same.data_file.version == data_file.version:
+                records.append(replace(same, data_file=data_file))
+            elif data_file.rows:
                 # A window that is held in part counts as read when it opened, so it is a hole.
                 opened = ends_of(segment, self.table)[0] if segment.closes_at else merged_at
                 checked_at = checked.get(segment.key, min(opened, merged_at))
-                receipts.append(Receipt(segment, part, checked_at))
+                records.append(SegmentRecord(segment, data_file, checked_at))
             elif segment.key in checked and had_windows:
-                receipts.append(Receipt(segment, part, checked[segment.key]))
-        return receipts
+                records.append(SegmentRecord(segment, data_file, checked[segment.key]))
+        return records
 
     def _renewed(self, columns: Columns) -> Columns:
         return tuple(self.by_name.get(name.lower(), (name, kind)) for name, kind in columns)
 
-    def _conformed(self, receipt: Receipt) -> Receipt:
-        old = receipt.part
+    def _conformed(self, record: SegmentRecord) -> SegmentRecord:
+        old = record.data_file
         if not old.rows or self._renewed(old.columns) == old.columns:
-            return receipt
-        part = self._retyped([old.path], old.columns)
-        return replace(receipt, part=part, fingerprint=None, stamp=None)
+            return record
+        data_file = self._retyped([old.path], old.columns)
+        return replace(record, data_file=data_file, fingerprint=None, stamp=None)
 
-    def _retyped(self, paths: Iterable[str | None], old: Columns) -> Part:
+    def _retyped(self, paths: Iterable[str | None], old: Columns) -> DataFile:
         new = self._renewed(old)
         declared = {name.lower() for name in self.table.settings.types}
         for (_, was), (name, kind) in zip(old, new, strict=True):

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from seg_assets.lake.records import Failure, Receipt
+from seg_assets.lake.records import Failure, SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.loaders.database.cut import cut_table
 from seg_assets.loaders.database.merge import merge
 from seg_assets.loaders.database.plan import describe
-from seg_assets.loaders.database.read import Outcomes, Reads
-from seg_assets.loaders.database.survey import Assessment, assess
+from seg_assets.loaders.database.read import Outcomes, SegmentReader
+from seg_assets.loaders.database.survey import Survey, assess
 from seg_assets.pipeline.attempt import Attempt
 from seg_assets.pipeline.journal import Journal
 from seg_assets.pipeline.publish import with_published_files
@@ -20,7 +20,7 @@ from seg_assets.pipeline.snapshots import Snapshots
 class Load(Attempt):
     def _run(self, state: State, snapshots: Snapshots, *, thorough: bool) -> TableRun:
         options = self.options
-        self.receipts: dict[int, Receipt] = {}
+        self.records: dict[int, SegmentRecord] = {}
         table = cut_table(self.name, state, snapshots, options, thorough=thorough)
         self._journal = Journal(state, table.layout, picked=options.picks(self.name))
         found = assess(table, options)
@@ -29,48 +29,48 @@ class Load(Attempt):
         self.totals = replace(self.totals, source_rows=source_rows, left_out=found.left_out)
         self.announce(plan)
         self._take(found, {**found.current, **found.errors})
-        reads = Reads(found, state.table.store, self.control, may_retype=not thorough)
+        reads = SegmentReader(found, state.table.store, self.control, may_retype=not thorough)
         reads.run(found.to_read, options, lambda outcomes: self._take(found, outcomes))
 
-        read_only = self.name in options.read_only
-        if not read_only and any(segment.error for segment in self.segments.values()):
+        stage_only = self.name in options.stage_only
+        if not stage_only and any(segment.error for segment in self.segments.values()):
             state.tidy(table.layout, plan.keys)
         self.check_failures()
-        if read_only:
+        if stage_only:
             return self.report()
         self.control.check()
-        fresh = [self.receipts[index] for index in found.scope]
+        fresh = [self.records[index] for index in found.scope]
         manifest, changed = merge(table, fresh, options)
         self._journal.close(set(plan.keys) - self.planned.keys())
         return self.published(manifest, changed=changed)
 
-    def _take(self, found: Assessment, outcomes: Outcomes) -> None:
+    def _take(self, found: Survey, outcomes: Outcomes) -> None:
         """Put finished segments in the journal, so that a later run can keep them, and tell."""
         table, state = found.table, found.table.state
         segments = table.cut.segments
-        done = {index: r for index, r in outcomes.items() if isinstance(r, Receipt)}
+        done = {index: r for index, r in outcomes.items() if isinstance(r, SegmentRecord)}
         known = dict(
             zip(done, with_published_files(list(done.values()), state, self.options), strict=True)
         )
-        for index, receipt in done.items():
-            if receipt.part.path != known[index].part.path and index not in found.current:
-                state.table.store.delete(receipt.part.path or "")
-        self.receipts |= known
+        for index, record in done.items():
+            if record.data_file.path != known[index].data_file.path and index not in found.current:
+                state.table.store.delete(record.data_file.path or "")
+        self.records |= known
         now = datetime.now(UTC)
         failures = [
             Failure(segments[i].key, e, now) for i, e in outcomes.items() if isinstance(e, str)
         ]
         picked = self.options.picks(self.name)
-        news = [receipt for index, receipt in known.items() if index not in found.current]
-        if unchanged := [receipt for index, receipt in known.items() if index in found.current]:
+        news = [record for index, record in known.items() if index not in found.current]
+        if unchanged := [record for index, record in known.items() if index in found.current]:
             # A segment that failed and is now found unchanged has to say so.
             waiting = state.waiting(table.layout)
-            stale = {*waiting.failures, *(waiting.receipts if picked else ())}
-            news += [receipt for receipt in unchanged if receipt.key in stale]
+            stale = {*waiting.failures, *(waiting.records if picked else ())}
+            news += [record for record in unchanged if record.key in stale]
         self._journal.note(news, failures)
         for index, outcome in outcomes.items():
             if isinstance(outcome, str):
                 self.tell(segments[index].key, outcome, "failed")
             else:
                 told: Outcome = "unchanged" if index in found.current else "read"
-                self.tell(segments[index].key, known[index].part, told)
+                self.tell(segments[index].key, known[index].data_file, told)

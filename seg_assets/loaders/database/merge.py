@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import cache
 from typing import TYPE_CHECKING
 
-from seg_assets.lake.records import KEPT, Border, Columns, Manifest, Receipt
+from seg_assets.lake.records import KEPT, Border, Columns, Manifest, SegmentRecord
 from seg_assets.loaders.database.cut import CutTable
 from seg_assets.loaders.database.kept_rows import keep
 from seg_assets.pipeline.border import border_on
@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from seg_assets.lake.rewriting import Rewriter
 
 
-def merge(table: CutTable, fresh: Sequence[Receipt], options: RunOptions) -> tuple[Manifest, bool]:
+def merge(
+    table: CutTable, fresh: Sequence[SegmentRecord], options: RunOptions
+) -> tuple[Manifest, bool]:
     """The manifest, and whether the table changed."""
     settings, state, cut = table.settings, table.state, table.cut
     with ExitStack() as stack:
@@ -31,20 +33,20 @@ def merge(table: CutTable, fresh: Sequence[Receipt], options: RunOptions) -> tup
             return stack.enter_context(rewriting(state.table, table.project.timezone))
 
         kept, columns = keep(table, fresh, rewriter, allow_shrink=options.allow_shrink)
-        receipts = [*sorted(kept, key=lambda receipt: receipt.checked_at), *fresh]
+        records = [*sorted(kept, key=lambda record: record.checked_at), *fresh]
         # A full load holds what the source holds, with any repeated keys.
         primary_key = settings.primary_key if settings.segmentation.accumulates or kept else ()
         if primary_key:
             from seg_assets.pipeline.deduplicate import keep_latest
 
             settled = state.deduplicated(primary_key)
-            receipts = keep_latest(rewriter(), receipts, columns, primary_key, settled)
+            records = keep_latest(rewriter(), records, columns, primary_key, settled)
 
-    receipts = [receipt for receipt in receipts if receipt.key != KEPT.key or receipt.part.rows]
-    receipts.sort(key=lambda r: (r.key == KEPT.key, r.segment.closes_at or table.snapshot_at))
+    records = [record for record in records if record.key != KEPT.key or record.data_file.rows]
+    records.sort(key=lambda r: (r.key == KEPT.key, r.segment.closes_at or table.snapshot_at))
     manifest = Manifest(
         columns,
-        with_published_files(receipts, state, options),
+        with_published_files(records, state, options),
         table.snapshot_at,
         table.layout,
         cut.key.identity if cut.key else "",

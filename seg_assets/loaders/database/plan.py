@@ -8,7 +8,7 @@ from seg_assets.core.protocols import Tally
 from seg_assets.core.slices import KeyRange
 from seg_assets.core.values import NULL_SEGMENT
 from seg_assets.loaders.database.scans import workers_for
-from seg_assets.loaders.database.survey import Assessment
+from seg_assets.loaders.database.survey import Survey
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan, shortened
 
@@ -16,7 +16,7 @@ _SKEW = 3
 _FEWEST_SKEWED_ROWS = 100
 
 
-def describe(found: Assessment, options: RunOptions) -> TablePlan:
+def describe(found: Survey, options: RunOptions) -> TablePlan:
     table, cut = found.table, found.table.cut
     segments = tuple(
         SegmentPlan(
@@ -45,7 +45,7 @@ def describe(found: Assessment, options: RunOptions) -> TablePlan:
     )
 
 
-def _skew(found: Assessment, segments: tuple[SegmentPlan, ...]) -> str | None:
+def _skew(found: Survey, segments: tuple[SegmentPlan, ...]) -> str | None:
     counted = [segment for segment in segments if segment.rows or segment.key != NULL_SEGMENT]
     total = sum(segment.rows or 0 for segment in counted)
     if len(counted) < 2 or total < _FEWEST_SKEWED_ROWS:
@@ -61,7 +61,7 @@ def _skew(found: Assessment, segments: tuple[SegmentPlan, ...]) -> str | None:
     )
 
 
-def _no_index(found: Assessment) -> str | None:
+def _no_index(found: Survey) -> str | None:
     table, key = found.table, found.table.cut.key
     if (
         key is None
@@ -77,7 +77,7 @@ def _no_index(found: Assessment) -> str | None:
     )
 
 
-def _crowding(found: Assessment, options: RunOptions) -> str | None:
+def _crowding(found: Survey, options: RunOptions) -> str | None:
     workers = workers_for(found, options)
     connection = found.table.settings.source.connection
     limit = found.table.project.max_parallel(found.table.name)
@@ -92,7 +92,7 @@ def _crowding(found: Assessment, options: RunOptions) -> str | None:
     )
 
 
-def _before_start(found: Assessment) -> str | None:
+def _before_start(found: Survey) -> str | None:
     """Only before the first load, since counting may take a scan."""
     table, cut = found.table, found.table.cut
     start = getattr(table.settings.segmentation, "start", None)
@@ -104,7 +104,7 @@ def _before_start(found: Assessment) -> str | None:
     return None
 
 
-def _idle_key(found: Assessment) -> str | None:
+def _idle_key(found: Survey) -> str | None:
     settings = found.table.settings
     if not settings.primary_key or settings.segmentation.accumulates or found.table.narrowing:
         return None

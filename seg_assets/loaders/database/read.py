@@ -18,17 +18,17 @@ from seg_assets.core.errors import (
     UnfitValueError,
 )
 from seg_assets.core.retrying import back_off, given_up
-from seg_assets.lake.records import Receipt
+from seg_assets.lake.records import SegmentRecord
 from seg_assets.lake.store import Store
-from seg_assets.loaders.database.job import Job, Result
+from seg_assets.loaders.database.job import ScanJob, ScanResult
 from seg_assets.loaders.database.scans import needs_processes, pack, workers_for
-from seg_assets.loaders.database.survey import Assessment
+from seg_assets.loaders.database.survey import Survey
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import Retrying, RowsRead
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 from seg_assets.runtime.pool import Pool
 
-Outcomes = dict[int, Receipt | str]
+Outcomes = dict[int, SegmentRecord | str]
 """A receipt, or why there is none."""
 
 
@@ -41,9 +41,9 @@ class _Task:
     delay: float = 0
 
 
-class Reads:
+class SegmentReader:
     def __init__(
-        self, found: Assessment, store: Store | None, control: Control[Any], *, may_retype: bool
+        self, found: Survey, store: Store | None, control: RunControl[Any], *, may_retype: bool
     ) -> None:
         self._found, self._store, self._control = found, store, control
         self._view, self._cut = found.table.view, found.table.cut
@@ -65,7 +65,7 @@ class Reads:
         workers = 1 if here else workers
         with Pool(workers, self._control, self._progress) as pool:
             tasks = [_Task(scan, here) for scan in pack(found, indexes, workers)]
-            running: dict[Future[Result], _Task] = {}
+            running: dict[Future[ScanResult], _Task] = {}
             while tasks or running:
                 while tasks and len(running) < 2 * workers:
                     task = tasks.pop(0)
@@ -78,15 +78,15 @@ class Reads:
                     if outcomes:
                         report(outcomes)
 
-    def _job(self, task: _Task) -> Job:
+    def _job(self, task: _Task) -> ScanJob:
         view, cut, indexes = self._view, self._cut, task.indexes
         scan = partial(view.read, cut, indexes) if task.here else view.scan(cut, indexes).run
-        return Job(scan, indexes, view.schema, self._store)
+        return ScanJob(scan, indexes, view.schema, self._store)
 
     def _progress(self, rows: int) -> None:
         self._control.emit(RowsRead(self._found.table.name, rows))
 
-    def _judge(self, task: _Task, future: Future[Result]) -> tuple[Outcomes, list[_Task]]:
+    def _judge(self, task: _Task, future: Future[ScanResult]) -> tuple[Outcomes, list[_Task]]:
         self._control.check()
         wanted = [index for index in task.indexes if index in self._wanted]
         try:
@@ -99,20 +99,21 @@ class Reads:
         outcomes: Outcomes = {}
         differing = []
         for index in wanted:
-            part, proof = result.parts[index], result.proofs.get(index)
+            data_file, proof = result.data_files[index], result.proofs.get(index)
             tally = self._found.tallies[index]
             proved = trusted if None in (proof, tally.proof) else proof == tally.proof
-            if (part.rows == tally.rows or not tally.binds) and proved:
-                outcomes[index] = self._found.receipt(index, part, proof)
+            if (data_file.rows == tally.rows or not tally.binds) and proved:
+                outcomes[index] = self._found.record(index, data_file, proof)
                 continue
             differing.append(index)
-            if self._store and part.path:
-                self._store.delete(part.path)
+            if self._store and data_file.path:
+                self._store.delete(data_file.path)
         if differing and task.here:
             index = differing[0]
             raise StartOverError(
                 f"segment {self._cut.segments[index].key} gave other rows than the source had "
-                f"counted ({result.parts[index].rows:,} and {self._found.tallies[index].rows:,}). "
+                f"counted ({result.data_files[index].rows:,} and "
+                f"{self._found.tallies[index].rows:,}). "
                 "Load it while nothing writes to it, and use no random function in its SQL."
             )
         return outcomes, [_Task(scan, here=True) for scan in pack(self._found, differing, 1)]

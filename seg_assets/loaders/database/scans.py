@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import ceil
 
 from seg_assets.core.slices import KeyRange
-from seg_assets.loaders.database.survey import Assessment
+from seg_assets.loaders.database.survey import Survey
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.runtime.pool import allowed_workers
 
@@ -17,21 +17,21 @@ _WORTH_A_PROCESS_CELLS = 1_500_000
 _SLOW_SURVEY_SECONDS = 0.5
 
 
-def workers_for(found: Assessment, options: RunOptions) -> int:
+def workers_for(found: Survey, options: RunOptions) -> int:
     table = found.table
     if table.cut.by_position or not table.view.shareable(table.cut):
         return 1
     return allowed_workers(options.workers, table.project.max_parallel(table.name))
 
 
-def needs_processes(found: Assessment, indexes: Sequence[int], options: RunOptions) -> bool:
+def needs_processes(found: Survey, indexes: Sequence[int], options: RunOptions) -> bool:
     """Whether the reads would outlast the start of a worker."""
     cells = sum(found.tallies[index].rows for index in indexes) * len(found.table.view.schema)
     slow = found.survey_seconds * len(indexes) >= _SLOW_SURVEY_SECONDS * len(found.scope)
     return bool(options.workers) or slow or cells >= _WORTH_A_PROCESS_CELLS
 
 
-def pack(found: Assessment, indexes: Sequence[int], workers: int) -> list[list[int]]:
+def pack(found: Survey, indexes: Sequence[int], workers: int) -> list[list[int]]:
     """Scans that cover these segments, the largest first. Empty ones may be thrown in."""
     cut = found.table.cut
     rows = {index: tally.rows for index, tally in found.tallies.items()}

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from seg_assets.core.errors import RejectedError, TimedOutError
 from seg_assets.core.protocols import Tally
-from seg_assets.lake.records import Part, Receipt
+from seg_assets.lake.records import DataFile, SegmentRecord
 from seg_assets.lake.writer import columns_of
 from seg_assets.loaders.database.cut import CutTable
 from seg_assets.loaders.database.scope import scope_of
@@ -20,13 +20,13 @@ _MOST_TIMEOUTS = 3
 
 
 @dataclass
-class Assessment:
+class Survey:
     table: CutTable
     scope: list[int]
     tallies: dict[int, Tally] = field(default_factory=dict)
     errors: dict[int, str] = field(default_factory=dict)
     """Of segments that the source would not even count."""
-    current: dict[int, Receipt] = field(default_factory=dict)
+    current: dict[int, SegmentRecord] = field(default_factory=dict)
     """Segments that need no read."""
     reasons: dict[int, str] = field(default_factory=dict)
     left_out: int = 0
@@ -48,34 +48,36 @@ class Assessment:
         proof = tally.proof if tally.rows else 0
         return None if proof is None else f"{self.basis}:{tally.rows}:{proof:x}"
 
-    def receipt(self, index: int, part: Part, proof: int | None = None) -> Receipt:
+    def record(self, index: int, data_file: DataFile, proof: int | None = None) -> SegmentRecord:
         """For rows that were just read. `proof` is the read's own."""
         tally, table = self.tallies[index], self.table
         fingerprint = self.fingerprint(
-            tally if tally.proof is not None else Tally(part.rows, proof)
+            tally if tally.proof is not None else Tally(data_file.rows, proof)
         )
-        return Receipt(table.cut.segments[index], part, table.snapshot_at, fingerprint, self.stamp)
+        return SegmentRecord(
+            table.cut.segments[index], data_file, table.snapshot_at, fingerprint, self.stamp
+        )
 
-    def empty(self, index: int) -> Receipt:
-        return self.receipt(index, Part(columns_of(self.table.view.schema)))
+    def empty(self, index: int) -> SegmentRecord:
+        return self.record(index, DataFile(columns_of(self.table.view.schema)))
 
 
-def assess(table: CutTable, options: RunOptions) -> Assessment:
+def assess(table: CutTable, options: RunOptions) -> Survey:
     state, cut = table.state, table.cut
     waiting = state.waiting(table.layout)
-    found = Assessment(table, scope_of(table, waiting, options))
+    found = Survey(table, scope_of(table, waiting, options))
     published = state.by_key
     # Rows by position fit together only if they come from one scan, as published ones do.
-    sources = [published] if cut.by_position else [published, waiting.receipts]
+    sources = [published] if cut.by_position else [published, waiting.records]
     known = {
         index: [source[key] for source in sources if (key := cut.segments[index].key) in source]
         for index in found.scope
     }
     shared = {
-        index: receipt
+        index: record
         for index in found.scope
-        if (receipt := waiting.receipts.get(cut.segments[index].key))
-        if options.has_read(receipt.checked_at) and not cut.by_position
+        if (record := waiting.records.get(cut.segments[index].key))
+        if options.has_read(record.checked_at) and not cut.by_position
     }
     picked = options.picked.get(table.name)
     forced = {
@@ -85,21 +87,24 @@ def assess(table: CutTable, options: RunOptions) -> Assessment:
     known |= {index: [shared[index]] for index in forced & shared.keys()}
     forced -= shared.keys()
     prove = any(
-        receipts and index not in forced and not any(_stamped(r, found) for r in receipts)
-        for index, receipts in known.items()
+        records and index not in forced and not any(_stamped(r, found) for r in records)
+        for index, records in known.items()
     )
-    survey(found, prove=prove, leftover=table.name not in options.read_only)
+    survey(found, prove=prove, leftover=table.name not in options.stage_only)
 
     for index, tally in found.tallies.items():
         segment, fingerprint = cut.segments[index], found.fingerprint(tally)
         same = [
-            receipt
-            for receipt in known[index]
-            if _stamped(receipt, found) or (fingerprint and receipt.fingerprint == fingerprint)
+            record
+            for record in known[index]
+            if _stamped(record, found) or (fingerprint and record.fingerprint == fingerprint)
         ]
         if fingerprint is None and (own := shared.get(index)) and own.segment == segment:
             # With no fingerprint, the count is all that any read is checked by.
-            alike = (own.part.rows, own.part.columns) == (tally.rows, columns_of(table.view.schema))
+            alike = (own.data_file.rows, own.data_file.columns) == (
+                tally.rows,
+                columns_of(table.view.schema),
+            )
             same += [own] * alike
         usable = next(filter(state.holds, same), None)
         if index in forced:
@@ -122,7 +127,7 @@ def assess(table: CutTable, options: RunOptions) -> Assessment:
     return found
 
 
-def survey(found: Assessment, *, prove: bool, leftover: bool) -> None:
+def survey(found: Survey, *, prove: bool, leftover: bool) -> None:
     """Fill in the tallies. A survey that is refused or times out is halved, so that the segment
     at fault stops none of the others.
     """
@@ -156,17 +161,17 @@ def survey(found: Assessment, *, prove: bool, leftover: bool) -> None:
     cut.check_leftover(found.left_out)
 
 
-def _stamped(receipt: Receipt, found: Assessment) -> bool:
-    return found.stamp is not None and receipt.stamp == found.stamp
+def _stamped(record: SegmentRecord, found: Survey) -> bool:
+    return found.stamp is not None and record.stamp == found.stamp
 
 
-def _why(last: Receipt | None, tally: Tally, found: Assessment) -> str:
+def _why(last: SegmentRecord | None, tally: Tally, found: Survey) -> str:
     if last is None:
         return "not loaded yet"
-    if last.part.columns != columns_of(found.table.view.schema):
+    if last.data_file.columns != columns_of(found.table.view.schema):
         return "the columns changed"
-    if last.part.rows != tally.rows:
-        return "rows were added" if tally.rows > last.part.rows else "rows were removed"
+    if last.data_file.rows != tally.rows:
+        return "rows were added" if tally.rows > last.data_file.rows else "rows were removed"
     if tally.proof is None or last.fingerprint is None:
         return "nothing proves that it is unchanged"
     if not last.fingerprint.startswith(found.basis):

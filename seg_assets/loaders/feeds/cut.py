@@ -18,7 +18,7 @@ from seg_assets.modes.lines import Lines
 from seg_assets.pipeline.snapshots import Snapshots
 from seg_assets.sources.database.connect import open_session
 from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sources.database.snapshot import Typing
+from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sources.database.view import DatabaseView
 from seg_assets.sources.function.settings import FunctionSource
 
@@ -86,7 +86,7 @@ def cut_feed(
     session.pause = snapshots.control.sleep
     with closing(session), snapshots.control.braking(session.interrupt):
         settings = DatabaseSource(**source.model_dump(include=_OF_A_DATABASE))
-        view = DatabaseView.of(session, settings, Typing()).without_positions()
+        view = DatabaseView.of(session, settings, TypeHints()).without_positions()
         cut = mode.cut(view, context)
         if isinstance(cut.slices[0], RowRange) and len(cut.slices) > 1:
             raise ConfigError(

@@ -16,9 +16,9 @@ import pyarrow.compute as pc
 from seg_assets.core.errors import LoadError
 from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.lake.reader import tables_in
-from seg_assets.lake.records import Part
+from seg_assets.lake.records import DataFile
 from seg_assets.lake.store import Store
-from seg_assets.lake.writer import PartWriter
+from seg_assets.lake.writer import SegmentSink
 from seg_assets.loaders.feeds.borders import check_inside
 from seg_assets.schema.evolve import conformed, typed
 from seg_assets.schema.shapes import Shape
@@ -104,14 +104,14 @@ class WriteJob:
     store: Store
     schema: pa.Schema
     column: str | None
-    carry: Sequence[tuple[Part, Sequence[str] | None]]
+    carry: Sequence[tuple[DataFile, Sequence[str] | None]]
     """Files in the lake, and the members whose rows to take from each. None is all."""
     spools: Mapping[str, Spool] = field(default_factory=dict)
     keeps: bool = True
     """If not, the rows are only counted and hashed."""
 
-    def run(self, progress: Callable[[int], None]) -> Part:
-        writer = PartWriter(self.store if self.keeps else None, self.schema)
+    def run(self, progress: Callable[[int], None]) -> DataFile:
+        writer = SegmentSink(self.store if self.keeps else None, self.schema)
         try:
             for table in self._tables():
                 progress(0)
@@ -126,8 +126,8 @@ class WriteJob:
                 spool.path.unlink(missing_ok=True)
 
     def _tables(self) -> Iterator[pa.Table]:
-        for part, names in self.carry:
-            for table in tables_in(self.store, part.path):
+        for data_file, names in self.carry:
+            for table in tables_in(self.store, data_file.path):
                 whole = self.column is None or names is None
                 yield (
                     table if whole else table.filter(pc.is_in(table[self.column], pa.array(names)))

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError
 from seg_assets.core.segment_info import ACCOUNT_COLUMN
-from seg_assets.lake.records import Failure, Manifest, Receipt
+from seg_assets.lake.records import Failure, Manifest, SegmentRecord
 from seg_assets.lake.state import State
-from seg_assets.loaders.feeds.read import Pulled, Pulling
+from seg_assets.loaders.feeds.read import FeedRead, FeedReader
 from seg_assets.loaders.feeds.table import FeedTable, feed_table
 from seg_assets.pipeline.attempt import Attempt
 from seg_assets.pipeline.border import border_on
@@ -23,49 +23,49 @@ _ERRORS_SHOWN = 5
 
 class FeedLoad(Attempt):
     def _run(self, state: State, snapshots: Snapshots, *, thorough: bool) -> TableRun:
-        read_only = self.name in self.options.read_only
+        stage_only = self.name in self.options.stage_only
         with feed_table(self.name, state, snapshots, self.options) as table:
             self._journal = Journal(state, table.layout, picked=self.options.picks(self.name))
             self.announce(table.plan())
             try:
-                pulled = Pulling(table, self._take, keeps=True).run(table.chosen)
+                pulled = FeedReader(table, self._take, keeps=True).run(table.chosen)
             finally:
                 self._journal.flush()
         now = datetime.now(UTC)
         failures = [Failure(own.task.key, _errors(own), now) for own in pulled if own.errors]
         self._journal.flush(failures)
-        receipts = [own.receipt for own in pulled if own.receipt]
-        rows = sum(r.part.rows for r in receipts if r.key in self.planned)
+        records = [own.record for own in pulled if own.record]
+        rows = sum(r.data_file.rows for r in records if r.key in self.planned)
         self.totals = replace(
             self.totals, source_rows=rows, loaded_rows=rows, left_out=table.left_out
         )
-        loaded = state.manifest or any(member.read_at for r in receipts for member in r.members)
-        if read_only or table.all_or_nothing or not loaded:
+        loaded = state.manifest or any(member.read_at for r in records for member in r.members)
+        if stage_only or table.all_or_nothing or not loaded:
             self.check_failures()
-        if read_only:
+        if stage_only:
             return self.report()
 
         self.control.check()
-        manifest, changed = self._merge(snapshots.project, table, receipts)
-        self._journal.close([r.key for r in receipts if any(m.failed for m in r.members)])
+        manifest, changed = self._merge(snapshots.project, table, records)
+        self._journal.close([r.key for r in records if any(m.failed for m in r.members)])
         return replace(
             self.published(manifest, changed=changed),
             error=_problem(table, pulled),
             partly_read=sum(bool(own.errors and own.spools) for own in pulled),
         )
 
-    def _take(self, own: Pulled) -> None:
-        if own.receipt and (
+    def _take(self, own: FeedRead) -> None:
+        if own.record and (
             own.task.reads or own.task.key in self.options.picked.get(self.name, ())
         ):
-            self._journal.add(own.receipt)
+            self._journal.add(own.record)
         if own.errors:
             self.tell(own.task.key, _errors(own), "failed")
-        elif own.receipt and own.task.key in self.planned:
-            self.tell(own.task.key, own.receipt.part, "read" if own.spools else "unchanged")
+        elif own.record and own.task.key in self.planned:
+            self.tell(own.task.key, own.record.data_file, "read" if own.spools else "unchanged")
 
     def _merge(
-        self, project: Project, table: FeedTable, receipts: list[Receipt]
+        self, project: Project, table: FeedTable, records: list[SegmentRecord]
     ) -> tuple[Manifest, bool]:
         state, settings, before = table.state, table.settings, table.state.manifest
         columns = table.widening.columns or (before.columns if before else ())
@@ -75,11 +75,11 @@ class FeedLoad(Attempt):
                 "has some, or name them in `types`."
             )
         if settings.primary_key and settings.segmentation.accumulates:
-            receipts = _latest(table, receipts)
+            records = _latest(table, records)
         key = table.key if settings.segmentation.accumulates else None
         manifest = Manifest(
             columns,
-            tuple(receipts),
+            tuple(records),
             table.started,
             table.layout,
             table.key.identity if table.key else "",
@@ -89,27 +89,27 @@ class FeedLoad(Attempt):
         return publish(project, state, manifest, self.options)
 
 
-def _latest(table: FeedTable, receipts: list[Receipt]) -> list[Receipt]:
+def _latest(table: FeedTable, records: list[SegmentRecord]) -> list[SegmentRecord]:
     """A key is an account's own: two accounts may each have a row with it."""
     key, member = table.settings.primary_key, table.members.column
     settled = table.state.deduplicated(key)
-    if all(not receipt.part.path or receipt.part.path in settled for receipt in receipts):
-        return receipts
+    if all(not record.data_file.path or record.data_file.path in settled for record in records):
+        return records
     from seg_assets.lake.rewriting import rewriting
     from seg_assets.pipeline.deduplicate import keep_latest  # late: most runs need no DuckDB
 
     key = (*key, member) if member and ACCOUNT_COLUMN not in key else key
     with rewriting(table.state.table, table.site.zone) as rewriter:
-        return keep_latest(rewriter, receipts, table.widening.columns, key, settled, member)
+        return keep_latest(rewriter, records, table.widening.columns, key, settled, member)
 
 
-def _errors(own: Pulled) -> str:
+def _errors(own: FeedRead) -> str:
     return "\n".join(
         [own.errors[name] for name in own.task.held if name in own.errors][:_ERRORS_SHOWN]
     )
 
 
-def _problem(table: FeedTable, pulled: Sequence[Pulled]) -> str | None:
+def _problem(table: FeedTable, pulled: Sequence[FeedRead]) -> str | None:
     errors = {name: error for own in reversed(pulled) for name, error in own.errors.items()}
     if not errors:
         return None

@@ -14,9 +14,9 @@ from seg_assets.lake.state import State
 from seg_assets.modes.files import Files
 from seg_assets.pipeline.file_listing import Listing
 from seg_assets.pipeline.options import RunOptions
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 from seg_assets.sources import accounts
-from seg_assets.sources.feed import Site
+from seg_assets.sources.feed import FeedContext
 from seg_assets.sources.files.folders.base import Folder
 from seg_assets.sources.files.location import locate
 from seg_assets.sources.files.pieces import Piece
@@ -85,9 +85,9 @@ def members_of(
     project: Project,
     name: str,
     state: State,
-    site: Site,
+    site: FeedContext,
     options: RunOptions,
-    control: Control[Any],
+    control: RunControl[Any],
 ) -> Iterator[Members]:
     table = project.tables[name]
     source, mode = table.source, table.segmentation

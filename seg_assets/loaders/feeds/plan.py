@@ -30,7 +30,7 @@ _FULL = "a full read was asked for"
 
 
 @dataclass(frozen=True)
-class Task:
+class FeedSegment:
     segment: Segment
     held: Mapping[str, Holding]
     """Each member that it is to have."""
@@ -45,7 +45,7 @@ class Task:
         return self.segment.key
 
 
-class Tasks:
+class FeedPlanner:
     def __init__(
         self,
         name: str,
@@ -58,22 +58,22 @@ class Tasks:
         self._name, self._table, self._state = name, table, state
         self._members, self._options = members, options
         self._waiting = state.waiting(layout)
-        self._staged = [r for r in self._waiting.receipts.values() if state.holds(r)]
+        self._staged = [r for r in self._waiting.records.values() if state.holds(r)]
         self._picked = options.picked.get(name)
         manifest = state.manifest
         columns = dict(manifest.columns) if manifest else {}
-        ours = all(r.members or not r.part.rows for r in state.receipts)
-        named = any(member.name != NOBODY for r in state.receipts for member in r.members)
+        ours = all(r.members or not r.data_file.rows for r in state.records)
+        named = any(member.name != NOBODY for r in state.records for member in r.members)
         self.continues = ours and (members.column in columns if members.column else not named)
         """The published rows are known to be those of such members."""
-        self._published = state.receipts if self.continues else ()
+        self._published = state.records if self.continues else ()
         self._same_layout = bool(manifest and manifest.layout == layout)
         self.all_or_nothing = members.column is None
         """One failure blocks the merge."""
         self._is_afresh = False
 
-    def of_buckets(self, mode: Accounts | Files, base: SegmentInfo) -> list[Task]:
-        in_windows = any(receipt.segment.closes_at for receipt in self._published)
+    def of_buckets(self, mode: Accounts | Files, base: SegmentInfo) -> list[FeedSegment]:
+        in_windows = any(record.segment.closes_at for record in self._published)
         self._start_afresh(in_windows or not self.continues)
         held = self._staying(by_member(self._published, self._staged))
         return [
@@ -92,11 +92,11 @@ class Tasks:
         """Members stay in the bucket that they have, and the mode places the others."""
         buckets: dict[str, list[str]] = {}
         placed: set[str] = set()
-        for receipt in (*(self._published if self._same_layout else ()), *self._staged):
-            names = [m.name for m in receipt.members if m.name in held and m.name not in placed]
+        for record in (*(self._published if self._same_layout else ()), *self._staged):
+            names = [m.name for m in record.members if m.name in held and m.name not in placed]
             placed.update(names)
             if names:
-                buckets.setdefault(receipt.key, []).extend(names)
+                buckets.setdefault(record.key, []).extend(names)
         new = [name for name in {**held, **self._members.subjects} if name not in placed]
         if isinstance(mode, Files):
             mode.place(buckets, dict.fromkeys((*placed, *new), 0), new)
@@ -104,10 +104,10 @@ class Tasks:
             mode.place(buckets, new)
         return buckets
 
-    def of_windows(self, cut: FeedCut) -> list[Task]:
+    def of_windows(self, cut: FeedCut) -> list[FeedSegment]:
         segments, context, subjects = cut.cut.segments, cut.context, self._members.subjects
         windows = [r for r in self._published if self._same_layout and r.key != KEPT.key]
-        keys = {receipt.key for receipt in windows}
+        keys = {record.key for record in windows}
         # Rows in no window of this cut: those of an earlier cut, and those of `(kept)`.
         loose = self._staying(by_member((r for r in self._published if r.key not in keys), ()))
         # Those that can still be read have to be, since nothing tells their rows' days.
@@ -154,7 +154,7 @@ class Tasks:
         tasks = sorted([*earlier, *tasks], key=lambda task: task.segment.closes_at or context.now)
         return [*tasks, self._task(KEPT, gone, by_name=True)] if gone else tasks
 
-    def of_full_load(self, cut: FeedCut) -> list[Task]:
+    def of_full_load(self, cut: FeedCut) -> list[FeedSegment]:
         options, state = self._options, self._state
         if state.manifest and not self._same_layout:
             self._start_afresh(state.manifest.accumulates)
@@ -166,17 +166,19 @@ class Tasks:
         for at, segment in enumerate(cut.cut.segments):
             failed = segment.key in self._waiting.failures
             if segment in known and not failed:
-                tasks.append(Task(segment, {NOBODY: known[segment]}, {}, partial(cut.info, at)))
+                tasks.append(
+                    FeedSegment(segment, {NOBODY: known[segment]}, {}, partial(cut.info, at))
+                )
                 continue
             reason = _FAILED if failed else _UNPROVEN if segment.key in state.by_key else NEW
             held = {NOBODY: Holding(Member(NOBODY))}
-            tasks.append(Task(segment, held, {NOBODY: reason}, partial(cut.info, at)))
+            tasks.append(FeedSegment(segment, held, {NOBODY: reason}, partial(cut.info, at)))
         return tasks
 
     def _start_afresh(self, needed: bool) -> None:
         """Published rows that fit no new segment are replaced, by a run that reads everything."""
         manifest = self._state.manifest
-        if not (needed and manifest and manifest.rows) or self._name in self._options.read_only:
+        if not (needed and manifest and manifest.rows) or self._name in self._options.stage_only:
             return
         if not self._options.full and (
             manifest.accumulates or self._table.segmentation.accumulates
@@ -236,7 +238,7 @@ class Tasks:
         why: Callable[[Holding], str | None] = lambda _: None,
         *,
         by_name: bool = False,
-    ) -> Task:
+    ) -> FeedSegment:
         """`by_name` if a member's rows are all the table's rows with its name."""
         state, readable = self._state, self._members.subjects if info else {}
         reads = {n: reason for n, h in held.items() if n in readable and (reason := why(h))}
@@ -260,7 +262,7 @@ class Tasks:
             } | reads
         if not by_name:
             held = {name: h for name, h in held.items() if h.homes or name in reads}
-        return Task(segment, held, reads, info, floors)
+        return FeedSegment(segment, held, reads, info, floors)
 
 
 def lost(state: State, key: str, member: str) -> LoadError:

@@ -13,10 +13,10 @@ from typing import Any
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError, TransientError
 from seg_assets.core.retrying import back_off, given_up
 from seg_assets.core.segment_info import SegmentInfo
-from seg_assets.lake.records import Member, Part, Receipt
+from seg_assets.lake.records import DataFile, Member, SegmentRecord
 from seg_assets.loaders.feeds.jobs import ReadJob, Spool, WriteJob
 from seg_assets.loaders.feeds.member_index import as_it_is
-from seg_assets.loaders.feeds.plan import Task, lost
+from seg_assets.loaders.feeds.plan import FeedSegment, lost
 from seg_assets.loaders.feeds.table import FeedTable
 from seg_assets.pipeline.publish import with_published_files
 from seg_assets.pipeline.reports import Retrying, RowsRead
@@ -26,24 +26,26 @@ _WRITERS = 2
 
 
 @dataclass
-class Pulled:
-    task: Task
+class FeedRead:
+    task: FeedSegment
     info: SegmentInfo | None = None
     members: dict[str, Member] = field(default_factory=dict)
     """Those that were read."""
     spools: dict[str, Spool] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
-    receipt: Receipt | None = None
+    record: SegmentRecord | None = None
 
 
-class Pulling:
-    def __init__(self, table: FeedTable, report: Callable[[Pulled], None], *, keeps: bool) -> None:
+class FeedReader:
+    def __init__(
+        self, table: FeedTable, report: Callable[[FeedRead], None], *, keeps: bool
+    ) -> None:
         self._table, self._report, self._keeps = table, report, keeps
         self._declared = {name.lower(): kind for name, kind in table.site.declared.items()}
         self._running: dict[Future[Any], Callable[[Future[Any]], None]] = {}
         self._numbers = count()
 
-    def run(self, tasks: Sequence[Task]) -> list[Pulled]:
+    def run(self, tasks: Sequence[FeedSegment]) -> list[FeedRead]:
         table, widening = self._table, self._table.widening
         with (
             tempfile.TemporaryDirectory(prefix="seg-assets-") as scratch,
@@ -58,20 +60,20 @@ class Pulling:
             again = [
                 replace(own.task, reads=dict.fromkeys(readable, "its types changed"))
                 for own in done.values()
-                if own.receipt and own.task.info and widening.lost_spelling(own.receipt.part)
+                if own.record and own.task.info and widening.lost_spelling(own.record.data_file)
                 if (readable := [name for name in own.task.held if name in table.members.subjects])
             ]
             done |= self._pull(again)
             for own in done.values() if self._keeps else ():
-                if own.receipt and not widening.fits(own.receipt.part):
-                    job = self._job([(own.receipt.part, None)], {})
+                if own.record and not widening.fits(own.record.data_file):
+                    job = self._job([(own.record.data_file, None)], {})
                     self._submit(self._writers.submit(job, here=True), partial(_retyped, own))
             while self._running:
                 self._wait()
         return list(done.values())
 
-    def _pull(self, tasks: Sequence[Task]) -> dict[str, Pulled]:
-        done = {task.key: Pulled(task) for task in tasks}
+    def _pull(self, tasks: Sequence[FeedSegment]) -> dict[str, FeedRead]:
+        done = {task.key: FeedRead(task) for task in tasks}
         waiting = deque((own, name) for own in done.values() for name in own.task.reads or [None])
         while waiting or self._running:
             while waiting and len(self._running) < 2 * self._readers.size + _WRITERS:
@@ -91,7 +93,7 @@ class Pulling:
     def _submit(self, future: Future[Any], then: Callable[[Future[Any]], None]) -> None:
         self._running[future] = then
 
-    def _read(self, own: Pulled, name: str, attempt: int) -> None:
+    def _read(self, own: FeedRead, name: str, attempt: int) -> None:
         table = self._table
         assert own.task.info
         own.info = own.info or own.task.info()
@@ -105,7 +107,7 @@ class Pulling:
         self._submit(future, partial(self._take, own, name, job, attempt))
 
     def _take(
-        self, own: Pulled, name: str, job: ReadJob, attempt: int, future: Future[Spool]
+        self, own: FeedRead, name: str, job: ReadJob, attempt: int, future: Future[Spool]
     ) -> None:
         table = self._table
         who = f"{table.members.word} {name}: " if table.members.column else ""
@@ -136,26 +138,26 @@ class Pulling:
         if len(own.members) + len(own.errors) == len(own.task.reads):
             self._write(own)
 
-    def _write(self, own: Pulled) -> None:
+    def _write(self, own: FeedRead) -> None:
         if own.errors and self._table.members.column is None:
             return self._report(own)
         held = own.task.held
         if not own.spools and (home := as_it_is(held)):
-            return self._finish(own, home.part, home)
-        carry: dict[str | None, tuple[Part, list[str]]] = {}
+            return self._finish(own, home.data_file, home)
+        carry: dict[str | None, tuple[DataFile, list[str]]] = {}
         for name, holding in held.items():
             for home in holding.homes if holding.member.rows and name not in own.spools else ():
-                carry.setdefault(home.part.path, (home.part, []))[1].append(name)
+                carry.setdefault(home.data_file.path, (home.data_file, []))[1].append(name)
         job = self._job(list(carry.values()), {n: own.spools[n] for n in held if n in own.spools})
         future = self._writers.submit(job, here=True)
         self._submit(future, lambda written: self._finish(own, written.result(), None))
 
-    def _job(self, carry: Sequence[tuple[Part, Sequence[str] | None]], spools: Any) -> WriteJob:
+    def _job(self, carry: Sequence[tuple[DataFile, Sequence[str] | None]], spools: Any) -> WriteJob:
         table = self._table
         store, schema = table.state.table.store, table.widening.schema
         return WriteJob(store, schema, table.members.column, carry, spools, self._keeps)
 
-    def _finish(self, own: Pulled, part: Part, home: Receipt | None) -> None:
+    def _finish(self, own: FeedRead, data_file: DataFile, home: SegmentRecord | None) -> None:
         task, state = own.task, self._table.state
         members = tuple(
             replace(h.member, failed=True)
@@ -166,17 +168,19 @@ class Pulling:
         carried = (h for name, h in task.held.items() if name not in own.spools)
         thinned = next((r.as_read for h in carried for r in h.homes if r.as_read), None)
         checked_at = home.checked_at if home and not task.reads else self._table.started
-        own.receipt = Receipt(task.segment, part, checked_at, as_read=thinned, members=members)
+        own.record = SegmentRecord(
+            task.segment, data_file, checked_at, as_read=thinned, members=members
+        )
         if self._keeps and not home:
-            [own.receipt] = with_published_files([own.receipt], state, self._table.options)
-            if part.path and part.path != own.receipt.part.path:
-                state.table.store.delete(part.path)
+            [own.record] = with_published_files([own.record], state, self._table.options)
+            if data_file.path and data_file.path != own.record.data_file.path:
+                state.table.store.delete(data_file.path)
         self._report(own)
 
     def _progress(self, rows: int) -> None:
         self._table.control.emit(RowsRead(self._table.name, rows))
 
 
-def _retyped(own: Pulled, written: Future[Part]) -> None:
-    assert own.receipt
-    own.receipt = replace(own.receipt, part=written.result())
+def _retyped(own: FeedRead, written: Future[DataFile]) -> None:
+    assert own.record
+    own.record = replace(own.record, data_file=written.result())

@@ -14,17 +14,17 @@ from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.lake.state import State
 from seg_assets.loaders.feeds.cut import cut_feed
 from seg_assets.loaders.feeds.members import Members, members_of
-from seg_assets.loaders.feeds.plan import Task, Tasks
+from seg_assets.loaders.feeds.plan import FeedPlanner, FeedSegment
 from seg_assets.modes.accounts import Accounts
 from seg_assets.modes.files import Files
 from seg_assets.pipeline.context import context_of, layout_of
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan, shortened, some
 from seg_assets.pipeline.snapshots import Snapshots
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 from seg_assets.runtime.pool import DEFAULT_WORKERS, allowed_workers
-from seg_assets.schema.evolve import Widening
-from seg_assets.sources.feed import Feed, Site
+from seg_assets.schema.evolve import EvolvingSchema
+from seg_assets.sources.feed import Feed, FeedContext
 from seg_assets.sql.types import parse_types
 
 
@@ -36,15 +36,15 @@ class FeedTable:
     layout: str
     key: Key | None
     started: datetime
-    site: Site
+    site: FeedContext
     feed: Feed
     members: Members
-    tasks: Sequence[Task]
+    tasks: Sequence[FeedSegment]
     all_or_nothing: bool
     left_out: int
-    widening: Widening
+    widening: EvolvingSchema
     options: RunOptions
-    control: Control[Any]
+    control: RunControl[Any]
 
     @property
     def has_own_sources(self) -> bool:
@@ -52,11 +52,11 @@ class FeedTable:
         return self.settings.source.kind == "database"
 
     @property
-    def chosen(self) -> list[Task]:
+    def chosen(self) -> list[FeedSegment]:
         only = self.options.only(self.name, (task.key for task in self.tasks))
         return [task for task in self.tasks if task.held and task.key in only]
 
-    def is_in_scope(self, task: Task) -> bool:
+    def is_in_scope(self, task: FeedSegment) -> bool:
         picked = task.key in self.options.picked.get(self.name, ())
         waiting = any(holding.staged for holding in task.held.values())
         return (
@@ -81,7 +81,7 @@ class FeedTable:
             (warning,) if gone else (),
         )
 
-    def _segment(self, task: Task) -> SegmentPlan:
+    def _segment(self, task: FeedSegment) -> SegmentPlan:
         shown = some(list(task.reads or task.held)) if self.members.column else ""
         if task.info and (condition := task.info().filter):
             shown = f"{shortened(condition)}{' for ' * bool(shown)}{shown}"
@@ -97,7 +97,7 @@ def feed_table(
     project, control, started = snapshots.project, snapshots.control, datetime.now(UTC)
     table, layout = project.tables[name], layout_of(project, name)
     mode, limit = table.segmentation, project.max_parallel(name)
-    site = Site(
+    site = FeedContext(
         table.source.connection or "",
         project.connection(name),
         project.folder,
@@ -116,7 +116,7 @@ def feed_table(
         closing(table.source.feed(site)) as feed,
         members_of(project, name, state, site, options, control) as members,
     ):
-        planner = Tasks(name, table, state, layout, members, options)
+        planner = FeedPlanner(name, table, state, layout, members, options)
         key, left_out = None, 0
         if isinstance(mode, Accounts | Files):
             tasks = planner.of_buckets(mode, SegmentInfo(name, "", parameters=context.parameters))
@@ -125,12 +125,12 @@ def feed_table(
             key, left_out = cut.cut.key, cut.left_out
             tasks = planner.of_windows(cut) if mode.accumulates else planner.of_full_load(cut)
         own = pa.schema([(members.column, pa.string())] if members.column else [])
-        widening = Widening(site.declared, own)
+        widening = EvolvingSchema(site.declared, own)
         if state.manifest and planner.continues and (mode.accumulates or members.column):
-            widening.hold(state.manifest.columns, [receipt.part for receipt in state.receipts])
+            widening.hold(state.manifest.columns, [record.data_file for record in state.records])
         staged = (r for t in tasks for h in t.held.values() if h.staged for r in h.homes)
-        for receipt in {id(receipt): receipt for receipt in staged}.values():
-            widening.hold(receipt.part.columns, [receipt.part], firm=False)
+        for record in {id(record): record for record in staged}.values():
+            widening.hold(record.data_file.columns, [record.data_file], firm=False)
         yield FeedTable(
             *(name, table, state, layout, key, started, site, feed, members, tasks),
             *(planner.all_or_nothing, left_out, widening, options, control),

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from seg_assets.core.files import HeldFile
+from seg_assets.core.files import FileRecord
 from seg_assets.core.plan import Segment
-from seg_assets.lake.records import Part
+from seg_assets.lake.records import DataFile
 from seg_assets.sources.files.pieces import Piece
 
 
@@ -14,7 +14,7 @@ from seg_assets.sources.files.pieces import Piece
 class Carry:
     """Rows that are in the lake already."""
 
-    part: Part
+    data_file: DataFile
     names: tuple[str, ...] | None = None
     """Of these files only."""
 
@@ -22,7 +22,7 @@ class Carry:
 @dataclass(frozen=True)
 class Bucket:
     segment: Segment
-    files: tuple[HeldFile, ...]
+    files: tuple[FileRecord, ...]
     """As they stand before any piece is read."""
     pieces: tuple[Piece, ...] = ()
     carry: tuple[Carry, ...] = ()
@@ -35,12 +35,12 @@ class Bucket:
         return self.segment.key
 
     @property
-    def as_it_is(self) -> Part | None:
+    def as_it_is(self) -> DataFile | None:
         """Its part, if nothing comes and nothing goes."""
         whole = len(self.carry) == 1 and self.carry[0].names is None
-        return self.carry[0].part if whole and not self.pieces else None
+        return self.carry[0].data_file if whole and not self.pieces else None
 
 
-class Inventory(Protocol):
+class BucketPlanner(Protocol):
     def buckets(self, failed: Mapping[str, str]) -> list[Bucket]:
         """All the table's segments, given the files that turned out not to be readable."""

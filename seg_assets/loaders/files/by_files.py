@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import cached_property
 
 from seg_assets.core.errors import LoadError
-from seg_assets.core.files import HeldFile, Listed
+from seg_assets.core.files import FileRecord, Listed
 from seg_assets.core.plan import Segment
 from seg_assets.core.slices import Whole
-from seg_assets.lake.records import Part, Receipt
+from seg_assets.lake.records import DataFile, SegmentRecord
 from seg_assets.lake.writer import columns_of
 from seg_assets.loaders.files.bucket import Bucket, Carry
 from seg_assets.modes.files import Files
@@ -31,13 +31,13 @@ class ByFiles:
         self._state = state = listing.state
         self._same_buckets = bool(state.manifest and state.manifest.layout == mode.layout())
         accumulated = bool(state.manifest and state.manifest.accumulates_files)
-        receipts = state.receipts if accumulated else ()
-        self._homes = {file.name: receipt for receipt in receipts for file in receipt.files}
+        records = state.records if accumulated else ()
+        self._homes = {file.name: record for record in records for file in record.files}
         self._held = dict(listing.held) if accumulated else {}
         self._held |= self._still_dropped()
         self._renamed = self._find_renamed()
         self._members: dict[str, list[str]] = {
-            r.key: [file.name for file in r.files] for r in receipts if self._same_buckets
+            r.key: [file.name for file in r.files] for r in records if self._same_buckets
         }
 
     def buckets(self, failed: Mapping[str, str]) -> list[Bucket]:
@@ -108,7 +108,7 @@ class ByFiles:
         listed = self._listing.files
         entries, carried = [], dict[str, list[str]]()
         for name in names:
-            entry = self._held.get(name) or HeldFile(name)
+            entry = self._held.get(name) or FileRecord(name)
             if name in self._renamed and name in reasons:
                 old = self._renamed[name]
                 entry = replace(entry, content=old.content, arrived=old.arrived)
@@ -123,8 +123,8 @@ class ByFiles:
         carry = [c for home in homes for c in self._carry(home, carried[home.key])]
         read = [name for name in names if name in reasons]
         before = self._state.by_key.get(key) if self._same_buckets else None
-        if before and not (read or carry or before.part.rows):
-            carry = [Carry(before.part)]
+        if before and not (read or carry or before.data_file.rows):
+            carry = [Carry(before.data_file)]
         bucket = Bucket(
             Segment(key, Whole()),
             tuple(entries),
@@ -132,45 +132,45 @@ class ByFiles:
             tuple(carry),
             thinned=next((home.as_read for home in homes if home.as_read), None),
         )
-        if before and bucket.as_it_is is before.part:
+        if before and bucket.as_it_is is before.data_file:
             return bucket
         return replace(bucket, reason=reasons[read[0]] if read else "files left it, or joined it")
 
-    def _carry(self, home: Receipt, names: list[str]) -> list[Carry]:
+    def _carry(self, home: SegmentRecord, names: list[str]) -> list[Carry]:
         if self._state.holds(home):
             whole = len(names) == sum(bool(file.rows) for file in home.files)
-            return [Carry(home.part, None if whole else tuple(names))]
+            return [Carry(home.data_file, None if whole else tuple(names))]
         if not self._state.is_lost(home):
-            return [Carry(part, tuple(names)) for part in self._compacted]
+            return [Carry(data_file, tuple(names)) for data_file in self._compacted]
         if self._options.allow_shrink:
             return []
         raise LoadError(
-            f"{self._state.table.uri}/{home.part.path} is missing or damaged, and was the only "
-            f"copy of the rows of {names[0]}. Restore either, or go on without them with "
+            f"{self._state.table.uri}/{home.data_file.path} is missing or damaged, and was the "
+            f"only copy of the rows of {names[0]}. Restore either, or go on without them with "
             "--allow-shrink."
         )
 
     @cached_property
-    def _compacted(self) -> list[Part]:
+    def _compacted(self) -> list[DataFile]:
         """The files that another tool has put in the place of ours."""
         published = self._state.published
         assert published
         columns = columns_of(published.live.schema)
-        return [Part(columns, rows=1, path=path) for path in self._state.compacted_files]
+        return [DataFile(columns, rows=1, path=path) for path in self._state.compacted_files]
 
-    def _find_renamed(self) -> dict[str, HeldFile]:
+    def _find_renamed(self) -> dict[str, FileRecord]:
         """New or changed files with the very bytes of one that has gone."""
         files = self._listing.files
-        gone: dict[tuple[int, float | None], dict[str, list[HeldFile]]] = {}
+        gone: dict[tuple[int, float | None], dict[str, list[FileRecord]]] = {}
         for name, old in reversed(self._held.items()):
             if name not in files and old.rows:
                 # One that went before the last run is the same file only if it kept its time too.
                 look = (old.size, old.modified if old.gone else None)
                 gone.setdefault(look, {}).setdefault(old.content, []).append(old)
-        renamed: dict[str, HeldFile] = {}
+        renamed: dict[str, FileRecord] = {}
         for name, file in files.items() if gone else ():
             alike = [gone[k] for k in ((file.size, None), (file.size, file.modified)) if k in gone]
-            held = self._held.get(name) or HeldFile(name)
+            held = self._held.get(name) or FileRecord(name)
             if not alike or held.is_version(file):
                 continue
             content = self._content(file)
@@ -179,7 +179,7 @@ class ByFiles:
                 renamed[name] = twins.pop()
         return renamed
 
-    def _still_dropped(self) -> dict[str, HeldFile]:
+    def _still_dropped(self) -> dict[str, FileRecord]:
         """Dropped files that were touched or copied, and have the bytes that they had."""
         listing = self._listing
         return {

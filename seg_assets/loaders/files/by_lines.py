@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from seg_assets.core.errors import LoadError
-from seg_assets.core.files import HeldFile, Listed
+from seg_assets.core.files import FileRecord, Listed
 from seg_assets.core.plan import MAX_SEGMENTS, Segment, check_count
 from seg_assets.core.slices import RowRange
 from seg_assets.core.values import spell
-from seg_assets.lake.records import Receipt
+from seg_assets.lake.records import SegmentRecord
 from seg_assets.loaders.files.bucket import Bucket, Carry
 from seg_assets.modes.lines import Lines
 from seg_assets.pipeline.file_listing import Listing
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 from seg_assets.sources.files.pieces import split
 
 _AIM = 16
@@ -28,7 +28,7 @@ def is_loaded(listing: Listing, file: Listed) -> bool:
 
 class ByLines:
     def __init__(
-        self, listing: Listing, layout: str, scratch: Path, control: Control[Any], *, full: bool
+        self, listing: Listing, layout: str, scratch: Path, control: RunControl[Any], *, full: bool
     ) -> None:
         self._listing, self._scratch, self._control = listing, scratch, control
         state, files = listing.state, listing.files
@@ -36,14 +36,16 @@ class ByLines:
             raise LoadError(f"{min(listing.unsettled)} is still being written. Run again later.")
         same = state.manifest is not None and state.manifest.layout == layout
         same = same and (len(files) == 1) == (len(listing.held) == 1)
-        receipts: dict[str, list[Receipt]] = {}
-        for receipt in state.receipts if same else ():
-            receipts.setdefault(receipt.files[0].name, []).append(receipt)
+        records: dict[str, list[SegmentRecord]] = {}
+        for record in state.records if same else ():
+            records.setdefault(record.files[0].name, []).append(record)
         self._buckets: list[Bucket] = []
         for name, file in files.items():
-            held = receipts.get(name, [])
+            held = records.get(name, [])
             if held and not full and is_loaded(listing, file) and all(map(state.holds, held)):
-                self._buckets += [Bucket(r.segment, r.files, carry=(Carry(r.part),)) for r in held]
+                self._buckets += [
+                    Bucket(r.segment, r.files, carry=(Carry(r.data_file),)) for r in held
+                ]
             else:
                 reason = "the file or the settings changed" if held else "not loaded yet"
                 self._buckets += self._cut(file, "a full read was asked for" if full else reason)
@@ -72,7 +74,7 @@ class ByLines:
                 key if alone else f"{spell(file.name)} {key}",
                 RowRange(start, start := start + piece.rows),
             )
-            buckets.append(Bucket(segment, (HeldFile(file.name),), (piece,), reason=reason))
+            buckets.append(Bucket(segment, (FileRecord(file.name),), (piece,), reason=reason))
         return buckets
 
     def _check(self, chunksize: int | None, pieces: int, share: float) -> None:

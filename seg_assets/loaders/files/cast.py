@@ -47,7 +47,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Typist:
+class Caster:
     columns: Mapping[str, Column]
     """By key."""
     options: ReadOptions

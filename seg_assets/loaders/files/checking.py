@@ -8,7 +8,7 @@ from seg_assets.lake.writer import read_back
 from seg_assets.loaders.files.by_files import ByFiles
 from seg_assets.loaders.files.by_lines import is_loaded
 from seg_assets.loaders.files.table import file_table
-from seg_assets.loaders.registry import News
+from seg_assets.loaders.registry import PendingChanges
 from seg_assets.modes.files import Files
 from seg_assets.pipeline.file_listing import listing_of
 from seg_assets.pipeline.options import RunOptions
@@ -19,46 +19,53 @@ from seg_assets.pipeline.snapshots import Snapshots
 def plan(name: str, state: State, snapshots: Snapshots, options: RunOptions) -> TablePlan:
     project, control = snapshots.project, snapshots.control
     with file_table(project, name, state, options, control, settle=False) as table:
-        buckets = table.rounds.inventory.buckets({})
+        buckets = table.passes.planner.buckets({})
         return table.plan(buckets, buckets)
 
 
 def verify(name: str, state: State, snapshots: Snapshots, options: RunOptions) -> TableVerdict:
     project, control = snapshots.project, snapshots.control
     with file_table(project, name, state, replace(options, full=True), control) as table:
-        rounds = table.rounds
-        rounds.keeps = False
-        buckets = rounds.run(lambda all_: all_, lambda _: None, lambda _: None)
+        passes = table.passes
+        passes.keeps = False
+        buckets = passes.run(lambda all_: all_, lambda _: None, lambda _: None)
     verdicts, held = [], dict(state.by_key)
     for bucket in buckets:
-        done, receipt = rounds.done.get(bucket.key), held.pop(bucket.key, None)
-        errors = [rounds.failed[file.name] for file in bucket.files if file.name in rounds.failed]
-        source_rows, rows = done.part.rows if done else 0, receipt.part.rows if receipt else 0
+        done, record = passes.done.get(bucket.key), held.pop(bucket.key, None)
+        errors = [passes.failed[file.name] for file in bucket.files if file.name in passes.failed]
+        source_rows, rows = (
+            done.data_file.rows if done else 0,
+            record.data_file.rows if record else 0,
+        )
         problem: str | None
         if errors or not done:
             problem = errors[0] if errors else "not read, since another file failed"
-        elif receipt is None:
+        elif record is None:
             problem = "not loaded" if source_rows else None
-        elif not state.examine(receipt.part):
+        elif not state.examine(record.data_file):
             problem = "its file is missing or damaged"
-        elif any(file.dropped for file in receipt.files) and rows < source_rows:
+        elif any(file.dropped for file in record.files) and rows < source_rows:
             problem = "row counts differ"
-        elif receipt.as_read:  # later rows have replaced some, so only the files can be compared
-            same = [f.content for f in done.files] == [f.content for f in receipt.files]
+        elif record.as_read:  # later rows have replaced some, so only the files can be compared
+            same = [f.content for f in done.files] == [f.content for f in record.files]
             problem = None if same else "a file changed"
         elif rows != source_rows:
             problem = "row counts differ"
         else:
-            stored = read_back(state.table.store, receipt.part, schema_of(done.part.columns))
-            same = not rows or (stored is not None and stored.digest == done.part.digest)
+            stored = read_back(
+                state.table.store, record.data_file, schema_of(done.data_file.columns)
+            )
+            same = not rows or (stored is not None and stored.digest == done.data_file.digest)
             problem = None if same else "values differ"
         verdicts.append(SegmentVerdict(bucket.key, source_rows, rows, problem))
-    gone = [receipt for receipt in held.values() if receipt.part.rows]
-    verdicts += [SegmentVerdict(r.key, 0, r.part.rows, "no longer in the plan") for r in gone]
+    gone = [record for record in held.values() if record.data_file.rows]
+    verdicts += [SegmentVerdict(r.key, 0, r.data_file.rows, "no longer in the plan") for r in gone]
     return TableVerdict(name, tuple(verdicts))
 
 
-def news(name: str, state: State, snapshots: Snapshots, options: RunOptions) -> News:
+def pending_changes(
+    name: str, state: State, snapshots: Snapshots, options: RunOptions
+) -> PendingChanges:
     """The table's keys, and a word for each settled change that no run has met yet."""
     project = snapshots.project
     mode = project.tables[name].segmentation

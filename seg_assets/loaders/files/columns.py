@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from seg_assets.core.files import FILE_COLUMN
-from seg_assets.lake.records import Columns, Part
+from seg_assets.lake.records import Columns, DataFile
 from seg_assets.loaders.files.cast import Column
 from seg_assets.loaders.files.evidence import AmbiguousError, Evidence, Reading, decide, proved
 from seg_assets.loaders.files.memo import Memo
@@ -41,18 +41,18 @@ class Verdict:
     """Rows that have not been surveyed might settle a doubt, or show that codes are numbers."""
 
 
-def held_columns(columns: Columns, parts: Sequence[Part]) -> dict[str, Column]:
+def held_columns(columns: Columns, data_files: Sequence[DataFile]) -> dict[str, Column]:
     """What rows in the lake need, by the key under which a file's columns match them."""
-    shapes = stored_shapes(columns, parts)
+    shapes = stored_shapes(columns, data_files)
     return {column_key(n): Column(n, shape) for n, shape in shapes.items() if n != FILE_COLUMN}
 
 
-def staged_columns(part: Part) -> dict[str, Column]:
+def staged_columns(data_file: DataFile) -> dict[str, Column]:
     """What an earlier run's unpublished rows need. Their doubles may yet have to be decimals."""
     many_places = Shape("number", scale=PLACES_OF_AMOUNTS + 1)
     return {
         key: replace(column, shape=many_places) if column.type == pa.float64() else column
-        for key, column in held_columns(part.columns, [part]).items()
+        for key, column in held_columns(data_file.columns, [data_file]).items()
     }
 
 

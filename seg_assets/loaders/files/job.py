@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from seg_assets.core.errors import LoadError, UnfitValueError
 from seg_assets.core.files import FILE_COLUMN
 from seg_assets.lake.reader import tables_in
-from seg_assets.lake.records import Part
+from seg_assets.lake.records import DataFile
 from seg_assets.lake.store import Store
-from seg_assets.lake.writer import PartWriter
+from seg_assets.lake.writer import SegmentSink
 from seg_assets.loaders.files.bucket import Carry
-from seg_assets.loaders.files.cast import MisfitError, Typist
+from seg_assets.loaders.files.cast import Caster, MisfitError
 from seg_assets.loaders.files.evidence import Evidence, Reading, survey
 from seg_assets.schema.notation import values_of
 from seg_assets.sources.files.folders.base import Folder
@@ -32,7 +32,7 @@ _Write = Callable[[Sequence[tuple[str, int]], list[pa.Array]], None]
 class FileResult:
     """By file's name."""
 
-    part: Part | None = None
+    data_file: DataFile | None = None
     rows: dict[str, int] = field(default_factory=dict)
     contents: dict[str, str] = field(default_factory=dict)
     evidence: dict[str, Evidence] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class FileResult:
 @dataclass(frozen=True)
 class FileJob:
     folder: Folder
-    typist: Typist
+    caster: Caster
     pieces: tuple[Piece, ...]
     readings: Mapping[str, Reading]
     carry: tuple[Carry, ...]
@@ -56,12 +56,12 @@ class FileJob:
 
     @property
     def schema(self) -> pa.Schema:
-        own = self.typist.schema
+        own = self.caster.schema
         return own.append(pa.field(FILE_COLUMN, pa.string())) if self.names_files else own
 
     def run(self, progress: Callable[[int], None]) -> FileResult:
         result, schema = FileResult(), self.schema
-        writer = PartWriter(self.store if self.keeps else None, schema)
+        writer = SegmentSink(self.store if self.keeps else None, schema)
 
         def write(rows: Sequence[tuple[str, int]], arrays: list[pa.Array]) -> None:
             """`rows` says how many come from each file, in order."""
@@ -87,18 +87,18 @@ class FileJob:
                     except BadFileError as error:
                         result.errors[piece.file.name] = str(error)
             if not (result.errors or result.evidence):
-                result.part = writer.close()
+                result.data_file = writer.close()
         finally:
-            if result.part is None:
+            if result.data_file is None:
                 writer.discard()
         return result
 
     def _batches(self) -> Iterator[list[Piece]]:
         """Typing a small file costs more than reading it, so those come several at a time."""
-        together = not (self.surveys or self.typist.options.date_format)
+        together = not (self.surveys or self.caster.options.date_format)
 
         def is_small(piece: Piece) -> bool:
-            plain = is_plain_csv(piece.file.name, self.typist.options)
+            plain = is_plain_csv(piece.file.name, self.caster.options)
             known = piece.file.name in self.readings and self.readings[piece.file.name].whole
             return together and plain and not known and piece.file.size <= _SMALL_BYTES
 
@@ -113,21 +113,21 @@ class FileJob:
             for piece in pieces:
                 name = piece.file.name
                 result.rows[name] = 0
-                with piece.opened(self.folder, self.typist.options) as (chunks, content):
+                with piece.opened(self.folder, self.caster.options) as (chunks, content):
                     found += [(name, chunk) for chunk in chunks()]
                 result.contents[name] = content
             if len({(*c.table.column_names, c.spelling) for _, c in found}) != 1:
                 return False
             table = pa.concat_tables(chunk.table for _, chunk in found).combine_chunks()
             whole = replace(found[0][1], table=table, lines=range(len(table)))
-            arrays = self.typist.typed(found[0][0], whole, Reading())
+            arrays = self.caster.typed(found[0][0], whole, Reading())
         except (BadFileError, MisfitError):
             return False
         write([(name, len(chunk.table)) for name, chunk in found], arrays)
         return True
 
     def _read(self, piece: Piece, result: FileResult, write: _Write) -> None:
-        name, options = piece.file.name, self.typist.options
+        name, options = piece.file.name, self.caster.options
         reading = self.readings.get(name) or Reading()
         result.rows[name] = 0
         with piece.opened(self.folder, options) as (chunks, result.contents[name]):
@@ -135,12 +135,12 @@ class FileJob:
                 if self.surveys:
                     raise MisfitError
                 for chunk in chunks():
-                    write([(name, len(chunk.table))], self.typist.typed(name, chunk, reading))
+                    write([(name, len(chunk.table))], self.caster.typed(name, chunk, reading))
             except MisfitError:
-                result.evidence[name] = survey(chunks(), options, self.typist.keys)
+                result.evidence[name] = survey(chunks(), options, self.caster.keys)
 
     def _carried(self, carry: Carry, schema: pa.Schema) -> Iterator[pa.Table]:
-        for table in tables_in(self.store, carry.part.path):
+        for table in tables_in(self.store, carry.data_file.path):
             if carry.names is not None:
                 table = table.filter(pc.is_in(table[FILE_COLUMN], pa.array(carry.names)))
             own = {column_key(name): table[name].combine_chunks() for name in table.column_names}

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from seg_assets.core.files import FILE_COLUMN
 from seg_assets.lake.duck import FILE
-from seg_assets.lake.records import Columns, Receipt
+from seg_assets.lake.records import Columns, SegmentRecord
 from seg_assets.lake.rewriting import Rewriter, rewritten
 from seg_assets.pipeline.deduplicate import key_columns
 from seg_assets.sources.files.names import natural
@@ -19,18 +19,18 @@ from seg_assets.sql.dialect import DUCKDB
 
 def keep_latest(
     rewriter: Rewriter,
-    receipts: Sequence[Receipt],
+    records: Sequence[SegmentRecord],
     columns: Columns,
     primary_key: Sequence[str],
     settled: Collection[str],
-) -> list[Receipt]:
+) -> list[SegmentRecord]:
     """The `settled` parts share no key among themselves."""
     quoted = [DUCKDB.quote(name) for name in key_columns(primary_key, columns)]
     key = ", ".join(quoted)
-    files = [file for receipt in receipts for file in receipt.files]
+    files = [file for record in records for file in record.files]
     files.sort(key=lambda file: (file.arrived, file.modified, natural(file.name)))
     ranks = pa.table({"_name": [file.name for file in files], "_rank": range(len(files))})
-    paths = [receipt.part.path for receipt in receipts]
+    paths = [record.data_file.path for record in records]
     rewriter.connection.register("ranks", ranks)
     rewriter.show("every", columns, paths)
     rewriter.show("fresh", columns, (path for path in paths if path not in settled))
@@ -47,10 +47,10 @@ def keep_latest(
         f"QUALIFY _winner IS NULL OR _n = max(_n) OVER (PARTITION BY {key}) ORDER BY _n"
     )
     thinned = []
-    for receipt in receipts:
-        if (path := receipt.part.path) and rewriter.table.store.locate(path) in hit:
+    for record in records:
+        if (path := record.data_file.path) and rewriter.table.store.locate(path) in hit:
             rewriter.show("kept", columns, [path])
             left = rewriter.write(latest, columns)[0]
-            receipt = rewritten(receipt, left) if left.rows < receipt.part.rows else receipt
-        thinned.append(receipt)
+            record = rewritten(record, left) if left.rows < record.data_file.rows else record
+        thinned.append(record)
     return thinned

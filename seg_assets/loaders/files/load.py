@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from seg_assets.core.errors import ConfigError, LoadError, did_you_mean
-from seg_assets.lake.records import Failure, Manifest, Receipt
+from seg_assets.lake.records import Failure, Manifest, SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.loaders.files.bucket import Bucket
 from seg_assets.loaders.files.table import file_table
@@ -22,26 +22,26 @@ _FILES_NAMED = 5
 
 class FileLoad(Attempt):
     def _run(self, state: State, snapshots: Snapshots, *, thorough: bool) -> TableRun:
-        self._read_only = self.name in self.options.read_only
+        self._read_only = self.name in self.options.stage_only
         self._keys: tuple[str, ...] | None = None
         project = snapshots.project
         with file_table(project, self.name, state, self.options, self.control) as table:
-            self._table, rounds, listing = table, table.rounds, table.listing
+            self._table, passes, listing = table, table.passes, table.listing
             self._journal = Journal(state, table.layout, picked=self.options.picks(self.name))
             if not self.options.settled_only:
                 late = "it is still being written. Run again when it is done."
-                rounds.failed |= {name: f"{name}: {late}" for name in listing.unsettled}
-            buckets = rounds.run(
+                passes.failed |= {name: f"{name}: {late}" for name in listing.unsettled}
+            buckets = passes.run(
                 self._choose, self._take, lambda rows: self.control.emit(RowsRead(self.name, rows))
             )
         failures = self._fail(buckets)
-        receipts = [self._receipt(rounds.done[b.key]) for b in buckets if b.key in rounds.done]
-        rows = sum(receipt.part.rows for receipt in receipts)
+        records = [self._receipt(passes.done[b.key]) for b in buckets if b.key in passes.done]
+        rows = sum(record.data_file.rows for record in records)
         self.totals = replace(self.totals, source_rows=rows, loaded_rows=rows)
-        problem = _problem(list(rounds.failed.values()))
-        loaded = state.manifest or any(file.stamp for r in receipts for file in r.files)
+        problem = _problem(list(passes.failed.values()))
+        loaded = state.manifest or any(file.stamp for r in records for file in r.files)
         if self._read_only or (
-            (problem or listing.unsettled) and not (rounds.names_files and loaded)
+            (problem or listing.unsettled) and not (passes.names_files and loaded)
         ):
             self._journal.flush(failures)
             self.check_failures()
@@ -50,7 +50,7 @@ class FileLoad(Attempt):
         self.control.check()
         if failures:
             self._journal.flush(failures)
-        manifest, changed = self._merge(receipts, snapshots)
+        manifest, changed = self._merge(records, snapshots)
         self._journal.close([failure.key for failure in failures])
         error = problem and f"{self.name}: {problem}"
         return replace(self.published(manifest, changed=changed), error=error)
@@ -64,59 +64,59 @@ class FileLoad(Attempt):
         return chosen
 
     def _take(self, done: Done) -> None:
-        if any(file.name in self._table.rounds.failed for file in done.files):
+        if any(file.name in self._table.passes.failed for file in done.files):
             return
-        receipt = self._receipt(done)
+        record = self._receipt(done)
         if done.fresh:
-            self._journal.add(receipt)
-        self.tell(done.bucket.key, receipt.part, "read" if done.fresh else "unchanged")
+            self._journal.add(record)
+        self.tell(done.bucket.key, record.data_file, "read" if done.fresh else "unchanged")
 
-    def _receipt(self, done: Done) -> Receipt:
+    def _receipt(self, done: Done) -> SegmentRecord:
         bucket, at = done.bucket, self._table.listed_at
-        return Receipt(bucket.segment, done.part, at, as_read=bucket.thinned, files=done.files)
+        return SegmentRecord(
+            bucket.segment, done.data_file, at, as_read=bucket.thinned, files=done.files
+        )
 
     def _fail(self, buckets: Sequence[Bucket]) -> list[Failure]:
-        rounds, now = self._table.rounds, datetime.now(UTC)
+        passes, now = self._table.passes, datetime.now(UTC)
         failures = []
         for bucket in buckets:
-            errors = [rounds.failed[f.name] for f in bucket.files if f.name in rounds.failed]
-            if not rounds.names_files and rounds.blamed:
-                errors = list(filter(None, [rounds.blamed.get(bucket.key)]))
+            errors = [passes.failed[f.name] for f in bucket.files if f.name in passes.failed]
+            if not passes.names_files and passes.blamed:
+                errors = list(filter(None, [passes.blamed.get(bucket.key)]))
             if errors:
                 failures.append(Failure(bucket.key, "\n".join(errors[:_FILES_NAMED]), now))
                 self.tell(bucket.key, failures[-1].error, "failed")
         return failures
 
-    def _merge(self, receipts: list[Receipt], snapshots: Snapshots) -> tuple[Manifest, bool]:
+    def _merge(self, records: list[SegmentRecord], snapshots: Snapshots) -> tuple[Manifest, bool]:
         table, project = self._table, snapshots.project
-        state, settings, columns = table.listing.state, table.listing.table, table.rounds.columns
+        state, settings, columns = table.listing.state, table.listing.table, table.passes.columns
         names = [name for name, _ in columns]
         if not columns:
             empty = next(iter(table.listing.files), "every file")
             raise LoadError(f"{empty} is empty. Give it a header.")
-        has_rows = any(receipt.part.rows for receipt in receipts)
+        has_rows = any(record.data_file.rows for record in records)
         for name in settings.types if has_rows else ():
             if column_key(name) not in map(column_key, names):
                 raise ConfigError(
                     f"no file has {name}. {did_you_mean(name, names)}", f"types.{name}"
                 )
-        if settings.primary_key and has_rows and table.rounds.names_files:
+        if settings.primary_key and has_rows and table.passes.names_files:
             from seg_assets.lake.rewriting import rewriting
             from seg_assets.loaders.files.latest import keep_latest  # late: most need no DuckDB
 
             settled = state.deduplicated(settings.primary_key)
-            if any(r.part.path and r.part.path not in settled for r in receipts):
+            if any(r.data_file.path and r.data_file.path not in settled for r in records):
                 with rewriting(state.table, project.timezone) as rewriter:
-                    receipts = keep_latest(
-                        rewriter, receipts, columns, settings.primary_key, settled
-                    )
+                    records = keep_latest(rewriter, records, columns, settings.primary_key, settled)
         manifest = Manifest(
             columns,
-            with_published_files(receipts, state, self.options),
+            with_published_files(records, state, self.options),
             table.listed_at,
             table.layout,
-            primary_key=settings.primary_key if table.rounds.names_files else (),
-            memo=table.rounds.memo.stored,
+            primary_key=settings.primary_key if table.passes.names_files else (),
+            memo=table.passes.memo.stored,
         )
         return publish(project, state, manifest, self.options)
 

@@ -13,16 +13,16 @@ from seg_assets.core.errors import LoadError
 from seg_assets.core.secrets import redact
 from seg_assets.core.slices import RowRange
 from seg_assets.lake.state import State
-from seg_assets.loaders.files.bucket import Bucket, Inventory
+from seg_assets.loaders.files.bucket import Bucket, BucketPlanner
 from seg_assets.loaders.files.by_files import ByFiles
 from seg_assets.loaders.files.by_lines import ByLines
-from seg_assets.loaders.files.type_passes import Rounds
+from seg_assets.loaders.files.type_passes import TypePasses
 from seg_assets.modes.files import Files
 from seg_assets.pipeline.context import layout_of
 from seg_assets.pipeline.file_listing import Listing, listing_of
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan, some
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class FileTable:
     layout: str
     listed_at: datetime
     listing: Listing
-    rounds: Rounds
+    passes: TypePasses
 
     def plan(self, buckets: Sequence[Bucket], chosen: Sequence[Bucket]) -> TablePlan:
         listing = self.listing
@@ -44,12 +44,12 @@ class FileTable:
             )
         return TablePlan(
             self.name,
-            "files" if self.rounds.names_files else "lines",
+            "files" if self.passes.names_files else "lines",
             sum(segment.read for segment in segments),
             segments,
             tuple(bucket.key for bucket in buckets),
             0,
-            self.rounds.worker_count(chosen),
+            self.passes.worker_count(chosen),
             "each file is one whole version: one that changes while it is read is read again.",
             tuple(warnings),
         )
@@ -61,7 +61,7 @@ def file_table(
     name: str,
     state: State,
     options: RunOptions,
-    control: Control[Any],
+    control: RunControl[Any],
     *,
     settle: bool = True,
 ) -> Iterator[FileTable]:
@@ -79,15 +79,15 @@ def file_table(
                 f"no file matches {redact(listing.source.path)}. Add one, or correct `path`"
                 f"{' or `values`' if getattr(mode, 'values', ()) else ''}.{others}"
             )
-        inventory: Inventory
+        planner: BucketPlanner
         if isinstance(mode, Files):
-            inventory = ByFiles(listing, mode, options)
+            planner = ByFiles(listing, mode, options)
         else:
-            inventory = ByLines(listing, layout, Path(scratch), control, full=options.full)
-        staged = state.waiting(layout).receipts.items()
-        rounds = Rounds(
+            planner = ByLines(listing, layout, Path(scratch), control, full=options.full)
+        staged = state.waiting(layout).records.items()
+        passes = TypePasses(
             listing,
-            inventory,
+            planner,
             control,
             isinstance(mode, Files),
             listed_at.timestamp(),
@@ -95,7 +95,7 @@ def file_table(
             project.max_parallel(name),
             {key: r for key, r in staged if not options.full or options.has_read(r.checked_at)},
         )
-        yield FileTable(name, layout, listed_at, listing, rounds)
+        yield FileTable(name, layout, listed_at, listing, passes)
 
 
 def _segment_plan(bucket: Bucket) -> SegmentPlan:

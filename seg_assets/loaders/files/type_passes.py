@@ -15,11 +15,11 @@ from typing import Any
 import pyarrow as pa
 
 from seg_assets.core.errors import LoadError
-from seg_assets.core.files import HeldFile
-from seg_assets.lake.records import Columns, Part, Receipt
+from seg_assets.core.files import FileRecord
+from seg_assets.lake.records import Columns, DataFile, SegmentRecord
 from seg_assets.lake.writer import columns_of
-from seg_assets.loaders.files.bucket import Bucket, Inventory
-from seg_assets.loaders.files.cast import Typist
+from seg_assets.loaders.files.bucket import Bucket, BucketPlanner
+from seg_assets.loaders.files.cast import Caster
 from seg_assets.loaders.files.columns import (
     Verdict,
     held_columns,
@@ -31,7 +31,7 @@ from seg_assets.loaders.files.evidence import Evidence, joined, survey
 from seg_assets.loaders.files.job import FileJob, FileResult
 from seg_assets.loaders.files.memo import Memo
 from seg_assets.pipeline.file_listing import Listing
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 from seg_assets.runtime.pool import Pool, allowed_workers
 from seg_assets.sources.files.formats.chunk import column_key
 from seg_assets.sources.files.options import BadFileError
@@ -45,22 +45,22 @@ _BYTES_A_FILE_COSTS = 150_000
 @dataclass(frozen=True)
 class Done:
     bucket: Bucket
-    part: Part
-    files: tuple[HeldFile, ...]
+    data_file: DataFile
+    files: tuple[FileRecord, ...]
     fresh: bool
 
 
 @dataclass
-class Rounds:
+class TypePasses:
     listing: Listing
-    inventory: Inventory
-    control: Control[Any]
+    planner: BucketPlanner
+    control: RunControl[Any]
     names_files: bool
     started: float
     workers: int | None
     limit: int | None
     """Of reads at once."""
-    staged: Mapping[str, Receipt]
+    staged: Mapping[str, SegmentRecord]
     keeps: bool = True
 
     def __post_init__(self) -> None:
@@ -82,7 +82,7 @@ class Rounds:
         progress: Callable[[int], None],
     ) -> list[Bucket]:
         """`choose` hears of all buckets before each round, and gives those to work on."""
-        buckets = self.inventory.buckets(self.failed)
+        buckets = self.planner.buckets(self.failed)
         workers = self.worker_count(buckets)
         with Pool(workers, self.control, progress) as pool:
             while True:
@@ -93,7 +93,7 @@ class Rounds:
                 verdict = self._verdict(buckets, chosen, pool)
                 if len(self.failed) == failures and self._round(chosen, verdict, pool, report):
                     return chosen
-                buckets = self.inventory.buckets(self.failed)
+                buckets = self.planner.buckets(self.failed)
 
     def worker_count(self, buckets: Sequence[Bucket]) -> int:
         sizes = {piece.file.name: piece.file.size for bucket in buckets for piece in bucket.pieces}
@@ -111,7 +111,7 @@ class Rounds:
     def _published(self) -> dict[str, Any]:
         state = self.listing.state
         columns = state.manifest.columns if state.manifest else ()
-        return held_columns(columns, [receipt.part for receipt in state.receipts])
+        return held_columns(columns, [record.data_file for record in state.records])
 
     @cached_property
     def _keys(self) -> frozenset[str]:
@@ -126,9 +126,9 @@ class Rounds:
         return replace(memo, key_styles=styles) if carries else Memo(memo.notation)
 
     def _verdict(self, buckets: Sequence[Bucket], chosen: Sequence[Bucket], pool: Pool) -> Verdict:
-        carries = any(carry.part.rows for bucket in buckets for carry in bucket.carry)
+        carries = any(carry.data_file.rows for bucket in buckets for carry in bucket.carry)
         bases = [self._published] if carries or not any(b.pieces for b in buckets) else []
-        staged = [staged_columns(own.part) for own in map(self._staged, chosen) if own]
+        staged = [staged_columns(own.data_file) for own in map(self._staged, chosen) if own]
         memo = self._remembered(carries=bool(bases))
         pieces = {p.file.name: p for bucket in reversed(chosen) for p in reversed(bucket.pieces)}
         unseen = [piece for name, piece in reversed(pieces.items()) if name not in self._evidence]
@@ -153,10 +153,10 @@ class Rounds:
         self.memo = verdict.memo
         self.failed |= verdict.errors
         for name, key in verdict.strays.items():
-            typist = Typist(self._published, options)
+            caster = Caster(self._published, options)
             with replace(pieces[name], where=None).opened(folder, options) as (chunks, _):
                 self.failed[name] = str(
-                    typist.stray(name, chunks(), key, self._published[key].shape)
+                    caster.stray(name, chunks(), key, self._published[key].shape)
                 )
         return verdict
 
@@ -188,9 +188,9 @@ class Rounds:
     def _blank(self, verdict: Verdict) -> FileJob:
         """A job with these columns, and nothing to read yet."""
         listing, commas = self.listing, "," in verdict.memo.notation
-        typist = Typist(verdict.columns, listing.source.options, self._keys, commas)
+        caster = Caster(verdict.columns, listing.source.options, self._keys, commas)
         return FileJob(
-            listing.location.folder, typist, (), {}, (), self.names_files, listing.state.table.store
+            listing.location.folder, caster, (), {}, (), self.names_files, listing.state.table.store
         )
 
     def _round(
@@ -208,29 +208,33 @@ class Rounds:
             names = {piece.file.name for piece in bucket.pieces} & verdict.readings.keys()
             readings = {name: verdict.readings[name] for name in names}
             borrowed = {name: own.ways for name, own in readings.items() if own.borrows}
-            read_as = blank.typist.commas, borrowed
+            read_as = blank.caster.commas, borrowed
             if self._is_done(bucket) and (
                 not bucket.pieces or self._read_as[bucket.key] == read_as
             ):
                 continue
             self._read_as[bucket.key] = read_as
             self.done.pop(bucket.key, None)
-            staged, part = self._staged(bucket), bucket.as_it_is
+            staged, data_file = self._staged(bucket), bucket.as_it_is
             # The run that staged it may have taken for a fraction what other files show is not.
             misread = any("," in ways.values() for ways in borrowed.values())
-            if staged and self._fits(staged.part) and not misread:
+            if staged and self._fits(staged.data_file) and not misread:
                 report(
-                    self.done.setdefault(bucket.key, Done(bucket, staged.part, staged.files, False))
+                    self.done.setdefault(
+                        bucket.key, Done(bucket, staged.data_file, staged.files, False)
+                    )
                 )
-            elif part and self._fits(part):
-                report(self.done.setdefault(bucket.key, Done(bucket, part, bucket.files, False)))
+            elif data_file and self._fits(data_file):
+                report(
+                    self.done.setdefault(bucket.key, Done(bucket, data_file, bucket.files, False))
+                )
             else:
                 job = replace(blank, pieces=bucket.pieces, readings=readings, carry=bucket.carry)
                 jobs[bucket.key] = bucket, replace(job, keeps=self.keeps)
 
         found: dict[str, dict[str, Evidence]] = {}
         for bucket, result in self._results(jobs.values(), pool, found):
-            if result.part:
+            if result.data_file:
                 report(self.done.setdefault(bucket.key, self._finished(bucket, result)))
         # A file has one reading, which rests on all its pieces.
         rest = [
@@ -262,7 +266,7 @@ class Rounds:
             yield bucket, result
 
     def _finished(self, bucket: Bucket, result: FileResult) -> Done:
-        assert result.part
+        assert result.data_file
         files = {file.name: file for file in bucket.files}
         for piece in bucket.pieces:
             file, name = piece.file, piece.file.name
@@ -271,23 +275,23 @@ class Rounds:
                 raise LoadError(f"segment {bucket.key} gave {rows:,} rows, and not {piece.rows:,}.")
             arrived = before.arrived if content and before.content == content else self.started
             stamp = self.listing.stamp(file)
-            files[name] = HeldFile(name, stamp, file.size, file.modified, content, arrived, rows)
-        return Done(bucket, result.part, tuple(files.values()), fresh=True)
+            files[name] = FileRecord(name, stamp, file.size, file.modified, content, arrived, rows)
+        return Done(bucket, result.data_file, tuple(files.values()), fresh=True)
 
-    def _staged(self, bucket: Bucket) -> Receipt | None:
+    def _staged(self, bucket: Bucket) -> SegmentRecord | None:
         """An earlier run's read of just these versions."""
-        receipt = self.staged.get(bucket.key)
-        if not (receipt and bucket.pieces and receipt.segment == bucket.segment):
+        record = self.staged.get(bucket.key)
+        if not (record and bucket.pieces and record.segment == bucket.segment):
             return None
         wanted = {file.name: (file.stamp, file.dropped) for file in bucket.files}
         wanted |= {p.file.name: (self.listing.stamp(p.file), False) for p in bucket.pieces}
-        same = wanted == {file.name: (file.stamp, file.dropped) for file in receipt.files}
-        same = same and receipt.as_read == bucket.thinned
-        return receipt if same and self.listing.state.holds(receipt) else None
+        same = wanted == {file.name: (file.stamp, file.dropped) for file in record.files}
+        same = same and record.as_read == bucket.thinned
+        return record if same and self.listing.state.holds(record) else None
 
     def _is_done(self, bucket: Bucket) -> bool:
         done = self.done.get(bucket.key)
-        return done is not None and done.bucket == bucket and self._fits(done.part)
+        return done is not None and done.bucket == bucket and self._fits(done.data_file)
 
-    def _fits(self, part: Part) -> bool:
-        return not part.rows or set(part.columns) <= set(self.columns)
+    def _fits(self, data_file: DataFile) -> bool:
+        return not data_file.rows or set(data_file.columns) <= set(self.columns)

@@ -4,25 +4,25 @@ import pyarrow.compute as pc
 
 from seg_assets.core.errors import LoadError
 from seg_assets.lake.reader import tables_in
-from seg_assets.lake.records import Part
+from seg_assets.lake.records import DataFile
 from seg_assets.lake.state import State
 from seg_assets.lake.table import schema_of
 from seg_assets.loaders.kafka.job import written
-from seg_assets.loaders.kafka.segments import Span
+from seg_assets.loaders.kafka.segments import TopicSegment
 from seg_assets.schema.evolve import conformed
 
 
-def rescued(state: State, span: Span) -> Part | None:
+def rescued(state: State, span: TopicSegment) -> DataFile | None:
     """Only if they hold exactly its rows."""
-    if (receipt := state.by_key.get(span.key)) is None:
+    if (record := state.by_key.get(span.key)) is None:
         return None
-    store, schema = state.table.store, schema_of(receipt.part.columns)
+    store, schema = state.table.store, schema_of(record.data_file.columns)
     offset = pc.field("_offset")
     own = (pc.field("_partition") == span.partition) & (offset >= span.start) & (offset < span.stop)
     paths = state.compacted_files
     tables = (table.filter(own) for path in paths for table in tables_in(store, path))
     try:
-        part = written(store, schema, (conformed(table, schema) for table in tables))
+        data_file = written(store, schema, (conformed(table, schema) for table in tables))
     except LoadError:  # they are lost too
         return None
-    return part if part.version == receipt.part.version else None
+    return data_file if data_file.version == record.data_file.version else None

@@ -7,8 +7,8 @@ from typing import Self
 
 import pyarrow as pa
 
-from seg_assets.lake.records import Columns, Part
-from seg_assets.schema.evolve import Widening
+from seg_assets.lake.records import Columns, DataFile
+from seg_assets.schema.evolve import EvolvingSchema
 from seg_assets.schema.shapes import EMPTY, MARKS, TEXT, Shape
 from seg_assets.schema.stored_shapes import stored_shapes
 from seg_assets.sql.convert import DIGITS_OF_A_DOUBLE
@@ -36,7 +36,7 @@ class Fields:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        widening = Widening({own.name: own.type for own in self.declared.values()}, OWN)
+        widening = EvolvingSchema({own.name: own.type for own in self.declared.values()}, OWN)
         widening.admit(self.found.values(), spelled=True)
         return widening.schema
 
@@ -53,12 +53,12 @@ class Fields:
             found[name.lower()] = name, shape
         return self if found == self.found else replace(self, found=found)
 
-    def holding(self, columns: Columns, parts: Sequence[Part]) -> Self:
-        return self.widened(_needs(columns, parts))
+    def holding(self, columns: Columns, data_files: Sequence[DataFile]) -> Self:
+        return self.widened(_needs(columns, data_files))
 
-    def joined(self, part: Part) -> Self | None:
+    def joined(self, data_file: DataFile) -> Self | None:
         """With room for rows that were typed elsewhere, or None if a column would become text."""
-        needs = _needs(part.columns, [part])
+        needs = _needs(data_file.columns, [data_file])
         for name, need in needs.items():
             pair = self.shape(name), need
             typed = any(not (shape.is_open or shape.is_text) for shape in pair)
@@ -67,11 +67,11 @@ class Fields:
         return self.widened(needs)
 
 
-def _needs(columns: Columns, parts: Sequence[Part]) -> dict[str, Shape]:
-    shapes = stored_shapes(tuple(own for own in columns if own[0] not in OWN.names), parts)
+def _needs(columns: Columns, data_files: Sequence[DataFile]) -> dict[str, Shape]:
+    shapes = stored_shapes(tuple(own for own in columns if own[0] not in OWN.names), data_files)
     return {name: TEXT if shape == MARKS else shape for name, shape in shapes.items()}
 
 
-def unparsed(part: Part) -> int:
+def unparsed(data_file: DataFile) -> int:
     """How many of its rows have an `_error`."""
-    return part.rows - part.profile.get("_error", (part.rows,))[0]
+    return data_file.rows - data_file.profile.get("_error", (data_file.rows,))[0]

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from seg_assets.core.errors import ConfigError, UnfitValueError
 from seg_assets.lake.reader import tables_in
-from seg_assets.lake.records import Part
+from seg_assets.lake.records import DataFile
 from seg_assets.lake.store import Store
-from seg_assets.lake.writer import PartWriter
+from seg_assets.lake.writer import SegmentSink
 from seg_assets.loaders.kafka.fields import Fields
 from seg_assets.loaders.kafka.parser import Parser
 from seg_assets.loaders.kafka.topic import Topic
@@ -23,33 +23,33 @@ Progress = Callable[[int], None]
 
 
 @dataclass(frozen=True)
-class Job:
+class TopicJob:
     topic: Topic
     store: Store
     fields: Fields
     partition: int
     offsets: range
-    carry: tuple[Part, ...] = ()
+    carry: tuple[DataFile, ...] = ()
     overlaps: bool = False
     """The carried rows may come again. Those that do not are kept."""
 
-    def run(self, progress: Progress) -> tuple[Part, str | None]:
+    def run(self, progress: Progress) -> tuple[DataFile, str | None]:
         """The rows, and the witness of the last message that was read."""
         seen = _Seen()
         return self._written(self._tables(seen, progress)), seen.witness
 
-    def _written(self, every: Iterable[pa.Table]) -> Part:
+    def _written(self, every: Iterable[pa.Table]) -> DataFile:
         """A file has one schema, so each widening starts another, and the last takes in all."""
         with ExitStack() as drafts:
-            parts: list[Part] = []
+            data_files: list[DataFile] = []
             for schema, tables in groupby(every, lambda table: table.schema):
-                if parts:
-                    drafts.callback(self.store.delete, parts[-1].path or "")
-                parts.append(written(self.store, schema, tables))
-            if len(parts) < 2:
-                return parts[0] if parts else written(self.store, self.fields.schema, ())
-            drafts.callback(self.store.delete, parts[-1].path or "")
-            return written(self.store, schema, carried(self.store, parts, schema))
+                if data_files:
+                    drafts.callback(self.store.delete, data_files[-1].path or "")
+                data_files.append(written(self.store, schema, tables))
+            if len(data_files) < 2:
+                return data_files[0] if data_files else written(self.store, self.fields.schema, ())
+            drafts.callback(self.store.delete, data_files[-1].path or "")
+            return written(self.store, schema, carried(self.store, data_files, schema))
 
     def compare(self, progress: Progress) -> tuple[int, bool]:
         """How many messages the topic still has, and whether the carried rows say the same."""
@@ -100,8 +100,8 @@ class _Seen:
                 yield left
 
 
-def written(store: Store | None, schema: pa.Schema, tables: Iterable[pa.Table]) -> Part:
-    writer = PartWriter(store, schema)
+def written(store: Store | None, schema: pa.Schema, tables: Iterable[pa.Table]) -> DataFile:
+    writer = SegmentSink(store, schema)
     try:
         for table in tables:
             writer.write(table)
@@ -111,10 +111,10 @@ def written(store: Store | None, schema: pa.Schema, tables: Iterable[pa.Table]) 
         raise
 
 
-def carried(store: Store, parts: Iterable[Part], schema: pa.Schema) -> Iterator[pa.Table]:
+def carried(store: Store, data_files: Iterable[DataFile], schema: pa.Schema) -> Iterator[pa.Table]:
     try:
-        for part in parts:
-            for table in tables_in(store, part.path):
+        for data_file in data_files:
+            for table in tables_in(store, data_file.path):
                 yield conformed(table, schema)
     except UnfitValueError as error:
         cause = cause_of(error)

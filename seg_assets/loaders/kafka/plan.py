@@ -19,7 +19,7 @@ from seg_assets.lake.state import State
 from seg_assets.lake.table import is_intact
 from seg_assets.loaders.kafka.access import topic_of
 from seg_assets.loaders.kafka.fields import OWN, Fields
-from seg_assets.loaders.kafka.segments import MOST_OFFSETS, Span, extended, span_of
+from seg_assets.loaders.kafka.segments import MOST_OFFSETS, TopicSegment, extended, span_of
 from seg_assets.pipeline.context import layout_of
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan
@@ -35,7 +35,7 @@ class BreakError(LoadError):
     """The topic does not go on where the table ends."""
 
 
-class Survey:
+class TopicPlan:
     def __init__(
         self, project: Project, name: str, state: State, options: RunOptions, *, reads: bool = True
     ) -> None:
@@ -50,7 +50,7 @@ class Survey:
         self.topic = topic_of(self._source, project.connection(name))
         self.extent = self.topic.extent()
         self.warnings: list[str] = []
-        self.held: list[Span] = []
+        self.held: list[TopicSegment] = []
         self.generation = 0
         self.offsets = self._resume()
         """Where each partition goes on."""
@@ -71,33 +71,33 @@ class Survey:
         own = base, self.topic.name, self.generation, dict(self.settings.types)
         return xxh3_64_hexdigest(repr(own).encode())
 
-    def cut(self) -> list[Span]:
+    def cut(self) -> list[TopicSegment]:
         """Every segment after the run. Moves `offsets` to where they end."""
         self._take_waiting()
         if not self.options.waiting_only:
             self._check_gaps()
         picked = self.options.picked.get(self.name, ())
-        logs: dict[tuple[int, int], list[Span]] = {}
+        logs: dict[tuple[int, int], list[TopicSegment]] = {}
         for span in self.held:
             logs.setdefault((span.generation, span.partition), []).append(self._checked(span))
         for number, (_, end) in {} if self.options.waiting_only else self.extent.items():
             log, start = (self.generation, number), self.offsets[number]
             if end - start > MOST_OFFSETS * MAX_SEGMENTS:
                 raise ConfigError(f"partition {number} is too long to load. Set `start`.", "source")
-            logs[log] = extended(logs.get(log, ()), Span(*log, start, end), picked)
+            logs[log] = extended(logs.get(log, ()), TopicSegment(*log, start, end), picked)
             self.offsets[number] = max(start, end)
         return [span for log in sorted(logs) for span in logs[log]]
 
-    def available(self, span: Span) -> range:
+    def available(self, span: TopicSegment) -> range:
         """Those of its offsets that the topic still has."""
         if span.generation != self.generation:
             return range(0)
         return range(max(span.start, self.extent[span.partition][0]), span.stop)
 
-    def workers(self, spans: list[Span]) -> int:
+    def workers(self, spans: list[TopicSegment]) -> int:
         return max(1, min(self._max_workers, len({s.partition for s in spans if not s.is_done})))
 
-    def plan(self, spans: list[Span], chosen: list[Span]) -> TablePlan:
+    def plan(self, spans: list[TopicSegment], chosen: list[TopicSegment]) -> TablePlan:
         segments = tuple(
             SegmentPlan(
                 s.key,
@@ -145,8 +145,8 @@ class Survey:
                 )
             return self._starts(self._source.start)
         memo = manifest.memo
-        self.held, self.generation = list(map(span_of, manifest.receipts)), memo["generation"]
-        self.fields = self.fields.holding(manifest.columns, [r.part for r in manifest.receipts])
+        self.held, self.generation = list(map(span_of, manifest.records)), memo["generation"]
+        self.fields = self.fields.holding(manifest.columns, [r.data_file for r in manifest.records])
         saved = {int(number): offset for number, offset in memo["offsets"].items()}
         if (cause := self._discontinuity(memo, saved)) is None:
             return dict.fromkeys(self.extent, 0) | saved
@@ -202,12 +202,12 @@ class Survey:
 
     def _take_waiting(self) -> None:
         """Segments that a run read and did not publish, where they go on from what is held."""
-        noted, lineage = self.state.waiting(self.layout).receipts.values(), self.lineage
+        noted, lineage = self.state.waiting(self.layout).records.values(), self.lineage
         waiting = [r for r in noted if r.fingerprint == lineage and self.state.holds(r)]
         if self._disowned([(span_of(r).partition, r.stamp) for r in waiting if r.stamp]):
             return
-        for receipt in sorted(waiting, key=lambda receipt: receipt.key):
-            new = span_of(receipt)
+        for record in sorted(waiting, key=lambda record: record.key):
+            new = span_of(record)
             log = [s for s in self.held if (s.generation, s.partition) == _log(new)]
             replaced = [span for span in log if span.stop > new.start and span.start < new.stop]
             offset = self.offsets.get(new.partition, -1)
@@ -218,7 +218,7 @@ class Survey:
             current = new.generation == self.generation and new.partition in self.extent
             if current and new.stop > self.extent[new.partition][1]:
                 continue
-            if follows and current and (fields := self.fields.joined(receipt.part)):
+            if follows and current and (fields := self.fields.joined(record.data_file)):
                 self.fields, self.offsets[new.partition] = fields, max(offset, new.stop)
                 self.held = [span for span in self.held if span not in replaced] + [new]
                 self.held.sort(key=lambda span: (*_log(span), span.start))
@@ -241,17 +241,17 @@ class Survey:
         self.warnings.append(f"{cause}. The table goes on without them.")
         self.offsets |= skips
 
-    def _checked(self, span: Span) -> Span:
-        [part], read = span.carry, self.available(span)
+    def _checked(self, span: TopicSegment) -> TopicSegment:
+        [data_file], read = span.carry, self.available(span)
         full, state = self.options.full, self.state
-        if not is_intact(part, state.files) or (full and not state.examine(part)):
-            return replace(span, carry=(), read=read, reason=LOST, at_least=part.rows)
+        if not is_intact(data_file, state.files) or (full and not state.examine(data_file)):
+            return replace(span, carry=(), read=read, reason=LOST, at_least=data_file.rows)
         if full and read:
             return replace(span, read=read, overlaps=True, reason="a full run")
         return span
 
 
-def _log(span: Span) -> tuple[int, int]:
+def _log(span: TopicSegment) -> tuple[int, int]:
     return span.generation, span.partition
 
 

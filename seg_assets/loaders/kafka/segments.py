@@ -10,7 +10,7 @@ from typing import cast
 
 from seg_assets.core.plan import Segment
 from seg_assets.core.slices import KeyRange
-from seg_assets.lake.records import Part, Receipt
+from seg_assets.lake.records import DataFile, SegmentRecord
 
 MOST_OFFSETS = 5_000_000
 SMALL_BYTES, LARGE_BYTES = 2**20, 64 * 2**20
@@ -18,7 +18,7 @@ UNCHANGED = "unchanged"
 
 
 @dataclass(frozen=True)
-class Span:
+class TopicSegment:
     """A segment, and what it takes to have it."""
 
     generation: int
@@ -26,7 +26,7 @@ class Span:
     partition: int
     start: int
     stop: int
-    carry: tuple[Part, ...] = ()
+    carry: tuple[DataFile, ...] = ()
     read: range = range(0)
     reason: str = UNCHANGED
     overlaps: bool = False
@@ -51,19 +51,23 @@ class Span:
     @property
     def rows(self) -> int:
         """At most, since not every offset is a message."""
-        held = sum(part.rows for part in self.carry)
+        held = sum(data_file.rows for data_file in self.carry)
         return max(held, len(self.read)) if self.overlaps else held + len(self.read)
 
 
-def span_of(receipt: Receipt) -> Span:
-    piece = cast(KeyRange, receipt.segment.slice)
+def span_of(record: SegmentRecord) -> TopicSegment:
+    piece = cast(KeyRange, record.segment.slice)
     (generation, partition, start), (*_, stop) = cast(
         tuple[tuple[int, ...], ...], (piece.start, piece.stop)
     )
-    return Span(generation, partition, start, stop, (receipt.part,), witness=receipt.stamp)
+    return TopicSegment(
+        generation, partition, start, stop, (record.data_file,), witness=record.stamp
+    )
 
 
-def extended(held: Sequence[Span], new: Span, pinned: Collection[str]) -> list[Span]:
+def extended(
+    held: Sequence[TopicSegment], new: TopicSegment, pinned: Collection[str]
+) -> list[TopicSegment]:
     """A partition's segments once it has the `new` offsets. The `pinned` keys stay."""
     spans, added = list(held), []
     for start in range(new.start, new.stop, MOST_OFFSETS):
@@ -76,8 +80,8 @@ def extended(held: Sequence[Span], new: Span, pinned: Collection[str]) -> list[S
     return spans + added
 
 
-def _joins(last: Span, new: Span) -> bool:
-    size = sum(part.size for part in last.carry)
+def _joins(last: TopicSegment, new: TopicSegment) -> bool:
+    size = sum(data_file.size for data_file in last.carry)
     if not last.is_done or size >= LARGE_BYTES:
         return False
     return size < SMALL_BYTES or last.rows <= 2 * new.rows

@@ -6,11 +6,11 @@ from seg_assets.config.project import Project
 from seg_assets.lake import duck
 from seg_assets.lake.state import State
 from seg_assets.lake.writer import columns_of
-from seg_assets.loaders.registry import News
+from seg_assets.loaders.registry import PendingChanges
 from seg_assets.loaders.transforms.inputs import code_version, strategy_of, version_of
 from seg_assets.loaders.transforms.plan import (
     CONSISTENCY,
-    Build,
+    TransformPlan,
     building,
     changed_input,
     published_inputs,
@@ -52,20 +52,20 @@ def verify(name: str, state: State, snapshots: Snapshots, options: RunOptions) -
     if problem := _changed_input(inputs):
         return TableVerdict(name, problem=problem)
     with building(project, name, state, inputs, options, control) as build:
-        bench = build.bench
-        if columns_of(bench.schema) != manifest.columns:
+        runner = build.runner
+        if columns_of(runner.schema) != manifest.columns:
             return TableVerdict(name, problem="its query now gives other columns.")
-        whole = {table: bench.whole(table) for table in bench.inputs}
+        whole = {table: runner.whole(table) for table in runner.inputs}
         try:
             with explained():
-                [result] = bench.compute(whole, None, lambda _: control.check())
+                [result] = runner.compute(whole, None, lambda _: control.check())
         except OutOfMemoryError:
-            bench.use_one_thread()
-            [result] = bench.compute(whole, None, lambda _: control.check())
+            runner.use_one_thread()
+            [result] = runner.compute(whole, None, lambda _: control.check())
         rows, problem = result.rows, None
-        if not all(state.examine(receipt.part) for receipt in state.receipts):
+        if not all(state.examine(record.data_file) for record in state.records):
             problem = "a file is missing or damaged"
-        elif not is_repeatable(bench.query) and _is_of_these_inputs(build):
+        elif not is_repeatable(runner.query) and _is_of_these_inputs(build):
             rows = manifest.rows  # the query has several right results
         elif rows != manifest.rows:
             problem = "row counts differ"
@@ -78,22 +78,24 @@ def _changed_input(inputs: dict[str, State]) -> str | None:
     return next(filter(None, (changed_input(*found) for found in inputs.items())), None)
 
 
-def _is_of_these_inputs(build: Build) -> bool:
+def _is_of_these_inputs(build: TransformPlan) -> bool:
     memo = build.state.manifest.memo if build.state.manifest else {}
     same = all(memo.get(key) == build.memo[key] for key in ("code", "inputs"))
     return same and build.partitioning.strategy.kind == "full_reduction"
 
 
-def _differs_by_rounding(build: Build) -> bool:
+def _differs_by_rounding(build: TransformPlan) -> bool:
     """A sum of floats depends on the order in which they are added."""
-    bench, state = build.bench, build.state
-    floats = {f"c{n}": _ROUNDING[f.type] for n, f in enumerate(bench.schema) if f.type in _ROUNDING}
-    if not (floats and any(kind == "aggregate" for _, kind in calls_in(bench.query.sql))):
+    runner, state = build.runner, build.state
+    floats = {
+        f"c{n}": _ROUNDING[f.type] for n, f in enumerate(runner.schema) if f.type in _ROUNDING
+    }
+    if not (floats and any(kind == "aggregate" for _, kind in calls_in(runner.query.sql))):
         return False
-    names = [f"c{n}" for n in range(len(bench.schema))]
-    paths = [receipt.part.path for receipt in state.receipts if receipt.part.path]
-    duck.attach(bench.cursor, "as published", state.table, bench.schema, paths)
-    bench.result().create_view("as computed")
+    names = [f"c{n}" for n in range(len(runner.schema))]
+    paths = [record.data_file.path for record in state.records if record.data_file.path]
+    duck.attach(runner.cursor, "as published", state.table, runner.schema, paths)
+    runner.result().create_view("as computed")
     # Six digits first, so that rounding does not decide which rows are paired.
     coarse = [f"printf('%.5e', {name})" for name in floats]
     order = ", ".join([*(name for name in names if name not in floats), *coarse, *floats])
@@ -109,10 +111,12 @@ def _differs_by_rounding(build: Build) -> bool:
         for c in names
     )
     sql = f"FROM {next(sides)} a JOIN {next(sides)} b USING (n) WHERE ({alike}) IS NOT TRUE LIMIT 1"
-    return not bench.cursor.execute(sql).fetchall()
+    return not runner.cursor.execute(sql).fetchall()
 
 
-def news(name: str, state: State, snapshots: Snapshots, options: RunOptions) -> News:
+def pending_changes(
+    name: str, state: State, snapshots: Snapshots, options: RunOptions
+) -> PendingChanges:
     """Its keys, and a word for the SQL and for each input that it was not computed from."""
     project = snapshots.project
     inputs = {table: found.manifest for table, found in published_inputs(project, name).items()}

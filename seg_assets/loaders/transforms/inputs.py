@@ -61,7 +61,7 @@ def _input(project: Project, name: str, manifest: Manifest | None, *, hopeful: b
         times = manifest.memo.get("times", {})
     else:
         times = dict(strategy_of(project, name, None if hopeful else {}).times)
-    weight = (len(manifest.receipts) > 1, manifest.rows) if manifest else (chosen,)
+    weight = (len(manifest.records) > 1, manifest.rows) if manifest else (chosen,)
     return Input(types, weight, times)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError
-from seg_assets.lake.records import TRANSFORM_LAYOUT, Manifest, Part, Receipt
+from seg_assets.lake.records import TRANSFORM_LAYOUT, DataFile, Manifest, SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.lake.store import Store
 from seg_assets.lake.table import LakeTable
@@ -19,13 +19,13 @@ from seg_assets.loaders.transforms.inputs import code_version, strategy_of, vers
 from seg_assets.loaders.transforms.partitions import Partition, Partitioning, partition
 from seg_assets.loaders.transforms.query_runner import (
     OutOfMemoryError,
-    Workbench,
+    QueryRunner,
     explained,
-    workbench,
+    open_runner,
 )
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 
 CONSISTENCY = "each input is one published version."
 
@@ -33,11 +33,11 @@ _MOST_THREADS = 8
 
 
 @dataclass
-class Build:
+class TransformPlan:
     name: str
     state: State
     options: RunOptions
-    bench: Workbench
+    runner: QueryRunner
     partitioning: Partitioning
     code: str
     started: datetime
@@ -48,20 +48,20 @@ class Build:
         return [p for p in self.partitioning.partitions if p.key in wanted]
 
     @cached_property
-    def current(self) -> dict[str, Receipt]:
+    def current(self) -> dict[str, SegmentRecord]:
         """The partitions that need no work."""
-        sources = (self.state.by_key, self.state.waiting(TRANSFORM_LAYOUT).receipts)
+        sources = (self.state.by_key, self.state.waiting(TRANSFORM_LAYOUT).records)
         found = {}
         for own in self.chosen:
             known = (source[own.key] for source in sources if own.key in source)
             same = (r for r in known if own.fingerprint and r.fingerprint == own.fingerprint)
-            if not self._is_forced(own) and (receipt := next(filter(self.state.holds, same), None)):
-                found[own.key] = receipt
+            if not self._is_forced(own) and (record := next(filter(self.state.holds, same), None)):
+                found[own.key] = record
         return found
 
     @property
     def memo(self) -> dict[str, Any]:
-        versions = {table: version_of(manifest) for table, manifest in self.bench.inputs.items()}
+        versions = {table: version_of(manifest) for table, manifest in self.runner.inputs.items()}
         cut = self.partitioning
         times = dict(cut.strategy.times)
         return {"code": self.code, "inputs": versions, "tallies": cut.tallies, "times": times}
@@ -73,7 +73,7 @@ class Build:
     def plan(self) -> TablePlan:
         strategy = self.partitioning.strategy
         segments = tuple(
-            SegmentPlan(own.key, own.filter, held.part.rows, False, "unchanged")
+            SegmentPlan(own.key, own.filter, held.data_file.rows, False, "unchanged")
             if (held := self.current.get(own.key))
             else SegmentPlan(own.key, own.filter, None, True, self._why(own))
             for own in self.chosen
@@ -96,28 +96,30 @@ class Build:
 
     def compute(
         self, partitions: Sequence[Partition], store: Store | None, progress: Callable[[int], None]
-    ) -> Generator[tuple[Partition, Part | LoadError], None, None]:
+    ) -> Generator[tuple[Partition, DataFile | LoadError], None, None]:
         """Each one's rows, or its error, as it is done."""
-        bench, cut = self.bench, self.partitioning
+        runner, cut = self.runner, self.partitioning
 
-        def alone(own: Partition) -> Part | LoadError:
+        def alone(own: Partition) -> DataFile | LoadError:
             progress(0)
             try:
                 with explained():
-                    return bench.compute(shown[own.key], store, progress)[0]
+                    return runner.compute(shown[own.key], store, progress)[0]
             except LoadError as error:
                 return error
 
-        if len(partitions) > 1 and (routing := cut.routing(bench, partitions)):
+        if len(partitions) > 1 and (routing := cut.routing(runner, partitions)):
             try:
                 with explained():
-                    parts = bench.compute(cut.shown(bench, partitions), store, progress, routing)
+                    data_files = runner.compute(
+                        cut.shown(runner, partitions), store, progress, routing
+                    )
             except LoadError:
                 pass  # one by one, to find the granule at fault
             else:
-                yield from zip(partitions, parts, strict=True)
+                yield from zip(partitions, data_files, strict=True)
                 return
-        shown = cut.stage(bench, partitions)
+        shown = cut.stage(runner, partitions)
         threads, starved = ThreadPoolExecutor(self.workers), []
         try:
             futures = {threads.submit(alone, own): own for own in partitions}
@@ -129,7 +131,7 @@ class Build:
         finally:
             threads.shutdown(cancel_futures=True)
         for own in starved:
-            bench.use_one_thread()
+            runner.use_one_thread()
             yield own, alone(own)
 
     def _is_forced(self, own: Partition) -> bool:
@@ -154,7 +156,7 @@ class Build:
             starts = (_day(own.granule or "") for own in self.partitioning.partitions)
             return max((start for start in starts if start and start <= first), default=None)
         sql = granule.of(f"TIMESTAMP '{first}'")
-        return _day(self.bench.cursor.execute(f"SELECT ({sql})::VARCHAR").fetchall()[0][0])
+        return _day(self.runner.cursor.execute(f"SELECT ({sql})::VARCHAR").fetchall()[0][0])
 
     def _why(self, own: Partition) -> str:
         before = self.state.manifest
@@ -179,18 +181,18 @@ def building(
     state: State,
     inputs: Mapping[str, State],
     options: RunOptions,
-    control: Control[Any],
-) -> Iterator[Build]:
+    control: RunControl[Any],
+) -> Iterator[TransformPlan]:
     started = datetime.now(UTC)
     manifests = {table: _usable(table, found) for table, found in inputs.items()}
     strategy, code = strategy_of(project, name, manifests), code_version(project, name)
     sql = project.query(name).sql
     with ExitStack() as stack:
-        bench = stack.enter_context(workbench(project, name, manifests, control))
-        bench.bind(with_rows=strategy.kind == "full_reduction" and "pivot" in sql.lower())
+        runner = stack.enter_context(open_runner(project, name, manifests, control))
+        runner.bind(with_rows=strategy.kind == "full_reduction" and "pivot" in sql.lower())
         memo = state.manifest.memo if state.manifest and not options.full else {}
-        cut = partition(bench, strategy, code, memo)
-        yield Build(name, state, options, bench, cut, code, started)
+        cut = partition(runner, strategy, code, memo)
+        yield TransformPlan(name, state, options, runner, cut, code, started)
 
 
 def changed_input(table: str, state: State) -> str | None:
@@ -204,7 +206,7 @@ def _usable(table: str, state: State) -> Manifest:
         raise LoadError(f"it reads {table}, which is not published yet: seg-assets run {table}")
     if problem := changed_input(table, state):
         raise LoadError(problem)
-    if not all(map(state.holds, state.receipts)):
+    if not all(map(state.holds, state.records)):
         raise LoadError(f"files of {table} are missing. Put them back: seg-assets run {table}")
     return state.manifest
 

@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.lake import duck
-from seg_assets.lake.records import Manifest, Part
+from seg_assets.lake.records import DataFile, Manifest
 from seg_assets.lake.router import Router
 from seg_assets.lake.store import Store
 from seg_assets.lake.table import LakeTable, schema_of
 from seg_assets.query_analysis.granules import TRUNC_MACRO, uses_trunc_on_dates
-from seg_assets.runtime.control import Control
+from seg_assets.runtime.control import RunControl
 from seg_assets.sql.convert import conform
 from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.statements import refusal
@@ -57,7 +57,7 @@ class OutOfMemoryError(LoadError):
 class Shown:
     """The rows of an input that one computation sees."""
 
-    parts: Sequence[Part]
+    data_files: Sequence[DataFile]
     where: str = ""
 
 
@@ -68,7 +68,7 @@ class Routing:
     keys: Sequence[str | None]
 
 
-class Workbench:
+class QueryRunner:
     def __init__(
         self,
         project: Project,
@@ -105,7 +105,7 @@ class Workbench:
         self.cursor.execute("SET threads = 1")
 
     def whole(self, table: str) -> Shown:
-        return Shown([receipt.part for receipt in self.inputs[table].receipts])
+        return Shown([record.data_file for record in self.inputs[table].records])
 
     @property
     def orders(self) -> dict[str, str]:
@@ -134,16 +134,16 @@ class Workbench:
             rows = f'SELECT {names} FROM "{table} held" WHERE {shown.where or "true"}'
             cursor.execute(f'CREATE OR REPLACE TEMP VIEW "{table}" AS {rows}')
             return
-        parts = [part for part in shown.parts if part.path]
+        data_files = [data_file for data_file in shown.data_files if data_file.path]
         duck.attach(
             cursor,
             table,
             LakeTable(self.project.lake_uri, table),
             schema_of(columns),
-            [part.path for part in parts if part.path],
+            [data_file.path for data_file in data_files if data_file.path],
             with_file=with_file,
             where=shown.where,
-            alike=all(part.columns == columns for part in parts),
+            alike=all(data_file.columns == columns for data_file in data_files),
         )
 
     def bind(self, *, with_rows: bool) -> None:
@@ -182,7 +182,7 @@ class Workbench:
         store: Store | None,
         progress: Callable[[int], None],
         routing: Routing | None = None,
-    ) -> list[Part]:
+    ) -> list[DataFile]:
         """The result on these rows: one part, or one for each of the routing's keys."""
         for table in self.inputs:
             self.show(table, shown[table])
@@ -202,15 +202,15 @@ class Workbench:
 
 
 @contextmanager
-def workbench(
-    project: Project, name: str, inputs: Mapping[str, Manifest], control: Control[Any]
-) -> Iterator[Workbench]:
+def open_runner(
+    project: Project, name: str, inputs: Mapping[str, Manifest], control: RunControl[Any]
+) -> Iterator[QueryRunner]:
     with explained(project.query(name).sql), closing(duck.connect(project.timezone)) as connection:
         if limit := project.transforms[name].memory_limit:
             connection.execute(f"SET memory_limit = {DUCKDB.text(limit)}")
-        bench = Workbench(project, name, inputs, connection)
-        with control.braking(bench.interrupt):
-            yield bench
+        runner = QueryRunner(project, name, inputs, connection)
+        with control.braking(runner.interrupt):
+            yield runner
 
 
 @contextmanager

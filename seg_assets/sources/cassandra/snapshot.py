@@ -19,7 +19,7 @@ from seg_assets.sources.cassandra.scan import quote
 from seg_assets.sources.cassandra.view import CassandraView
 from seg_assets.sources.database.object_rows import ANY_DECIMAL, narrowest
 from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sources.database.snapshot import Opening, Typing
+from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
 
 _LEVELS = ("LOCAL_QUORUM", "QUORUM", "ALL", "LOCAL_ONE", "ONE")
 
@@ -27,14 +27,14 @@ _LEVELS = ("LOCAL_QUORUM", "QUORUM", "ALL", "LOCAL_ONE", "ONE")
 class CassandraSnapshot:
     """In name only: each request sees the table as it is then."""
 
-    def __init__(self, opening: Opening) -> None:
+    def __init__(self, opening: ConnectionSpec) -> None:
         self.opened_at = datetime.now(UTC)
         self.pause: Callable[[float], None] = time.sleep
         self._keyspace = opening.url.database
         self._client = Client(_address(opening))
         self._files = ExitStack()
 
-    def view(self, source: DatabaseSource, typing: Typing) -> View:
+    def view(self, source: DatabaseSource, typing: TypeHints) -> View:
         CassandraView.refuse_settings(source, "where", "date_format", "null_values")
         client = self._client
         if (ring := RINGS.get(client.partitioner)) is None:
@@ -91,7 +91,7 @@ class CassandraSnapshot:
         return list(chain.from_iterable(self._client.pages(cql, values)))
 
 
-def _sized(view: CassandraView, names: list[str], typing: Typing) -> CassandraView:
+def _sized(view: CassandraView, names: list[str], typing: TypeHints) -> CassandraView:
     """A decimal or a varint gets the places that its values need, or else is text."""
     kinds, places = {}, {}
     for name in names:
@@ -112,7 +112,7 @@ def _sized(view: CassandraView, names: list[str], typing: Typing) -> CassandraVi
     return replace(view, schema=schema, assumed=len(unknown) < len(names))
 
 
-def _address(opening: Opening) -> Address:
+def _address(opening: ConnectionSpec) -> Address:
     url, place = opening.url, f"`connections.{opening.name}.url`"
     if not url.host:
         raise ConfigError(f"{place} has no host. Write it as cassandra://host:9042/keyspace.")

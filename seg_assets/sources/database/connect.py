@@ -11,22 +11,22 @@ from seg_assets.core.settings import expand
 from seg_assets.sources.connection import Connection
 from seg_assets.sources.database.engines import engine_for
 from seg_assets.sources.database.session import Session
-from seg_assets.sources.database.snapshot import Opening, Snapshot
+from seg_assets.sources.database.snapshot import ConnectionSpec, Snapshot
 from seg_assets.sql.urls import url_of
 
 
 def opening_of(
     name: str, connection: Connection, folder: Path, zone: ZoneInfo, now: datetime
-) -> Opening:
+) -> ConnectionSpec:
     url = url_of(name, expand(connection.url))
-    return Opening(name, url, connection.max_parallel, folder, zone, now, connection.waits)
+    return ConnectionSpec(name, url, connection.max_parallel, folder, zone, now, connection.waits)
 
 
-def open_snapshot(opening: Opening) -> Snapshot:
+def open_snapshot(opening: ConnectionSpec) -> Snapshot:
     """Each engine's modules load only when it is used."""
     engine = engine_for(opening.url.drivername)
     try:
-        opener: Callable[[Opening], Snapshot] = resolve_name(
+        opener: Callable[[ConnectionSpec], Snapshot] = resolve_name(
             f"seg_assets.sources.{engine.snapshot}"
         )
         return opener(opening)
@@ -39,7 +39,7 @@ def open_snapshot(opening: Opening) -> Snapshot:
         ) from None
 
 
-def open_session(opening: Opening) -> Session:
+def open_session(opening: ConnectionSpec) -> Session:
     """For work that takes SQL."""
     if isinstance(snapshot := open_snapshot(opening), Session):
         return snapshot

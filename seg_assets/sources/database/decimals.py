@@ -7,7 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 
 from seg_assets.sources.database.session import Column
-from seg_assets.sources.database.snapshot import Typing
+from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sql.types import MAX_PRECISION
 
 ROOMY_SCALE = 12
@@ -15,7 +15,7 @@ ROOMY_SCALE = 12
 
 
 def settle_scales(
-    columns: Sequence[Column], typing: Typing, measure: Callable[[Column, int], int]
+    columns: Sequence[Column], typing: TypeHints, measure: Callable[[Column, int], int]
 ) -> list[Column]:
     """The published scale is taken on trust. `measure` is told it, as the least to give."""
     settled = []

@@ -19,7 +19,7 @@ from seg_assets.core.values import as_text
 from seg_assets.sources.database.relation import Relation, pinned
 from seg_assets.sources.database.session import Column, Session
 from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sources.database.snapshot import Typing
+from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sql.predicates import Predicates, enclosed
 from seg_assets.sql.types import kind_of
 
@@ -169,7 +169,7 @@ class DatabaseKeys:
     def _kind(self, column: Column) -> KeyKind:
         loaded = next((c for c in self.relation.columns if c.sql == column.sql), None)
         if loaded is None or (column.unsettled and not loaded.unsettled):
-            [loaded] = self.session.settle([column], self.relation.pairs(), Typing())
+            [loaded] = self.session.settle([column], self.relation.pairs(), TypeHints())
         kind, declared = kind_of(loaded.type), kind_of(column.type)
         return "decimal" if (kind, declared) == ("integer", "decimal") else kind
 

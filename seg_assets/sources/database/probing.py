@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from seg_assets.sources.database.object_rows import chunks, narrowest
 from seg_assets.sources.database.session import Column, Session
-from seg_assets.sources.database.snapshot import Typing
+from seg_assets.sources.database.snapshot import TypeHints
 
 
 class ProbingSession(Session):
@@ -18,7 +18,7 @@ class ProbingSession(Session):
     def candidates(self, column: Column) -> tuple[list[pa.DataType], bool]:
         """The types to try in order, and whether the first is likely to do."""
 
-    def settle(self, columns: Sequence[Column], body: str, typing: Typing) -> list[Column]:
+    def settle(self, columns: Sequence[Column], body: str, typing: TypeHints) -> list[Column]:
         """A likely type is taken on trust. A value that breaks it makes the next look thorough."""
         settled = {column.name: column for column in columns}
         doubtful = []
@@ -40,7 +40,7 @@ class ProbingSession(Session):
                 settled[column.name] = replace(column, type=kind or unseen)
         return list(settled.values())
 
-    def _options(self, column: Column, typing: Typing) -> tuple[list[pa.DataType], bool]:
+    def _options(self, column: Column, typing: TypeHints) -> tuple[list[pa.DataType], bool]:
         types, likely = self.candidates(column)
         published = typing.published.get(column.name)
         # Text is also what a column of unknown type gets while it has only NULLs.

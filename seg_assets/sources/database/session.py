@@ -23,7 +23,7 @@ from seg_assets.core.plan import Key
 from seg_assets.core.protocols import Emit, Tally, View
 from seg_assets.sources.database.link import Link, Statement
 from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sources.database.snapshot import Typing
+from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sql.dialect import Dialect
 from seg_assets.sql.predicates import enclosed
 
@@ -120,7 +120,7 @@ class Session(ABC):
                 f"Check `connections.{link.name}.url`, and that the database is up.{_advice(link)}"
             ) from None
 
-    def view(self, source: DatabaseSource, typing: Typing) -> View:
+    def view(self, source: DatabaseSource, typing: TypeHints) -> View:
         from seg_assets.sources.database.view import DatabaseView  # late: it is built on this
 
         return DatabaseView.of(self, source, typing)
@@ -160,7 +160,7 @@ class Session(ABC):
         """Of a user's query."""
         return self.scan(query, limit)
 
-    def settle(self, columns: Sequence[Column], body: str, typing: Typing) -> list[Column]:
+    def settle(self, columns: Sequence[Column], body: str, typing: TypeHints) -> list[Column]:
         """Give each column its exact type."""
         return list(columns)
 

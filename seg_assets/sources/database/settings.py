@@ -11,7 +11,7 @@ from seg_assets.sources.base import Source
 from seg_assets.sources.database.engines import SQL_MODES
 
 if TYPE_CHECKING:
-    from seg_assets.sources.feed import Feed, Site
+    from seg_assets.sources.feed import Feed, FeedContext
 
 
 def _known_format(text: str) -> str:
@@ -47,7 +47,7 @@ class DatabaseSource(Source):
         what = f"table {code(self.table)}" if self.table else "a query"
         return f"{what} of {code(self.connection)}"
 
-    def feed(self, site: "Site") -> "Feed":
+    def feed(self, site: "FeedContext") -> "Feed":
         from seg_assets.sources.database.tenants import Tenants
 
         return Tenants(self, site, portable=site.processes)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Opening:
+class ConnectionSpec:
     name: str
     url: "URL" = field(repr=False)
     max_parallel: int | None
@@ -29,7 +29,7 @@ class Opening:
 
 
 @dataclass(frozen=True)
-class Typing:
+class TypeHints:
     """What is known of the columns' types before any value is seen."""
 
     declared: Mapping[str, pa.DataType] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class Snapshot(Protocol):
     pause: Callable[[float], None]
     """How to wait for a slot. It may raise, to give up."""
 
-    def view(self, source: DatabaseSource, typing: Typing) -> View: ...
+    def view(self, source: DatabaseSource, typing: TypeHints) -> View: ...
 
     def interrupt(self) -> None:
         """From another thread, end what it waits for."""

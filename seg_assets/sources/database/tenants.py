@@ -15,8 +15,8 @@ from seg_assets.core.values import as_text
 from seg_assets.sources.batch import of_arrow
 from seg_assets.sources.database.connect import open_snapshot
 from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sources.database.snapshot import Opening, Typing
-from seg_assets.sources.feed import Sink, Site
+from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
+from seg_assets.sources.feed import FeedContext, Sink
 from seg_assets.sql.urls import url_of
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 @dataclass(frozen=True)
 class Tenants:
     source: DatabaseSource
-    site: Site
+    site: FeedContext
     portable: bool
     spare = 0
 
@@ -40,13 +40,13 @@ class Tenants:
         name = f"{site.connection_name}.accounts.{segment.account}"
         url = self._url(name, segment.account)
         waits = site.connection.waits
-        opening = Opening(name, url, None, site.folder, site.zone, site.now, waits)
+        opening = ConnectionSpec(name, url, None, site.folder, site.zone, site.now, waits)
         with (
             site.slot(sink.pause),
             closing(open_snapshot(opening)) as session,
         ):
             session.pause = sink.pause
-            typing = Typing(site.declared, thorough=True)
+            typing = TypeHints(site.declared, thorough=True)
             view = session.view(self.source, typing)
             tally = view.survey(_WHOLE, [0], prove=True)[0]
             proof = tally.proof if tally.rows else 0

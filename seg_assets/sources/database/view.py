@@ -18,7 +18,7 @@ from seg_assets.sources.database.recent import with_recent
 from seg_assets.sources.database.relation import QUERY_ALIAS, Relation, pinned
 from seg_assets.sources.database.session import Column, Evidence, Session
 from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sources.database.snapshot import Typing
+from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sql.clock import reads_clock
 from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.predicates import ALWAYS, UNWANTED, all_of, enclosed, flag, sum_of
@@ -34,7 +34,7 @@ class DatabaseView(DatabaseKeys):
     evidence: Evidence
 
     @classmethod
-    def of(cls, session: Session, source: DatabaseSource, typing: Typing) -> Self:
+    def of(cls, session: Session, source: DatabaseSource, typing: TypeHints) -> Self:
         relation = Relation.of(source, session)
         names = [column.name for column in relation.columns]
         with blaming("types"):

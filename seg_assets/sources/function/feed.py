@@ -14,7 +14,7 @@ from seg_assets.core.errors import ConfigError, LoadError, UnfitValueError
 from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.sources.arrow_types import unknown_type
 from seg_assets.sources.batch import of_arrow
-from seg_assets.sources.feed import Sink, Site
+from seg_assets.sources.feed import FeedContext, Sink
 from seg_assets.sources.function.calling import Function, explained, resolve
 from seg_assets.sql.convert import ARROW_ERRORS
 
@@ -25,7 +25,7 @@ _SECONDS_BETWEEN_LOOKS = 0.1
 @dataclass(frozen=True)
 class FunctionFeed:
     function: str | Function
-    site: Site
+    site: FeedContext
     portable: bool
     spare = 0
 

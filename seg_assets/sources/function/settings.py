@@ -12,7 +12,7 @@ from seg_assets.core.settings import Texts, code
 from seg_assets.sources.base import Source
 
 if TYPE_CHECKING:
-    from seg_assets.sources.feed import Feed, Site
+    from seg_assets.sources.feed import Feed, FeedContext
 
 
 def _function(given: Any) -> Any:
@@ -50,7 +50,7 @@ class FunctionSource(Source):
     def in_words(self) -> str:
         return f"the function {code(getattr(self.function, '__name__', self.function))}"
 
-    def feed(self, site: "Site") -> "Feed":
+    def feed(self, site: "FeedContext") -> "Feed":
         from seg_assets.sources.function.feed import FunctionFeed
 
         if self.processes:  # resources stay where Dagster made them

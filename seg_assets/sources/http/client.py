@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from seg_assets.core.errors import ConfigError, LoadError, blaming
-from seg_assets.sources.feed import Site
+from seg_assets.sources.feed import FeedContext
 from seg_assets.sources.http.access import Access, access_of
 from seg_assets.sources.http.oauth import Tokens
 from seg_assets.sources.http.pacing import RateLimit
@@ -18,7 +18,7 @@ from seg_assets.sources.json_text import to_json
 
 
 class Client:
-    def __init__(self, request: Request, site: Site) -> None:
+    def __init__(self, request: Request, site: FeedContext) -> None:
         self._request, self._site = request, site
         self._method = request.method or ("GET" if request.body is None else "POST")
         self._transport = Transport(site)

@@ -7,7 +7,7 @@ from typing import Any
 from seg_assets.core.errors import LoadError
 from seg_assets.core.segment_info import Account
 from seg_assets.sources.connection import ByEndpoint
-from seg_assets.sources.feed import Site
+from seg_assets.sources.feed import FeedContext
 from seg_assets.sources.http.client import Client
 from seg_assets.sources.http.paths import find
 from seg_assets.sources.http.placeholders import Placeholders
@@ -16,7 +16,9 @@ from seg_assets.sources.http.settings import HttpAccess
 _NOT_THE_SERVERS = {"url", *HttpAccess.model_fields} - {"token"}
 
 
-def discover(request: ByEndpoint, site: Site, pause: Callable[[float], None]) -> list[Account]:
+def discover(
+    request: ByEndpoint, site: FeedContext, pause: Callable[[float], None]
+) -> list[Account]:
     """The accounts of every page. A listing that breaks off is an error."""
     with closing(Client(request, site)) as client:
         pages = client.pages(Placeholders(), pause)

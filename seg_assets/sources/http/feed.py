@@ -6,7 +6,7 @@ from typing import Any
 from seg_assets.core.errors import LoadError
 from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.sources.batch import of_pages
-from seg_assets.sources.feed import Sink, Site
+from seg_assets.sources.feed import FeedContext, Sink
 from seg_assets.sources.http.client import Client
 from seg_assets.sources.http.placeholders import check_window, placeholders_of
 from seg_assets.sources.http.settings import Request
@@ -15,7 +15,7 @@ from seg_assets.sources.http.settings import Request
 class HttpFeed:
     portable = False
 
-    def __init__(self, request: Request, site: Site) -> None:
+    def __init__(self, request: Request, site: FeedContext) -> None:
         self._request = request
         self.spare = site.workers // 2 + 1  # so that no turn is lost while a page is parsed
         self._client = Client(request, site)

@@ -10,7 +10,7 @@ from seg_assets.core.settings import Settings, code
 from seg_assets.sources.base import Source
 
 if TYPE_CHECKING:
-    from seg_assets.sources.feed import Feed, Site
+    from seg_assets.sources.feed import Feed, FeedContext
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600}
 
@@ -145,7 +145,7 @@ class HttpSource(Request, Source):
     def in_words(self) -> str:
         return f"{code(self.endpoint.partition('?')[0])} of the API {code(self.connection)}"
 
-    def feed(self, site: "Site") -> "Feed":
+    def feed(self, site: "FeedContext") -> "Feed":
         from seg_assets.sources.http.feed import HttpFeed
 
         return HttpFeed(self, site)

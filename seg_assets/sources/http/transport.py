@@ -22,7 +22,7 @@ from urllib3.util import make_headers, parse_url
 from seg_assets.core.errors import LoadError
 from seg_assets.core.secrets import redact
 from seg_assets.sources import json_text
-from seg_assets.sources.feed import Site
+from seg_assets.sources.feed import FeedContext
 from seg_assets.sources.http.pacing import Health, RateLimit, wait_before_retry
 from seg_assets.sources.http.urls import follow, origin, with_query
 
@@ -83,7 +83,7 @@ class _Setback(Exception):
 
 
 class Transport:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: FeedContext) -> None:
         self._site, self._retries, workers = site, site.retries, site.workers
         self._slots = threading.Semaphore(workers)
         self._health: defaultdict[str | None, Health] = defaultdict(Health)

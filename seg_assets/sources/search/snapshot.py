@@ -13,7 +13,7 @@ from seg_assets.core.errors import ConfigError, LoadError, StartOverError, blami
 from seg_assets.net.slots import Slots
 from seg_assets.sources import json_text
 from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sources.database.snapshot import Opening, Typing
+from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
 from seg_assets.sources.search.client import Address, Client, Json
 from seg_assets.sources.search.documents import Documents
 from seg_assets.sources.search.mapping import alias_filter, fields_of, has_unmapped
@@ -27,7 +27,7 @@ _ERRAND_SECONDS = 10
 
 
 class SearchSnapshot:
-    def __init__(self, opening: Opening) -> None:
+    def __init__(self, opening: ConnectionSpec) -> None:
         self.opened_at = datetime.now(UTC)
         self.pause: Callable[[float], None] = sleep
         self._elastic = opening.url.drivername.startswith("elasticsearch")
@@ -44,7 +44,7 @@ class SearchSnapshot:
         self._closed = threading.Event()
         threading.Thread(target=self._keep_alive, daemon=True).start()
 
-    def view(self, source: DatabaseSource, typing: Typing) -> SearchView:
+    def view(self, source: DatabaseSource, typing: TypeHints) -> SearchView:
         SearchView.refuse_settings(source, "date_format", "null_values")
         table = source.table or ""
         if table not in self._tables:
@@ -114,7 +114,7 @@ class SearchSnapshot:
                         point.touch(client)
 
 
-def _address(opening: Opening) -> Address:
+def _address(opening: ConnectionSpec) -> Address:
     url, place = opening.url, f"`connections.{opening.name}.url`"
     options = {name: values[-1] for name, values in url.normalized_query.items()}
     token, ca_file = options.pop("token", None), options.pop("ca_file", None)

@@ -12,7 +12,7 @@ from seg_assets.core.plan import Cut, Key
 from seg_assets.core.protocols import Emit, Tally
 from seg_assets.core.slices import KeyRange, Rest, Slice, Whole
 from seg_assets.sources.database.plain_view import PlainView
-from seg_assets.sources.database.snapshot import Typing
+from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sources.search.client import Json
 from seg_assets.sources.search.documents import Documents
 from seg_assets.sources.search.queries import Partition, all_of
@@ -33,7 +33,7 @@ class SearchView(Documents, PlainView):
     label: ClassVar = "a search index"
 
     @classmethod
-    def of(cls, documents: Documents, wanted: Sequence[str], typing: Typing) -> Self:
+    def of(cls, documents: Documents, wanted: Sequence[str], typing: TypeHints) -> Self:
         known = [*OF_THE_HIT, *documents.fields]
         with blaming("source.columns"):
             names = list(dict.fromkeys(match_name(name, known, "field") for name in wanted))

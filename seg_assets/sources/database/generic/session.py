@@ -16,7 +16,7 @@ from seg_assets.sources.database.generic.link import GenericLink
 from seg_assets.sources.database.object_rows import ANY_DECIMAL
 from seg_assets.sources.database.probing import ProbingSession
 from seg_assets.sources.database.session import Column, Evidence, TableFacts, match_table
-from seg_assets.sources.database.snapshot import Opening
+from seg_assets.sources.database.snapshot import ConnectionSpec
 from seg_assets.sql.clock import reads_clock
 from seg_assets.sql.dialect import dialect_of
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
@@ -42,7 +42,7 @@ class GenericSession(ProbingSession):
         "Rows that change during a run may come from different moments."
     )
 
-    def __init__(self, opening: Opening) -> None:
+    def __init__(self, opening: ConnectionSpec) -> None:
         name, max_parallel = opening.name, opening.max_parallel
         url, zone = opening.url, opening.zone
         if self.default_driver and "+" not in url.drivername:

@@ -19,7 +19,7 @@ from seg_assets.sources.database.decimals import ROOMY_SCALE, places_left, settl
 from seg_assets.sources.database.mysql.dependencies import DdlWatch
 from seg_assets.sources.database.mysql.link import BEGIN_SNAPSHOT, PROVED, MySQLLink
 from seg_assets.sources.database.session import Column, Evidence, Session, TableFacts, match_table
-from seg_assets.sources.database.snapshot import Opening, Typing
+from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
 from seg_assets.sql.dialect import MYSQL
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
@@ -50,7 +50,7 @@ class MySQLSession(Session):
     speaks_utc = True
     consistency = "one instant: each segment is checked against one snapshot, row by row."
 
-    def __init__(self, opening: Opening) -> None:
+    def __init__(self, opening: ConnectionSpec) -> None:
         name, max_parallel = opening.name, opening.max_parallel
         url, zone, now = opening.url, opening.zone, opening.now
         dialect: Any = MySQLDialect_pymysql
@@ -126,7 +126,7 @@ class MySQLSession(Session):
             # The DBAPI description has neither the sign nor the character set.
             return [_column(field) for field in cursor._result.fields]
 
-    def settle(self, columns: Sequence[Column], body: str, typing: Typing) -> list[Column]:
+    def settle(self, columns: Sequence[Column], body: str, typing: TypeHints) -> list[Column]:
         def measure(column: Column, _: int) -> int:
             [(largest,)] = self.scan(f"SELECT MAX(ABS({column.sql})) FROM {body}")
             return max(min(int(column.type.scale), places_left(largest)), 0)

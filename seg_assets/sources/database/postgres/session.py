@@ -22,7 +22,7 @@ from seg_assets.sources.database.postgres.link import PostgresLink
 from seg_assets.sources.database.postgres.types import column_of, time_or_text
 from seg_assets.sources.database.session import Column, Evidence, Session, TableFacts, match_table
 from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sources.database.snapshot import Opening, Typing
+from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
 from seg_assets.sql.clock import reads_clock
 from seg_assets.sql.convert import types_setting
 from seg_assets.sql.dialect import POSTGRES
@@ -47,7 +47,7 @@ class PostgresSession(Session):
     dialect = POSTGRES
     consistency = "one instant: all workers read one PostgreSQL snapshot."
 
-    def __init__(self, opening: Opening) -> None:
+    def __init__(self, opening: ConnectionSpec) -> None:
         name, max_parallel = opening.name, opening.max_parallel
         url, zone, now = opening.url, opening.zone, opening.now
         address = address_of(url)
@@ -76,7 +76,7 @@ class PostgresSession(Session):
             "localtimestamp": f"({instant}::timestamp)",
         }
 
-    def view(self, source: DatabaseSource, typing: Typing) -> View:
+    def view(self, source: DatabaseSource, typing: TypeHints) -> View:
         # Give up the locks of the run's earlier tables, so that ours show what this one uses.
         with self._held():
             self.link.rows(self.connection, "ROLLBACK TO unlocked")
@@ -128,7 +128,7 @@ class PostgresSession(Session):
             cursor.execute(f"SELECT {select} FROM {origin} LIMIT 0")
             return [column_of(described) for described in cursor.description]
 
-    def settle(self, columns: Sequence[Column], body: str, typing: Typing) -> list[Column]:
+    def settle(self, columns: Sequence[Column], body: str, typing: TypeHints) -> list[Column]:
         return settle_scales(columns, typing, lambda c, least: self._scale(c, body, least))
 
     def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:

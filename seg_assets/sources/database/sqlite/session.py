@@ -23,7 +23,7 @@ from seg_assets.core.sums import sums_by_label
 from seg_assets.sources.database.object_rows import chunks
 from seg_assets.sources.database.probing import ProbingSession
 from seg_assets.sources.database.session import Column, Evidence, TableFacts, match_table
-from seg_assets.sources.database.snapshot import Opening
+from seg_assets.sources.database.snapshot import ConnectionSpec
 from seg_assets.sources.database.sqlite.determinism import is_deterministic
 from seg_assets.sources.database.sqlite.link import SQLiteLink, file_id, proofs
 from seg_assets.sources.database.sqlite.types import candidates, is_promise
@@ -45,7 +45,7 @@ class SQLiteSession(ProbingSession):
     speaks_utc = True
     consistency = "one instant: the run holds one read transaction on the file."
 
-    def __init__(self, opening: Opening) -> None:
+    def __init__(self, opening: ConnectionSpec) -> None:
         name, max_parallel = opening.name, opening.max_parallel
         path, zone, now = sqlite_path(opening.url, opening.folder), opening.zone, opening.now
         if not path.is_file():

@@ -18,7 +18,7 @@ from seg_assets.sources.database.generic.session import GenericSession
 from seg_assets.sources.database.object_rows import ANY_DECIMAL
 from seg_assets.sources.database.session import Column, Evidence, TableFacts
 from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sources.database.snapshot import Opening, Typing
+from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
 from seg_assets.sql.dialect import naive
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP, kind_of
 
@@ -36,7 +36,7 @@ class VendorSession(GenericSession):
     _times_as_text: Mapping[str, KeyKind] = {}
     """By their SQL, the timestamp columns that are loaded as text."""
 
-    def __init__(self, opening: Opening) -> None:
+    def __init__(self, opening: ConnectionSpec) -> None:
         super().__init__(opening)
         try:
             [(now,)] = self.rows(f"SELECT {self.now_as_text}{self.dialect.no_table}")
@@ -59,7 +59,7 @@ class VendorSession(GenericSession):
     def _column(self, name: str, code: Any, precision: int | None, scale: int | None) -> Column:
         """From the driver's description."""
 
-    def view(self, source: DatabaseSource, typing: Typing) -> View:
+    def view(self, source: DatabaseSource, typing: TypeHints) -> View:
         # Each has a copy, on the same connection, for what holds for its source alone.
         return super(VendorSession, copy(self)).view(source, typing)
 
@@ -81,7 +81,7 @@ class VendorSession(GenericSession):
     def _declared_types(self, *_: Any) -> dict[str, Any]:
         return {}  # `describe` has them
 
-    def settle(self, columns: Sequence[Column], body: str, typing: Typing) -> list[Column]:
+    def settle(self, columns: Sequence[Column], body: str, typing: TypeHints) -> list[Column]:
         """Only a column whose type is open is looked at. A published scale or text is trusted."""
         settled = {}
         for column in columns:

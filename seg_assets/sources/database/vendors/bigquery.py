@@ -13,7 +13,7 @@ from seg_assets.core.protocols import View
 from seg_assets.sources.database.generic.link import GenericLink
 from seg_assets.sources.database.session import Column, TableFacts, match_table
 from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sources.database.snapshot import Typing
+from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sources.database.vendors.base import VendorSession, decimal
 from seg_assets.sql.types import INSTANT, TIMESTAMP
 from seg_assets.sql.vendors import VENDORS
@@ -55,7 +55,7 @@ class BigQuerySession(VendorSession):
     }
     _travels = True
 
-    def view(self, source: DatabaseSource, typing: Typing) -> View:
+    def view(self, source: DatabaseSource, typing: TypeHints) -> View:
         own = f"{source.where} {source.join and source.join.condition}"
         if self._travels and (source.query or re.search(r"(?i)\bselect\b", own)):
             # The user's SQL reads the present, and a statement may see a table at one time only.
