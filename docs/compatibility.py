@@ -27,8 +27,8 @@ def _sources() -> Iterator[tuple[str, Sequence[str], str, str | None]]:
     for source in SOURCES:
         if source is not DatabaseSource:
             name = source.label[0].upper() + source.label[1:]
-            if source.kind not in (source.label, "feeds"):
-                name += f" ({source.kind.title()})"
+            if source.kind.name not in (source.label, "feeds"):
+                name += f" ({source.kind.name.title()})"
             yield name, mode_names(source.modes), source.consistency, source.tested_on
 
 

@@ -37,6 +37,7 @@ from typing import ClassVar
 import pyarrow as pa
 
 from seg_assets.core.protocols import KEY_MODES
+from seg_assets.core.table_kinds import FEEDS
 from seg_assets.sources.base import Source
 from seg_assets.sources.batch import of_arrow
 
@@ -46,7 +47,7 @@ class Counting(Source):
 
     label: ClassVar = "a count"
     sign: ClassVar = "count_to"
-    kind: ClassVar = "feeds"
+    kind: ClassVar = FEEDS
     badge: ClassVar = "abacus"
     modes: ClassVar = (KEY_MODES,)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from seg_assets.commands.selection import delivered_files
 from seg_assets.config.project import Project
 from seg_assets.lake.retention import remove_expired
-from seg_assets.lake.table import LakeTable
+from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.pipeline.reports import Cleaned
 from seg_assets.runtime.control import RunControl
 
@@ -13,7 +13,7 @@ from seg_assets.runtime.control import RunControl
 def clean(project: Project, names: Sequence[str] = ()) -> list[Cleaned]:
     reports = []
     for name in project.select(names):
-        table = LakeTable(project.lake_uri, name)
+        table = lake_table(project, name)
         # The next merge into a destination needs the rows that it was last given.
         spared = delivered_files(project, name)
         removed = remove_expired(table, project.names[name].retention_days, spared)

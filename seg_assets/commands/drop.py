@@ -16,9 +16,9 @@ from seg_assets.lake.records import DataFile, Manifest, SegmentRecord
 from seg_assets.lake.retention import lease
 from seg_assets.lake.rewriting import Rewriter, rewriting
 from seg_assets.lake.state import State
-from seg_assets.lake.table import LakeTable
 from seg_assets.loaders.database.cut import cut_table, days_of, in_lake
 from seg_assets.pipeline.context import date_column
+from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.publish import publish
 from seg_assets.pipeline.run_failures import recording_delivery
@@ -38,12 +38,12 @@ def drop_dates(
     """The number of rows dropped. The source is asked only how it stores the date."""
 
     def left(manifest: Manifest, state: State, snapshots: Snapshots) -> Sequence[SegmentRecord]:
-        if project.kind(name) == "feeds" and manifest.layout.startswith("workflow_dates"):
+        if project.kind(name).name == "feeds" and manifest.accumulation == "windows":
             from seg_assets.loaders.feeds.drop import without_days  # late: few need it
 
             return without_days(manifest, first_day, last_day, project.timezone)
         if (
-            project.kind(name) != "database"
+            project.kind(name).name != "database"
             or (column := date_column(project.tables[name])) is None
         ):
             raise ConfigError(
@@ -92,7 +92,7 @@ def drop_files(
     """The number of rows dropped. They stay out until the file changes, or a run is `--full`."""
 
     def left(manifest: Manifest, state: State, _: Snapshots) -> Sequence[SegmentRecord]:
-        if project.kind(name) == "feeds" and FILE_COLUMN in dict(manifest.columns):
+        if project.kind(name).name == "feeds" and FILE_COLUMN in dict(manifest.columns):
             from seg_assets.loaders.feeds.drop import without_members  # late: few need it
 
             return without_members(state, FILE_COLUMN, files)
@@ -142,7 +142,7 @@ def _drop(
     if name in project.transforms:
         raise ConfigError(f"{name} is a transform. Drop the rows from its input, and run it.")
     delivered_files(project, name)
-    with lease(LakeTable(project.lake_uri, name)):
+    with lease(lake_table(project, name)):
         return inspect(project, [name], RunOptions(), drop)[0]
 
 

@@ -13,7 +13,7 @@ from seg_assets.commands.query import attach_published, explained, stoppable
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError
 from seg_assets.lake import duck
-from seg_assets.lake.table import LakeTable
+from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.sql.dialect import DUCKDB
 
 PART_SIZE = "256MB"
@@ -89,7 +89,7 @@ def _escaped_columns(
 
 
 def _is_sorted(project: Project, name: str) -> bool:
-    published = LakeTable(project.lake_uri, name).published()
+    published = lake_table(project, name).published()
     return published is not None and "order" in published.manifest.memo
 
 

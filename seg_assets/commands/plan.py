@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from seg_assets.commands.selection import placed, read_state, select
+from seg_assets.commands.selection import placed, select
 from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError, SegAssetsError
 from seg_assets.lake.state import State
 from seg_assets.loaders.registry import PendingChanges, kind_of
 from seg_assets.pipeline.kept_rows_guard import kept_rows_warning
+from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.other_tools import check_foreign_rows
 from seg_assets.pipeline.reports import TablePlan

@@ -17,7 +17,7 @@ from seg_assets.commands.formulas import FormulaEscaper
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, did_you_mean
 from seg_assets.lake import duck
-from seg_assets.lake.table import LakeTable
+from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.sql.statements import is_one_query, refusal, without_semicolon
 
 BATCH_ROWS = 16_384
@@ -88,7 +88,7 @@ def query_as_text(
 def _attach(
     connection: duckdb.DuckDBPyConnection, project: Project, name: str, files: int | None = None
 ) -> pa.Schema | None:
-    table = LakeTable(project.lake_uri, name)
+    table = lake_table(project, name)
     if (live := table.live()) is None:
         return None
     duck.attach(connection, name, table, live.schema, sorted(live.paths)[:files])

@@ -10,7 +10,6 @@ from seg_assets.commands.selection import (
     has_failed_segments,
     has_failures,
     placed,
-    read_state,
     select,
 )
 from seg_assets.config.project import Project
@@ -21,13 +20,13 @@ from seg_assets.core.errors import (
     TransientError,
     UnfitValueError,
 )
-from seg_assets.core.retrying import back_off, given_up
+from seg_assets.core.retrying import RetryPolicy
 from seg_assets.core.settings import expand
 from seg_assets.lake.codec import NewerFormatError
 from seg_assets.lake.retention import lease, remove_expired_if_due
 from seg_assets.lake.state import State
-from seg_assets.lake.table import LakeTable
 from seg_assets.loaders.registry import kind_of
+from seg_assets.pipeline.lake_tables import lake_table, read_state
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import Event, Retrying, TableRun
 from seg_assets.pipeline.run_failures import record_load, recording_delivery
@@ -52,7 +51,7 @@ class _Run:
     ) -> None:
         self.project, self.options, self.control = project, options, control
         self.snapshots = Snapshots(project, control)
-        self.pending = {name: LakeTable(project.lake_uri, name) for name in names}
+        self.pending = {name: lake_table(project, name) for name in names}
         self.leases = {name: ExitStack() for name in names}
         self.only_delivered = {
             name for name in names if options.failed and not has_failures(project, name)
@@ -120,13 +119,15 @@ class _Run:
 
     def _wait_or_fail(self, name: str, error: SegAssetsError, attempt: int) -> str | None:
         """Wait for the next attempt or, if there is to be none, give the message to fail with."""
-        if isinstance(error, TransientError):
-            if attempt < self.project.names[name].retries:
-                self.control.emit(Retrying(name, str(error), back_off(attempt)))
-                self.control.sleep(back_off(attempt))
-                return None
-            error = given_up(error, attempt)
-        return str(placed(self.project, name, error))
+        policy = RetryPolicy(
+            self.project.names[name].retries,
+            lambda error, seconds: self.control.emit(Retrying(name, str(error), seconds)),
+        )
+        try:
+            self.control.sleep(policy.wait_after(error, attempt))
+        except SegAssetsError as final:
+            return str(placed(self.project, name, final))
+        return None
 
     def _as_published(self, name: str) -> TableRun:
         manifest = read_state(self.project, name).manifest
@@ -178,7 +179,7 @@ class _Run:
     def _snapshot(self, name: str) -> str:
         """Tables with the same one are read at one instant. Only a database has one to share."""
         project = self.project
-        shares = project.kind(name) == "database"
+        shares = project.kind(name).shares_snapshot
         return str(project.tables[name].source.connection) if shares else f"only {name}"
 
     def _forget(self, connection: str) -> None:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from seg_assets.commands.selection import read_state
 from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError
 from seg_assets.lake.reader import tables_in
 from seg_assets.lake.table import schema_of
 from seg_assets.pipeline.context import layout_of
+from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.schema.evolve import conformed
 
 

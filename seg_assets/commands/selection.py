@@ -6,14 +6,10 @@ from datetime import date
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError, did_you_mean
 from seg_assets.lake.state import State
-from seg_assets.lake.table import LakeTable
 from seg_assets.modes.perimeter import DatePerimeter
 from seg_assets.pipeline.context import date_column, layout_of
+from seg_assets.pipeline.lake_tables import lake_table, read_state
 from seg_assets.pipeline.options import RunOptions
-
-
-def read_state(project: Project, name: str) -> State:
-    return State.read(LakeTable(project.lake_uri, name))
 
 
 def delivered_files(project: Project, name: str) -> set[str]:
@@ -22,7 +18,7 @@ def delivered_files(project: Project, name: str) -> set[str]:
         return set()
     from seg_assets.delivery.versions import Versions  # late: most tables have none
 
-    return Versions(LakeTable(project.lake_uri, name)).data_files
+    return Versions(lake_table(project, name)).data_files
 
 
 def select(project: Project, names: Sequence[str], options: RunOptions) -> list[str]:
@@ -88,7 +84,7 @@ def _takes_dates(project: Project, name: str) -> bool:
         published = {table: manifest for table, manifest in found.items() if manifest}
         return strategy_of(project, name, published).kind == "timestamp"
     table = project.tables[name]
-    if table.kind != "database":
+    if not table.kind.takes_any_perimeter:
         return table.segmentation.type == "workflow_dates" and table.segmentation.active
     return bool(date_column(table)) and isinstance(table.perimeter, DatePerimeter | None)
 

@@ -39,4 +39,4 @@ def read_share(
 def _can_be_spread(project: Project, name: str, names: Sequence[str], options: RunOptions) -> bool:
     """A topic partition takes one reader, and some tables wait for others of the same run."""
     waits = set(project.upstream(name)) & set(names)
-    return project.kind(name) not in ("kafka", "transforms") and not (waits or options.waiting_only)
+    return project.kind(name).can_be_spread and not (waits or options.waiting_only)

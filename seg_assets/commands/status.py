@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from seg_assets.commands.selection import read_state
 from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.partitions import DynamicKeys, Partitions
 from seg_assets.lake.state import State
 from seg_assets.modes.dates import WorkflowDates
 from seg_assets.pipeline.context import context_of, layout_of
+from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentStatus, TableStatus
 from seg_assets.pipeline.run_failures import failed_runs
@@ -24,7 +24,7 @@ def partitions(project: Project, name: str) -> Partitions:
     if name in project.transforms:
         return DynamicKeys()
     mode, state = project.tables[name].segmentation, None
-    if project.kind(name) in ("files", "kafka") or not mode.cuts_by_key:
+    if not (project.kind(name).keys_follow_from_settings and mode.cuts_by_key):
         return DynamicKeys()
     if isinstance(mode, WorkflowDates) and mode.start is None:
         # The first window is the first that was ever loaded. A run reports a lake that is amiss.

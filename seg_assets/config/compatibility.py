@@ -50,7 +50,8 @@ def check_table(table: "Table", connection: Connection | None, at: str) -> None:
             f"{at}.primary_key",
         )
     if table.perimeter:
-        if table.kind != "database" and not (isinstance(mode, WorkflowDates) and mode.active):
+        has_windows = isinstance(mode, WorkflowDates) and mode.active
+        if not (has_windows or table.kind.takes_any_perimeter):
             raise ConfigError(
                 f"with `{mode.type}`, the rows of {source.label} outside a perimeter could not be "
                 "kept. Remove the `perimeter`.",
@@ -73,7 +74,7 @@ def _check_accounts(table: "Table", connection: Connection | None, at: str) -> N
             f"{source.label} takes no accounts. Use another connection.", f"{at}.source.connection"
         )
     elif not isinstance(mode, Accounts):
-        by_dates = source.kind == "feeds"
+        by_dates = source.kind.takes_windows_by_account
         if not (by_dates and isinstance(mode, WorkflowDates)):
             raise ConfigError(
                 f"connection {source.connection} has accounts, and `{mode.type}` would not tell "

@@ -1,5 +1,6 @@
 """A project and its tables, as models. `load_project` makes them from YAML."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -23,6 +24,7 @@ from seg_assets.config.document import Lines, line_of
 from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.core.secrets import remember_named
 from seg_assets.core.settings import Scalar, Settings, Texts, expand
+from seg_assets.core.table_kinds import FEEDS, TRANSFORMS, TableKind
 from seg_assets.destinations.settings import Destination
 from seg_assets.modes.accounts import Accounts
 from seg_assets.modes.attributes import DwhAttributes
@@ -93,8 +95,8 @@ class Table(_Section):
     expect_every: Annotated[timedelta, BeforeValidator(_duration)] | None = None
 
     @property
-    def kind(self) -> str:
-        return "feeds" if isinstance(self.segmentation, Accounts) else self.source.kind
+    def kind(self) -> TableKind:
+        return FEEDS if isinstance(self.segmentation, Accounts) else self.source.kind
 
     @field_validator("segmentation")
     @classmethod
@@ -135,6 +137,11 @@ class Project(_Section):
     def folder(self) -> Path:
         """Where relative paths start."""
         return self._file.resolve().parent if self._file else Path.cwd()
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        """The variables that the project sees."""
+        return os.environ
 
     @property
     def lake_uri(self) -> str:
@@ -190,9 +197,8 @@ class Project(_Section):
         # A table that names itself means its namesake in the source.
         return tuple({b.object for b in blocks if b.object in self.names} - {name})
 
-    def kind(self, name: str) -> str:
-        """The package of the engine that loads it."""
-        return "transforms" if name in self.transforms else self.tables[name].kind
+    def kind(self, name: str) -> TableKind:
+        return TRANSFORMS if name in self.transforms else self.tables[name].kind
 
     def connection(self, name: str) -> Connection:
         """A table's, or one with no settings."""
@@ -211,7 +217,7 @@ class Project(_Section):
         """Whether new segments come by themselves, so that a sensor looks for them."""
         table = self.tables[name]
         comes = isinstance(mode := table.segmentation, DwhAttributes | Files) and mode.active
-        return comes or table.kind in ("files", "kafka") or bool(self.connection(name).accounts)
+        return comes or table.kind.is_watched or bool(self.connection(name).accounts)
 
     def bounds(self) -> set[str]:
         """The parameters that tables take their bounds from."""

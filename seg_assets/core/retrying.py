@@ -1,12 +1,50 @@
-"""When to try again, and what to say after the last try."""
+"""The retry policy: which errors are tried again, after how long, and what the last one says."""
 
-from seg_assets.core.errors import LoadError, TransientError
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from typing import TypeVar
+
+from seg_assets.core.errors import LoadError, SegAssetsError, TransientError
+
+T = TypeVar("T")
+
+_FIRST_WAIT_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 60
 
 
 def back_off(attempt: int) -> float:
-    return min(0.5 * 2.0**attempt, 60)
+    """The seconds to wait after the attempt with this number, which counts from 0."""
+    return min(_FIRST_WAIT_SECONDS * 2.0**attempt, _LONGEST_WAIT_SECONDS)
 
 
-def given_up(error: TransientError, retries: int) -> LoadError:
-    tried = f"It failed {retries + 1} times" if retries else "It was tried once"
-    return LoadError(f"{str(error).rstrip('.')}. {tried}, and `retries` allows no more.")
+@dataclass(frozen=True)
+class RetryPolicy:
+    """Tries work again after a transient error, up to `retries` times."""
+
+    retries: int
+    on_retry: Callable[[SegAssetsError, float], None] = lambda error, seconds: None
+    """Is told of each error that is retried, and of the wait."""
+
+    def wait_after(self, error: SegAssetsError, attempt: int) -> float:
+        """The seconds until the next attempt. If there is to be none, raises the final error.
+
+        This is for schedulers, which go on with other work meanwhile.
+        """
+        if not isinstance(error, TransientError):
+            raise error
+        if attempt >= self.retries:
+            tried = f"It failed {attempt + 1} times" if attempt else "It was tried once"
+            raise LoadError(
+                f"{str(error).rstrip('.')}. {tried}, and `retries` allows no more."
+            ) from None
+        self.on_retry(error, seconds := back_off(attempt))
+        return seconds
+
+    def call(self, work: Callable[[], T], sleep: Callable[[float], None]) -> T:
+        for attempt in count():
+            try:
+                return work()
+            except TransientError as error:
+                sleep(self.wait_after(error, attempt))
+        raise AssertionError("unreachable")

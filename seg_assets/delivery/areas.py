@@ -19,8 +19,8 @@ _BY_MEMBER = ("files", "accounts")
 
 def is_by_segment(manifest: Manifest) -> bool:
     """Whether each segment's rows can be told from all others by their values."""
-    by_window = manifest.layout.startswith("workflow_dates") and manifest.border is not None
-    return by_window or manifest.layout.startswith(_BY_MEMBER)
+    by_window = manifest.accumulation == "windows" and manifest.border is not None
+    return by_window or manifest.accumulation in _BY_MEMBER
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +61,7 @@ def area_of(manifest: Manifest, records: Sequence[SegmentRecord] | None = None) 
     """That of these segments, or of the whole table. None if no column tells it."""
     records = covered(manifest) if records is None else records
     border, member = manifest.border, _member_column(manifest)
-    if manifest.layout == "offsets":
+    if manifest.accumulation == "offsets":
         return _messages(records)
     if border and border.perimeter:
         return (_slices(border, [border.perimeter]),)
@@ -144,7 +144,7 @@ def _messages(records: Sequence[SegmentRecord]) -> Area:
 
 
 def _member_column(manifest: Manifest) -> str | None:
-    has_members = manifest.layout.startswith(_BY_MEMBER) or (
+    has_members = manifest.accumulation in _BY_MEMBER or (
         manifest.accumulates and any(r.members or r.files for r in manifest.records)
     )
     columns = dict(manifest.columns) if has_members else {}

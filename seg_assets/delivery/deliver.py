@@ -28,14 +28,14 @@ from seg_assets.destinations.target import Target
 from seg_assets.lake.records import Manifest
 from seg_assets.lake.retention import lease
 from seg_assets.lake.state import State
-from seg_assets.lake.table import LakeTable
+from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.runtime.control import RunControl
 
 
 def deliver(project: Project, name: str, options: RunOptions, control: RunControl[Any]) -> int:
     """The number of rows sent."""
-    table, destination = LakeTable(project.lake_uri, name), project.destination(name)
+    table, destination = lake_table(project, name), project.destination(name)
     with lease(table), ExitStack() as stack:
         if (state := State.read(table)).manifest and may_be_missed(state.manifest):
             announce(table, claimed(state), destination)  # it may not even be reached

@@ -61,7 +61,7 @@ def lost_columns(
         if data_file := data_files.get(record.key):
             lost |= _names_with_values(record.data_file) - _names(data_file.columns)
     # Files and messages differ from one to the next, but all rows of a database table are alike.
-    if earlier and name in project.tables and project.tables[name].kind == "database":
+    if earlier and name in project.tables and project.kind(name).shares_snapshot:
         last = max(record.checked_at for record in earlier)
         then = set.intersection(
             *(_names(r.data_file.columns) for r in earlier if r.checked_at == last)

@@ -19,6 +19,22 @@ Profile = Mapping[str, tuple[int, str | None, str | None]]
 
 TRANSFORM_LAYOUT = "transform"
 
+Accumulation = Literal["windows", "files", "accounts", "offsets"]
+"""What a table gathers from run to run. A full load gathers nothing."""
+
+_ACCUMULATIONS: dict[str, Accumulation] = {
+    "workflow_dates": "windows",
+    "files": "files",
+    "accounts": "accounts",
+    "offsets": "offsets",
+}
+
+
+def accumulation_of(layout: str) -> Accumulation | None:
+    """The stored format says it by a layout's first word."""
+    return _ACCUMULATIONS.get(layout.partition(" ")[0])
+
+
 KEPT = Segment("(kept)", Rest())
 """Rows outside the perimeter that belong to no segment."""
 
@@ -149,9 +165,13 @@ class Manifest:
         return sum(record.data_file.rows for record in self.records)
 
     @property
+    def accumulation(self) -> Accumulation | None:
+        return accumulation_of(self.layout)
+
+    @property
     def accumulates(self) -> bool:
         """Whether it may have rows that the source has no more."""
-        return self.layout.startswith(("files", "accounts", "workflow_dates", "offsets"))
+        return self.accumulation is not None
 
     @property
     def keeps_rows(self) -> bool:
@@ -160,7 +180,7 @@ class Manifest:
 
     @property
     def accumulates_files(self) -> bool:
-        return self.layout.startswith("files") and not any(r.members for r in self.records)
+        return self.accumulation == "files" and not any(r.members for r in self.records)
 
     @property
     def paths(self) -> set[str]:

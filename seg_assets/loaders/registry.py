@@ -29,5 +29,5 @@ class Kind:
 
 
 def kind_of(project: Project, name: str) -> Kind:
-    kind: Kind = import_module(f"seg_assets.loaders.{project.kind(name)}.kind").KIND
+    kind: Kind = import_module(f"seg_assets.loaders.{project.kind(name).name}.kind").KIND
     return kind

@@ -15,8 +15,8 @@ import dagster as dg
 
 from seg_assets.config.project import Project
 from seg_assets.lake.retention import LEASE_SECONDS, is_leased
-from seg_assets.lake.table import LakeTable
 from seg_assets.orchestration.names import Names
+from seg_assets.pipeline.lake_tables import lake_table
 
 NEWS_TAG = "seg_assets/news"
 BAD_FILES_TAG = "seg_assets/bad_files"
@@ -118,7 +118,7 @@ def _was_killed(run: dg.RunRecord, project: Project, table: str) -> bool:
     return (
         run.dagster_run.status in _LAUNCHED
         and _age(run) > LEASE_SECONDS
-        and not is_leased(LakeTable(project.lake_uri, table))
+        and not is_leased(lake_table(project, table))
     )
 
 

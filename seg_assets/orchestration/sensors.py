@@ -71,7 +71,7 @@ def keys_sensor(
     """The cursor holds the newest run at the last tick that found nothing to load."""
     settings = project.tables[table]
     has_files = isinstance(settings.source, FileSource)
-    restraint = "settled_only" if has_files else "new_only" if settings.kind == "feeds" else None
+    restraint = settings.kind.sensor_option
     config = {"ops": {names.op: {"config": {restraint: True}}}} if restraint else None
     # Only a run cuts a file by lines, so only it knows the keys.
     knows_keys = not has_files or isinstance(settings.segmentation, Files)
@@ -155,7 +155,7 @@ def sensor(
 def _queried_connection(project: Project, table: str) -> str | None:
     """The connection that the table's sensor sends SQL to, if there is one."""
     settings, accounts = project.tables[table], project.connection(table).accounts
-    if settings.kind == "database":
+    if settings.kind.shares_snapshot:
         return settings.source.connection
     if isinstance(accounts, ByQuery):
         return accounts.connection or settings.source.connection

@@ -90,8 +90,7 @@ def _is_reduction(project: Project, name: str) -> bool:
 def _default_specs(project: Project, keys: Names, name: str) -> dict[str, dg.AssetSpec]:
     if name in project.transforms:
         return transform_specs(project, keys, name)
-    source = project.tables[name].source
-    badge = source.badge or source.kind.removesuffix("s")
+    badge = project.tables[name].source.badge
     segments = dg.AssetSpec(
         keys.segments(name),
         description=describing.of_segments(project, name),

@@ -13,7 +13,6 @@ from typing import Any, assert_never
 import dagster as dg
 
 from seg_assets.commands.run import run
-from seg_assets.commands.selection import read_state
 from seg_assets.commands.status import status, status_of
 from seg_assets.commands.verify import verify
 from seg_assets.config.project import Project, Table
@@ -24,6 +23,7 @@ from seg_assets.orchestration import checks, metadata, transforms
 from seg_assets.orchestration.attempts import BAD_FILES_TAG
 from seg_assets.orchestration.mirror import Mirror, version_tags
 from seg_assets.orchestration.names import LAKE_ENTRY, TABLE_ENTRY, Names
+from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import Event, Retrying, RowsRead, SegmentRun, TablePlan, TableRun
 from seg_assets.sources.files.settings import FileSource

@@ -16,11 +16,11 @@ from seg_assets.commands.plan import pending_changes
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.lake.retention import is_leased
-from seg_assets.lake.table import LakeTable
 from seg_assets.orchestration import attempts
 from seg_assets.orchestration.jobs import Job
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.sensors import FOLDER_SECONDS, SERVER_SECONDS, sensor
+from seg_assets.pipeline.lake_tables import lake_table
 
 _VERSIONS = "(versions)"
 
@@ -82,7 +82,7 @@ def _news_tag(name: str) -> str:
 
 def _last_commit(project: Project, versions: dict[str, int], table: str) -> str | None:
     """With its time, since a table that is loaded afresh numbers its commits from 0 again."""
-    if (last := LakeTable(project.lake_uri, table).last_commit(versions.get(table))) is None:
+    if (last := lake_table(project, table).last_commit(versions.get(table))) is None:
         return None
     versions[table], modified = last
     # S3 gives a time in milliseconds in a listing, and in seconds for one file.
@@ -94,7 +94,7 @@ def _work_under_way(
 ) -> str | None:
     if run_id := attempts.loading_run(instance, project, names, name):
         return f"Run {run_id} is computing it."
-    if is_leased(LakeTable(project.lake_uri, name)):
+    if is_leased(lake_table(project, name)):
         return "A run is using it."
     for table in project.upstream(name):
         run = attempts.latest_run(instance, names.table(table))

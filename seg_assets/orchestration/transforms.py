@@ -7,7 +7,6 @@ import re
 
 import dagster as dg
 
-from seg_assets.commands.selection import read_state
 from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.partitions import DynamicKeys
@@ -16,6 +15,7 @@ from seg_assets.orchestration.describing import of_table
 from seg_assets.orchestration.metadata import Metadata
 from seg_assets.orchestration.names import Names, output_name
 from seg_assets.orchestration.partitions import partitions_definition
+from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.pipeline.reports import TablePlan
 
 _PARTITIONS = {

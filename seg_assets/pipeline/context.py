@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import partial
 
 from seg_assets.config.project import Project, Table
-from seg_assets.lake.records import KEPT, TRANSFORM_LAYOUT
+from seg_assets.lake.records import KEPT
 from seg_assets.lake.state import State
 from seg_assets.modes.base import Context
 from seg_assets.modes.dates import WorkflowDates
@@ -17,14 +17,12 @@ from seg_assets.sources.files.settings import FileSource
 
 
 def layout_of(project: Project, name: str) -> str:
-    if name in project.transforms:
-        return TRANSFORM_LAYOUT
+    if fixed := project.kind(name).layout:
+        return fixed
     mode = project.tables[name].segmentation
     if isinstance(project.tables[name].source, FileSource):
         size = mode.chunksize if isinstance(mode, Lines) else "size"
         return mode.layout() if mode.type == "files" else f"lines by {mode.active and size}"
-    if project.kind(name) == "kafka":
-        return "offsets"
     in_windows = isinstance(mode, WorkflowDates) and mode.active
     return f"{mode.layout()} in {project.timezone.key}" if in_windows else mode.layout()
 

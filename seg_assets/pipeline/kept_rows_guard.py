@@ -10,7 +10,7 @@ from datetime import date, datetime
 from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError
 from seg_assets.core.values import local
-from seg_assets.lake.records import KEPT, KeepRules, Manifest, SegmentRecord
+from seg_assets.lake.records import KEPT, KeepRules, Manifest, SegmentRecord, accumulation_of
 from seg_assets.lake.state import State
 from seg_assets.modes.perimeter import DatePerimeter
 from seg_assets.pipeline.context import layout_of
@@ -120,9 +120,8 @@ def _keep_rules_of(project: Project, name: str) -> KeepRules:
 
 def _accumulation(layout: str) -> str:
     """How segments accumulate. The size of buckets has no bearing on which rows stay."""
-    if layout.startswith("workflow_dates"):
-        return layout
-    return next((kind for kind in ("files", "accounts", "offsets") if layout.startswith(kind)), "")
+    accumulation = accumulation_of(layout)
+    return layout if accumulation == "windows" else accumulation or ""
 
 
 def _recorded(manifest: Manifest) -> KeepRules:
@@ -154,8 +153,8 @@ def _kept_records(project: Project, state: State) -> list[SegmentRecord]:
     then, now = _recorded(manifest), _keep_rules_of(project, state.table.name)
     if not then.accumulation:
         return [record for record in manifest.records if record.key == KEPT.key]
-    had_windows = then.accumulation.startswith("workflow_dates")
-    goes_by_dates = now.accumulation.startswith("workflow_dates") or now.perimeter
+    had_windows = accumulation_of(then.accumulation) == "windows"
+    goes_by_dates = accumulation_of(now.accumulation) == "windows" or now.perimeter
     if manifest.keep_rules is None or not (had_windows and goes_by_dates):
         return list(manifest.records)
     zone, first, last = project.timezone, None, None

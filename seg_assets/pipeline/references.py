@@ -6,7 +6,7 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, match_name
 from seg_assets.core.s3 import S3Access
 from seg_assets.core.slices import Value
-from seg_assets.lake.table import LakeTable
+from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.sources.files.names import format_of
 from seg_assets.sources.files.settings import FileSource
 from seg_assets.sql.dialect import DUCKDB
@@ -24,7 +24,7 @@ def reference_values(
 def _from_table(project: Project, asking: str, name: str, column: str) -> list[Value | None]:
     from seg_assets.lake import duck  # late: most runs need no DuckDB
 
-    table = LakeTable(project.lake_uri, name)
+    table = lake_table(project, name)
     if (live := table.live()) is None:
         raise LoadError(
             f"{asking} takes its values from {name}, which is not published yet. "

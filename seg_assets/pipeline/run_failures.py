@@ -12,6 +12,7 @@ from seg_assets.core.errors import LoadError, SegAssetsError
 from seg_assets.lake.records import RunFailure, Step
 from seg_assets.lake.state import State, forget_failure, record_failure
 from seg_assets.lake.table import LakeTable
+from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.pipeline.reports import FailedRun
 
 _SETTINGS_THAT_DECIDE_ROWS = {"source", "segmentation", "perimeter", "types", "primary_key"}
@@ -28,7 +29,7 @@ def record_load(project: Project, state: State, error: str | None, *, published:
 @contextmanager
 def recording_delivery(project: Project, name: str) -> Iterator[None]:
     """Recorded beforehand too, since a run that is killed cannot record anything."""
-    table, connection = LakeTable(project.lake_uri, name), project.destination(name)[0]
+    table, connection = lake_table(project, name), project.destination(name)[0]
     _record(project, table, "delivery", f"the merge into {connection} has not finished.")
     try:
         yield

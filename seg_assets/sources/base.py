@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, ClassVar
 
 from seg_assets.core.settings import Settings
+from seg_assets.core.table_kinds import TableKind
 
 if TYPE_CHECKING:
     from seg_assets.sources.feed import Feed, FeedContext
@@ -15,10 +16,9 @@ class Source(Settings):
     """As a message calls it."""
     sign: ClassVar[str]
     """The key that tells it from other sources."""
-    kind: ClassVar[str]
-    """The package of the engine that loads it."""
-    badge: ClassVar[str | None] = None
-    """The kind that its assets have in Dagster, if that is not the singular of `kind`."""
+    kind: ClassVar[TableKind]
+    badge: ClassVar[str]
+    """The icon of its assets in Dagster, which calls that their kind."""
     modes: ClassVar[tuple[str, ...]]
     """By name, or all that cut by a key as `KEY_MODES`."""
     consistency: ClassVar[str]

@@ -9,8 +9,8 @@ import pytest
 import redis
 
 import seg_assets
-from seg_assets.commands.selection import read_state
 from seg_assets.config.loader import load_project
+from seg_assets.pipeline.lake_tables import read_state
 from seg_assets_tests.cluster.bank import BRANCHES, after, trading
 from seg_assets_tests.cluster.machines import Cluster
 from seg_assets_tests.file_servers import BUCKET, free_ports, s3_server

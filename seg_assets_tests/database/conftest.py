@@ -6,8 +6,7 @@ import pytest
 @pytest.fixture
 def no_waiting(monkeypatch):
     """Retries follow at once."""
-    for module in ("loaders.database.read", "commands.run"):
-        monkeypatch.setattr(f"seg_assets.{module}.back_off", lambda attempt: 0)
+    monkeypatch.setattr("seg_assets.core.retrying.back_off", lambda attempt: 0)
 
 
 @pytest.fixture

@@ -135,7 +135,7 @@ def test_segments_keep_each_statement_under_the_servers_time_limit(postgres, san
 
 
 def test_a_transient_error_is_retried_ever_more_slowly(sqlite, sandbox, monkeypatch):
-    monkeypatch.setattr("seg_assets.loaders.database.read.back_off", lambda n: back_off(n) / 1000)
+    monkeypatch.setattr("seg_assets.core.retrying.back_off", lambda n: back_off(n) / 1000)
     fill(sqlite)
     failing(monkeypatch, TransientError("busy"), lambda keys: "c" in keys)
     sandbox.define(sqlite, KINDS, retries=4)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from seg_assets.commands.selection import read_state
+from seg_assets.pipeline.lake_tables import read_state
 from seg_assets_tests.database.scenes import DAYS, KINDS, RECENT, day, fill, loaded, only, plain
 
 ONLY_A = {"type": "predefined_set", "column": "kind", "values": ["a"]}

@@ -41,5 +41,5 @@ class Feed:
 def feed(sandbox, monkeypatch):
     module = types.ModuleType("feed_under_test")
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    monkeypatch.setattr("seg_assets.loaders.feeds.read.back_off", lambda attempt: 0)
+    monkeypatch.setattr("seg_assets.core.retrying.back_off", lambda attempt: 0)
     return Feed(sandbox, module)

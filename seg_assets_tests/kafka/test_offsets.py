@@ -9,11 +9,11 @@ import pytest
 from confluent_kafka import KafkaError
 
 from seg_assets.commands.plan import pending_changes
-from seg_assets.commands.selection import read_state
 from seg_assets.core.errors import ConfigError, StartOverError
 from seg_assets.lake.records import DataFile
-from seg_assets.loaders.kafka import load, spans
+from seg_assets.loaders.kafka import load, segments
 from seg_assets.loaders.kafka.access import topic_of
+from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.snapshots import Snapshots
 from seg_assets.runtime.control import RunControl
@@ -187,7 +187,7 @@ def test_a_read_that_is_cut_short_is_no_end_of_data(cluster, define, code, cause
 
 @pytest.mark.parametrize(
     "point",
-    ["writer.PartWriter.close", "table.LakeTable._commit", "state.State.tidy"],
+    ["writer.SegmentSink.close", "table.LakeTable._commit", "state.State.tidy"],
 )
 def test_a_kill_neither_loses_nor_repeats_a_message(cluster, define, point):
     box = define()
@@ -292,7 +292,7 @@ def test_picked_segments_wait_for_a_merge(cluster, define):
 
 def test_workers_load_long_partitions_in_several_segments(cluster, define, monkeypatch):
     monkeypatch.setattr(load, "WORTH_PROCESSES", 0)
-    monkeypatch.setattr(spans, "MOST_OFFSETS", 1000)
+    monkeypatch.setattr(segments, "MOST_OFFSETS", 1000)
     box = define()
     cluster.send(*numbered(*range(2500)))
     cluster.send(*numbered(*range(2500, 3000)), {"n": 0.5}, partition=1)
@@ -305,14 +305,14 @@ def test_workers_load_long_partitions_in_several_segments(cluster, define, monke
 def test_a_year_of_small_runs_leaves_few_files_and_rewrites_little():
     held, rewritten, runs, each, row_bytes = [], 0, 100_000, 500, 50
     for start in range(0, runs * each, each):
-        *held, last = spans.extended(held, spans.Span(0, 0, start, start + each), ())
+        *held, last = segments.extended(held, segments.TopicSegment(0, 0, start, start + each), ())
         rewritten += last.rows
         data_file = DataFile((), last.rows, size=last.rows * row_bytes)
-        held.append(spans.Span(0, 0, last.start, last.stop, (data_file,)))
+        held.append(segments.TopicSegment(0, 0, last.start, last.stop, (data_file,)))
 
     assert all(a.stop == b.start for a, b in pairwise(held))
-    assert len(held) <= runs * each * row_bytes / spans.LARGE_BYTES + 7
-    assert rewritten * row_bytes / runs < spans.SMALL_BYTES
+    assert len(held) <= runs * each * row_bytes / segments.LARGE_BYTES + 7
+    assert rewritten * row_bytes / runs < segments.SMALL_BYTES
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,9 @@ def slow_listings(monkeypatch):
     """The sensor's listings, none of which ends before the test does."""
     started, over = [], threading.Event()
     monkeypatch.setattr(time_limit, "LISTING_SECONDS", 0.05)
-    monkeypatch.setattr(sensors, "news", lambda *given: started.append(given) or over.wait())
+    monkeypatch.setattr(
+        sensors, "pending_changes", lambda *given: started.append(given) or over.wait()
+    )
     yield started
     over.set()
 

@@ -126,7 +126,7 @@ def test_freshness_fails_with_no_run_and_is_reported_once(shop):
 
 def test_a_billed_engine_is_polled_only_on_request(shop, monkeypatch):
     looks = []
-    monkeypatch.setattr(sensors, "news", lambda *given: looks.append(given) or ((), ()))
+    monkeypatch.setattr(sensors, "pending_changes", lambda *given: looks.append(given) or ((), ()))
 
     def define(**settings):
         top = {"connections": {"shop": {"url": "${WAREHOUSE}", **settings}}}
@@ -143,7 +143,9 @@ def test_a_billed_engine_is_polled_only_on_request(shop, monkeypatch):
 
 
 def test_accounts_are_not_listed_unasked_on_a_billed_engine(shop, monkeypatch):
-    monkeypatch.setattr(sensors, "news", lambda *_: pytest.fail("the accounts were listed"))
+    monkeypatch.setattr(
+        sensors, "pending_changes", lambda *_: pytest.fail("the accounts were listed")
+    )
     accounts = {"query": "select name from tenants", "connection": "warehouse"}
     connections = {
         "shop": {"url": "sqlite:///{account}.db", "accounts": accounts},

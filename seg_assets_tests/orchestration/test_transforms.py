@@ -7,7 +7,7 @@ import dagster as dg
 import seg_assets
 from seg_assets.config.loader import load_project
 from seg_assets.loaders.transforms.inputs import code_version
-from seg_assets.orchestration import attempts, following
+from seg_assets.orchestration import attempts, transform_sensor
 from seg_assets_tests.orchestration.conftest import BY_COUNTRY, COUNTRIES, failure, logged
 
 FOLLOW = "seg_assets_transforms"
@@ -128,7 +128,7 @@ def test_one_run_takes_a_chain_after_a_load_from_outside_dagster(shop, monkeypat
     assert launch(shop, first).success
     idle = shop.tick(FOLLOW, first.cursor)
     with monkeypatch.context() as patch:
-        patch.delattr(following, "news")  # an idle tick opens no table
+        patch.delattr(transform_sensor, "pending_changes")  # an idle tick opens no table
         assert not shop.tick(FOLLOW, idle.cursor).run_requests
 
     shop.database.execute("update orders set items = 0 where id = 1")

@@ -17,7 +17,7 @@ from seg_assets.core.errors import (
     TransientError,
     UnfitValueError,
 )
-from seg_assets.core.retrying import back_off, given_up
+from seg_assets.core.retrying import RetryPolicy
 from seg_assets.lake.records import SegmentRecord
 from seg_assets.lake.store import Store
 from seg_assets.loaders.database.job import ScanJob, ScanResult
@@ -49,6 +49,10 @@ class SegmentReader:
         self._view, self._cut = found.table.view, found.table.cut
         self._may_retype = may_retype and self._view.assumes_types
         self._wanted: set[int] = set()
+        self._retries = RetryPolicy(
+            found.table.settings.retries,
+            lambda error, seconds: control.emit(Retrying(found.table.name, str(error), seconds)),
+        )
         self._crowded_out = 0
         """How many workers in a row could not join the snapshot."""
 
@@ -132,17 +136,16 @@ class SegmentReader:
         if isinstance(error, TransientError):
             # If the snapshot is lost too, this starts over, and no segment waits for it in vain.
             self._view.free_connections()
-        table, indexes = self._found.table, task.indexes
-        retry = isinstance(error, TransientError) and task.attempt < table.settings.retries
-        if retry:
-            task = replace(task, attempt=task.attempt + 1, delay=back_off(task.attempt))
-            self._control.emit(Retrying(table.name, str(error), task.delay))
+        indexes, final = task.indexes, None
+        try:
+            delay = self._retries.wait_after(error, task.attempt)
+            task = replace(task, attempt=task.attempt + 1, delay=delay)
+        except LoadError as given_up:
+            final = given_up
         if len(indexes) > 1 and not self._cut.by_position:
             half = len(indexes) // 2
             return {}, [
                 replace(task, indexes=indexes[:half]),
                 replace(task, indexes=indexes[half:]),
             ]
-        if isinstance(error, TransientError) and not retry:
-            error = given_up(error, task.attempt)
-        return ({}, [task]) if retry else (dict.fromkeys(indexes, str(error)), [])
+        return (dict.fromkeys(indexes, str(final)), []) if final else ({}, [task])

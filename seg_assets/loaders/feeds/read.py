@@ -10,8 +10,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError, TransientError
-from seg_assets.core.retrying import back_off, given_up
+from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
+from seg_assets.core.retrying import RetryPolicy
 from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.lake.records import DataFile, Member, SegmentRecord
 from seg_assets.loaders.feeds.jobs import ReadJob, Spool, WriteJob
@@ -93,7 +93,7 @@ class FeedReader:
     def _submit(self, future: Future[Any], then: Callable[[Future[Any]], None]) -> None:
         self._running[future] = then
 
-    def _read(self, own: FeedRead, name: str, attempt: int) -> None:
+    def _read(self, own: FeedRead, name: str, attempt: int, delay: float = 0) -> None:
         table = self._table
         assert own.task.info
         own.info = own.info or own.task.info()
@@ -102,7 +102,6 @@ class FeedReader:
         job = ReadJob(
             table.feed, table.members.subjects[name], own.info, known, self._declared, path
         )
-        delay = back_off(attempt - 1) if attempt else 0
         future = self._readers.submit(job, here=not table.feed.portable, delay=delay)
         self._submit(future, partial(self._take, own, name, job, attempt))
 
@@ -118,12 +117,14 @@ class FeedReader:
             job.path.unlink(missing_ok=True)
             if isinstance(error, ConfigError) and error.setting and not table.has_own_sources:
                 raise
-            if isinstance(error, TransientError):
-                if attempt < table.site.retries:
-                    table.control.emit(Retrying(table.name, f"{who}{error}", back_off(attempt)))
-                    return self._read(own, name, attempt + 1)
-                error = given_up(error, attempt)
-            own.errors[name] = f"{who}{error}"
+            policy = RetryPolicy(
+                table.site.retries,
+                lambda error, wait: table.control.emit(Retrying(table.name, f"{who}{error}", wait)),
+            )
+            try:
+                return self._read(own, name, attempt + 1, policy.wait_after(error, attempt))
+            except SegAssetsError as final:
+                own.errors[name] = f"{who}{final}"
         else:
             rows = own.task.held[name].member.rows
             if job.fingerprint is None or job.fingerprint != spool.fingerprint:

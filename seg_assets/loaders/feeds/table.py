@@ -49,7 +49,7 @@ class FeedTable:
     @property
     def has_own_sources(self) -> bool:
         """Whether settings that do not fit one member may still fit the others."""
-        return self.settings.source.kind == "database"
+        return self.settings.source.kind.shares_snapshot
 
     @property
     def chosen(self) -> list[FeedSegment]:

@@ -13,11 +13,11 @@ from seg_assets.lake.records import TRANSFORM_LAYOUT, DataFile, Failure, Manifes
 from seg_assets.lake.retention import lease
 from seg_assets.lake.state import State
 from seg_assets.lake.store import Store
-from seg_assets.lake.table import LakeTable
 from seg_assets.lake.writer import columns_of
 from seg_assets.loaders.transforms.plan import TransformPlan, building, published_inputs
 from seg_assets.pipeline.attempt import Attempt
 from seg_assets.pipeline.journal import Journal
+from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.pipeline.publish import publish, with_published_files
 from seg_assets.pipeline.reports import RowsRead, TableRun
 from seg_assets.pipeline.snapshots import Snapshots
@@ -28,7 +28,7 @@ class TransformLoad(Attempt):
         project, name = snapshots.project, self.name
         with ExitStack() as stack:
             for table in project.upstream(name):  # so that their files stay while they are read
-                stack.enter_context(lease(LakeTable(project.lake_uri, table)))
+                stack.enter_context(lease(lake_table(project, table)))
             inputs = published_inputs(project, name)
             build = stack.enter_context(
                 building(project, name, state, inputs, self.options, self.control)

@@ -14,7 +14,6 @@ from seg_assets.core.errors import LoadError
 from seg_assets.lake.records import TRANSFORM_LAYOUT, DataFile, Manifest, SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.lake.store import Store
-from seg_assets.lake.table import LakeTable
 from seg_assets.loaders.transforms.inputs import code_version, strategy_of, version_of
 from seg_assets.loaders.transforms.partitions import Partition, Partitioning, partition
 from seg_assets.loaders.transforms.query_runner import (
@@ -23,6 +22,7 @@ from seg_assets.loaders.transforms.query_runner import (
     explained,
     open_runner,
 )
+from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan
 from seg_assets.runtime.control import RunControl
@@ -171,7 +171,7 @@ class TransformPlan:
 
 def published_inputs(project: Project, name: str) -> dict[str, State]:
     tables = project.query(name).inputs
-    return {table: State.read(LakeTable(project.lake_uri, table)) for table in tables}
+    return {table: read_state(project, table) for table in tables}
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, model_validator
 from seg_assets.core.date_format import DateFormat
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.settings import Settings, Texts, code
+from seg_assets.core.table_kinds import DATABASE
 from seg_assets.sources.base import Source
 from seg_assets.sources.database.engines import SQL_MODES
 
@@ -39,7 +40,7 @@ class DatabaseSource(Source):
 
     label: ClassVar = "a database"
     sign: ClassVar = "table"
-    kind: ClassVar = "database"
+    kind: ClassVar = DATABASE
     badge: ClassVar = "sql"
     modes: ClassVar = SQL_MODES
 

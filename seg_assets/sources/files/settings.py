@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
 from seg_assets.core.settings import Texts, code
+from seg_assets.core.table_kinds import FILES
 from seg_assets.schema.dates import strptime_format
 from seg_assets.sources.base import Source
 from seg_assets.sources.files.options import Format, ReadOptions
@@ -73,7 +74,8 @@ class FileSource(Source):
 
     label: ClassVar = "files"
     sign: ClassVar = "path"
-    kind: ClassVar = "files"
+    kind: ClassVar = FILES
+    badge: ClassVar = "file"
     consistency: ClassVar = "Each file in one version"
     tested_on: ClassVar = "Local disk, SeaweedFS (S3), OpenSSH, vsftpd, Pure-FTPd, pyftpdlib"
     modes: ClassVar = ("files", "lines", "auto")

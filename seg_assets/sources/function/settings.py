@@ -9,6 +9,7 @@ from pydantic import Field, PlainValidator, model_validator
 
 from seg_assets.core.protocols import KEY_MODES
 from seg_assets.core.settings import Texts, code
+from seg_assets.core.table_kinds import FEEDS
 from seg_assets.sources.base import Source
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class FunctionSource(Source):
 
     label: ClassVar = "a function"
     sign: ClassVar = "function"
-    kind: ClassVar = "feeds"
+    kind: ClassVar = FEEDS
     badge: ClassVar = "python"
     consistency: ClassVar = "Each call at a moment of its own"
     tested_on: ClassVar = "Needs no server"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from seg_assets.core.settings import Settings, code
+from seg_assets.core.table_kinds import FEEDS
 from seg_assets.sources.base import Source
 
 if TYPE_CHECKING:
@@ -136,7 +137,7 @@ class HttpSource(Request, Source):
 
     label: ClassVar = "an API"
     sign: ClassVar = "endpoint"
-    kind: ClassVar = "feeds"
+    kind: ClassVar = FEEDS
     badge: ClassVar = "api"
     consistency: ClassVar = "Each page at a moment of its own"
     tested_on: ClassVar = "An HTTP server on loopback; no public API"

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from seg_assets.core.settings import Settings, code
+from seg_assets.core.table_kinds import KAFKA
 from seg_assets.sources.base import Source
 
 EXACT = {
@@ -53,7 +54,8 @@ class KafkaSource(Source):
 
     label: ClassVar = "a topic"
     sign: ClassVar = "topic"
-    kind: ClassVar = "kafka"
+    kind: ClassVar = KAFKA
+    badge: ClassVar = "kafka"
     consistency: ClassVar = "Each partition up to an offset fixed before the read"
     modes: ClassVar = ("auto",)
 
