@@ -18,7 +18,7 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, did_you_mean
 from seg_assets.lake import duck
 from seg_assets.pipeline.lake_tables import lake_table
-from seg_assets.sql.statements import is_one_query, refusal, without_semicolon
+from seg_assets.sql.duckdb_queries import is_one_query, refusal, without_semicolon
 
 BATCH_ROWS = 16_384
 

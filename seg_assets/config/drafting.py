@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.core.secrets import redact
 from seg_assets.sources.database.connect import open_session
-from seg_assets.sources.database.proposing import Proposal, propose
+from seg_assets.sources.database.proposals import Proposal, propose
 from seg_assets.sources.database.snapshot import ConnectionSpec
 from seg_assets.sql.urls import sqlite_path, url_of
 

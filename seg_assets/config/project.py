@@ -40,7 +40,7 @@ from seg_assets.sources.files.names import names_one_file
 from seg_assets.sources.files.settings import FileSource
 
 if TYPE_CHECKING:
-    from seg_assets.query_analysis.query import Query
+    from seg_assets.query_analysis.query import TransformQuery
     from seg_assets.sources.base import Source as TableSource
 else:
     from seg_assets.sources.registry import AnySource as TableSource
@@ -126,7 +126,7 @@ class Project(_Section):
 
     _file: Path | None = PrivateAttr(default=None)
     _lines: Lines = PrivateAttr(default_factory=dict)
-    _queries: "dict[str, Query]" = PrivateAttr(default_factory=dict)
+    _queries: "dict[str, TransformQuery]" = PrivateAttr(default_factory=dict)
 
     @property
     def names(self) -> Mapping[str, Table | Transform]:
@@ -154,7 +154,7 @@ class Project(_Section):
         if context:
             self._file, self._lines = context
 
-    def query(self, name: str) -> "Query":
+    def query(self, name: str) -> "TransformQuery":
         """A transform's SQL, read once."""
         if name not in self._queries:
             from seg_assets.query_analysis.query import read_query  # late: it loads two parsers

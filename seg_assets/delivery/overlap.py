@@ -11,7 +11,7 @@ from seg_assets.destinations.database import Name
 from seg_assets.destinations.identity import is_same_table
 from seg_assets.destinations.target import Target
 from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sql.analysis import tables_read
+from seg_assets.sql.parsing import tables_read
 from seg_assets.sql.urls import url_of
 
 

@@ -12,9 +12,10 @@ from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.destinations.columns import Column, Declared
 from seg_assets.net.slots import Slots
 from seg_assets.net.waits import Waits
-from seg_assets.sql.alchemy import explained
-from seg_assets.sql.dialect import Dialect, dialect_of
+from seg_assets.sql.dialect import Dialect
+from seg_assets.sql.sqlalchemy_errors import explained
 from seg_assets.sql.types import INSTANT, TIMESTAMP
+from seg_assets.sql.vendors import dialect_of
 
 LOCK_SECONDS = 60
 """How long a statement waits for someone else's transaction."""

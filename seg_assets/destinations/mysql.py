@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from seg_assets.core.errors import ConfigError, LoadError, RejectedError
 from seg_assets.destinations.columns import Column, Declared, spelled
 from seg_assets.destinations.database import LOCK_SECONDS, Database, Name
-from seg_assets.sql.alchemy import explained
+from seg_assets.sql.sqlalchemy_errors import explained
 from seg_assets.sql.types import TIMESTAMP, type_name
 
 _TYPES = {

@@ -14,7 +14,7 @@ from seg_assets.destinations.database import LOCK_SECONDS, Database, Name
 from seg_assets.destinations.postgres_rows import copy_input
 from seg_assets.net.waits import Watchdog
 from seg_assets.sql import postgres
-from seg_assets.sql.alchemy import explained
+from seg_assets.sql.sqlalchemy_errors import explained
 from seg_assets.sql.types import type_name
 
 _TYPES = {"tinyint": "smallint", "double": "double precision", "binary": "bytea"}

@@ -14,8 +14,8 @@ import sqlalchemy as sa
 from seg_assets.core.errors import LoadError, RejectedError, TransientError
 from seg_assets.destinations.columns import Column, Declared, Family, spelled
 from seg_assets.destinations.database import LOCK_SECONDS, Database, Name
-from seg_assets.sql.alchemy import explained
 from seg_assets.sql.convert import DIGITS_OF_A_DOUBLE
+from seg_assets.sql.sqlalchemy_errors import explained
 from seg_assets.sql.types import type_name
 
 _AFFINITIES: dict[Family, str] = {

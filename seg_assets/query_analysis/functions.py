@@ -8,7 +8,7 @@ from typing import Literal
 
 import duckdb
 
-Kind = Literal["scalar", "aggregate", "unproven", "volatile"]
+FunctionKind = Literal["scalar", "aggregate", "unproven", "volatile"]
 """`unproven`: its result may depend on rows of other partitions, or on their order."""
 
 _ORDER_FREE = re.compile(
@@ -20,15 +20,15 @@ _ORDER_FREE = re.compile(
 _OF_THE_MOMENT = re.compile(r"age|current_\w+|getvariable|in_search_path")
 _KEYWORDS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
 _FROM_ARGUMENTS = {"range", "generate_series", "unnest", "repeat", "json_each", "json_tree"}
-_RANKS: tuple[Kind, ...] = ("scalar", "aggregate", "unproven", "volatile")
+_RANKS: tuple[FunctionKind, ...] = ("scalar", "aggregate", "unproven", "volatile")
 _WORD = re.compile(rb'"?(\w+)')
 
 
-def calls_in(sql: str) -> list[tuple[str, Kind]]:
+def calls_in(sql: str) -> list[tuple[str, FunctionKind]]:
     """Each of DuckDB's functions that the text calls, with or without brackets."""
     text = sql.encode()  # a token's position counts bytes
     tokens = [(at, kind.name) for at, kind in duckdb.tokenize(sql) if kind.name != "comment"]
-    calls: list[tuple[str, Kind]] = []
+    calls: list[tuple[str, FunctionKind]] = []
     for (at, token), (after, _) in zip(tokens, [*tokens[1:], (len(text), "")], strict=False):
         if token not in ("identifier", "keyword") or not (word := _WORD.match(text, at)):
             continue
@@ -41,14 +41,14 @@ def calls_in(sql: str) -> list[tuple[str, Kind]]:
 
 
 @cache
-def kind_of(name: str) -> Kind | None:
+def kind_of(name: str) -> FunctionKind | None:
     overloads = _catalogue().get(name, [])
     # `histogram` is a table macro too, which cannot name an input.
     kinds = [_kind(name, *o) for o in [o for o in overloads if o[0] == "aggregate"] or overloads]
     return max(kinds, key=_RANKS.index, default=None)
 
 
-def _kind(name: str, role: str, stability: str, arguments: int, body: str | None) -> Kind:
+def _kind(name: str, role: str, stability: str, arguments: int, body: str | None) -> FunctionKind:
     if stability == "VOLATILE" or _OF_THE_MOMENT.fullmatch(name):
         return "scalar" if name == "error" else "volatile"
     match role:
@@ -60,7 +60,7 @@ def _kind(name: str, role: str, stability: str, arguments: int, body: str | None
         case "macro":
             own = re.sub(rf"\b{re.escape(name)}\b", "itself", body or "")
             kinds = [kind for _, kind in calls_in(own)]
-            inner: Kind = max(kinds, key=_RANKS.index) if kinds else "scalar"
+            inner: FunctionKind = max(kinds, key=_RANKS.index) if kinds else "scalar"
             return "unproven" if inner == "aggregate" else inner
         case "window":
             return "unproven"

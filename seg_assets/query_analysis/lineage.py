@@ -8,11 +8,11 @@ from sqlglot.lineage import lineage
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import build_scope
 
-from seg_assets.query_analysis.query import DIALECT, Query
+from seg_assets.query_analysis.query import DIALECT, TransformQuery
 
 
 def column_lineage(
-    query: Query, inputs: Mapping[str, Sequence[str]], outputs: Sequence[str]
+    query: TransformQuery, inputs: Mapping[str, Sequence[str]], outputs: Sequence[str]
 ) -> dict[str, list[tuple[str, str]]]:
     """Tables and columns, by output. Empty where the SQL cannot be followed."""
     if query.tree is None:

@@ -12,7 +12,7 @@ import sqlglot
 from sqlglot import exp
 
 from seg_assets.core.errors import ConfigError, did_you_mean
-from seg_assets.sql.statements import is_one_query, without_semicolon
+from seg_assets.sql.duckdb_queries import is_one_query, without_semicolon
 
 DIALECT = "duckdb"
 
@@ -30,7 +30,7 @@ class Cte:
 
 
 @dataclass(frozen=True)
-class Query:
+class TransformQuery:
     sql: str
     inputs: tuple[str, ...]
     """As the project spells them."""
@@ -72,7 +72,7 @@ class Query:
         )
 
 
-def read_query(sql: str, tables: Collection[str]) -> Query:
+def read_query(sql: str, tables: Collection[str]) -> TransformQuery:
     sql = without_semicolon(sql)
     try:
         with closing(duckdb.connect()) as connection:
@@ -89,14 +89,16 @@ def read_query(sql: str, tables: Collection[str]) -> Query:
         tree = None
     if tree is None or isinstance(tree, exp.Command):
         words = re.findall(r"(?:from|join|pivot|,)[\s(]+\"?(\w+)", sql.lower())
-        return Query(sql, tuple(sorted({spelling[w] for w in words if w in spelling})), None)
+        return TransformQuery(
+            sql, tuple(sorted({spelling[w] for w in words if w in spelling})), None
+        )
     inputs = set()
     for table in tables_in(tree, {}):
         if table.name.lower() not in spelling or table.db.lower() not in ("", "main"):
             name = ".".join(part.name for part in table.parts)
             raise ConfigError(f"there is no table {name}. {did_you_mean(table.name, tables)}")
         inputs.add(spelling[table.name.lower()])
-    return Query(sql, tuple(sorted(inputs)), tree)
+    return TransformQuery(sql, tuple(sorted(inputs)), tree)
 
 
 def ctes_of(node: exp.Expr, outer: Ctes) -> Ctes:

@@ -7,9 +7,9 @@ from typing import Literal
 from sqlglot import exp
 
 from seg_assets.query_analysis.flow import Flow, Input, Prover, UnprovenError
-from seg_assets.query_analysis.functions import Kind, calls_in, kind_of
+from seg_assets.query_analysis.functions import FunctionKind, calls_in, kind_of
 from seg_assets.query_analysis.granules import HOLE, Granule, has_varying_unit
-from seg_assets.query_analysis.query import Query
+from seg_assets.query_analysis.query import TransformQuery
 from seg_assets.query_analysis.selects import is_aggregate, shown
 
 _NOWHERE: dict[type, str] = {
@@ -38,7 +38,7 @@ class Strategy:
     """As `Input.times`, for the transforms that read this one."""
 
 
-def infer(query: Query, inputs: Mapping[str, Input]) -> Strategy:
+def infer(query: TransformQuery, inputs: Mapping[str, Input]) -> Strategy:
     calls = calls_in(query.sql)
     if name := next((name for name, kind in calls if kind == "volatile"), None):
         return Strategy(
@@ -72,7 +72,7 @@ def infer(query: Query, inputs: Mapping[str, Input]) -> Strategy:
     return Strategy("timestamp", flow.clause + beside, drivers, granules, flow.output, times=times)
 
 
-def is_repeatable(query: Query) -> bool:
+def is_repeatable(query: TransformQuery) -> bool:
     """Whether the order in which rows are read has no say in the result, but for rounding."""
     if query.tree is None or any(
         kind in ("unproven", "volatile") for _, kind in calls_in(query.sql)
@@ -121,7 +121,7 @@ def _check_clauses(tree: exp.Expr) -> None:
             raise UnprovenError(shown(node))
 
 
-def _check_functions(tree: exp.Expr, calls: list[tuple[str, Kind]]) -> None:
+def _check_functions(tree: exp.Expr, calls: list[tuple[str, FunctionKind]]) -> None:
     for node in tree.find_all(exp.Anonymous):
         if kind_of(node.name.lower()) is None:
             raise UnprovenError(f"a function that is not known, {node.name}")

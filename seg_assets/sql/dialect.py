@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.slices import Value
@@ -79,17 +79,17 @@ class Dialect:
         return sql
 
 
-class Postgres(Dialect):
+class PostgresDialect(Dialect):
     def binary(self, value: bytes) -> str:
         return f"decode('{value.hex()}', 'hex')"
 
 
-class DuckDB(Dialect):
+class DuckDBDialect(Dialect):
     def binary(self, value: bytes) -> str:
         return f"unhex('{value.hex()}')"
 
 
-class MySQL(Dialect):
+class MySQLDialect(Dialect):
     def text(self, value: str) -> str:
         # What a backslash means depends on the server's sql_mode.
         if "\\" in value or "\0" in value:
@@ -103,7 +103,7 @@ class MySQL(Dialect):
         return f"CONCAT({', '.join(parts)})"
 
 
-class SQLite(Dialect):
+class SQLiteDialect(Dialect):
     """Times are ISO text of any length, with a space or a T.
 
     A bound is as short as it can be, so that it sorts before every spelling of its own moment.
@@ -124,7 +124,7 @@ class SQLite(Dialect):
         return f"rtrim(replace({sql}, 'T', ' '), 'Z')"
 
 
-class Plain(Dialect):
+class PlainDialect(Dialect):
     """For an engine that is not known. Most read a quoted date as one."""
 
     def time(self, value: date) -> str:
@@ -137,18 +137,8 @@ def naive(value: date) -> date:
     return value.astimezone(UTC).replace(tzinfo=None) if aware else value  # type: ignore[attr-defined]
 
 
-POSTGRES = Postgres("postgres")
-DUCKDB = DuckDB("duckdb")
-MYSQL = MySQL("mysql", "`", "`")
-SQLITE = SQLite("sqlite", "`", "`")  # SQLite reads an unknown "name" as a string
-PLAIN = Plain("")
-
-_KNOWN = {"postgresql": POSTGRES, "mysql": MYSQL, "mariadb": MYSQL, "sqlite": SQLITE}
-
-
-def dialect_of(theirs: Any) -> Dialect:
-    """For one of SQLAlchemy's."""
-    from seg_assets.sql.vendors import VENDORS  # late: they are built on this
-
-    quotes, name = theirs.identifier_preparer, theirs.name
-    return (_KNOWN | VENDORS).get(name) or Dialect(name, quotes.initial_quote, quotes.final_quote)
+POSTGRES = PostgresDialect("postgres")
+DUCKDB = DuckDBDialect("duckdb")
+MYSQL = MySQLDialect("mysql", "`", "`")
+SQLITE = SQLiteDialect("sqlite", "`", "`")  # SQLite reads an unknown "name" as a string
+PLAIN = PlainDialect("")

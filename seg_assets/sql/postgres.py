@@ -68,7 +68,9 @@ _AT_WORK = (
 )
 
 
-def connect(address: dict[str, Any], waits: Waits, *, decode_sql_ascii: bool = False) -> "Watched":
+def connect(
+    address: dict[str, Any], waits: Waits, *, decode_sql_ascii: bool = False
+) -> "WatchedConnection":
     """A connection on which no statement waits for a server that has fallen silent.
 
     Its text is UTF-8. A SQL_ASCII database converts nothing, so with `decode_sql_ascii` the
@@ -96,7 +98,7 @@ def connect(address: dict[str, Any], waits: Waits, *, decode_sql_ascii: bool = F
 
 def connect_if_pool_has_room(
     address: dict[str, Any], waits: Waits, *, decode_sql_ascii: bool = False
-) -> "Watched":
+) -> "WatchedConnection":
     """As `connect`, through a pooler, and inside a transaction. It does not queue for a server."""
     connection = None
     try:
@@ -112,15 +114,17 @@ def connect_if_pool_has_room(
     return connection
 
 
-def settings_for(connection: "Watched") -> dict[str, str]:
+def settings_for(connection: "WatchedConnection") -> dict[str, str]:
     """The settings for a transaction of ours, of those that this server has."""
     has_limit = connection.server_version >= _TRANSACTION_TIMEOUT_SINCE
     return SETTINGS | ({"transaction_timeout": "0"} if has_limit else {})
 
 
-def _open(address: dict[str, Any], waits: Waits, *, decode_sql_ascii: bool = False) -> "Watched":
+def _open(
+    address: dict[str, Any], waits: Waits, *, decode_sql_ascii: bool = False
+) -> "WatchedConnection":
     options: dict[str, Any] = DEFAULTS | {"connect_timeout": waits.to_connect} | address
-    options |= {"connection_factory": Watched, "cursor_factory": _Cursor}
+    options |= {"connection_factory": WatchedConnection, "cursor_factory": _WatchedCursor}
     in_utf8: dict[str, Any] = options | {"client_encoding": "UTF8"}
     connection = psycopg2.connect(**in_utf8)
     if (
@@ -130,13 +134,13 @@ def _open(address: dict[str, Any], waits: Waits, *, decode_sql_ascii: bool = Fal
     ):
         connection.close()
         connection = psycopg2.connect(**options)
-    assert isinstance(connection, Watched)
+    assert isinstance(connection, WatchedConnection)
     connection.autocommit, connection.waits = True, waits
     connection.watchdog = Watchdog(connection.fileno(), waits, connection.at_work)
     return connection
 
 
-class Watched(extensions.connection):
+class WatchedConnection(extensions.connection):
     watchdog: Watchdog
     waits: Waits
     address: dict[str, Any] | None = None
@@ -200,8 +204,8 @@ class Watched(extensions.connection):
                 other.ask(f"SELECT pg_terminate_backend(pid) {_OURS}", *identity)
 
 
-class _Cursor(extensions.cursor):
-    connection: Watched
+class _WatchedCursor(extensions.cursor):
+    connection: WatchedConnection
 
     def execute(self, *arguments: Any, **options: Any) -> None:
         with self.connection.watched():

@@ -25,7 +25,7 @@ from seg_assets.core.slices import (
     ValueSet,
     Whole,
 )
-from seg_assets.sql.dialect import Dialect, MySQL, SQLite
+from seg_assets.sql.dialect import Dialect, MySQLDialect, SQLiteDialect
 
 ALWAYS, NEVER = "1 = 1", "1 = 0"
 UNWANTED = -1
@@ -166,7 +166,7 @@ class Predicates:
         if self._is_iso_text:
             terms = [self._range(KeyRange(value, value, closed=True)) for value in present]
         elif present:
-            if isinstance(self.dialect, SQLite) and key.kind == "text":
+            if isinstance(self.dialect, SQLiteDialect) and key.kind == "text":
                 # A column with no type tells 1 from '1', and both are loaded as that text.
                 present += [Decimal(str(v)) for v in present if _PLAIN_NUMBER.fullmatch(str(v))]
             step = self.dialect.most_listed or len(present)
@@ -175,7 +175,7 @@ class Predicates:
                 terms.append(f"{self.ordered} IN ({listed})")
         if None in values:
             # In MySQL, IS NULL also finds the zero dates of a NOT NULL column.
-            zero_dates = isinstance(self.dialect, MySQL) and key.kind in TIME_KINDS
+            zero_dates = isinstance(self.dialect, MySQLDialect) and key.kind in TIME_KINDS
             terms.append(f"{key.sql[0]} {'<=>' if zero_dates else 'IS'} NULL")
             if stand_ins := self._null_literals():
                 terms.append(f"{key.sql[0]} IN ({stand_ins})")
@@ -232,7 +232,9 @@ class Predicates:
     @property
     def _is_iso_text(self) -> bool:
         key = self._key
-        return isinstance(self.dialect, SQLite) and key.kind in TIME_KINDS and not key.stored_as
+        return (
+            isinstance(self.dialect, SQLiteDialect) and key.kind in TIME_KINDS and not key.stored_as
+        )
 
     @property
     def _key(self) -> Key:

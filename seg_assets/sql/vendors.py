@@ -3,16 +3,16 @@
 import re
 from datetime import date, datetime
 from decimal import Decimal
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from seg_assets.core.slices import Value
-from seg_assets.sql.dialect import Dialect, naive
+from seg_assets.sql.dialect import MYSQL, POSTGRES, SQLITE, Dialect, naive
 
 _MOST_DIGITS = 38
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r"})
 
 
-class _Vendor(Dialect):
+class _VendorDialect(Dialect):
     double: ClassVar[str] = "FLOAT"
 
     def literal(self, value: Value) -> str:
@@ -25,7 +25,7 @@ def _digits(number: Decimal | int) -> int:
     return len(f"{Decimal(number):f}".lstrip("-0").replace(".", ""))
 
 
-class SQLServer(_Vendor):
+class SQLServerDialect(_VendorDialect):
     truths = ("0", "1")
     count = "COUNT_BIG(*)"
     substring = "SUBSTRING"
@@ -51,7 +51,7 @@ class SQLServer(_Vendor):
         return f"({' + '.join(parts)})"  # CONCAT would turn NULL into text
 
 
-class Oracle(Dialect):
+class OracleDialect(Dialect):
     truths = ("0", "1")
     remainder = "MOD({}, {})"
     no_table = " FROM DUAL"
@@ -72,7 +72,7 @@ class Oracle(Dialect):
         return f"TO_DATE('{value}', 'YYYY-MM-DD HH24:MI:SS')"
 
 
-class Redshift(_Vendor):
+class RedshiftDialect(_VendorDialect):
     substring = "SUBSTRING"  # SUBSTR runs on the leader node only
     longest = 16_000_000
 
@@ -85,7 +85,7 @@ class Redshift(_Vendor):
         return f"FROM_HEX('{value.hex()}')"
 
 
-class BigQuery(_Vendor):
+class BigQueryDialect(_VendorDialect):
     double = "FLOAT64"
     remainder = "MOD({}, {})"
     longest = 1_000_000
@@ -120,7 +120,7 @@ class BigQuery(_Vendor):
         return f"TIMESTAMP '{naive(value)}+00:00'" if value.tzinfo else f"DATETIME '{value}'"
 
 
-class Hive(_Vendor):
+class HiveDialect(_VendorDialect):
     """Also for Impala, whose limits these are."""
 
     double = "DOUBLE"
@@ -142,11 +142,19 @@ class Hive(_Vendor):
 
 
 VENDORS: dict[str, Dialect] = {
-    "mssql": SQLServer("tsql", "[", "]"),
-    "oracle": Oracle("oracle"),
-    "redshift": Redshift("redshift"),
-    "bigquery": BigQuery("bigquery"),
-    "hive": Hive("hive", "`", "`"),
-    "impala": Hive("hive", "`", "`"),
+    "mssql": SQLServerDialect("tsql", "[", "]"),
+    "oracle": OracleDialect("oracle"),
+    "redshift": RedshiftDialect("redshift"),
+    "bigquery": BigQueryDialect("bigquery"),
+    "hive": HiveDialect("hive", "`", "`"),
+    "impala": HiveDialect("hive", "`", "`"),
 }
-"""By SQLAlchemy's names."""
+"""The vendors' dialects, by SQLAlchemy's name for each."""
+
+_DIALECTS = {"postgresql": POSTGRES, "mysql": MYSQL, "mariadb": MYSQL, "sqlite": SQLITE} | VENDORS
+
+
+def dialect_of(sqlalchemy_dialect: Any) -> Dialect:
+    """Our dialect for one of SQLAlchemy's. An unknown engine gets standard SQL with its quotes."""
+    quotes, name = sqlalchemy_dialect.identifier_preparer, sqlalchemy_dialect.name
+    return _DIALECTS.get(name) or Dialect(name, quotes.initial_quote, quotes.final_quote)

@@ -7,7 +7,7 @@ import pytest
 from seg_assets.config import environment
 from seg_assets.config.loader import load_project
 from seg_assets.core.errors import ConfigError
-from seg_assets.sources.database import proposing
+from seg_assets.sources.database import proposals
 from seg_assets_tests.projects import Sandbox
 
 
@@ -18,7 +18,7 @@ def _own_environment(monkeypatch):
 
 
 def test_each_table_gets_a_segmentation_and_a_reason(cli, sandbox, database, monkeypatch):
-    monkeypatch.setattr(proposing, "LARGE", 2)
+    monkeypatch.setattr(proposals, "LARGE", 2)
     quote = "`" if database.engine == "mariadb" else '"'
     odd = [f"{quote}{name}{quote}" for name in ("2 a: #b", "2 a, b", "null", "small_segments")]
     database.execute(

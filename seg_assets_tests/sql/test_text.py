@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seg_assets.core.errors import UnfitValueError
-from seg_assets.sql.analysis import Limits, limits_in
 from seg_assets.sql.clock import pin_clock
 from seg_assets.sql.convert import convert
+from seg_assets.sql.parsing import Limits, limits_in
 
 PINNED = {"now()": "T", "current_date": "D", "'now'": "N"}
 

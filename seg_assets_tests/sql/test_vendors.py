@@ -11,11 +11,11 @@ from seg_assets.core.errors import LoadError
 from seg_assets.core.plan import MAX_SEGMENTS, Key
 from seg_assets.core.slices import KeyRange, ValueSet
 from seg_assets.sources.database.postgres.link import PostgresLink
-from seg_assets.sources.database.session import Column
+from seg_assets.sources.database.session import SqlColumn
 from seg_assets.sources.database.vendors.base import VendorSession
 from seg_assets.sources.database.vendors.hive import HiveSession
-from seg_assets.sql.nesting import only_sorts, split_with
 from seg_assets.sql.predicates import Predicates
+from seg_assets.sql.subqueries import only_sorts, split_with
 from seg_assets.sql.vendors import VENDORS
 
 KEY = Key("k", ("k",), "integer")
@@ -57,7 +57,7 @@ def test_only_the_outermost_clauses_are_moved():
 
 
 def test_hives_column_names_lose_their_table(monkeypatch):
-    described = [Column(name, "", None) for name in ("orders.id", "orders.day")]
+    described = [SqlColumn(name, "", None) for name in ("orders.id", "orders.day")]
     monkeypatch.setattr(VendorSession, "describe", lambda *_: described)
     columns = object.__new__(HiveSession).describe("`Orders`.*", "`Orders`")
     assert [column.name for column in columns] == ["id", "day"]

@@ -13,7 +13,7 @@ from seg_assets.core.slices import Whole
 from seg_assets.destinations.connect import open_database
 from seg_assets.sources.database.connect import open_session, opening_of
 from seg_assets.sources.database.snapshot import TypeHints
-from seg_assets.sql.vendors import BigQuery
+from seg_assets.sql.vendors import BigQueryDialect
 from seg_assets_tests.vendors.data import ROWS
 from seg_assets_tests.vendors.test_modes import ALL, expected, ranges, values
 
@@ -137,7 +137,7 @@ def test_a_destination_on_bigquery_is_sent_each_percent_sign(bigquery, tmp_path)
 
 
 def test_long_statements_are_split(bigquery, sandbox, monkeypatch):
-    monkeypatch.setattr(BigQuery, "longest", 1500)
+    monkeypatch.setattr(BigQueryDialect, "longest", 1500)
     sandbox.define(bigquery, ranges("seen", partitions=60)).run(workers=1)
     assert sandbox.rows() == expected(bigquery, ALL)
     assert max(map(len, bigquery.sent)) <= 1500

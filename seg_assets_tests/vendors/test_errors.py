@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from seg_assets.core.errors import LoadError, RejectedError, TransientError
-from seg_assets.sql.alchemy import explained
+from seg_assets.sql.sqlalchemy_errors import explained
 from seg_assets_tests.servers import HOST
 
 REMARK = b"DB-Lib error message 20018, severity 14:\nGeneral SQL Server error: Check messages\n"

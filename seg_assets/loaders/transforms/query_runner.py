@@ -22,7 +22,7 @@ from seg_assets.query_analysis.granules import TRUNC_MACRO, uses_trunc_on_dates
 from seg_assets.runtime.control import RunControl
 from seg_assets.sql.convert import conform
 from seg_assets.sql.dialect import DUCKDB
-from seg_assets.sql.statements import refusal
+from seg_assets.sql.duckdb_queries import refusal
 from seg_assets.sql.types import parse_type
 
 NUMBER = "_seg_assets_partition"

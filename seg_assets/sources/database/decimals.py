@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from seg_assets.sources.database.session import Column
+from seg_assets.sources.database.session import SqlColumn
 from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sql.types import MAX_PRECISION
 
@@ -15,8 +15,8 @@ ROOMY_SCALE = 12
 
 
 def settle_scales(
-    columns: Sequence[Column], typing: TypeHints, measure: Callable[[Column, int], int]
-) -> list[Column]:
+    columns: Sequence[SqlColumn], typing: TypeHints, measure: Callable[[SqlColumn, int], int]
+) -> list[SqlColumn]:
     """The published scale is taken on trust. `measure` is told it, as the least to give."""
     settled = []
     for column in columns:

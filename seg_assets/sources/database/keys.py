@@ -17,7 +17,7 @@ from seg_assets.core.protocols import TimeFilter
 from seg_assets.core.slices import KeyRange, Slice, Value
 from seg_assets.core.values import as_text
 from seg_assets.sources.database.relation import Relation, pinned
-from seg_assets.sources.database.session import Column, Session
+from seg_assets.sources.database.session import Session, SqlColumn
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sql.predicates import Predicates, enclosed
@@ -109,7 +109,7 @@ class DatabaseKeys:
         return [self._beside(key, value) for (value,) in rows]
 
     def time_filter(self) -> TimeFilter:
-        from seg_assets.sql.analysis import limits_in  # late: most runs need no parser
+        from seg_assets.sql.parsing import limits_in  # late: most runs need no parser
 
         found = limits_in(self.source.where or "", self.session.dialect.name)
         if not found:
@@ -166,7 +166,7 @@ class DatabaseKeys:
         on_partner = self.names_partner(f"{sql} IS NULL")
         return Key(column, (found.sql,), self._kind(found), on_partner=on_partner)
 
-    def _kind(self, column: Column) -> KeyKind:
+    def _kind(self, column: SqlColumn) -> KeyKind:
         loaded = next((c for c in self.relation.columns if c.sql == column.sql), None)
         if loaded is None or (column.unsettled and not loaded.unsettled):
             [loaded] = self.session.settle([column], self.relation.pairs(), TypeHints())

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from seg_assets.core.errors import ConfigError, RejectedError, blaming, match_name
-from seg_assets.sources.database.session import Column, Session, TableFacts
+from seg_assets.sources.database.session import Session, SqlColumn, TableFacts
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sql.clock import pin_clock
 from seg_assets.sql.predicates import ALWAYS, all_of, enclosed
@@ -23,12 +23,12 @@ _CLOSING = re.compile(r""";+(\s*--[^\n'"`]*+)*$""")
 class Relation:
     origin: str
     table: TableFacts | None
-    own: tuple[Column, ...]
-    columns: tuple[Column, ...] = ()
+    own: tuple[SqlColumn, ...]
+    columns: tuple[SqlColumn, ...] = ()
     """Those that are loaded."""
     where: str = ALWAYS
     partner: TableFacts | None = None
-    partners: tuple[Column, ...] = ()
+    partners: tuple[SqlColumn, ...] = ()
     on: str = ALWAYS
     only_filters: bool = False
 
@@ -73,7 +73,7 @@ class Relation:
         only_filters = relation.partner is not None and set(columns) <= set(relation.own)
         return replace(relation, columns=columns, only_filters=only_filters)
 
-    def _default_columns(self, session: Session) -> tuple[Column, ...]:
+    def _default_columns(self, session: Session) -> tuple[SqlColumn, ...]:
         """Those of SELECT *, which has no invisible column and needs a grant on all others."""
         if not (self.table and self.table.selectable):
             return self.own
@@ -134,9 +134,9 @@ class Relation:
                 f'write "{name}".'
             ) from None
 
-    def names(self) -> dict[str, Column]:
+    def names(self) -> dict[str, SqlColumn]:
         """Each way to name a column. A bare name means the table's own, if it has one."""
-        found: dict[str, Column] = {}
+        found: dict[str, SqlColumn] = {}
         for facts, columns in ((self.partner, self.partners), (self.table, self.own)):
             prefix = (
                 facts.alias[1:-1] if facts and facts.alias[0] in '"`[' else facts and facts.alias
@@ -145,7 +145,7 @@ class Relation:
             found |= {column.name: column for column in columns}
         return found
 
-    def column(self, name: str) -> Column:
+    def column(self, name: str) -> SqlColumn:
         names = self.names()
         bare = [known for known, column in names.items() if "." in name or known == column.name]
         table, dot, _ = name.rpartition(".")
@@ -161,11 +161,11 @@ def pinned(sql: str, session: Session) -> str:
     return pin_clock(_CLOSING.sub("", sql.strip()), session.dialect.name, session.pinned_clock)
 
 
-def _placed(session: Session, alias: str, described: list[Column]) -> tuple[Column, ...]:
+def _placed(session: Session, alias: str, described: list[SqlColumn]) -> tuple[SqlColumn, ...]:
     return tuple(c.at(f"{alias}.{session.dialect.quote(c.name)}") for c in described)
 
 
-def _check_distinct(columns: tuple[Column, ...]) -> None:
+def _check_distinct(columns: tuple[SqlColumn, ...]) -> None:
     seen: set[str] = set()
     for column in columns:
         if column.name.lower() in seen:

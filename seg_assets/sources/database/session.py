@@ -31,7 +31,7 @@ _REDSHIFT_PORT = 5439
 
 
 @dataclass(frozen=True)
-class Column:
+class SqlColumn:
     name: str
     sql: str
     type: pa.DataType
@@ -53,7 +53,7 @@ class Column:
     def sent(self) -> str:
         return self.sent_as.replace("{}", self.sql)
 
-    def at(self, sql: str) -> "Column":
+    def at(self, sql: str) -> "SqlColumn":
         """As a statement reaches it by this name or expression."""
         return replace(self, sql=self.read_as.replace("{}", sql))
 
@@ -80,7 +80,7 @@ class TableFacts:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ProofRules:
     """How a relation's rows prove that they are unchanged."""
 
     row_proof: str | None = None
@@ -134,14 +134,16 @@ class Session(ABC):
         """Find a table or view as the user named it."""
 
     @abstractmethod
-    def describe(self, select: str, origin: str) -> list[Column]:
+    def describe(self, select: str, origin: str) -> list[SqlColumn]:
         """The columns of `SELECT select FROM origin`. The caller fills in their `sql`."""
 
     @abstractmethod
-    def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
+    def evidence(
+        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
+    ) -> ProofRules:
         """For these columns of `FROM body`. `table` is where they all come from, if known."""
 
-    def columns_of(self, table: TableFacts) -> list[Column]:
+    def columns_of(self, table: TableFacts) -> list[SqlColumn]:
         """The columns that a statement may name. The caller fills in their `sql`."""
         named = ", ".join(f"{table.alias}.{self.dialect.quote(c)}" for c in table.selectable)
         return self.describe(named or f"{table.alias}.*", table.name)
@@ -160,16 +162,16 @@ class Session(ABC):
         """Of a user's query."""
         return self.scan(query, limit)
 
-    def settle(self, columns: Sequence[Column], body: str, typing: TypeHints) -> list[Column]:
+    def settle(self, columns: Sequence[SqlColumn], body: str, typing: TypeHints) -> list[SqlColumn]:
         """Give each column its exact type."""
         return list(columns)
 
-    def select_list(self, columns: Sequence[Column], label: str | None, *, own: bool) -> str:
+    def select_list(self, columns: Sequence[SqlColumn], label: str | None, *, own: bool) -> str:
         """What `link.stream` expects. `own` is for the snapshot's own connection."""
         return ", ".join([column.sent for column in columns] + ([label] if label else []))
 
     def tally(
-        self, parts: Sequence[tuple[str, str]], columns: Sequence[Column], proof: str | None
+        self, parts: Sequence[tuple[str, str]], columns: Sequence[SqlColumn], proof: str | None
     ) -> dict[int, Tally]:
         """Count and prove by label. Each part is a label and what follows FROM."""
         selects, count = [], self.dialect.count

@@ -14,9 +14,9 @@ from seg_assets.core.protocols import Emit, Rows, Scan, Tally
 from seg_assets.core.slices import Filter, Recent, Rest, RowRange, Slice, Whole
 from seg_assets.sources.database.keys import DatabaseKeys
 from seg_assets.sources.database.link import DatabaseScan, Statement
-from seg_assets.sources.database.recent import with_recent
+from seg_assets.sources.database.recent_rows import with_recent
 from seg_assets.sources.database.relation import QUERY_ALIAS, Relation, pinned
-from seg_assets.sources.database.session import Column, Evidence, Session
+from seg_assets.sources.database.session import ProofRules, Session, SqlColumn
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sql.clock import reads_clock
@@ -31,7 +31,7 @@ _FRAME = 200  # bytes around a label and a body, at most
 @dataclass(frozen=True)
 class DatabaseView(DatabaseKeys):
     schema: pa.Schema
-    evidence: Evidence
+    evidence: ProofRules
 
     @classmethod
     def of(cls, session: Session, source: DatabaseSource, typing: TypeHints) -> Self:
@@ -103,7 +103,7 @@ class DatabaseView(DatabaseKeys):
         loaded = {column.sql: column for column in self.relation.columns}
         column, template = loaded.get(key.sql[0]), "{}"
         if column is None:
-            from seg_assets.sql.analysis import day_of  # late: most runs need no parser
+            from seg_assets.sql.parsing import day_of  # late: most runs need no parser
 
             name = day_of(key.name, self.session.dialect.name) or ""
             column = next((c for c in loaded.values() if c.name.lower() == name.lower()), None)
@@ -271,7 +271,7 @@ class DatabaseView(DatabaseKeys):
         return self.relation.only_filters and isinstance(cut.slices[0], Filter)
 
 
-def _sent_for(column: Column, declared: pa.DataType | None) -> Column:
+def _sent_for(column: SqlColumn, declared: pa.DataType | None) -> SqlColumn:
     """What is to be text comes as the source spells it, so even infinity and BC dates fit."""
     if declared is None or column.type == pa.binary():
         return column

@@ -12,7 +12,7 @@ from seg_assets.core.errors import RejectedError
 from seg_assets.core.protocols import Emit
 from seg_assets.sources.database.link import Link, Statement
 from seg_assets.sources.database.object_rows import chunks, decode
-from seg_assets.sql.alchemy import explained
+from seg_assets.sql.sqlalchemy_errors import explained
 
 # SQLAlchemy logs a traceback when it cannot close the cursor of a refused statement.
 logging.getLogger("sqlalchemy.pool").addHandler(logging.NullHandler())
@@ -47,7 +47,7 @@ class GenericLink(Link):
     def cursor(self, connection: Any, sql: str) -> closing[Any]:
         options = {"stream_results": True}
         result = connection.exec_driver_sql(self.sendable(sql), execution_options=options)
-        return closing(_Cursor(result, self.most_fetched))
+        return closing(_CappedCursor(result, self.most_fetched))
 
     def sendable(self, sql: str) -> str:
         subquery, clause = self.hoisted
@@ -61,7 +61,7 @@ class GenericLink(Link):
 
 
 @dataclass(frozen=True)
-class _Cursor:
+class _CappedCursor:
     result: Any
     most: int
 

@@ -14,12 +14,12 @@ from seg_assets.core.errors import ConfigError
 from seg_assets.sources.database.engines import engine_for
 from seg_assets.sources.database.generic.link import GenericLink
 from seg_assets.sources.database.object_rows import ANY_DECIMAL
-from seg_assets.sources.database.probing import ProbingSession
-from seg_assets.sources.database.session import Column, Evidence, TableFacts, match_table
+from seg_assets.sources.database.session import ProofRules, SqlColumn, TableFacts, match_table
 from seg_assets.sources.database.snapshot import ConnectionSpec
+from seg_assets.sources.database.type_probing import ProbingSession
 from seg_assets.sql.clock import reads_clock
-from seg_assets.sql.dialect import dialect_of
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
+from seg_assets.sql.vendors import dialect_of
 
 _PLAIN_IN_POSTGRES = (16, 17, 20, 21, 23, 25, 700, 701, 1042, 1043, 1082, 1114, 1184, 1700, 2950)
 _ANY = [pa.string(), pa.binary()]
@@ -104,7 +104,7 @@ class GenericSession(ProbingSession):
     def _quoted(self, name: str) -> str:
         return self.dialect.quote(self._stored(name))
 
-    def describe(self, select: str, origin: str) -> list[Column]:
+    def describe(self, select: str, origin: str) -> list[SqlColumn]:
         nothing = f"SELECT * FROM (SELECT {select} FROM {origin}) t WHERE 1 = 0"
         with self.using() as connection, closing(connection.exec_driver_sql(nothing)) as result:
             described = list(result.cursor.description)
@@ -113,7 +113,9 @@ class GenericSession(ProbingSession):
             if self.dialect.name == "postgres" and code not in _PLAIN_IN_POSTGRES:
                 # The driver would round the numbers in JSON and respell arrays and intervals.
                 cast = "CAST({} AS TEXT)"
-                columns.append(Column(name, "", pa.string(), cast, sortable=False, listed_as=cast))
+                columns.append(
+                    SqlColumn(name, "", pa.string(), cast, sortable=False, listed_as=cast)
+                )
                 continue
             quoted = self.dialect.quote(name)
             sql = select.removesuffix("*") + quoted if select.endswith("*") else select
@@ -124,15 +126,17 @@ class GenericSession(ProbingSession):
                 kind = _BY_VALUE.get(type(first[0][0]), _ANY)[0] if first else pa.string()
                 if first and getattr(first[0][0], "tzinfo", None) and kind == TIMESTAMP:
                     kind = INSTANT
-            columns.append(Column(name, "", kind, unsettled=True))
+            columns.append(SqlColumn(name, "", kind, unsettled=True))
         return columns
 
-    def candidates(self, column: Column) -> tuple[list[pa.DataType], bool]:
+    def candidates(self, column: SqlColumn) -> tuple[list[pa.DataType], bool]:
         wider = next((types for types in _BY_VALUE.values() if types[0] == column.type), [])
         return list(dict.fromkeys([column.type, *wider, *_ANY])), column.type != ANY_DECIMAL
 
-    def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
-        return Evidence(shareable=not reads_clock(body))
+    def evidence(
+        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
+    ) -> ProofRules:
+        return ProofRules(shareable=not reads_clock(body))
 
     @contextmanager
     def cursor(self, sql: str) -> Iterator[Any]:

@@ -16,9 +16,15 @@ from sqlalchemy.dialects.mysql.pymysql import MySQLDialect_pymysql
 
 from seg_assets.core.errors import ConfigError
 from seg_assets.sources.database.decimals import ROOMY_SCALE, places_left, settle_scales
-from seg_assets.sources.database.mysql.dependencies import DdlWatch
 from seg_assets.sources.database.mysql.link import BEGIN_SNAPSHOT, PROVED, MySQLLink
-from seg_assets.sources.database.session import Column, Evidence, Session, TableFacts, match_table
+from seg_assets.sources.database.mysql.swap_detection import DdlWatch
+from seg_assets.sources.database.session import (
+    ProofRules,
+    Session,
+    SqlColumn,
+    TableFacts,
+    match_table,
+)
 from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
 from seg_assets.sql.dialect import MYSQL
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
@@ -76,7 +82,7 @@ class MySQLSession(Session):
             "WHERE table_schema = DATABASE() AND engine <> 'InnoDB' LIMIT 1"
         )
 
-    def columns_of(self, table: TableFacts) -> list[Column]:
+    def columns_of(self, table: TableFacts) -> list[SqlColumn]:
         columns = super().columns_of(table)  # takes the lock
         self._ddl.check_table(table.name)
         return columns
@@ -120,23 +126,25 @@ class MySQLSession(Session):
             ),
         )
 
-    def describe(self, select: str, origin: str) -> list[Column]:
+    def describe(self, select: str, origin: str) -> list[SqlColumn]:
         with self.using() as connection, closing(connection.cursor()) as cursor:
             cursor.execute(f"SELECT {select} FROM {origin} LIMIT 0")
             # The DBAPI description has neither the sign nor the character set.
             return [_column(field) for field in cursor._result.fields]
 
-    def settle(self, columns: Sequence[Column], body: str, typing: TypeHints) -> list[Column]:
-        def measure(column: Column, _: int) -> int:
+    def settle(self, columns: Sequence[SqlColumn], body: str, typing: TypeHints) -> list[SqlColumn]:
+        def measure(column: SqlColumn, _: int) -> int:
             [(largest,)] = self.scan(f"SELECT MAX(ABS({column.sql})) FROM {body}")
             return max(min(int(column.type.scale), places_left(largest)), 0)
 
         return settle_scales(columns, typing, measure)
 
-    def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
-        return Evidence(_proof(_fields(columns)))
+    def evidence(
+        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
+    ) -> ProofRules:
+        return ProofRules(_proof(_fields(columns)))
 
-    def select_list(self, columns: Sequence[Column], label: str | None, *, own: bool) -> str:
+    def select_list(self, columns: Sequence[SqlColumn], label: str | None, *, own: bool) -> str:
         fields = _fields(columns)
         proved = not (own and self._isolated)
         line = _line(fields + ([label] if label else []))
@@ -155,7 +163,7 @@ class MySQLSession(Session):
             self.link.rows(other, f"KILL {self.connection.thread_id():d}")
 
 
-def _fields(columns: Sequence[Column]) -> list[str]:
+def _fields(columns: Sequence[SqlColumn]) -> list[str]:
     return [f"IF(ISNULL({c.sql}), '', CAST({c.sent} AS BINARY))" for c in columns]
 
 
@@ -169,34 +177,34 @@ def _proof(fields: Sequence[str]) -> str:
     return f"CAST(CONV(LEFT(SHA2({_line(fields)}, 256), 16), 16, 10) AS UNSIGNED)"
 
 
-def _column(field: Any) -> Column:
+def _column(field: Any) -> SqlColumn:
     name, code, unsigned = field.name, field.type_code, bool(field.flags & FLAG.UNSIGNED)
     if code in _INTEGERS:
         padded = field.flags & FLAG.ZEROFILL
-        return Column(name, "", _INTEGERS[code][unsigned], "({} + 0)" if padded else "{}")
+        return SqlColumn(name, "", _INTEGERS[code][unsigned], "({} + 0)" if padded else "{}")
     if code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):
         precision = field.length - bool(field.scale) - (not unsigned)
         if precision > MAX_PRECISION and field.scale > ROOMY_SCALE:
             wide = pa.decimal128(MAX_PRECISION, min(field.scale, MAX_PRECISION))
-            return Column(name, "", wide, unsettled=True)
+            return SqlColumn(name, "", wide, unsettled=True)
         # A value that needs more digits than Delta has is refused by name.
         kind = pa.decimal128(max(min(precision, MAX_PRECISION), field.scale, 1), field.scale)
-        return Column(name, "", kind)
+        return SqlColumn(name, "", kind)
     if code in (FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE):
         # As a double, since a FLOAT is shown with six digits only.
         kind = pa.float32() if code == FIELD_TYPE.FLOAT else pa.float64()
-        return Column(name, "", kind, "({} + 0e0)", sortable=False, listed_as="{} + 0e0")
+        return SqlColumn(name, "", kind, "({} + 0e0)", sortable=False, listed_as="{} + 0e0")
     if code in _TIMES:
-        return Column(name, "", _TIMES[code])
+        return SqlColumn(name, "", _TIMES[code])
     if code == FIELD_TYPE.TIMESTAMP:
-        return Column(name, "", INSTANT, wire=TIMESTAMP)
+        return SqlColumn(name, "", INSTANT, wire=TIMESTAMP)
     if code == FIELD_TYPE.BIT:
         kind = pa.int64() if field.length < 64 else _WIDE
-        return Column(name, "", kind, "({} + 0)", sortable=False, listed_as="{} + 0")
+        return SqlColumn(name, "", kind, "({} + 0)", sortable=False, listed_as="{} + 0")
     textual = code in (FIELD_TYPE.TIME, FIELD_TYPE.JSON, FIELD_TYPE.NULL)
     if field.charsetnr == _BINARY_CHARSET and not textual:
-        return Column(name, "", pa.binary(), _HEX)
+        return SqlColumn(name, "", pa.binary(), _HEX)
     listed = field.flags & (FLAG.ENUM | FLAG.SET)
-    return Column(
+    return SqlColumn(
         name, "", pa.string(), _QUOTED, sortable=not (textual or listed), listed_as=_EXACT
     )

@@ -16,7 +16,7 @@ from seg_assets.core.protocols import Emit
 from seg_assets.net.slots import Slots
 from seg_assets.sources.database.csv_rows import CHUNK_BYTES, CsvDecoder
 from seg_assets.sources.database.link import Link, Statement
-from seg_assets.sources.database.postgres.dependencies import check_unchanged
+from seg_assets.sources.database.postgres.swap_detection import check_unchanged
 from seg_assets.sql.dialect import POSTGRES
 from seg_assets.sql.postgres import (
     connect,

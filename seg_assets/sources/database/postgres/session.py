@@ -13,14 +13,20 @@ from seg_assets.core.plan import Key
 from seg_assets.core.protocols import Tally, View
 from seg_assets.sources.database.decimals import places_left, settle_scales
 from seg_assets.sources.database.postgres import catalog
-from seg_assets.sources.database.postgres.dependencies import (
+from seg_assets.sources.database.postgres.link import PostgresLink
+from seg_assets.sources.database.postgres.swap_detection import (
     check_unchanged,
     definitions_behind,
     oid_array,
 )
-from seg_assets.sources.database.postgres.link import PostgresLink
 from seg_assets.sources.database.postgres.types import column_of, time_or_text
-from seg_assets.sources.database.session import Column, Evidence, Session, TableFacts, match_table
+from seg_assets.sources.database.session import (
+    ProofRules,
+    Session,
+    SqlColumn,
+    TableFacts,
+    match_table,
+)
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
 from seg_assets.sql.clock import reads_clock
@@ -122,19 +128,21 @@ class PostgresSession(Session):
             handle=family,
         )
 
-    def describe(self, select: str, origin: str) -> list[Column]:
+    def describe(self, select: str, origin: str) -> list[SqlColumn]:
         with self.using() as connection:
             cursor = connection.cursor()
             cursor.execute(f"SELECT {select} FROM {origin} LIMIT 0")
             return [column_of(described) for described in cursor.description]
 
-    def settle(self, columns: Sequence[Column], body: str, typing: TypeHints) -> list[Column]:
+    def settle(self, columns: Sequence[SqlColumn], body: str, typing: TypeHints) -> list[SqlColumn]:
         return settle_scales(columns, typing, lambda c, least: self._scale(c, body, least))
 
-    def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
+    def evidence(
+        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
+    ) -> ProofRules:
         hidden = definitions_behind(self.rows, body, self.link.checked)
         proof, epoch = self._proof(columns, table)
-        return Evidence(
+        return ProofRules(
             proof,
             epoch + self.link.encoding_of(self.connection),
             shareable=not any(map(reads_clock, [body, *hidden])),
@@ -142,7 +150,7 @@ class PostgresSession(Session):
             warnings=self._row_security_warnings(body),
         )
 
-    def _proof(self, columns: Sequence[Column], table: TableFacts | None) -> tuple[str, str]:
+    def _proof(self, columns: Sequence[SqlColumn], table: TableFacts | None) -> tuple[str, str]:
         """The SQL for a row's proof, and the epoch within which proofs compare."""
         if (
             table is None
@@ -201,7 +209,7 @@ class PostgresSession(Session):
         return ()
 
     def tally(
-        self, parts: Sequence[tuple[str, str]], columns: Sequence[Column], proof: str | None
+        self, parts: Sequence[tuple[str, str]], columns: Sequence[SqlColumn], proof: str | None
     ) -> dict[int, Tally]:
         tallies = super().tally(parts, columns, proof)
         self.check_unchanged(" ".join(sql for part in parts for sql in part))
@@ -238,7 +246,7 @@ class PostgresSession(Session):
             return False
         return True
 
-    def _scale(self, column: Column, body: str, least: int) -> int:
+    def _scale(self, column: SqlColumn, body: str, least: int) -> int:
         value = f"nullif({column.sent}, 'NaN')"
         [(scale, largest)] = self.scan(f"SELECT max(scale({value})), max(abs({value})) FROM {body}")
         room = places_left(largest)

@@ -4,7 +4,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from seg_assets.sources.database.session import Column
+from seg_assets.sources.database.session import SqlColumn
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
 _TYPES = {
@@ -53,7 +53,7 @@ def time_or_text(parse: Any, text: str | None, cursor: Any) -> Any:
     return parse(text, cursor)
 
 
-def column_of(described: Any) -> Column:
+def column_of(described: Any) -> SqlColumn:
     """The column for an item of a cursor's description."""
     name, oid, precision, scale = (
         described.name,
@@ -62,16 +62,16 @@ def column_of(described: Any) -> Column:
         described.scale,
     )
     if oid == _TIMESTAMPTZ:
-        return Column(name, "", INSTANT, "({} AT TIME ZONE 'UTC')", wire=TIMESTAMP)
+        return SqlColumn(name, "", INSTANT, "({} AT TIME ZONE 'UTC')", wire=TIMESTAMP)
     if oid == _BYTEA:
-        return Column(name, "", pa.binary(), "encode({}, 'hex')")
+        return SqlColumn(name, "", pa.binary(), "encode({}, 'hex')")
     if oid == _NUMERIC and precision and 0 <= scale <= precision <= MAX_PRECISION:
-        return Column(name, "", pa.decimal128(precision, scale))
+        return SqlColumn(name, "", pa.decimal128(precision, scale))
     if oid in (_NUMERIC, _MONEY):
         wide = pa.decimal128(MAX_PRECISION, 1)
-        return Column(name, "", wide, "{}::numeric", unsettled=True, sortable=oid == _NUMERIC)
+        return SqlColumn(name, "", wide, "{}::numeric", unsettled=True, sortable=oid == _NUMERIC)
     if oid in _TYPES:
-        return Column(name, "", _TYPES[oid])
+        return SqlColumn(name, "", _TYPES[oid])
     # The cast drops the padding of char(n), and keeps the driver from parsing arrays and JSON.
     sortable, own = oid in _SORTABLE_TEXT, _CARRIED_AS_TEXT.get(oid, "")
-    return Column(name, "", pa.string(), sortable=sortable, declared=own, listed_as="{}::text")
+    return SqlColumn(name, "", pa.string(), sortable=sortable, declared=own, listed_as="{}::text")

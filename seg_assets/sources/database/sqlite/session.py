@@ -21,12 +21,12 @@ from seg_assets.core.plan import TIME_KINDS, Key, KeyKind
 from seg_assets.core.protocols import Tally
 from seg_assets.core.sums import sums_by_label
 from seg_assets.sources.database.object_rows import chunks
-from seg_assets.sources.database.probing import ProbingSession
-from seg_assets.sources.database.session import Column, Evidence, TableFacts, match_table
+from seg_assets.sources.database.session import ProofRules, SqlColumn, TableFacts, match_table
 from seg_assets.sources.database.snapshot import ConnectionSpec
 from seg_assets.sources.database.sqlite.determinism import is_deterministic
 from seg_assets.sources.database.sqlite.link import SQLiteLink, file_id, proofs
 from seg_assets.sources.database.sqlite.types import candidates, is_promise
+from seg_assets.sources.database.type_probing import ProbingSession
 from seg_assets.sql.clock import reads_clock
 from seg_assets.sql.dialect import SQLITE
 from seg_assets.sql.urls import sqlite_path
@@ -115,7 +115,7 @@ class SQLiteSession(ProbingSession):
             is_stored=kinds[table] == "table",
         )
 
-    def describe(self, select: str, origin: str) -> list[Column]:
+    def describe(self, select: str, origin: str) -> list[SqlColumn]:
         # Only a view tells the declared types behind a query.
         with self.using() as connection:
             cursor = connection.execute(f"SELECT {select} FROM {origin} LIMIT 0")
@@ -126,7 +126,7 @@ class SQLiteSession(ProbingSession):
             finally:
                 connection.execute("DROP VIEW temp._described")
         return [
-            Column(
+            SqlColumn(
                 name,
                 "",
                 candidates(declared)[0],
@@ -137,21 +137,23 @@ class SQLiteSession(ProbingSession):
             for (name, *_), (declared,) in pairs
         ]
 
-    def candidates(self, column: Column) -> tuple[list[pa.DataType], bool]:
+    def candidates(self, column: SqlColumn) -> tuple[list[pa.DataType], bool]:
         return candidates(column.declared), is_promise(column.declared)
 
-    def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
+    def evidence(
+        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
+    ) -> ProofRules:
         views = self.rows("SELECT name, sql FROM sqlite_master WHERE type = 'view'")
         hidden = (
             [sql for _, sql in views] if any(n.lower() in body.lower() for n, _ in views) else []
         )
-        return Evidence(_IN_PYTHON, shareable=not any(map(reads_clock, [body, *hidden])))
+        return ProofRules(_IN_PYTHON, shareable=not any(map(reads_clock, [body, *hidden])))
 
     def wants_proof(self, asked: bool) -> bool:
         return asked
 
     def tally(
-        self, parts: Sequence[tuple[str, str]], columns: Sequence[Column], proof: str | None
+        self, parts: Sequence[tuple[str, str]], columns: Sequence[SqlColumn], proof: str | None
     ) -> dict[int, Tally]:
         if proof is None:
             return super().tally(parts, columns, None)

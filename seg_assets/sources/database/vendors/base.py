@@ -16,7 +16,7 @@ from seg_assets.core.plan import Key, KeyKind
 from seg_assets.core.protocols import Tally, View
 from seg_assets.sources.database.generic.session import GenericSession
 from seg_assets.sources.database.object_rows import ANY_DECIMAL
-from seg_assets.sources.database.session import Column, Evidence, TableFacts
+from seg_assets.sources.database.session import ProofRules, SqlColumn, TableFacts
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
 from seg_assets.sql.dialect import naive
@@ -56,7 +56,7 @@ class VendorSession(GenericSession):
         """Take the best snapshot that is allowed, and say which in `consistency`."""
 
     @abstractmethod
-    def _column(self, name: str, code: Any, precision: int | None, scale: int | None) -> Column:
+    def _column(self, name: str, code: Any, precision: int | None, scale: int | None) -> SqlColumn:
         """From the driver's description."""
 
     def view(self, source: DatabaseSource, typing: TypeHints) -> View:
@@ -66,14 +66,14 @@ class VendorSession(GenericSession):
     def subquery(self, query: str) -> str:
         if self.nests_with:
             return super().subquery(query)
-        from seg_assets.sql.nesting import split_with  # late: most runs need no parser
+        from seg_assets.sql.subqueries import split_with  # late: most runs need no parser
 
         clause, rest = split_with(query, self.dialect.name)
         nested = super().subquery(rest)
         self.link = replace(self.link, hoisted=(nested, clause))
         return nested
 
-    def describe(self, select: str, origin: str) -> list[Column]:
+    def describe(self, select: str, origin: str) -> list[SqlColumn]:
         nothing = self.link.sendable(f"SELECT {select} FROM {origin} WHERE 1 = 0")
         with self.using() as connection, closing(connection.exec_driver_sql(nothing)) as result:
             return [self._column(d[0], d[1], d[4], d[5]) for d in result.cursor.description]
@@ -81,7 +81,7 @@ class VendorSession(GenericSession):
     def _declared_types(self, *_: Any) -> dict[str, Any]:
         return {}  # `describe` has them
 
-    def settle(self, columns: Sequence[Column], body: str, typing: TypeHints) -> list[Column]:
+    def settle(self, columns: Sequence[SqlColumn], body: str, typing: TypeHints) -> list[SqlColumn]:
         """Only a column whose type is open is looked at. A published scale or text is trusted."""
         settled = {}
         for column in columns:
@@ -105,7 +105,7 @@ class VendorSession(GenericSession):
                 settled[column.name] = replace(column, type=kind)
         return [settled[column.name] for column in columns]
 
-    def candidates(self, column: Column) -> tuple[list[pa.DataType], bool]:
+    def candidates(self, column: SqlColumn) -> tuple[list[pa.DataType], bool]:
         if _is_fine_time(column):
             return [column.type, pa.string()], True
         return super().candidates(column)
@@ -115,7 +115,7 @@ class VendorSession(GenericSession):
         kind = self._times_as_text.get(key.sql[0])
         return replace(key, kind=kind, null_values=()) if kind else key
 
-    def fine_time(self, column: Column, text: str) -> Column:
+    def fine_time(self, column: SqlColumn, text: str) -> SqlColumn:
         """A timestamp column that may be finer than a microsecond, which drivers drop in silence.
 
         It is sent as `text`, SQL that gives an instant in UTC. It is loaded as a timestamp while
@@ -127,13 +127,15 @@ class VendorSession(GenericSession):
             whole = f"CASE WHEN {{}} IS NOT NULL THEN {zoned} END"
         return replace(column, sent_as=text, listed_as=whole, unsettled=True, sortable=False)
 
-    def evidence(self, columns: Sequence[Column], table: TableFacts | None, body: str) -> Evidence:
+    def evidence(
+        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
+    ) -> ProofRules:
         if self.in_one_transaction:
-            return Evidence(shareable=False)
+            return ProofRules(shareable=False)
         return super().evidence(columns, table, body)
 
     def tally(
-        self, parts: Sequence[tuple[str, str]], columns: Sequence[Column], proof: str | None
+        self, parts: Sequence[tuple[str, str]], columns: Sequence[SqlColumn], proof: str | None
     ) -> dict[int, Tally]:
         found = super().tally(parts, columns, proof)
         self._surveyed = True
@@ -154,13 +156,13 @@ class VendorSession(GenericSession):
             raise
 
 
-def _is_fine_time(column: Column) -> bool:
+def _is_fine_time(column: SqlColumn) -> bool:
     """Whether `fine_time` made it."""
     return column.unsettled and column.type in (TIMESTAMP, INSTANT) and column.sent_as != "{}"
 
 
-def decimal(name: str, precision: int | None, scale: int | None) -> Column:
+def decimal(name: str, precision: int | None, scale: int | None) -> SqlColumn:
     """If the declared type is missing or too wide, the values decide the scale."""
     if precision and scale is not None and 0 <= scale <= precision <= MAX_PRECISION:
-        return Column(name, "", pa.decimal128(precision, scale))
-    return Column(name, "", ANY_DECIMAL, unsettled=True)
+        return SqlColumn(name, "", pa.decimal128(precision, scale))
+    return SqlColumn(name, "", ANY_DECIMAL, unsettled=True)

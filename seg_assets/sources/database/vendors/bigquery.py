@@ -11,7 +11,7 @@ import pyarrow as pa
 from seg_assets.core.errors import RejectedError
 from seg_assets.core.protocols import View
 from seg_assets.sources.database.generic.link import GenericLink
-from seg_assets.sources.database.session import Column, TableFacts, match_table
+from seg_assets.sources.database.session import SqlColumn, TableFacts, match_table
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sources.database.vendors.base import VendorSession, decimal
@@ -82,10 +82,10 @@ class BigQuerySession(VendorSession):
         self.consistency = VendorSession.consistency
         return present
 
-    def _column(self, name: str, code: Any, precision: int | None, scale: int | None) -> Column:
+    def _column(self, name: str, code: Any, precision: int | None, scale: int | None) -> SqlColumn:
         if code == "BIGNUMERIC":
             return decimal(name, None, None)
         if code in _AS_TEXT:
-            return Column(name, "", pa.string(), _AS_TEXT[code], sortable=False)
+            return SqlColumn(name, "", pa.string(), _AS_TEXT[code], sortable=False)
         # The driver describes an array by its items' type. Its first value turns it into text.
-        return Column(name, "", _TYPES.get(code, pa.string()), unsettled=code in _TYPES)
+        return SqlColumn(name, "", _TYPES.get(code, pa.string()), unsettled=code in _TYPES)

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from seg_assets.core.errors import LoadError, RejectedError, TransientError
 from seg_assets.sources.database.generic.link import GenericLink
-from seg_assets.sources.database.session import Column, TableFacts, match_table
+from seg_assets.sources.database.session import SqlColumn, TableFacts, match_table
 from seg_assets.sources.database.vendors.base import VendorSession, decimal
-from seg_assets.sql.alchemy import explained
+from seg_assets.sql.sqlalchemy_errors import explained
 from seg_assets.sql.types import TIMESTAMP
 
 _TYPES = {
@@ -50,20 +50,20 @@ class HiveSession(VendorSession):
         alias = quote(table)
         return TableFacts(f"{quote(schema)}.{alias} {alias}" if schema else alias, alias)
 
-    def describe(self, select: str, origin: str) -> list[Column]:
+    def describe(self, select: str, origin: str) -> list[SqlColumn]:
         columns = super().describe(select, origin)
         prefix = select.removesuffix("*").replace("`", "").lower()
         if select.endswith("*") and all(c.name.lower().startswith(prefix) for c in columns):
             return [replace(c, name=c.name[len(prefix) :]) for c in columns]  # Hive's `t.column`
         return columns
 
-    def _column(self, name: str, code: Any, precision: int | None, scale: int | None) -> Column:
+    def _column(self, name: str, code: Any, precision: int | None, scale: int | None) -> SqlColumn:
         kind = code.removesuffix("_TYPE")
         if kind == "DECIMAL":
             return decimal(name, precision, scale)
         if kind == "TIMESTAMP":
-            return self.fine_time(Column(name, "", TIMESTAMP), "CAST({} AS STRING)")
-        return Column(name, "", _TYPES.get(kind, pa.string()))
+            return self.fine_time(SqlColumn(name, "", TIMESTAMP), "CAST({} AS STRING)")
+        return SqlColumn(name, "", _TYPES.get(kind, pa.string()))
 
 
 def _translated(error: Exception) -> LoadError:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from seg_assets.core.errors import RejectedError, StartOverError
 from seg_assets.sources.database.generic.link import GenericLink
-from seg_assets.sources.database.session import Column
+from seg_assets.sources.database.session import SqlColumn
 from seg_assets.sources.database.vendors.base import VendorSession, decimal
 from seg_assets.sql.predicates import enclosed
 from seg_assets.sql.types import DIGITS_IN_64_BITS, INSTANT, TIMESTAMP
@@ -111,21 +111,21 @@ class OracleSession(VendorSession):
         zoned = any(column.type == INSTANT for column in columns)
         return self.scan(f"SELECT {select} FROM {origin}" if zoned else query, limit)
 
-    def _column(self, name: str, code: Any, precision: int | None, scale: int | None) -> Column:
+    def _column(self, name: str, code: Any, precision: int | None, scale: int | None) -> SqlColumn:
         kind = code.name
         if kind == "DB_TYPE_NUMBER":
             whole = _is_integer(precision, scale)
-            return Column(name, "", pa.int64()) if whole else decimal(name, precision, scale)
+            return SqlColumn(name, "", pa.int64()) if whole else decimal(name, precision, scale)
         if kind.startswith("DB_TYPE_TIMESTAMP"):
-            column = Column(name, "", TIMESTAMP)
+            column = SqlColumn(name, "", TIMESTAMP)
             if kind in _ZONED:  # the driver would drop the zone
                 column = replace(column, type=INSTANT, read_as="SYS_EXTRACT_UTC({})")
             if scale and scale <= 6:
                 return column
             return self.fine_time(column, "TRIM(TO_CHAR({}, 'SYYYY-MM-DD HH24:MI:SS.FF9'))")
         if kind in _AS_TEXT:
-            return Column(name, "", pa.string(), _AS_TEXT[kind], sortable=False)
-        return Column(name, "", _TYPES.get(kind, pa.string()))
+            return SqlColumn(name, "", pa.string(), _AS_TEXT[kind], sortable=False)
+        return SqlColumn(name, "", _TYPES.get(kind, pa.string()))
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 
 from seg_assets.sources.database.generic.link import GenericLink
-from seg_assets.sources.database.session import Column, TableFacts, match_table
+from seg_assets.sources.database.session import SqlColumn, TableFacts, match_table
 from seg_assets.sources.database.vendors.base import VendorSession, decimal
 from seg_assets.sql.types import INSTANT, TIMESTAMP
 
@@ -58,8 +58,8 @@ class RedshiftSession(VendorSession):
         alias = self.dialect.quote(table)
         return TableFacts(f"{self.dialect.quote(schema)}.{alias}", alias)
 
-    def _column(self, name: str, code: Any, precision: int | None, scale: int | None) -> Column:
+    def _column(self, name: str, code: Any, precision: int | None, scale: int | None) -> SqlColumn:
         if code == _NUMERIC:
             return decimal(name, precision, scale)
         sent = "CAST({} AS VARCHAR)" if code in _RESPELLED_BY_THE_DRIVER else "{}"
-        return Column(name, "", _TYPES.get(code, pa.string()), sent)
+        return SqlColumn(name, "", _TYPES.get(code, pa.string()), sent)

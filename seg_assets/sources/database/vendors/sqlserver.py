@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 
 from seg_assets.core.errors import RejectedError
-from seg_assets.sources.database.session import Column
+from seg_assets.sources.database.session import SqlColumn
 from seg_assets.sources.database.vendors.base import VendorSession, decimal
 from seg_assets.sql.types import INSTANT, TIMESTAMP
 
@@ -52,12 +52,12 @@ class SQLServerSession(VendorSession):
             self.consistency = "one instant: one connection reads under snapshot isolation."
 
     def subquery(self, query: str) -> str:
-        from seg_assets.sql.nesting import only_sorts  # late: most runs need no parser
+        from seg_assets.sql.subqueries import only_sorts  # late: most runs need no parser
 
         # A subquery may sort only to pick rows.
         return super().subquery(f"{query}\nOFFSET 0 ROWS" if only_sorts(query, "tsql") else query)
 
-    def describe(self, select: str, origin: str) -> list[Column]:
+    def describe(self, select: str, origin: str) -> list[SqlColumn]:
         """The drivers tell neither `datetime` from `datetime2` nor `varchar` from `nvarchar`."""
         statement = self.link.sendable(f"SELECT {select} FROM {origin}").replace("'", "''")
         columns = []
@@ -69,24 +69,24 @@ class SQLServerSession(VendorSession):
             kind = (kind or "").partition("(")[0]
             if kind in ("char", "varchar") and (collation or "").startswith("SQL_"):
                 # Such a collation has one order for ORDER BY and another beside N'text'.
-                columns.append(Column(name, "", pa.string(), sortable=False))
+                columns.append(SqlColumn(name, "", pa.string(), sortable=False))
             else:
                 columns.append(self._column(name or "", kind, precision, scale))
         return columns
 
-    def _column(self, name: str, code: Any, precision: int | None, scale: int | None) -> Column:
+    def _column(self, name: str, code: Any, precision: int | None, scale: int | None) -> SqlColumn:
         if code in ("decimal", "numeric", "money", "smallmoney"):
             return decimal(name, precision, scale)
         if code == "datetime":
             # It is shown as .003, and compares as .00333.
-            return Column(name, "", TIMESTAMP, read_as="CAST({} AS DATETIME2(3))")
+            return SqlColumn(name, "", TIMESTAMP, read_as="CAST({} AS DATETIME2(3))")
         if code == "datetime2" and scale == 7:
-            return self.fine_time(Column(name, "", TIMESTAMP), "CONVERT(VARCHAR(27), {}, 121)")
+            return self.fine_time(SqlColumn(name, "", TIMESTAMP), "CONVERT(VARCHAR(27), {}, 121)")
         if code == "datetimeoffset":
             utc = "CONVERT(VARCHAR(27), CAST(SWITCHOFFSET({}, '+00:00') AS DATETIME2), 121)"
-            column = Column(name, "", INSTANT, utc, sortable=False)
+            column = SqlColumn(name, "", INSTANT, utc, sortable=False)
             return self.fine_time(column, utc) if scale == 7 else column
         if code in _TYPES:
-            return Column(name, "", _TYPES[code])
+            return SqlColumn(name, "", _TYPES[code])
         text = "CAST({} AS NVARCHAR(MAX))"
-        return Column(name, "", pa.string(), text, sortable=code == "uniqueidentifier")
+        return SqlColumn(name, "", pa.string(), text, sortable=code == "uniqueidentifier")

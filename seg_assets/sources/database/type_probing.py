@@ -9,16 +9,16 @@ from typing import Any
 import pyarrow as pa
 
 from seg_assets.sources.database.object_rows import chunks, narrowest
-from seg_assets.sources.database.session import Column, Session
+from seg_assets.sources.database.session import Session, SqlColumn
 from seg_assets.sources.database.snapshot import TypeHints
 
 
 class ProbingSession(Session):
     @abstractmethod
-    def candidates(self, column: Column) -> tuple[list[pa.DataType], bool]:
+    def candidates(self, column: SqlColumn) -> tuple[list[pa.DataType], bool]:
         """The types to try in order, and whether the first is likely to do."""
 
-    def settle(self, columns: Sequence[Column], body: str, typing: TypeHints) -> list[Column]:
+    def settle(self, columns: Sequence[SqlColumn], body: str, typing: TypeHints) -> list[SqlColumn]:
         """A likely type is taken on trust. A value that breaks it makes the next look thorough."""
         settled = {column.name: column for column in columns}
         doubtful = []
@@ -40,7 +40,7 @@ class ProbingSession(Session):
                 settled[column.name] = replace(column, type=kind or unseen)
         return list(settled.values())
 
-    def _options(self, column: Column, typing: TypeHints) -> tuple[list[pa.DataType], bool]:
+    def _options(self, column: SqlColumn, typing: TypeHints) -> tuple[list[pa.DataType], bool]:
         types, likely = self.candidates(column)
         published = typing.published.get(column.name)
         # Text is also what a column of unknown type gets while it has only NULLs.
@@ -54,7 +54,7 @@ class ProbingSession(Session):
             yield cursor
 
 
-def _as_declared(column: Column, kind: pa.DataType) -> Column:
+def _as_declared(column: SqlColumn, kind: pa.DataType) -> SqlColumn:
     # By way of text, which holds numbers and digits that were stored as text alike.
     wire = kind if kind == pa.binary() else pa.string()
     return replace(column, type=kind, wire=wire, unsettled=False)
