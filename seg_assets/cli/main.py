@@ -8,10 +8,22 @@ from typing import NoReturn
 
 import click
 
-from seg_assets.cli import inspecting, loading, process, reading, removing, starting
-from seg_assets.cli.answer import FAILED, MISUSED, Answer
+from seg_assets.cli import process
+from seg_assets.cli.clean import clean
+from seg_assets.cli.demo import demo
+from seg_assets.cli.drop import drop
+from seg_assets.cli.export import export
+from seg_assets.cli.init import init
 from seg_assets.cli.options import shared_config_option
+from seg_assets.cli.plan import plan
+from seg_assets.cli.query import query
+from seg_assets.cli.result import FAILED, MISUSED, CommandResult
+from seg_assets.cli.run import run
+from seg_assets.cli.schema import schema
+from seg_assets.cli.status import status
 from seg_assets.cli.text import note
+from seg_assets.cli.ui import ui
+from seg_assets.cli.verify import verify
 from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.core.secrets import redact
 
@@ -25,18 +37,18 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        starting.demo,
-        starting.init,
-        starting.schema,
-        starting.ui,
-        loading.plan,
-        loading.run,
-        inspecting.status,
-        reading.query,
-        reading.export,
-        inspecting.verify,
-        removing.drop,
-        removing.clean,
+        demo,
+        init,
+        schema,
+        ui,
+        plan,
+        run,
+        status,
+        query,
+        export,
+        verify,
+        drop,
+        clean,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit status: 0 done, 1 a run or check failed, 2 bad usage or configuration.",
@@ -50,20 +62,20 @@ def commands() -> None:
 def main() -> NoReturn:
     process.prepare()
     try:
-        status = execute(sys.argv[1:])
+        exit_status = execute(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:
         process.discard_output()
-        status = 128 + signal.SIGPIPE
-    sys.exit(status)
+        exit_status = 128 + signal.SIGPIPE
+    sys.exit(exit_status)
 
 
 def execute(arguments: Sequence[str]) -> int:
     """Run one command line, and give its exit status."""
-    answer = Answer()
+    result = CommandResult()
     try:
         # Not `commands.main`, which has its own ideas on interrupts and closed pipes.
-        with commands.make_context("seg-assets", list(arguments), obj=answer) as context:
+        with commands.make_context("seg-assets", list(arguments), obj=result) as context:
             commands.invoke(context)
     except click.exceptions.Exit as done:
         return done.exit_code
@@ -73,11 +85,11 @@ def execute(arguments: Sequence[str]) -> int:
     except BrokenPipeError:
         raise
     except (Exception, KeyboardInterrupt) as error:
-        answer.fail(*_report(error))
+        result.fail(*_report(error))
     # The command line itself may be what is wrong, so the parser cannot be asked.
     if "--json" in arguments:
-        print(answer.to_json())
-    return answer.status
+        print(result.to_json())
+    return result.status
 
 
 def _report(error: BaseException) -> tuple[int, str]:
@@ -87,12 +99,12 @@ def _report(error: BaseException) -> tuple[int, str]:
         return 128 + stop, message
     if isinstance(error, click.UsageError):
         path = error.ctx.command_path if error.ctx else "seg-assets"
-        status, message = MISUSED, f"{error.format_message()}\nSee `{path} --help`."
+        exit_status, message = MISUSED, f"{error.format_message()}\nSee `{path} --help`."
     elif isinstance(error, SegAssetsError | OSError):
-        status, message = MISUSED if isinstance(error, ConfigError) else FAILED, str(error)
+        exit_status, message = MISUSED if isinstance(error, ConfigError) else FAILED, str(error)
     else:
         note(redact("".join(traceback.format_exception(error))))
-        status, message = FAILED, f"unexpected {type(error).__name__}: {error}"
+        exit_status, message = FAILED, f"unexpected {type(error).__name__}: {error}"
     message = redact(message)
     note(f"Error: {message}")
-    return status, message
+    return exit_status, message

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 
+PROJECT_FILE = "segments.yaml"
+
 _CONFIG = "seg_assets.config"
 
 
@@ -84,6 +86,7 @@ json_option = click.option(
     "--json", "as_json", is_flag=True, callback=_keep_stdout, help="Print one JSON object."
 )
 all_option = click.option("--all", "show_all", is_flag=True, help="List every segment, uncut.")
+exact_option = click.option("--exact", is_flag=True, help="In CSV, leave formulas as they are.")
 shrink_option = click.option(
     "--allow-shrink",
     is_flag=True,

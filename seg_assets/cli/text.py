@@ -117,3 +117,24 @@ def _ends(items: list[int], room: int) -> list[int]:
 
 def _cut(cell: str) -> str:
     return cell if len(cell) <= CELL_WIDTH else cell[: CELL_WIDTH - 3] + "..."
+
+
+def note_nothing_to_do(failed: bool) -> None:
+    note("No segment has failed." if failed else "The project has no tables. Add one to `tables`.")
+
+
+def note_escaped_formulas(texts: int) -> None:
+    if texts:
+        sys.stdout.flush()
+        note(
+            f"Put an apostrophe before {count(texts, 'text')} that a spreadsheet would run as a "
+            "formula. --exact writes every value unchanged."
+        )
+
+
+def say_next_steps(*steps: tuple[str, str]) -> None:
+    width = max(len(command) for command, _ in steps)
+    say()
+    say("Next:")
+    for command, comment in steps:
+        say(f"  {command:{width}}  # {comment}")

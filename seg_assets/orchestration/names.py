@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import dagster as dg
 
-DataFile = Literal["table", "segments"]
+AssetPart = Literal["table", "segments"]
 
 PART_TAG = "seg_assets/part"
 TABLE_ENTRY = "seg_assets/table"
@@ -15,7 +15,7 @@ SEGMENTS_ENTRY = "seg_assets/segments_of"
 LAKE_ENTRY = "seg_assets/lake"
 
 
-def output_name(table: str, part: DataFile) -> str:
+def output_name(table: str, part: AssetPart) -> str:
     """Not the asset's own name, since Dagster refuses an output named `config` or `class`."""
     return f"{part}__{table}"
 

@@ -18,7 +18,7 @@ from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.settings import expand
 from seg_assets.loaders.registry import PendingChanges
 from seg_assets.modes.files import Files
-from seg_assets.orchestration import attempts
+from seg_assets.orchestration import run_history
 from seg_assets.orchestration.checks import freshness
 from seg_assets.orchestration.jobs import Job
 from seg_assets.orchestration.names import Names
@@ -45,7 +45,9 @@ def merge_sensor(project: Project, names: Names, jobs: Mapping[str, Job]) -> dg.
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         seen = json.loads(context.cursor or "{}")
-        latest = attempts.latest_runs(context.instance, [names.segments(table) for table in jobs])
+        latest = run_history.latest_runs(
+            context.instance, [names.segments(table) for table in jobs]
+        )
         requests = []
         for table in jobs:
             run_id = latest.get(names.segments(table))
@@ -86,26 +88,26 @@ def keys_sensor(
                 f"wait for the next run of {table}. To look for them, set "
                 f"`connections.{billed}.poll_seconds`."
             )
-        if run_id := attempts.loading_run(instance, project, names, table):
+        if run_id := run_history.loading_run(instance, project, names, table):
             return dg.SensorResult(skip_reason=f"Run {run_id} is loading {table}.")
         look = partial(pending_changes, project, table, RunOptions(s3=s3_access(s3)))
         # A run with a restraint loads only what is new, so it can do the listing in our place.
         found = time_limit.call(look) if restraint else look()
         if found is None:
             context.log.warning(f"Listing the source of {table} is too slow for a sensor's tick.")
-            if reason := attempts.reason_to_wait_unlisted(instance, job.name):
+            if reason := run_history.reason_to_wait_unlisted(instance, job.name):
                 return dg.SensorResult(skip_reason=reason)
-            return dg.SensorResult([dg.RunRequest(run_config=config, tags=attempts.UNLISTED)])
+            return dg.SensorResult([dg.RunRequest(run_config=config, tags=run_history.UNLISTED)])
         keys, unloaded = found
         if knows_keys:
             register_keys(instance, names.partitions(table), keys)
         if not unloaded:
             return dg.SensorResult(
                 skip_reason="Nothing new is ready to be loaded.",
-                cursor=str(attempts.newest_attempt(instance, job.name)),
+                cursor=str(run_history.newest_attempt(instance, job.name)),
             )
-        tags = {attempts.NEWS_TAG: attempts.digest(unloaded)}
-        if reason := attempts.reason_to_wait(instance, job.name, tags, int(context.cursor or 0)):
+        tags = {run_history.NEWS_TAG: run_history.digest(unloaded)}
+        if reason := run_history.reason_to_wait(instance, job.name, tags, int(context.cursor or 0)):
             return dg.SensorResult(skip_reason=reason)
         return dg.SensorResult([dg.RunRequest(run_config=config, tags=tags)])
 
@@ -188,7 +190,7 @@ def _is_under_way(instance: dg.DagsterInstance, table: dg.AssetKey, reading: dg.
     """Whether the segments are still being read, or a later run is about to merge them."""
     if not reading.dagster_run.is_finished:
         return True
-    merge = attempts.latest_run(instance, table)
+    merge = run_history.latest_run(instance, table)
     return bool(
         merge and merge.storage_id > reading.storage_id and not merge.dagster_run.is_finished
     )
@@ -198,6 +200,6 @@ def _wants_merge(
     instance: dg.DagsterInstance, project: Project, names: Names, table: str, reading: dg.DagsterRun
 ) -> bool:
     """A failed segment blocks the merge, and a backfill that includes the table does its own."""
-    if not reading.is_success or attempts.backfill_with(instance, reading, names.table(table)):
+    if not reading.is_success or run_history.backfill_with(instance, reading, names.table(table)):
         return False
     return status(project, [table])[0].picked_at is not None

@@ -9,8 +9,8 @@ from seg_assets.commands.status import partitions
 from seg_assets.config.project import Project, Table, Transform
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.secrets import redact
-from seg_assets.orchestration import describing, names
-from seg_assets.orchestration.names import DataFile, Names, identifier, output_name
+from seg_assets.orchestration import descriptions, names
+from seg_assets.orchestration.names import AssetPart, Names, identifier, output_name
 from seg_assets.orchestration.partitions import partitions_definition
 from seg_assets.orchestration.transforms import transform_specs
 
@@ -21,7 +21,7 @@ class AssetOf:
 
     name: str
     """The table or transform, as the lake calls it."""
-    part: DataFile
+    part: AssetPart
     settings: Table | Transform = field(repr=False)
 
     @property
@@ -93,14 +93,14 @@ def _default_specs(project: Project, keys: Names, name: str) -> dict[str, dg.Ass
     badge = project.tables[name].source.badge
     segments = dg.AssetSpec(
         keys.segments(name),
-        description=describing.of_segments(project, name),
+        description=descriptions.of_segments(project, name),
         deps=[keys.table(upstream) for upstream in project.upstream(name)],
         partitions_def=partitions_definition(keys.partitions(name), partitions(project, name)),
         kinds={badge, "parquet"},
     )
     merged = dg.AssetSpec(
         keys.table(name),
-        description=describing.of_table(project, name),
+        description=descriptions.of_table(project, name),
         deps=[segments.key],
         metadata={"dagster/table_name": name},
         kinds={badge, "deltalake"},

@@ -20,9 +20,9 @@ from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.core.secrets import redact
 from seg_assets.modes.files import Files
 from seg_assets.orchestration import checks, metadata, transforms
-from seg_assets.orchestration.attempts import BAD_FILES_TAG
-from seg_assets.orchestration.mirror import Mirror, version_tags
 from seg_assets.orchestration.names import LAKE_ENTRY, TABLE_ENTRY, Names
+from seg_assets.orchestration.partition_mirror import PartitionMirror, version_tags
+from seg_assets.orchestration.run_history import BAD_FILES_TAG
 from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import Event, Retrying, RowsRead, SegmentRun, TablePlan, TableRun
@@ -64,7 +64,7 @@ class _Step:
         self._merged = {name for name in project.names if self._names.table(name) in selected}
         self._cut = [name for name in project.names if self._names.has_segments(name)]
         self._segmented = {name for name in self._cut if self._names.segments(name) in selected}
-        self._mirrors: dict[str, Mirror] = {}
+        self._mirrors: dict[str, PartitionMirror] = {}
         """A full reduction has none."""
         self._plans: dict[str, TablePlan] = {}
         self._looked_for_cancel = time.monotonic()
@@ -94,7 +94,7 @@ class _Step:
         check_sole_writer(context, names)
         picked = {name: context.partition_keys for name in self._segmented if self._partitioned}
         self._mirrors = {
-            name: Mirror(context, self._names.segments(name), picked.get(name, ()))
+            name: PartitionMirror(context, self._names.segments(name), picked.get(name, ()))
             for name in names
             if name in self._cut
         }
@@ -160,7 +160,7 @@ class _Step:
         if self._names.completeness(name) in self._checks:
             yield checks.completeness_of_run(self._names, table)
 
-    def _published(self, table: TableRun, mirror: Mirror | None) -> Iterator[Result]:
+    def _published(self, table: TableRun, mirror: PartitionMirror | None) -> Iterator[Result]:
         project, name = self._project, table.name
         state = read_state(project, name)
         published = status_of(project, name, state)

@@ -16,7 +16,7 @@ from seg_assets.commands.plan import pending_changes
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.lake.retention import is_leased
-from seg_assets.orchestration import attempts
+from seg_assets.orchestration import run_history
 from seg_assets.orchestration.jobs import Job
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.sensors import FOLDER_SECONDS, SERVER_SECONDS, sensor
@@ -42,7 +42,7 @@ def transforms_sensor(
             if not all(table in chosen or commit(table) for table in inputs):
                 continue
             # Before the news, so that a commit between the two is seen at the next tick.
-            stamp = attempts.digest([code_versions[name], *map(commit, (name, *inputs))])
+            stamp = run_history.digest([code_versions[name], *map(commit, (name, *inputs))])
             known, since = cursor.get(name, (None, 0))
             try:
                 changes = pending_changes(project, name)[1] if stamp != known else ()
@@ -50,16 +50,16 @@ def transforms_sensor(
                 reasons.append(str(error))
                 continue
             if not changes and stamp != known:
-                cursor[name] = (stamp, attempts.newest_attempt(instance, job.name))
+                cursor[name] = (stamp, run_history.newest_attempt(instance, job.name))
             follows = any(table in chosen for table in inputs)
             if busy.intersection(inputs):
                 busy.add(name)
             elif changes or follows:
-                tag = {_news_tag(name): attempts.digest(changes)} if changes else {}
+                tag = {_news_tag(name): run_history.digest(changes)} if changes else {}
                 if reason := _work_under_way(instance, project, names, name):
                     busy.add(name)
                 elif not follows:
-                    reason = attempts.reason_to_wait(instance, job.name, tag, since)
+                    reason = run_history.reason_to_wait(instance, job.name, tag, since)
                 if reason:
                     reasons.append(f"{name}: {reason}")
                 else:
@@ -77,7 +77,7 @@ def transforms_sensor(
 
 def _news_tag(name: str) -> str:
     """One for each transform, so that each is retried at its own pace. A name may be too long."""
-    return f"{attempts.NEWS_TAG}.{attempts.digest([name])}"
+    return f"{run_history.NEWS_TAG}.{run_history.digest([name])}"
 
 
 def _last_commit(project: Project, versions: dict[str, int], table: str) -> str | None:
@@ -92,14 +92,14 @@ def _last_commit(project: Project, versions: dict[str, int], table: str) -> str 
 def _work_under_way(
     instance: dg.DagsterInstance, project: Project, names: Names, name: str
 ) -> str | None:
-    if run_id := attempts.loading_run(instance, project, names, name):
+    if run_id := run_history.loading_run(instance, project, names, name):
         return f"Run {run_id} is computing it."
     if is_leased(lake_table(project, name)):
         return "A run is using it."
     for table in project.upstream(name):
-        run = attempts.latest_run(instance, names.table(table))
+        run = run_history.latest_run(instance, names.table(table))
         backfill = (
-            attempts.backfill_with(instance, run.dagster_run, names.table(name)) if run else None
+            run_history.backfill_with(instance, run.dagster_run, names.table(name)) if run else None
         )
         if backfill and backfill.status.value == "REQUESTED":
             return f"Backfill {backfill.backfill_id} is about to compute it."

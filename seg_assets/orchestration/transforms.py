@@ -11,7 +11,7 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.secrets import redact
-from seg_assets.orchestration.describing import of_table
+from seg_assets.orchestration.descriptions import of_table
 from seg_assets.orchestration.metadata import Metadata
 from seg_assets.orchestration.names import Names, output_name
 from seg_assets.orchestration.partitions import partitions_definition

@@ -11,7 +11,7 @@ from moto.server import ThreadedMotoServer
 
 from seg_assets.lake.retention import lease
 from seg_assets.lake.table import LakeTable
-from seg_assets.orchestration import attempts, sensors, time_limit
+from seg_assets.orchestration import run_history, sensors, time_limit
 from seg_assets_tests.orchestration.conftest import failure
 from seg_assets_tests.orchestration.test_sensors import KEYS, launch
 
@@ -34,7 +34,7 @@ def drop(shop, **files):
 
 @pytest.fixture
 def no_wait(monkeypatch):
-    monkeypatch.setattr(attempts, "RETRY_SECONDS", (0, 3600))
+    monkeypatch.setattr(run_history, "RETRY_SECONDS", (0, 3600))
 
 
 def test_one_run_loads_all_that_is_new_or_changed(shop):
@@ -145,7 +145,7 @@ def test_a_listing_that_is_slower_than_a_tick_is_left_to_a_run(shop, slow_listin
     assert (shop.ids(), shop.states()) == ([1], {"a.csv": "MATERIALIZED"})
     assert "too slow for a tick" in shop.tick(KEYS).skip_message
 
-    monkeypatch.setattr(attempts, "UNLISTED_SECONDS", 0)
+    monkeypatch.setattr(run_history, "UNLISTED_SECONDS", 0)
     drop(shop, bad=BAD)
     assert not launch(shop, shop.tick(KEYS)).success
     drop(shop, b="id\n2\n")
@@ -155,8 +155,8 @@ def test_a_listing_that_is_slower_than_a_tick_is_left_to_a_run(shop, slow_listin
 
 
 def test_runs_that_list_and_fail_are_launched_ever_more_rarely(shop, slow_listings, monkeypatch):
-    monkeypatch.setattr(attempts, "UNLISTED_SECONDS", 0)
-    monkeypatch.setattr(attempts, "RETRY_SECONDS", (0, 3600))
+    monkeypatch.setattr(run_history, "UNLISTED_SECONDS", 0)
+    monkeypatch.setattr(run_history, "RETRY_SECONDS", (0, 3600))
     job = watch(shop).resolve_job_def("load_orders")
 
     for end in ("SUCCESS", "SUCCESS", "SUCCESS", "FAILURE", "FAILURE"):
@@ -172,7 +172,7 @@ def test_a_killed_run_holds_the_sensor_only_as_long_as_its_lease(shop, monkeypat
     shop.instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED)
 
     assert "is loading" in shop.tick(KEYS).skip_message
-    monkeypatch.setattr(attempts, "LEASE_SECONDS", -1)
+    monkeypatch.setattr(run_history, "LEASE_SECONDS", -1)
     with lease(LakeTable(str(shop.config.with_name("lake")), "orders")):
         assert "is loading" in shop.tick(KEYS).skip_message
     assert shop.tick(KEYS).run_requests

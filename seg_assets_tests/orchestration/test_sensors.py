@@ -5,7 +5,7 @@ import dagster as dg
 import pytest
 from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 
-from seg_assets.orchestration import attempts, sensors
+from seg_assets.orchestration import run_history, sensors
 from seg_assets_tests.orchestration.conftest import BY_COUNTRY, BY_REFERENCE, COUNTRIES, STRICT
 
 MERGE = "seg_assets_merge"
@@ -101,7 +101,7 @@ def test_values_that_failed_are_tried_again_but_not_at_every_tick(shop, monkeypa
 
     assert ticks <= 2
     assert "tried again" in tick.skip_message
-    monkeypatch.setattr(attempts, "RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(run_history, "RETRY_SECONDS", (0, 0, 0))
     assert len(shop.tick(KEYS).run_requests) == 1
 
 

@@ -7,7 +7,7 @@ import dagster as dg
 import seg_assets
 from seg_assets.config.loader import load_project
 from seg_assets.loaders.transforms.inputs import code_version
-from seg_assets.orchestration import attempts, transform_sensor
+from seg_assets.orchestration import run_history, transform_sensor
 from seg_assets_tests.orchestration.conftest import BY_COUNTRY, COUNTRIES, failure, logged
 
 FOLLOW = "seg_assets_transforms"
@@ -165,7 +165,7 @@ def test_a_failing_transform_is_not_launched_at_every_tick_and_stops_no_other(sh
     assert len(shop.ids("good")) == 6
     assert set(shop.states("bad").values()) == {"FAILED"}
     assert (asked(second), "tried again" in second.skip_message) == ([], True)
-    monkeypatch.setattr(attempts, "RETRY_SECONDS", (0,))
+    monkeypatch.setattr(run_history, "RETRY_SECONDS", (0,))
     assert asked(shop.tick(FOLLOW, second.cursor)) == [["bad", "below"]]
 
 

@@ -22,7 +22,7 @@ def version_tags(version: str | None) -> dict[str, str]:
     return {DATA_VERSION: version or "", "dagster/data_version_is_user_provided": "true"}
 
 
-class Mirror:
+class PartitionMirror:
     def __init__(
         self, context: dg.AssetExecutionContext, asset: dg.AssetKey, picked: Collection[str]
     ) -> None:

@@ -1,13 +1,12 @@
-"""`drop` and `clean`."""
+"""`seg-assets drop`: remove a file, an account or a range of days from a table."""
 
-from dataclasses import asdict
 from datetime import date
 
 import click
 
 from seg_assets.cli import options
-from seg_assets.cli.answer import current_answer
-from seg_assets.cli.text import count, say, size
+from seg_assets.cli.result import current_result
+from seg_assets.cli.text import count, say
 
 
 @click.command(short_help="Take a file, an account or days out of a table.")
@@ -51,25 +50,6 @@ def drop(
     else:
         rows = drop_dates(project, name, first_day, last_day, allow_shrink=allow_shrink)
     if as_json:
-        current_answer().tables.append({"name": name, "dropped": rows})
+        current_result().tables.append({"name": name, "dropped": rows})
     else:
         say(f"{name}: dropped {count(rows, 'row')}")
-
-
-@click.command(short_help="Remove files that are past retention.")
-@options.names_argument
-@options.json_option
-@options.config_option
-def clean(names: tuple[str, ...], as_json: bool, config: str | None) -> None:
-    """Remove the files that these tables, or all, have not needed for `retention_days`."""
-    project = options.open_project(config)
-    from seg_assets.commands.clean import clean as clean_tables
-
-    for table in clean_tables(project, names):
-        if as_json:
-            current_answer().tables.append(asdict(table))
-        else:
-            busy = "; a load is running, so data files were left alone" if table.busy else ""
-            say(f"{table.name}: removed {count(table.files, 'file')}, {size(table.bytes)}{busy}")
-            if table.tables:
-                say(f"{table.name}: dropped {count(table.tables, 'numbered table')}")

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from seg_assets.cli.starting import TEMPLATE
+from seg_assets.cli.init import TEMPLATE
 
 EXAMPLES = re.findall(r"# (segmentation: .*)", TEMPLATE.read_text())
 

@@ -1,19 +1,23 @@
-"""`plan` and `run`."""
+"""`seg-assets plan`: what a run would read, and why."""
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import asdict
 from typing import Any
 
 import click
 
 from seg_assets.cli import options
-from seg_assets.cli.answer import FAILED, MISUSED, current_answer
-from seg_assets.cli.progress import Progress
-from seg_assets.cli.text import count, note, say, say_failed_runs, say_segments
+from seg_assets.cli.result import current_result
+from seg_assets.cli.text import (
+    count,
+    note_nothing_to_do,
+    say,
+    say_failed_runs,
+    say_segments,
+)
 from seg_assets.pipeline.options import RunOptions
-from seg_assets.pipeline.reports import SegmentPlan, TablePlan, TableRun
+from seg_assets.pipeline.reports import SegmentPlan, TablePlan
 
 REASONS = 5
 
@@ -38,7 +42,7 @@ def plan(
     plans = plan_tables(project, names, RunOptions(**asked))
     for position, table in enumerate(plans):
         if as_json:
-            current_answer().tables.append(asdict(table))
+            current_result().tables.append(asdict(table))
         else:
             if position:
                 say()
@@ -47,40 +51,7 @@ def plan(
                 cron = f"{project.names[table.name].schedule} ({project.timezone.key})"
                 say(f"  Schedule: {cron}, while `seg-assets ui` or your own Dagster runs.")
     if not plans:
-        _note_idle(asked["failed"])
-
-
-@click.command(short_help="Read what changed, check it, and publish.")
-@options.names_argument
-@options.load_options
-@options.shrink_option
-@options.json_option
-@options.config_option
-def run(names: tuple[str, ...], config: str | None, as_json: bool, **asked: Any) -> None:
-    """Read what changed in these tables, or in all, check it against the source, and publish."""
-    project = options.open_project(config)
-    from seg_assets.commands.run import run as run_tables
-
-    answer = current_answer()
-    events = run_tables(project, names, RunOptions(**asked))
-    with closing(events), closing(Progress()) as progress:
-        for event in events:
-            progress.show(event)
-            if not isinstance(event, TableRun):
-                continue
-            answer.tables.append(event.as_json())
-            for warning in event.warnings:
-                note(f"{event.name}: warning: {warning}")
-            if event.error:
-                answer.fail(MISUSED if event.misconfigured else FAILED, event.error)
-                note(f"Error: {event.error}")
-            (note if as_json else say)(_summary(event))
-    if not answer.tables:
-        _note_idle(asked["failed"])
-
-
-def _note_idle(failed: bool) -> None:
-    note("No segment has failed." if failed else "The project has no tables. Add one to `tables`.")
+        note_nothing_to_do(asked["failed"])
 
 
 def _say_plan(table: TablePlan, show_all: bool) -> None:
@@ -129,21 +100,3 @@ def _rows(segments: Sequence[SegmentPlan]) -> str:
     if len(known) == len(segments):
         return count(sum(known), "row")
     return f"at least {count(sum(known), 'row')}" if known else "rows not counted yet"
-
-
-def _summary(table: TableRun) -> str:
-    if not table.published:
-        state = "not published"
-    else:
-        state = f"{'published' if table.changed else 'up to date'}, {count(table.rows, 'row')}"
-    read, partly = table.count("read"), table.partly_read
-    parts = [f"{read:,} read"] if read or not partly else []
-    if partly:
-        parts.append(f"{partly:,} read but for the failed accounts")
-    parts.append(f"{table.count('unchanged'):,} unchanged")
-    if failed := table.count("failed") - partly:
-        parts.append(f"{failed:,} failed")
-    segments = f"; segments: {', '.join(parts)}" if table.segments else ""
-    left_out = f"; {count(table.left_out, 'row')} left out" if table.left_out else ""
-    sent = "" if table.sent is None else f"; {count(table.sent, 'row')} sent to its destination"
-    return f"{table.name}: {state}{segments}{left_out}{sent} ({table.seconds:.1f} s)"

@@ -12,7 +12,7 @@ MISUSED = 2
 
 
 @dataclass
-class Answer:
+class CommandResult:
     tables: list[dict[str, Any]] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     status: int = 0
@@ -26,5 +26,5 @@ class Answer:
         return json.dumps(whole, default=datetime.isoformat)
 
 
-def current_answer() -> Answer:
-    return click.get_current_context().ensure_object(Answer)
+def current_result() -> CommandResult:
+    return click.get_current_context().ensure_object(CommandResult)

@@ -1,4 +1,4 @@
-from seg_assets.orchestration.describing import of_segments, of_table
+from seg_assets.orchestration.descriptions import of_segments, of_table
 
 
 def test_the_settings_are_told_in_words(sandbox):

@@ -1,17 +1,21 @@
-"""`status` and `verify`."""
+"""`seg-assets status`: what the lake holds of each table."""
 
 from collections import Counter
 from dataclasses import asdict
-from typing import Any
 
 import click
 
 from seg_assets.cli import options
-from seg_assets.cli.answer import FAILED, current_answer
 from seg_assets.cli.progress import FAILURES_LISTED
-from seg_assets.cli.text import age, count, say, say_failed_runs, say_segments
-from seg_assets.pipeline.options import RunOptions
-from seg_assets.pipeline.reports import TableStatus, TableVerdict, some
+from seg_assets.cli.result import current_result
+from seg_assets.cli.text import (
+    age,
+    count,
+    say,
+    say_failed_runs,
+    say_segments,
+)
+from seg_assets.pipeline.reports import TableStatus, some
 
 
 @click.command(short_help="Show each segment's state, rows and age.")
@@ -26,42 +30,11 @@ def status(names: tuple[str, ...], config: str | None, as_json: bool, show_all: 
 
     for position, table in enumerate(table_statuses(project, names)):
         if as_json:
-            current_answer().tables.append(asdict(table))
+            current_result().tables.append(asdict(table))
         else:
             if position:
                 say()
             _say_status(table, show_all)
-
-
-@click.command(short_help="Compare tables with their source, segment by segment.")
-@options.names_argument
-@options.source_options
-@options.all_option
-@options.json_option
-@options.config_option
-def verify(
-    names: tuple[str, ...], config: str | None, as_json: bool, show_all: bool, **asked: Any
-) -> None:
-    """Compare these tables, or all, with their source. Exits with 1 if any differs."""
-    project = options.open_project(config)
-    from seg_assets.commands.verify import verify as verify_tables
-
-    answer = current_answer()
-    for table in verify_tables(project, names, RunOptions(**asked)):
-        verdict = _verdict(table, is_transform=table.name in project.transforms)
-        if not table.ok:
-            answer.fail(FAILED, verdict)
-        if as_json:
-            answer.tables.append({**asdict(table), "ok": table.ok})
-            continue
-        say(verdict)
-        say_segments(
-            ("segment", "source rows", "table rows", "problem"),
-            [*table.segments, *filter(None, [table.destination])] if show_all else table.faults,
-            lambda s: (s.key, f"{s.source_rows:,}", f"{s.table_rows:,}", s.problem or ""),
-            notable=lambda segment: bool(segment.problem),
-            show_all=show_all,
-        )
 
 
 def _say_status(table: TableStatus, show_all: bool) -> None:
@@ -107,24 +80,3 @@ def _say_errors(table: TableStatus, show_all: bool) -> None:
             say(f"    {line}")
     if hidden := len(keys) - len(shown):
         say(f"  {count(hidden, 'more error')} not listed; --all lists them.")
-
-
-def _verdict(table: TableVerdict, *, is_transform: bool) -> str:
-    """A transform is compared as a whole, so its segments are not counted."""
-    origin = "its query" if is_transform else "its source"
-    segments = count(len(table.segments), "segment")
-    if table.problem:
-        return f"{table.name}: {table.problem}"
-    if table.ok:
-        rows = count(sum(segment.table_rows for segment in table.segments), "row")
-        also = " and its destination" if table.destination else ""
-        held = rows if is_transform else f"{rows} in {segments}"
-        return f"{table.name}: matches {origin}{also} ({held})"
-    differing = sum(bool(segment.problem) for segment in table.segments)
-    if not differing:
-        return (
-            f"{table.name}: matches {origin}, and its destination differs. To replace its rows "
-            "there, run it with --full, and over all its dates if it has windows."
-        )
-    where = "" if is_transform else f" in {differing:,} of {segments}"
-    return f"{table.name}: differs from {origin}{where}"

@@ -1,0 +1,60 @@
+"""`seg-assets run`: load tables, and show progress and a summary of each."""
+
+from contextlib import closing
+from typing import Any
+
+import click
+
+from seg_assets.cli import options
+from seg_assets.cli.progress import Progress
+from seg_assets.cli.result import FAILED, MISUSED, current_result
+from seg_assets.cli.text import count, note, note_nothing_to_do, say
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.reports import TableRun
+
+
+@click.command(short_help="Read what changed, check it, and publish.")
+@options.names_argument
+@options.load_options
+@options.shrink_option
+@options.json_option
+@options.config_option
+def run(names: tuple[str, ...], config: str | None, as_json: bool, **asked: Any) -> None:
+    """Read what changed in these tables, or in all, check it against the source, and publish."""
+    project = options.open_project(config)
+    from seg_assets.commands.run import run as run_tables
+
+    result = current_result()
+    events = run_tables(project, names, RunOptions(**asked))
+    with closing(events), closing(Progress()) as progress:
+        for event in events:
+            progress.show(event)
+            if not isinstance(event, TableRun):
+                continue
+            result.tables.append(event.as_json())
+            for warning in event.warnings:
+                note(f"{event.name}: warning: {warning}")
+            if event.error:
+                result.fail(MISUSED if event.misconfigured else FAILED, event.error)
+                note(f"Error: {event.error}")
+            (note if as_json else say)(_summary(event))
+    if not result.tables:
+        note_nothing_to_do(asked["failed"])
+
+
+def _summary(table: TableRun) -> str:
+    if not table.published:
+        state = "not published"
+    else:
+        state = f"{'published' if table.changed else 'up to date'}, {count(table.rows, 'row')}"
+    read, partly = table.count("read"), table.partly_read
+    parts = [f"{read:,} read"] if read or not partly else []
+    if partly:
+        parts.append(f"{partly:,} read but for the failed accounts")
+    parts.append(f"{table.count('unchanged'):,} unchanged")
+    if failed := table.count("failed") - partly:
+        parts.append(f"{failed:,} failed")
+    segments = f"; segments: {', '.join(parts)}" if table.segments else ""
+    left_out = f"; {count(table.left_out, 'row')} left out" if table.left_out else ""
+    sent = "" if table.sent is None else f"; {count(table.sent, 'row')} sent to its destination"
+    return f"{table.name}: {state}{segments}{left_out}{sent} ({table.seconds:.1f} s)"
