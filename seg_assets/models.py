@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from pydantic import ValidationError
 
-from seg_assets.config import project
+from seg_assets.config import project, table
 from seg_assets.config.mistakes import explain
 from seg_assets.core.errors import ConfigError
 from seg_assets.destinations import settings as destination
@@ -58,11 +58,11 @@ class Connection(_Explained, connection.Connection):
     _place: ClassVar[tuple[str, ...]] = ("connections",)
 
 
-class Table(_Explained, project.Table):
+class Table(_Explained, table.Table):
     _place: ClassVar[tuple[str, ...]] = ("tables",)
 
 
-class Transform(_Explained, project.Transform):
+class Transform(_Explained, table.Transform):
     _place: ClassVar[tuple[str, ...]] = ("transforms",)
 
 

@@ -54,15 +54,12 @@ class Counting(Source):
     def in_words(self):
         return "a count"
 
-    def feed(self, site):
-        return Numbers(self.count_to)
-
 
 class Numbers:
     portable, spare = False, 0
 
-    def __init__(self, stop):
-        self.stop = stop
+    def __init__(self, source, context):
+        self.stop = source.count_to
 
     def read(self, segment, sink):
         numbers = range(segment.lower or 0, segment.upper or self.stop)
@@ -108,7 +105,7 @@ def add(package: Path, code: str, name: str, opening: str, entry: str) -> None:
 def test_a_new_mode_cuts_a_database_and_a_new_source(tmp_path):
     copy = shutil.copytree(Path(seg_assets.__file__).parent, tmp_path / "seg_assets")
     add(copy / "modes", MODE, "Halves", "_Modes = (", "Halves |")
-    add(copy / "sources", SOURCE, "Counting", "SOURCES: tuple[type[Source], ...] = (", "Counting,")
+    add(copy / "sources", SOURCE, "Counting", "str | None] = {", 'Counting: "toy:Numbers",')
     (tmp_path / "segments.yaml").write_text(PROJECT)
     with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
         database.executescript(

@@ -1,7 +1,6 @@
 """Refuse a table whose source, connection, mode and perimeter do not go together."""
 
-from typing import TYPE_CHECKING
-
+from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError
 from seg_assets.modes.accounts import Accounts
 from seg_assets.modes.dates import WorkflowDates
@@ -13,11 +12,8 @@ from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.files.settings import FileSource
 from seg_assets.sources.function.settings import FunctionSource
 
-if TYPE_CHECKING:
-    from seg_assets.config.project import Table
 
-
-def check_table(table: "Table", connection: Connection | None, at: str) -> None:
+def check_table(table: Table, connection: Connection | None, at: str) -> None:
     source, mode = table.source, table.segmentation
     if mode.type not in (taken := mode_names(source.modes)):
         *others, last = (f"`{name}`" for name in taken)
@@ -60,7 +56,7 @@ def check_table(table: "Table", connection: Connection | None, at: str) -> None:
         check_fits(table.perimeter, mode, f"{at}.perimeter")
 
 
-def _check_accounts(table: "Table", connection: Connection | None, at: str) -> None:
+def _check_accounts(table: Table, connection: Connection | None, at: str) -> None:
     source, mode = table.source, table.segmentation
     if not (connection and connection.accounts):
         if isinstance(mode, Accounts) or (isinstance(mode, WorkflowDates) and mode.values):

@@ -7,7 +7,8 @@ from zoneinfo import available_timezones
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from seg_assets.config.project import Project, Table
+from seg_assets.config.project import Project
+from seg_assets.config.table import Table
 from seg_assets.core.errors import did_you_mean
 from seg_assets.modes.base import VENDOR_SPELLINGS
 from seg_assets.sources.registry import SOURCES

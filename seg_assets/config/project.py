@@ -1,16 +1,13 @@
 """A project and its tables, as models. `load_project` makes them from YAML."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
-    BeforeValidator,
     Field,
     PrivateAttr,
     StringConstraints,
@@ -21,101 +18,27 @@ from pydantic import (
 
 from seg_assets.config.compatibility import check_table
 from seg_assets.config.document import Lines, line_of
+from seg_assets.config.table import Table, Transform
 from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.core.secrets import remember_named
-from seg_assets.core.settings import Scalar, Settings, Texts, expand
-from seg_assets.core.table_kinds import FEEDS, TRANSFORMS, TableKind
-from seg_assets.destinations.settings import Destination
+from seg_assets.core.settings import Scalar, Section, expand
+from seg_assets.core.table_kinds import TRANSFORMS, TableKind
 from seg_assets.modes.accounts import Accounts
 from seg_assets.modes.attributes import DwhAttributes
 from seg_assets.modes.auto import Auto
 from seg_assets.modes.bounds import Parameter
 from seg_assets.modes.files import Files
-from seg_assets.modes.perimeter import Perimeter
 from seg_assets.modes.ranges import Range
-from seg_assets.modes.registry import AnyMode
-from seg_assets.query_analysis.settings import MAX_SQL_CHARACTERS, TransformSettings
+from seg_assets.query_analysis.settings import MAX_SQL_CHARACTERS
 from seg_assets.sources.connection import Connection
-from seg_assets.sources.files.names import names_one_file
-from seg_assets.sources.files.settings import FileSource
 
 if TYPE_CHECKING:
     from seg_assets.query_analysis.query import TransformQuery
-    from seg_assets.sources.base import Source as TableSource
-else:
-    from seg_assets.sources.registry import AnySource as TableSource
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-
-
-def _duration(value: Any) -> Any:
-    if isinstance(value, timedelta):
-        return value
-    match = re.fullmatch(r"(\d{1,6}) *([a-z]+)", str(value).strip().lower())
-    unit = _UNITS.get(match[2][0], "") if match else ""
-    if not match or not unit.startswith(match[2]):
-        raise ValueError("write a number and a unit, such as 30m, 6h, 1d or 2w")
-    return timedelta(**{unit: int(match[1])})
-
-
-def _share(value: Any) -> Any:
-    match = re.fullmatch(r"(\d*\.?\d+(?:e-\d+)?) *(%?)", str(value).strip())
-    share = float(match[1]) / (100 if match[2] else 1) if match else None
-    if share is None or share > 1:
-        raise ValueError("write a share of the table's rows, such as 10% or 0.1")
-    return share
-
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
 
 
-class _Section(Settings):
-    @model_validator(mode="before")
-    @classmethod
-    def _skip_empty(cls, given: Any) -> Any:
-        """A key with nothing under it, as when its lines are commented out, is not given."""
-        if not isinstance(given, dict):
-            return given
-        return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
-
-
-class Table(_Section):
-    source: TableSource
-    perimeter: Perimeter | None = None
-    types: Mapping[str, str] = {}
-    primary_key: Texts = ()
-    segmentation: AnyMode = Field(default=Auto(), validate_default=True)
-    destination: Destination | None = None
-    schedule: str | None = None
-    description: str | None = None
-    retries: int = Field(default=3, ge=0, le=20)
-    retention_days: float = Field(default=5, ge=0, le=36_500)
-    on_delete: Literal["keep", "remove"] = "keep"
-    max_shrink: Annotated[float, BeforeValidator(_share)] | None = None
-    expect_every: Annotated[timedelta, BeforeValidator(_duration)] | None = None
-
-    @property
-    def kind(self) -> TableKind:
-        return FEEDS if isinstance(self.segmentation, Accounts) else self.source.kind
-
-    @field_validator("segmentation")
-    @classmethod
-    def _choose_for_files(cls, mode: Any, info: ValidationInfo) -> Any:
-        """`auto` splits one file by lines, and puts many in buckets."""
-        source = info.data.get("source")
-        if not ((path := getattr(source, "path", None)) and isinstance(mode, Auto)):
-            return mode
-        is_split = isinstance(source, FileSource) and not info.data.get("primary_key")
-        if is_split and names_one_file(path):
-            return mode
-        return Files(chunksize="auto", active=mode.active)
-
-
-class Transform(TransformSettings):
-    destination: Destination | None = None
-
-
-class Project(_Section):
+class Project(Section):
     lake: str = Field(default="lake", min_length=1)
     timezone: ZoneInfo = ZoneInfo("UTC")
     spread: int = Field(default=1, ge=1, le=100)

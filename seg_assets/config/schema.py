@@ -7,7 +7,8 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from seg_assets.config.project import Project, Table, Transform
+from seg_assets.config.project import Project
+from seg_assets.config.table import Table, Transform
 from seg_assets.modes.base import VENDOR_SPELLINGS, Mode
 
 FILE_NAME = "segments.schema.json"

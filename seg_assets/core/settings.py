@@ -6,7 +6,15 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, StrictBool, StrictInt, StrictStr
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    StrictBool,
+    StrictInt,
+    StrictStr,
+    model_validator,
+)
 
 from seg_assets.core.errors import ConfigError
 
@@ -25,6 +33,18 @@ class Settings(BaseModel):
         hide_input_in_errors=True,
         coerce_numbers_to_str=True,
     )
+
+
+class Section(Settings):
+    """Settings in which a key with nothing under it counts as not given."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty(cls, given: Any) -> Any:
+        """A key is empty when the lines under it are commented out."""
+        if not isinstance(given, dict):
+            return given
+        return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
 
 
 def expand(text: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from seg_assets.config.project import Table
+from seg_assets.config.table import Table
 from seg_assets.orchestration.names import Names
 from seg_assets.pipeline.reports import TableRun, TableStatus, TableVerdict
 

@@ -12,7 +12,8 @@ import dagster as dg
 
 from seg_assets.commands.plan import pending_changes
 from seg_assets.commands.status import partitions, status
-from seg_assets.config.project import Project, Table
+from seg_assets.config.project import Project
+from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError, SegAssetsError, masked
 from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.settings import expand

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import dagster as dg
 
 from seg_assets.commands.status import partitions
-from seg_assets.config.project import Project, Table, Transform
+from seg_assets.config.project import Project
+from seg_assets.config.table import Table, Transform
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.secrets import redact
 from seg_assets.orchestration import descriptions, names

@@ -15,7 +15,8 @@ import dagster as dg
 from seg_assets.commands.run import run
 from seg_assets.commands.status import status, status_of
 from seg_assets.commands.verify import verify
-from seg_assets.config.project import Project, Table
+from seg_assets.config.project import Project
+from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.core.secrets import redact
 from seg_assets.modes.files import Files

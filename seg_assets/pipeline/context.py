@@ -4,7 +4,8 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from seg_assets.config.project import Project, Table
+from seg_assets.config.project import Project
+from seg_assets.config.table import Table
 from seg_assets.lake.records import KEPT
 from seg_assets.lake.state import State
 from seg_assets.modes.base import Context

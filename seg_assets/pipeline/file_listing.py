@@ -9,7 +9,8 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from seg_assets.config.project import Project, Table
+from seg_assets.config.project import Project
+from seg_assets.config.table import Table
 from seg_assets.core.errors import blaming
 from seg_assets.core.files import FileRecord, Listed
 from seg_assets.lake.state import State

@@ -6,7 +6,8 @@ Every kind of table, and `drop`, goes through `publish`. It never reads a source
 from collections.abc import Sequence
 from dataclasses import replace
 
-from seg_assets.config.project import Project, Table
+from seg_assets.config.project import Project
+from seg_assets.config.table import Table
 from seg_assets.core.errors import LoadError
 from seg_assets.lake.records import Manifest, SegmentRecord
 from seg_assets.lake.state import State

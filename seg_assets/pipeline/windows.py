@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from seg_assets.config.project import Table
+from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.plan import Segment
 from seg_assets.core.values import local

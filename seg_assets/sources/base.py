@@ -1,35 +1,31 @@
-"""What the settings of every source declare."""
+"""The base class of every source's settings."""
 
-from typing import TYPE_CHECKING, ClassVar
+from abc import abstractmethod
+from typing import ClassVar
 
 from seg_assets.core.settings import Settings
 from seg_assets.core.table_kinds import TableKind
 
-if TYPE_CHECKING:
-    from seg_assets.sources.feed import Feed, FeedContext
-
 
 class Source(Settings):
+    """A table's `source` block. It holds settings only, and never imports the code that reads."""
+
     connection: str | None = None
 
     label: ClassVar[str]
-    """As a message calls it."""
+    """What messages call the source, such as "a database"."""
     sign: ClassVar[str]
-    """The key that tells it from other sources."""
+    """The key by which a `source` block is recognized as this source, such as `topic`."""
     kind: ClassVar[TableKind]
     badge: ClassVar[str]
     """The icon of its assets in Dagster, which calls that their kind."""
     modes: ClassVar[tuple[str, ...]]
-    """By name, or all that cut by a key as `KEY_MODES`."""
+    """The names of the modes that it takes. `KEY_MODES` stands for all that cut by a key."""
     consistency: ClassVar[str]
     """What a run sees while the source is written to. For a database, its engine says."""
     tested_on: ClassVar[str | None] = None
-    """The real server, if there was one."""
+    """The real server that it was tested on, if any."""
 
+    @abstractmethod
     def in_words(self) -> str:
-        """Where the rows come from."""
-        raise NotImplementedError
-
-    def feed(self, site: "FeedContext") -> "Feed":
-        """For a source that is read account by account, or that the `feeds` engine loads."""
-        raise NotImplementedError
+        """Where the rows come from, in Markdown, for the description of the table's assets."""

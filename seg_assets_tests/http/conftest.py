@@ -12,6 +12,7 @@ from seg_assets.sources.connection import Connection
 from seg_assets.sources.feed import FeedContext, Sink
 from seg_assets.sources.http import oauth, pacing
 from seg_assets.sources.http.settings import HttpSource
+from seg_assets.sources.registry import open_feed
 from seg_assets_tests.http.api import Api
 from seg_assets_tests.projects import Sandbox
 
@@ -78,7 +79,7 @@ class Reader:
         connection = Connection(**{"url": self.url, **(connection or {})})
         place = FeedContext("api", connection, Path(), ZoneInfo("UTC"), datetime.now(UTC), **site)
         keys = {"connection": "api", "endpoint": "/rows", **(source or {})}
-        return closing(HttpSource(**keys).feed(place))
+        return closing(open_feed(HttpSource(**keys), place))
 
     def read(self, feed, **segment):
         batches = []

@@ -5,7 +5,8 @@ from datetime import date, datetime
 
 from xxhash import xxh3_64_hexdigest
 
-from seg_assets.config.project import Project, Table
+from seg_assets.config.project import Project
+from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError, blaming
 from seg_assets.core.plan import TIME_KINDS, Cut, Key
 from seg_assets.core.protocols import View

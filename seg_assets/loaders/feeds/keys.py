@@ -7,7 +7,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import NoReturn
 
-from seg_assets.config.project import Table
+from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.plan import Cut, Key, KeyKind
 from seg_assets.core.slices import KeyRange, Slice, Value

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 
-from seg_assets.config.project import Table
+from seg_assets.config.table import Table
 from seg_assets.core.errors import LoadError
 from seg_assets.core.plan import Segment
 from seg_assets.core.segment_info import SegmentInfo

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from seg_assets.config.project import Table
+from seg_assets.config.table import Table
 from seg_assets.core.plan import Key
 from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.lake.state import State
@@ -25,6 +25,7 @@ from seg_assets.runtime.control import RunControl
 from seg_assets.runtime.pool import DEFAULT_WORKERS, allowed_workers
 from seg_assets.schema.evolve import EvolvingSchema
 from seg_assets.sources.feed import Feed, FeedContext
+from seg_assets.sources.registry import open_feed
 from seg_assets.sql.types import parse_types
 
 
@@ -113,7 +114,7 @@ def feed_table(
     )
     context = context_of(project, name, snapshots.now, options, state)
     with (
-        closing(table.source.feed(site)) as feed,
+        closing(open_feed(table.source, site)) as feed,
         members_of(project, name, state, site, options, control) as members,
     ):
         planner = FeedPlanner(name, table, state, layout, members, options)

@@ -7,7 +7,8 @@ from datetime import date
 
 from xxhash import xxh3_64_hexdigest
 
-from seg_assets.config.project import Project, Table
+from seg_assets.config.project import Project
+from seg_assets.config.table import Table
 from seg_assets.lake.records import Manifest
 from seg_assets.modes.bounds import Parameter
 from seg_assets.modes.dates import WorkflowDates

@@ -120,10 +120,9 @@ class Session(ABC):
                 f"Check `connections.{link.name}.url`, and that the database is up.{_advice(link)}"
             ) from None
 
+    @abstractmethod
     def view(self, source: DatabaseSource, typing: TypeHints) -> View:
-        from seg_assets.sources.database.view import DatabaseView  # late: it is built on this
-
-        return DatabaseView.of(self, source, typing)
+        """The source's rows, as this session sees them."""
 
     @abstractmethod
     def tables(self) -> Sequence[tuple[str, str, bool]]:

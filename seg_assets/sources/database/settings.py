@@ -1,6 +1,6 @@
 """The settings of a database source."""
 
-from typing import TYPE_CHECKING, Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, model_validator
 
@@ -10,9 +10,6 @@ from seg_assets.core.settings import Settings, Texts, code
 from seg_assets.core.table_kinds import DATABASE
 from seg_assets.sources.base import Source
 from seg_assets.sources.database.engines import SQL_MODES
-
-if TYPE_CHECKING:
-    from seg_assets.sources.feed import Feed, FeedContext
 
 
 def _known_format(text: str) -> str:
@@ -47,11 +44,6 @@ class DatabaseSource(Source):
     def in_words(self) -> str:
         what = f"table {code(self.table)}" if self.table else "a query"
         return f"{what} of {code(self.connection)}"
-
-    def feed(self, site: "FeedContext") -> "Feed":
-        from seg_assets.sources.database.tenants import Tenants
-
-        return Tenants(self, site, portable=site.processes)
 
     @model_validator(mode="after")
     def _check_one_origin(self) -> Self:

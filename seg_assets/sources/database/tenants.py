@@ -31,8 +31,11 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 class Tenants:
     source: DatabaseSource
     site: FeedContext
-    portable: bool
     spare = 0
+
+    @property
+    def portable(self) -> bool:
+        return self.site.processes
 
     def read(self, segment: SegmentInfo, sink: Sink) -> str | None:
         assert segment.account

@@ -8,15 +8,21 @@ from typing import Any
 
 import pyarrow as pa
 
+from seg_assets.core.protocols import View
 from seg_assets.sources.database.object_rows import chunks, narrowest
 from seg_assets.sources.database.session import Session, SqlColumn
+from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import TypeHints
+from seg_assets.sources.database.view import DatabaseView
 
 
 class ProbingSession(Session):
     @abstractmethod
     def candidates(self, column: SqlColumn) -> tuple[list[pa.DataType], bool]:
         """The types to try in order, and whether the first is likely to do."""
+
+    def view(self, source: DatabaseSource, typing: TypeHints) -> View:
+        return DatabaseView.of(self, source, typing)
 
     def settle(self, columns: Sequence[SqlColumn], body: str, typing: TypeHints) -> list[SqlColumn]:
         """A likely type is taken on trust. A value that breaks it makes the next look thorough."""

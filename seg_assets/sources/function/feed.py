@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -16,25 +16,28 @@ from seg_assets.sources.arrow_types import unknown_type
 from seg_assets.sources.batch import of_arrow
 from seg_assets.sources.feed import FeedContext, Sink
 from seg_assets.sources.function.calling import Function, explained, resolve
+from seg_assets.sources.function.settings import FunctionSource
 from seg_assets.sql.convert import ARROW_ERRORS
 
 _BATCH_ROWS = 131_072
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
-@dataclass(frozen=True)
 class FunctionFeed:
-    function: str | Function
-    site: FeedContext
-    portable: bool
+    """The feed of a user's function, which is called once for each segment."""
+
     spare = 0
 
-    def __post_init__(self) -> None:
-        self._arguments(resolve(self.function, self.site.folder))
+    def __init__(self, source: FunctionSource, context: FeedContext) -> None:
+        self.function = source.function
+        self.portable = source.processes
+        # Resources stay in the process where Dagster made them.
+        self.context = replace(context, resources={}) if source.processes else context
+        self._arguments(resolve(self.function, context.folder))  # refuses a bad signature early
 
     def read(self, segment: SegmentInfo, sink: Sink) -> None:
         """Nothing can interrupt a function, so a run that is stopped leaves it behind."""
-        function, done = resolve(self.function, self.site.folder), Future[None]()
+        function, done = resolve(self.function, self.context.folder), Future[None]()
 
         def call() -> None:
             try:
@@ -45,7 +48,7 @@ class FunctionFeed:
             except BaseException as error:
                 done.set_exception(error)
 
-        with self.site.slot(sink.pause):
+        with self.context.slot(sink.pause):
             threading.Thread(target=call, daemon=True).start()
             while not wait([done], _SECONDS_BETWEEN_LOOKS).done:
                 sink.pause(0)
@@ -75,9 +78,9 @@ class FunctionFeed:
                 "source.function",
             )
         given = {
-            p.name: self.site.resources[p.name]
+            p.name: self.context.resources[p.name]
             for p in parameters[1:]
-            if p.name in self.site.resources
+            if p.name in self.context.resources
         }
         for parameter in parameters[1:]:
             optional = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
@@ -11,9 +10,6 @@ from seg_assets.core.protocols import KEY_MODES
 from seg_assets.core.settings import Texts, code
 from seg_assets.core.table_kinds import FEEDS
 from seg_assets.sources.base import Source
-
-if TYPE_CHECKING:
-    from seg_assets.sources.feed import Feed, FeedContext
 
 
 def _function(given: Any) -> Any:
@@ -50,13 +46,6 @@ class FunctionSource(Source):
 
     def in_words(self) -> str:
         return f"the function {code(getattr(self.function, '__name__', self.function))}"
-
-    def feed(self, site: "FeedContext") -> "Feed":
-        from seg_assets.sources.function.feed import FunctionFeed
-
-        if self.processes:  # resources stay where Dagster made them
-            site = replace(site, resources={})
-        return FunctionFeed(self.function, site, self.processes)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

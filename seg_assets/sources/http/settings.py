@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from seg_assets.core.settings import Settings, code
 from seg_assets.core.table_kinds import FEEDS
 from seg_assets.sources.base import Source
-
-if TYPE_CHECKING:
-    from seg_assets.sources.feed import Feed, FeedContext
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600}
 
@@ -145,8 +142,3 @@ class HttpSource(Request, Source):
 
     def in_words(self) -> str:
         return f"{code(self.endpoint.partition('?')[0])} of the API {code(self.connection)}"
-
-    def feed(self, site: "FeedContext") -> "Feed":
-        from seg_assets.sources.http.feed import HttpFeed
-
-        return HttpFeed(self, site)

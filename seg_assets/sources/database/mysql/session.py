@@ -15,6 +15,7 @@ from pymysql.constants import FIELD_TYPE, FLAG
 from sqlalchemy.dialects.mysql.pymysql import MySQLDialect_pymysql
 
 from seg_assets.core.errors import ConfigError
+from seg_assets.core.protocols import View
 from seg_assets.sources.database.decimals import ROOMY_SCALE, places_left, settle_scales
 from seg_assets.sources.database.mysql.link import BEGIN_SNAPSHOT, PROVED, MySQLLink
 from seg_assets.sources.database.mysql.swap_detection import DdlWatch
@@ -25,7 +26,9 @@ from seg_assets.sources.database.session import (
     TableFacts,
     match_table,
 )
+from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
+from seg_assets.sources.database.view import DatabaseView
 from seg_assets.sql.dialect import MYSQL
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
@@ -81,6 +84,9 @@ class MySQLSession(Session):
             "SELECT 1 FROM information_schema.tables "
             "WHERE table_schema = DATABASE() AND engine <> 'InnoDB' LIMIT 1"
         )
+
+    def view(self, source: DatabaseSource, typing: TypeHints) -> View:
+        return DatabaseView.of(self, source, typing)
 
     def columns_of(self, table: TableFacts) -> list[SqlColumn]:
         columns = super().columns_of(table)  # takes the lock

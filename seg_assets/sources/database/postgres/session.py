@@ -29,6 +29,7 @@ from seg_assets.sources.database.session import (
 )
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
+from seg_assets.sources.database.view import DatabaseView
 from seg_assets.sql.clock import reads_clock
 from seg_assets.sql.convert import types_setting
 from seg_assets.sql.dialect import POSTGRES
@@ -87,7 +88,7 @@ class PostgresSession(Session):
         with self._held():
             self.link.rows(self.connection, "ROLLBACK TO unlocked")
             self.link = replace(self.link, checked=frozenset())
-        return super().view(source, typing)
+        return DatabaseView.of(self, source, typing)
 
     def check_unchanged(self, sql: str) -> None:
         with self.using() as connection:
