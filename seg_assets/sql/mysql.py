@@ -1,7 +1,6 @@
 """How we connect to MySQL, and what its errors mean."""
 
 import io
-import socket
 import time
 from collections import Counter
 from contextlib import closing, suppress
@@ -18,6 +17,12 @@ from seg_assets.core.errors import (
     TransientError,
 )
 from seg_assets.net.waits import Waits
+from seg_assets.sql.pymysql_internals import (
+    ObservedConnection,
+    handshake_id,
+    replace_reader,
+    socket_of,
+)
 
 _CROWDED = (1040, 1203, 1205, 1226)
 _TRANSIENT = (0, 1053, 1158, 1159, 1160, 1161, 1213, 1317, 1927, 2003, 2006, 2013, 2055, 4031)
@@ -28,7 +33,7 @@ _IDENTITY = "SELECT CONNECTION_ID(), @@hostname, @@port"
 _ON_THE_NETWORK = ("to net", "from net", "to client", "from client", "reading file")
 
 
-class Connection(pymysql.connections.Connection):
+class AlterCountingConnection(ObservedConnection):
     """A connection that counts this process's ALTER TABLE statements on its server.
 
     A source on the same server as a destination can then tell them from those of others.
@@ -41,11 +46,9 @@ class Connection(pymysql.connections.Connection):
     def own_alters(self) -> int:
         return self._alters[self.server]
 
-    def query(self, sql: Any, unbuffered: bool = False) -> int:
-        affected: int = super().query(sql, unbuffered)
+    def on_statement(self, sql: str | bytes) -> None:
         if isinstance(sql, str) and sql.startswith("ALTER TABLE"):
             self._alters[self.server] += 1
-        return affected
 
 
 def connect(address: dict[str, Any], waits: Waits) -> Any:
@@ -54,15 +57,14 @@ def connect(address: dict[str, Any], waits: Waits) -> Any:
     [identity] = _ask(connection, _IDENTITY)
     connection.server = identity[1:]
     # The driver has a time limit for a read, and no way to read on after it.
-    connection._rfile.close()
-    connection._rfile = io.BufferedReader(_Answers(connection, address, waits, identity))
+    replace_reader(connection, _WatchedReader(connection, address, waits, identity))
     return connection
 
 
 def _open(address: dict[str, Any], waits: Waits) -> Any:
     limits = {"read_timeout": waits.timeout, "write_timeout": waits.timeout}
     options: dict[str, Any] = {"connect_timeout": waits.to_connect} | limits | address
-    return Connection(**options)
+    return AlterCountingConnection(**options)
 
 
 def _ask(connection: Any, sql: str) -> list[tuple[Any, ...]]:
@@ -71,14 +73,14 @@ def _ask(connection: Any, sql: str) -> list[tuple[Any, ...]]:
         return list(cursor.fetchall())
 
 
-class _Answers(io.RawIOBase):
+class _WatchedReader(io.RawIOBase):
     def __init__(
         self, connection: Any, address: dict[str, Any], waits: Waits, identity: tuple[Any, ...]
     ) -> None:
-        self._socket: socket.socket = connection._sock
+        self._socket = socket_of(connection)
         self._address, self._waits = address, waits
         self._id, self._server = identity[0], identity[1:]
-        self._pooled = self._id != connection.thread_id()
+        self._pooled = self._id != handshake_id(connection)
         self._opened = time.monotonic()
 
     def readable(self) -> bool:

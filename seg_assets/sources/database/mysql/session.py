@@ -30,6 +30,7 @@ from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
 from seg_assets.sources.database.view import DatabaseView
 from seg_assets.sql.dialect import MYSQL
+from seg_assets.sql.pymysql_internals import ResultColumn, handshake_id, result_columns
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
 _OURS = "table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
@@ -135,8 +136,7 @@ class MySQLSession(Session):
     def describe(self, select: str, origin: str) -> list[SqlColumn]:
         with self.using() as connection, closing(connection.cursor()) as cursor:
             cursor.execute(f"SELECT {select} FROM {origin} LIMIT 0")
-            # The DBAPI description has neither the sign nor the character set.
-            return [_column(field) for field in cursor._result.fields]
+            return [_column(field) for field in result_columns(cursor)]
 
     def settle(self, columns: Sequence[SqlColumn], body: str, typing: TypeHints) -> list[SqlColumn]:
         def measure(column: SqlColumn, _: int) -> int:
@@ -166,7 +166,7 @@ class MySQLSession(Session):
 
     def interrupt(self) -> None:
         with suppress(pymysql.Error), closing(self.link.connect()) as other:
-            self.link.rows(other, f"KILL {self.connection.thread_id():d}")
+            self.link.rows(other, f"KILL {handshake_id(self.connection)}")
 
 
 def _fields(columns: Sequence[SqlColumn]) -> list[str]:
@@ -183,7 +183,7 @@ def _proof(fields: Sequence[str]) -> str:
     return f"CAST(CONV(LEFT(SHA2({_line(fields)}, 256), 16), 16, 10) AS UNSIGNED)"
 
 
-def _column(field: Any) -> SqlColumn:
+def _column(field: ResultColumn) -> SqlColumn:
     name, code, unsigned = field.name, field.type_code, bool(field.flags & FLAG.UNSIGNED)
     if code in _INTEGERS:
         padded = field.flags & FLAG.ZEROFILL
@@ -208,7 +208,7 @@ def _column(field: Any) -> SqlColumn:
         kind = pa.int64() if field.length < 64 else _WIDE
         return SqlColumn(name, "", kind, "({} + 0)", sortable=False, listed_as="{} + 0")
     textual = code in (FIELD_TYPE.TIME, FIELD_TYPE.JSON, FIELD_TYPE.NULL)
-    if field.charsetnr == _BINARY_CHARSET and not textual:
+    if field.charset == _BINARY_CHARSET and not textual:
         return SqlColumn(name, "", pa.binary(), _HEX)
     listed = field.flags & (FLAG.ENUM | FLAG.SET)
     return SqlColumn(

@@ -14,7 +14,7 @@ from typing import Any
 
 from seg_assets.core.errors import StartOverError
 from seg_assets.sql.dialect import MYSQL
-from seg_assets.sql.mysql import Connection
+from seg_assets.sql.mysql import AlterCountingConnection
 
 Ask = Callable[[str], list[tuple[Any, ...]]]
 
@@ -46,7 +46,7 @@ AND engine = 'InnoDB' AND UNIX_TIMESTAMP(create_time) < {since}
 class DdlWatch:
     """What the server had counted of DDL before a snapshot. Make it before the snapshot begins."""
 
-    def __init__(self, ask: Ask, connection: Connection) -> None:
+    def __init__(self, ask: Ask, connection: AlterCountingConnection) -> None:
         self._ask, self._connection = ask, connection
         [(now, self._dates_renames)] = ask(_SERVER)
         self._since = int(now) - 1  # a file's time may lag behind the clock
