@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, get_args
 from seg_assets.config.loader import load_project
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, did_you_mean, masked
+from seg_assets.core.secrets import remember_named
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import TablePlan, TableRun
 
@@ -92,6 +93,7 @@ def _run_options(options: Options) -> RunOptions:
         raise ConfigError(f"{workers} workers cannot read anything. Use 1 or more.")
     for name in ("first_day", "last_day"):
         given[name] = _day(name, given.get(name))
+    remember_named(options.get("parameters", {}))
     return RunOptions(**given)
 
 

@@ -1,8 +1,8 @@
 """The settings of `segments.yaml` as Python classes. A mistake in one is a `ConfigError`."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import ValidationError
+from pydantic import ValidationError, model_validator
 
 from seg_assets.config import project, table
 from seg_assets.config.mistakes import explain
@@ -54,8 +54,21 @@ class Project(_Explained, project.Project):
     """A whole `segments.yaml`. Its relative paths start at the current folder."""
 
 
-class Connection(_Explained, connection.Connection):
+class Connection(
+    _Explained,
+    connection.HttpConnection,
+    connection.KafkaConnection,
+    connection.S3Connection,
+    connection.SftpConnection,
+):
+    """A connection of any kind. It takes the keys of one kind, and a project holds it as that."""
+
     _place: ClassVar[tuple[str, ...]] = ("connections",)
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        connection.check_keys(self)
+        return self
 
 
 class Table(_Explained, table.Table):

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from seg_assets.core.secrets import remember_named
+
 if TYPE_CHECKING:
     from seg_assets.config.project import Project
 
@@ -19,9 +21,12 @@ _CONFIG = "seg_assets.config"
 
 
 def open_project(config: str | None) -> "Project":
+    from seg_assets.config.environment import exported
     from seg_assets.config.loader import load_project
 
-    return load_project(config)
+    project = load_project(config)
+    click.get_current_context().with_resource(exported(project.environment))
+    return project
 
 
 def _config(context: click.Context, _: click.Parameter, file: str | None) -> str | None:
@@ -51,6 +56,7 @@ def _parameters(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -
         if not (name and equals):
             raise click.BadParameter(f"{pair} is not NAME=VALUE, such as start=2026-01-01.")
         parameters[name] = value
+    remember_named(parameters)
     return parameters
 
 

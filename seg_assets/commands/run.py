@@ -142,7 +142,9 @@ class _Run:
         attempt = 0
         while True:
             try:
-                if expand(project.connections[connection].url).startswith("sqlite"):
+                if expand(project.connections[connection].url, project.environment).startswith(
+                    "sqlite"
+                ):
                     self._forget(connection)  # a snapshot of the same file would block the merge
                 with recording_delivery(project, name):
                     return replace(report, sent=deliver(project, name, self.options, self.control))

@@ -1,5 +1,7 @@
 """Refuse a table whose source, connection, mode and perimeter do not go together."""
 
+from collections.abc import Mapping, Sequence
+
 from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError
 from seg_assets.modes.accounts import Accounts
@@ -7,14 +9,47 @@ from seg_assets.modes.dates import WorkflowDates
 from seg_assets.modes.files import Files
 from seg_assets.modes.perimeter import check_fits
 from seg_assets.modes.registry import mode_names
-from seg_assets.sources.connection import Connection
+from seg_assets.sources.base import Source
+from seg_assets.sources.connection import (
+    KIND_OF_KEY,
+    Connection,
+    DatabaseConnection,
+    FtpConnection,
+    HttpConnection,
+    KafkaConnection,
+    S3Connection,
+    SftpConnection,
+)
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.files.settings import FileSource
 from seg_assets.sources.function.settings import FunctionSource
+from seg_assets.sources.http.settings import HttpSource
+from seg_assets.sources.kafka.settings import KafkaSource
+
+_CONNECTIONS_OF: Mapping[type[Source], Sequence[type[Connection]]] = {
+    DatabaseSource: [DatabaseConnection],
+    FileSource: [S3Connection, SftpConnection, FtpConnection],
+    HttpSource: [HttpConnection],
+    KafkaSource: [KafkaConnection],
+}
+"""The kinds of connection that a source reads from. Any other source may have any kind."""
 
 
-def check_table(table: Table, connection: Connection | None, at: str) -> None:
-    source, mode = table.source, table.segmentation
+def check_connection(
+    name: str, connection: Connection, kinds: Sequence[type[Connection]], user: str
+) -> None:
+    """Refuse a key that is for none of the `kinds` that `user`, a source or destination, takes."""
+    for key in connection.given:
+        if key in KIND_OF_KEY and KIND_OF_KEY[key] not in kinds:
+            raise ConfigError(
+                f"`{key}` is for a connection to {KIND_OF_KEY[key].label}, which {user} cannot "
+                f"use. Remove the key from {name}, or name another connection there.",
+                f"connections.{name}.{key}",
+            )
+
+
+def check_table(name: str, table: Table, connection: Connection | None) -> None:
+    source, mode, at = table.source, table.segmentation, f"tables.{name}"
     if mode.type not in (taken := mode_names(source.modes)):
         *others, last = (f"`{name}`" for name in taken)
         choices = f"{', '.join(others)} or {last}" if others else last
@@ -25,6 +60,9 @@ def check_table(table: Table, connection: Connection | None, at: str) -> None:
     if isinstance(mode, Files) and not getattr(source, "path", None):
         raise ConfigError("`files` needs a source with a `path`. Add it.", f"{at}.source")
     _check_accounts(table, connection, at)
+    for source_class, kinds in _CONNECTIONS_OF.items():
+        if connection and source.connection and isinstance(source, source_class):
+            check_connection(source.connection, connection, kinds, f"the source of {name}")
     needs_url = not isinstance(source, FileSource | FunctionSource)
     if connection and needs_url and not (connection.url or connection.accounts):
         raise ConfigError("`url` is missing. Add it.", f"connections.{source.connection}")

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from seg_assets.config.document import Lines, line_of, read_document
-from seg_assets.config.environment import load_environment
+from seg_assets.config.environment import read_environment
 from seg_assets.config.mistakes import explain
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError
@@ -46,9 +46,9 @@ def load_project(path: str | Path | None = None) -> Project:
 
 def project_in(file: Path, data: Any, lines: Lines) -> Project:
     """The project that these lines of the file hold."""
-    load_environment(file.resolve().parent)
+    environment = read_environment(file.resolve().parent)
     try:
-        return Project.model_validate(data, context=(file, lines))
+        return Project.model_validate(data, context=(file, lines, environment))
     except ValidationError as error:
         mistakes = explain(error, data)
     except ConfigError as error:

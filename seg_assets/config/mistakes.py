@@ -108,7 +108,7 @@ def _valid_keys(location: tuple[int | str, ...]) -> list[str]:
             models = tagged
         elif fields:
             models = [model for field in fields for model in _models_in(field.annotation)]
-    return [name for model in models for name in model.model_fields]
+    return list(dict.fromkeys(name for model in models for name in model.model_fields))
 
 
 def _tag(model: type[BaseModel]) -> Any:

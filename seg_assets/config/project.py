@@ -1,6 +1,5 @@
 """A project and its tables, as models. `load_project` makes them from YAML."""
 
-import os
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -16,8 +15,9 @@ from pydantic import (
     model_validator,
 )
 
-from seg_assets.config.compatibility import check_table
+from seg_assets.config.compatibility import check_connection, check_table
 from seg_assets.config.document import Lines, line_of
+from seg_assets.config.environment import Environment
 from seg_assets.config.table import Table, Transform
 from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.core.secrets import remember_named
@@ -30,7 +30,12 @@ from seg_assets.modes.bounds import Parameter
 from seg_assets.modes.files import Files
 from seg_assets.modes.ranges import Range
 from seg_assets.query_analysis.settings import MAX_SQL_CHARACTERS
-from seg_assets.sources.connection import Connection
+from seg_assets.sources.connection import (
+    AnyConnection,
+    Connection,
+    DatabaseConnection,
+    PlainConnection,
+)
 
 if TYPE_CHECKING:
     from seg_assets.query_analysis.query import TransformQuery
@@ -43,12 +48,13 @@ class Project(Section):
     timezone: ZoneInfo = ZoneInfo("UTC")
     spread: int = Field(default=1, ge=1, le=100)
     parameters: Mapping[str, Scalar] = {}
-    connections: Mapping[str, Connection] = {}
+    connections: Mapping[str, AnyConnection] = {}
     tables: Mapping[Name, Table] = {}
     transforms: Mapping[Name, Transform] = {}
 
     _file: Path | None = PrivateAttr(default=None)
     _lines: Lines = PrivateAttr(default_factory=dict)
+    _environment: Environment = PrivateAttr(default_factory=Environment)
     _queries: "dict[str, TransformQuery]" = PrivateAttr(default_factory=dict)
 
     @property
@@ -63,19 +69,19 @@ class Project(Section):
 
     @property
     def environment(self) -> Mapping[str, str]:
-        """The variables that the project sees."""
-        return os.environ
+        """The variables for `${NAME}`: the process's, over those of the project's `.env` file."""
+        return self._environment
 
     @property
     def lake_uri(self) -> str:
-        lake = expand(self.lake)
+        lake = expand(self.lake, self.environment)
         return lake.rstrip("/") if "://" in lake else str(self.folder / Path(lake).expanduser())
 
     def model_post_init(self, context: Any, /) -> None:
-        """The context, if there is one, is the file and its lines."""
+        """The context, if there is one, is the project's file, its lines and its environment."""
         remember_named(self.parameters)
         if context:
-            self._file, self._lines = context
+            self._file, self._lines, self._environment = context
 
     def query(self, name: str) -> "TransformQuery":
         """A transform's SQL, read once."""
@@ -125,7 +131,7 @@ class Project(Section):
 
     def connection(self, name: str) -> Connection:
         """A table's, or one with no settings."""
-        return self.connections.get(self.tables[name].source.connection or "") or Connection()
+        return self.connections.get(self.tables[name].source.connection or "") or PlainConnection()
 
     def destination(self, name: str) -> tuple[str, str]:
         """The connection and the table, of one that has a destination."""
@@ -193,7 +199,7 @@ class Project(Section):
                     + did_you_mean(connection, self.connections),
                     f"tables.{name}.source.connection",
                 )
-            check_table(table, self.connections.get(connection or ""), f"tables.{name}")
+            check_table(name, table, self.connections.get(connection or ""))
         self._check_destinations()
         try:
             self.select()
@@ -226,6 +232,7 @@ class Project(Section):
                     f"{at}.destination.connection",
                 )
             own = f"the destination of {name}"
+            check_connection(connection, self.connections[connection], [DatabaseConnection], own)
             if (other := users.setdefault((connection, table.casefold()), own)) != own:
                 raise ConfigError(
                     f"{table} in {connection} is {other}, and a merge would replace its rows. Name "

@@ -1,7 +1,7 @@
 """What all settings models share."""
 
-import os
 import re
+from collections.abc import Mapping
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Annotated, Any
@@ -47,16 +47,16 @@ class Section(Settings):
         return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
 
 
-def expand(text: str) -> str:
+def expand(text: str, environment: Mapping[str, str]) -> str:
     """Replace each `${NAME}`. Called at the time of use, so definitions load without secrets."""
 
     def lookup(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
+        if match[1] not in environment:
             raise ConfigError(
                 f"the environment variable {match[1]} is not set. Set it, in the shell or in a "
                 "file named exactly .env beside the project's."
             )
-        return os.environ[match[1]]
+        return environment[match[1]]
 
     return _VARIABLE.sub(lookup, text)
 

@@ -23,7 +23,7 @@ def target_of(project: Project, name: str, control: RunControl[Any]) -> Iterator
     settings = project.connections[connection]
     try:
         with blaming("destination.connection"):
-            url = expand(settings.url)
+            url = expand(settings.url, project.environment)
             database = open_database(
                 connection, url, settings.max_parallel, project.folder, settings.waits
             )

@@ -36,7 +36,7 @@ def refuse_a_source(project: Project, name: str, target: Target) -> None:
 
 
 def _is_at(project: Project, connection: str, schema: str, target: Target) -> bool:
-    url = expand(project.connections[connection].url)
+    url = expand(project.connections[connection].url, project.environment)
     try:
         return is_same_table(target, connection, url_of(connection, url), schema, project.folder)
     except LoadError as error:

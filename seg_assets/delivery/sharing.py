@@ -38,6 +38,6 @@ def _is_at(project: Project, connection: str, spelled: str, target: Target) -> b
     # The other server may be down, or have no URL on this machine. The merge then still refuses to
     # replace rows that it did not write.
     with suppress(SegAssetsError):
-        url = url_of(connection, expand(project.connections[connection].url))
+        url = url_of(connection, expand(project.connections[connection].url, project.environment))
         return is_same_target(target, connection, url, spelled, project.folder)
     return False

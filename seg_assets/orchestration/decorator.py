@@ -184,10 +184,11 @@ def _project(
         tables={name: models.Table(source=source, **described)},
     )
     project._folder = None if config is None else base.folder
+    project._environment = base._environment
     return project
 
 
 def _settings_of(connection: str | Connection | Mapping[str, Any] | None) -> dict[str, Any]:
     if isinstance(connection, Connection):
-        return {key: getattr(connection, key) for key in connection.model_fields_set}
+        return connection.given
     return {"url": connection} if isinstance(connection, str) else dict(connection or {})

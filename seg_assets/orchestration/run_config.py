@@ -7,6 +7,7 @@ import dagster as dg
 from pydantic import Field
 
 from seg_assets.core.errors import ConfigError
+from seg_assets.core.secrets import remember_named
 from seg_assets.pipeline.options import RunOptions
 
 
@@ -39,10 +40,12 @@ def run_options(config: LoadConfig) -> RunOptions:
     for name, value in config.parameters.items():
         if isinstance(value, list | dict):
             raise ConfigError(f"the parameter {name} needs one value: a text, a number or a date.")
+    parameters = {name: str(value) for name, value in config.parameters.items()}
+    remember_named(parameters)
     return RunOptions(
         first_day=first_day,
         last_day=last_day,
-        parameters={name: str(value) for name, value in config.parameters.items()},
+        parameters=parameters,
         full=config.full,
         allow_shrink=config.allow_shrink,
         workers=config.workers,

@@ -115,7 +115,9 @@ def keys_sensor(
     what = "new and changed files" if has_files else "new segments"
     description = f"Adds partitions for the {what} of `{table}`, and loads them."
     polled = project.connections.get(_queried_connection(project, table) or "")
-    seconds = (polled or project.connection(table)).poll_seconds or _seconds_between_looks(settings)
+    seconds = (polled or project.connection(table)).poll_seconds or _seconds_between_looks(
+        project, settings
+    )
     return sensor(f"{job.name}_sensor", description, tick, seconds, [job])
 
 
@@ -174,14 +176,18 @@ def _billed_connection(project: Project, table: str) -> str | None:
     connection = project.connections.get(name or "")
     if connection is None or connection.poll_seconds:
         return None
-    return name if expand(connection.url).strip().lower().startswith(_BILLED) else None
+    return (
+        name
+        if expand(connection.url, project.environment).strip().lower().startswith(_BILLED)
+        else None
+    )
 
 
-def _seconds_between_looks(table: Table) -> int:
+def _seconds_between_looks(project: Project, table: Table) -> int:
     if not isinstance(source := table.source, FileSource):
         return WATCH_SECONDS
     try:
-        is_local = not source.connection and "://" not in expand(source.path)
+        is_local = not source.connection and "://" not in expand(source.path, project.environment)
     except ConfigError:  # definitions load without the environment
         is_local = False
     return FOLDER_SECONDS if is_local else SERVER_SECONDS

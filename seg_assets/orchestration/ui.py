@@ -27,7 +27,7 @@ def serve(config: Path, port: int) -> int:
     _check_free(port)
     home = prepare_home(project.folder)
     environment = {
-        **os.environ,
+        **project.environment,
         "DAGSTER_HOME": str(home),
         "DAGSTER_DISABLE_TELEMETRY": "1",
         "SEG_ASSETS_CONFIG": str(config.resolve()),

@@ -91,7 +91,9 @@ def listing_of(project: Project, name: str, state: State, options: RunOptions) -
     assert isinstance(source, FileSource)
     connection = project.connections[source.connection] if source.connection else None
     with blaming("source.path"):
-        location = locate(source, connection, project.folder, project.lake_uri, options.s3)
+        location = locate(
+            source, connection, project.folder, project.lake_uri, options.s3, project.environment
+        )
     with closing(location.folder):
         listing = Listing(table, source, state, location)
         listing.refresh()

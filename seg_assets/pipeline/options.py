@@ -6,7 +6,6 @@ from datetime import date, datetime
 from typing import Any
 
 from seg_assets.core.s3 import S3Access
-from seg_assets.core.secrets import remember_named
 
 
 @dataclass(frozen=True)
@@ -47,9 +46,6 @@ class RunOptions:
     """For the arguments of a table's function, by name."""
     s3: S3Access | None = None
     """For files on S3, where their connection does not say."""
-
-    def __post_init__(self) -> None:
-        remember_named(self.parameters)
 
     @property
     def has_dates(self) -> bool:

@@ -43,7 +43,7 @@ def _from_file(project: Project, s3: S3Access | None, path: str, column: str) ->
     from seg_assets.sources.files.pieces import Piece
 
     source = FileSource(path=path)
-    location = locate(source, None, project.folder, project.lake_uri, s3)
+    location = locate(source, None, project.folder, project.lake_uri, s3, project.environment)
     values: set[Value | None] = set()
     with closing(location.folder):
         if not (files := location.list()[0]):

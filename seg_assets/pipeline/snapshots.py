@@ -56,7 +56,12 @@ class Snapshots:
     def opening(self, name: str) -> ConnectionSpec:
         project = self.project
         return opening_of(
-            name, project.connections[name], project.folder, project.timezone, self.now
+            name,
+            project.connections[name],
+            project.folder,
+            project.timezone,
+            self.now,
+            project.environment,
         )
 
     def release(self, connection: str) -> None:

@@ -18,13 +18,13 @@ _SHORTEST_FOUND_SECRET = 6
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedAccount:
     """An account whose secrets are not looked up yet, so a missing one fails no other."""
 
     name: str
     settings: Mapping[str, Any] = field(repr=False)
-    written: bool
-    """In the project's own settings. Only those may name environment variables."""
+    environment: Mapping[str, str] | None = field(default=None, repr=False)
+    """Given only for an account in the project's own settings: no other may name a variable."""
 
     def account(self) -> Account:
         return Account(self.name, {k: self._filled(k, v) for k, v in self.settings.items()})
@@ -37,11 +37,11 @@ class Listed:
             return {k: self._filled(k, v, within_secret=within) for k, v in value.items()}
         if type(value) in (list, tuple):
             return type(value)(self._filled(key, v, within_secret=within_secret) for v in value)
-        if isinstance(value, str) and self.written:
-            value = expand(value)
+        if isinstance(value, str) and self.environment is not None:
+            value = expand(value, self.environment)
         if (named or within_secret) and not str(key).endswith("url"):
             # Beside secrets there are fields such as `has_password: true` and `auth_version: 2`.
-            sure = self.written and named and isinstance(value, str)
+            sure = self.environment is not None and named and isinstance(value, str)
             if isinstance(value, str | int) and (sure or len(str(value)) >= _SHORTEST_FOUND_SECRET):
                 secrets.remember(str(value))
         return value
@@ -49,11 +49,11 @@ class Listed:
 
 def list_accounts(
     site: FeedContext, connections: Mapping[str, Connection], pause: Callable[[float], None]
-) -> dict[str, Listed]:
+) -> dict[str, ListedAccount]:
     origin = site.connection.accounts
     assert origin is not None
     if isinstance(origin, Mapping):
-        return _checked(Listed(name, own, written=True) for name, own in origin.items())
+        return _checked(ListedAccount(name, own, site.environment) for name, own in origin.items())
     try:
         found: Iterable[Account]
         match origin:
@@ -65,15 +65,15 @@ def list_accounts(
                 found = _from_query(origin, site, connections)
             case ByFunction():
                 found = _from_function(origin, site)
-        return _checked(Listed(one.name, one.settings, written=False) for one in found)
+        return _checked(ListedAccount(one.name, one.settings) for one in found)
     except SegAssetsError as error:
         raise type(error)(
             f"cannot list the accounts of {site.connection_name}, so nothing changed: {error}"
         ) from None
 
 
-def _checked(accounts: Iterable[Listed]) -> dict[str, Listed]:
-    found: dict[str, Listed] = {}
+def _checked(accounts: Iterable[ListedAccount]) -> dict[str, ListedAccount]:
+    found: dict[str, ListedAccount] = {}
     for account in accounts:
         if not account.name or "\0" in account.name:
             raise LoadError("an account has no name. Give each one.")
@@ -95,7 +95,9 @@ def _from_query(
     if name not in connections:
         raise ConfigError(f"there is no connection {name}. Correct `accounts.connection`.")
     with closing(
-        open_session(opening_of(name, connections[name], site.folder, site.zone, site.now))
+        open_session(
+            opening_of(name, connections[name], site.folder, site.zone, site.now, site.environment)
+        )
     ) as session:
         query = pinned(origin.query, session)
         names = [column.name for column in session.describe("q.*", f"({query}\n) q")]

@@ -25,6 +25,8 @@ class FeedContext:
     folder: Path
     zone: ZoneInfo
     now: datetime
+    environment: Mapping[str, str] = field(repr=False)
+    """The project's variables, for `${NAME}`."""
     workers: int = 1
     processes: bool = False
     """The user asked for that many workers, so the work is worth their start."""

@@ -5,10 +5,7 @@ import os
 import pytest
 
 from seg_assets.config import environment
-from seg_assets.config.loader import load_project
-from seg_assets.core.errors import ConfigError
 from seg_assets.sources.database import proposals
-from seg_assets_tests.projects import Sandbox
 
 
 @pytest.fixture(autouse=True)
@@ -61,13 +58,3 @@ def test_a_database_that_cannot_be_used_leaves_no_file(cli, sandbox, sqlite):
     assert "no table that can be read" in cli("init", sqlite.url).err
     assert "is not a database URL" in cli("init", "orders").err
     assert not sandbox.file.exists()
-
-
-def test_two_projects_do_not_take_each_others_variable(tmp_path):
-    for name in ("a", "b"):
-        Sandbox(tmp_path / name).write(lake="${OUR_LAKE}")
-        (tmp_path / name / ".env").write_text(f"\ufeffOUR_LAKE='{name}$x'\r\n")
-
-    assert load_project(tmp_path / "a").lake_uri.endswith("a/a$x")
-    with pytest.raises(ConfigError, match="both set OUR_LAKE"):
-        load_project(tmp_path / "b")

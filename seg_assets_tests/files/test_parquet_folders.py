@@ -152,7 +152,7 @@ def test_a_table_published_without_its_folders_columns_gains_them(sandbox):
 
 
 def listed(home, path, values=()):
-    files, _ = locate(FileSource(path=path), None, home, "", None).list(values)
+    files, _ = locate(FileSource(path=path), None, home, "", None, {}).list(values)
     return [file.name for file in files]
 
 

@@ -1,3 +1,4 @@
+import os
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -8,7 +9,7 @@ import pytest
 
 from seg_assets.core import secrets
 from seg_assets.core.segment_info import SegmentInfo
-from seg_assets.sources.connection import Connection
+from seg_assets.sources.connection import HttpConnection
 from seg_assets.sources.feed import FeedContext, Sink
 from seg_assets.sources.http import oauth, pacing
 from seg_assets.sources.http.settings import HttpSource
@@ -76,8 +77,10 @@ class Reader:
     waits: list = field(default_factory=list)
 
     def open(self, source=None, connection=None, **site):
-        connection = Connection(**{"url": self.url, **(connection or {})})
-        place = FeedContext("api", connection, Path(), ZoneInfo("UTC"), datetime.now(UTC), **site)
+        connection = HttpConnection(**{"url": self.url, **(connection or {})})
+        place = FeedContext(
+            "api", connection, Path(), ZoneInfo("UTC"), datetime.now(UTC), os.environ, **site
+        )
         keys = {"connection": "api", "endpoint": "/rows", **(source or {})}
         return closing(open_feed(HttpSource(**keys), place))
 

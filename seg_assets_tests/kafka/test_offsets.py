@@ -76,7 +76,7 @@ def test_start_takes_offsets_that_the_topic_has(cluster, define):
 def test_a_new_partition_is_read_from_its_start(cluster, define, monkeypatch):
     box = define({"start": "latest"})
     cluster.send(*numbered(1), partition=1)
-    kind = type(topic_of(box.project.tables["t"].source, box.project.connection("t")))
+    kind = type(topic_of(box.project.tables["t"].source, box.project.connection("t"), {}))
     extent = kind.extent
 
     def narrower(topic):
@@ -343,7 +343,7 @@ def test_secrets_are_filled_in_late_and_never_shown(define, monkeypatch):
     project = define(kafka={"sasl.password": "${WORD}", "ssl.key.password": "in-the-file"}).project
     monkeypatch.setenv("WORD", "correct-horse")
 
-    topic = topic_of(project.tables["t"].source, project.connection("t"))
+    topic = topic_of(project.tables["t"].source, project.connection("t"), {})
 
     assert topic.config["sasl.password"] == "correct-horse"
     assert topic.config["isolation.level"] == "read_committed"

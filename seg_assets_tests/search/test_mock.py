@@ -103,7 +103,7 @@ def mock():
 def opened(sandbox):
     connection, now = sandbox.project.connections["db"], datetime.now(UTC)
     return closing(
-        open_snapshot(opening_of("db", connection, sandbox.folder, ZoneInfo("UTC"), now))
+        open_snapshot(opening_of("db", connection, sandbox.folder, ZoneInfo("UTC"), now, {}))
     )
 
 

@@ -28,7 +28,7 @@ def view_of(sandbox):
 
     def view(vendor, **source):
         project = sandbox.define(vendor, source=source).project
-        where = (project.folder, project.timezone, datetime.now(UTC))
+        where = (project.folder, project.timezone, datetime.now(UTC), project.environment)
         sessions.append(open_session(opening_of("db", project.connections["db"], *where)))
         return sessions[-1].view(project.tables["t"].source, TypeHints())
 

@@ -44,7 +44,7 @@ class _Nobody:
 
 @dataclass(frozen=True)
 class _Account:
-    listed: accounts.Listed
+    listed: accounts.ListedAccount
 
     @contextmanager
     def told(self, segment: SegmentInfo) -> Iterator[SegmentInfo]:
@@ -109,7 +109,9 @@ def members_of(
         )
         connection = site.connection if source.connection else None
         with blaming("source.path"):
-            location = locate(files, connection, project.folder, project.lake_uri, options.s3)
+            location = locate(
+                files, connection, project.folder, project.lake_uri, options.s3, project.environment
+            )
         with closing(location.folder):
             listing = Listing(table, files, state, replace(location, any_name=True))
             listing.refresh()

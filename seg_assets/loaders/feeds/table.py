@@ -104,6 +104,7 @@ def feed_table(
         project.folder,
         project.timezone,
         snapshots.now,
+        project.environment,
         # Most feeds wait rather than compute, so the number of cores has no say.
         workers=allowed_workers(options.workers or limit or DEFAULT_WORKERS, limit),
         processes=(options.workers or 1) > 1,

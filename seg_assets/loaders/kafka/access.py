@@ -1,13 +1,14 @@
 """From a connection's settings to a topic that can be read."""
 
 import re
+from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.secrets import remember
 from seg_assets.core.settings import expand
-from seg_assets.sources.connection import Connection
+from seg_assets.sources.connection import Connection, KafkaConnection
 from seg_assets.sources.kafka.settings import EXACT, KafkaSource
 
 if TYPE_CHECKING:
@@ -29,24 +30,30 @@ _DEFAULTS = {
 }
 
 
-def topic_of(source: KafkaSource, connection: Connection) -> "Topic":
+def topic_of(
+    source: KafkaSource, connection: Connection, environment: Mapping[str, str]
+) -> "Topic":
     if find_spec("confluent_kafka") is None:
         raise ConfigError("Kafka needs its driver: pip install 'seg-assets[kafka]'")
     from seg_assets.loaders.kafka.topic import Topic
 
-    if not (url := re.fullmatch(rf"kafka://({_HOST}(,{_HOST})*)/?", expand(connection.url))):
+    if not (
+        url := re.fullmatch(rf"kafka://({_HOST}(,{_HOST})*)/?", expand(connection.url, environment))
+    ):
         raise ConfigError(
             f"connection {source.connection} needs a `url` such as kafka://host:9092,other:9092. "
             "Put a user and a password under its `kafka`.",
             "source.connection",
         )
     given = {
-        name: str(value).lower() if isinstance(value, bool) else expand(value)
-        for name, value in connection.kafka.items()
+        name: str(value).lower() if isinstance(value, bool) else expand(value, environment)
+        for name, value in KafkaConnection.of(connection).kafka.items()
     }
     for name in filter(_SECRET.search, given):
         remember(given[name])
-    if not re.fullmatch(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}", name := expand(source.topic)):
+    if not re.fullmatch(
+        r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}", name := expand(source.topic, environment)
+    ):
         raise ConfigError(
             f"{name!r} is no name of a topic. Give one, in letters, digits and . _ -",
             "source.topic",

@@ -47,7 +47,7 @@ class TopicPlan:
         self._source = cast(KafkaSource, self.settings.source)
         self._max_workers = allowed_workers(options.workers, project.max_parallel(name))
         self.fields = Fields(self._declared())
-        self.topic = topic_of(self._source, project.connection(name))
+        self.topic = topic_of(self._source, project.connection(name), project.environment)
         self.extent = self.topic.extent()
         self.warnings: list[str] = []
         self.held: list[TopicSegment] = []

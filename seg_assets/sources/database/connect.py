@@ -1,6 +1,6 @@
 """Open a connection's snapshot, on the engine that its URL names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from pathlib import Path
 from pkgutil import resolve_name
@@ -16,9 +16,14 @@ from seg_assets.sql.urls import url_of
 
 
 def opening_of(
-    name: str, connection: Connection, folder: Path, zone: ZoneInfo, now: datetime
+    name: str,
+    connection: Connection,
+    folder: Path,
+    zone: ZoneInfo,
+    now: datetime,
+    environment: Mapping[str, str],
 ) -> ConnectionSpec:
-    url = url_of(name, expand(connection.url))
+    url = url_of(name, expand(connection.url, environment))
     return ConnectionSpec(name, url, connection.max_parallel, folder, zone, now, connection.waits)
 
 

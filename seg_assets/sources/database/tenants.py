@@ -81,7 +81,8 @@ class Tenants:
             return url_of(name, str(own))
         values = {key: as_text(value) for key, value in account.settings.items()}
         values["account"] = account.name
-        url = url_of(self.site.connection_name, expand(self.site.connection.url or "sqlite://"))
+        template = expand(self.site.connection.url or "sqlite://", self.site.environment)
+        url = url_of(self.site.connection_name, template)
         parts = {part: getattr(url, part) for part in ("username", "password", "host", "database")}
         used = {key for text in parts.values() for key in _PLACEHOLDER.findall(text or "")}
         if not used:

@@ -1,6 +1,6 @@
 """From a source's `path` and connection to a folder, and the files in it that are meant."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from seg_assets.core.errors import ConfigError
 from seg_assets.core.files import Listed
 from seg_assets.core.s3 import S3Access
 from seg_assets.core.settings import expand
-from seg_assets.sources.connection import Connection
+from seg_assets.sources.connection import Connection, S3Connection, SftpConnection
 from seg_assets.sources.files import names
 from seg_assets.sources.files.folders.base import Folder
 from seg_assets.sources.files.folders.local import LocalFolder
@@ -56,11 +56,16 @@ class Location:
 
 
 def locate(
-    source: FileSource, connection: Connection | None, home: Path, lake: str, s3: S3Access | None
+    source: FileSource,
+    connection: Connection | None,
+    home: Path,
+    lake: str,
+    s3: S3Access | None,
+    environment: Mapping[str, str],
 ) -> Location:
     """`home` is where relative paths start."""
-    path = expand(source.path)
-    base = expand(connection.url or "") if connection else ""
+    path = expand(source.path, environment)
+    base = expand(connection.url, environment) if connection else ""
     if base and "://" not in path:
         root = base
         if path.startswith("/") and not base.startswith("s3://"):
@@ -84,9 +89,13 @@ def locate(
             return LocalFolder(home / Path(root or ("/" if depth else "")).expanduser(), lake)
         if scheme == "s3":
             prefix = f"{root.rstrip('/')}/" if root else ""
-            return S3Folder(authority, prefix, _s3_access(connection, s3 or S3Access()))
+            return S3Folder(
+                authority,
+                prefix,
+                _s3_access(S3Connection.of(connection), s3 or S3Access(), environment),
+            )
         if scheme in ("sftp", "ftp", "ftps"):
-            return _server(scheme, authority, f"/{root}", base, connection, home)
+            return _server(scheme, authority, f"/{root}", base, connection, home, environment)
         raise ConfigError(
             f"cannot read from {scheme}://. Use a local path, s3://, sftp://, ftp:// or ftps://.",
             "source.path",
@@ -101,17 +110,25 @@ def locate(
     return Location(folder_of(first), "/".join(steps[first:]), bool(source.format))
 
 
-def _s3_access(connection: Connection | None, shared: S3Access) -> S3Access:
+def _s3_access(
+    connection: S3Connection, shared: S3Access, environment: Mapping[str, str]
+) -> S3Access:
     own = ("endpoint_url", "region", "access_key_id", "secret_access_key", "session_token")
-    given = {name: getattr(connection, name, None) for name in own}
-    access = replace(shared, **{k: expand(v) for k, v in given.items() if v})  # type: ignore[arg-type]
+    given = {name: getattr(connection, name) for name in own}
+    access = replace(shared, **{k: expand(v, environment) for k, v in given.items() if v})  # type: ignore[arg-type]
     secrets.remember(access.secret_access_key or "")
     secrets.remember(access.session_token or "")
     return access
 
 
 def _server(
-    scheme: str, authority: str, root: str, base: str, connection: Connection | None, home: Path
+    scheme: str,
+    authority: str,
+    root: str,
+    base: str,
+    connection: Connection | None,
+    home: Path,
+    environment: Mapping[str, str],
 ) -> Folder:
     try:
         url, login = urlsplit(f"//{authority}"), urlsplit(base)
@@ -137,6 +154,9 @@ def _server(
         from seg_assets.sources.files.folders.sftp import SftpFolder
     except ModuleNotFoundError:
         raise ConfigError("SFTP needs its driver: pip install 'seg-assets[sftp]'") from None
-    files = (connection.known_hosts, connection.private_key) if connection else (None, None)
-    known_hosts, key = (file and str(home / Path(expand(file)).expanduser()) for file in files)
+    sftp = SftpConnection.of(connection)
+    files = (sftp.known_hosts, sftp.private_key)
+    known_hosts, key = (
+        file and str(home / Path(expand(file, environment)).expanduser()) for file in files
+    )
     return SftpFolder(scheme, host, port, user, password, root, known_hosts, key)

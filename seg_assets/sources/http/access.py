@@ -13,7 +13,7 @@ from seg_assets.core import secrets
 from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.core.secrets import is_secret
 from seg_assets.core.settings import expand
-from seg_assets.sources.connection import Connection
+from seg_assets.sources.connection import Connection, HttpConnection
 from seg_assets.sources.http.placeholders import (
     AccountError,
     Placeholders,
@@ -46,15 +46,15 @@ class Access:
 
 def access_of(connection: Connection, fill: Placeholders) -> Access:
     try:
-        return _access(connection, _own(fill), fill)
+        return _access(HttpConnection.of(connection), _own(fill), fill)
     except ConfigError as error:
         if fill.settings.keys() & {"url", *HttpAccess.model_fields}:
             raise AccountError(str(error)) from None
         raise
 
 
-def _access(connection: Connection, own: HttpAccess, fill: Placeholders) -> Access:
-    url = str(fill.settings.get("url") or expand(connection.url)).strip()
+def _access(connection: HttpConnection, own: HttpAccess, fill: Placeholders) -> Access:
+    url = str(fill.settings.get("url") or expand(connection.url, fill.environment)).strip()
     if "{" in url:
         raise ConfigError(
             "`url` takes no placeholders. Put them in `endpoint`, or give each account a `url`."
@@ -76,11 +76,13 @@ def _access(connection: Connection, own: HttpAccess, fill: Placeholders) -> Acce
         or bool(names_in(_lowered(connection.headers)["authorization"]))
     )
     has_own = is_spelled_out or own.token is not None
-    oauth = _oauth(connection.oauth, own.oauth) if own.oauth or not has_own else None
+    oauth = (
+        _oauth(connection.oauth, own.oauth, fill.environment) if own.oauth or not has_own else None
+    )
     if not oauth and not is_spelled_out and own.token is not None:
         headers["authorization"] = _bearer(own.token)
     elif not oauth and not has_own and connection.token is not None:
-        headers["authorization"] = _bearer(expand(connection.token))
+        headers["authorization"] = _bearer(expand(connection.token, fill.environment))
     elif parts.auth:
         user, _, password = parts.auth.partition(":")
         headers.setdefault("authorization", basic(unquote(user), unquote(password)))
@@ -151,13 +153,13 @@ def _bearer(token: str) -> str:
     return f"Bearer {token}"
 
 
-def _oauth(shared: OAuth | None, own: OAuth | None) -> OAuth | None:
+def _oauth(shared: OAuth | None, own: OAuth | None, environment: Mapping[str, str]) -> OAuth | None:
     if not (shared or own):
         return None
     keys = own.model_dump(exclude_none=True) if own else {}
     for key, value in (shared.model_dump(exclude_none=True) if shared else {}).items():
         if key not in keys:
-            keys[key] = expand(value)
+            keys[key] = expand(value, environment)
     oauth = OAuth(**{key: value.strip() for key, value in keys.items()})
     secrets.remember(oauth.client_secret or "")
     secrets.remember(oauth.refresh_token or "")

@@ -33,7 +33,7 @@ class Client:
         self._transport.close()
 
     def pages(self, fill: Placeholders, pause: Pause) -> Iterator[list[Any]]:
-        request = self._request
+        request, fill = self._request, replace(fill, environment=self._site.environment)
         try:
             with blaming("source.connection"):
                 access = access_of(self._site.connection, fill)

@@ -48,11 +48,12 @@ class Placeholders:
     """The account's name and the window."""
     parameters: Mapping[str, Any] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def text(self, template: str, encode: Callable[[str], str] = str) -> str:
         def fill(match: re.Match[str]) -> str:
             if match["variable"]:
-                protect(match["variable"], value := expand(match[0]))
+                protect(match["variable"], value := expand(match[0], self.environment))
                 return encode(value)
             return match["plain"] or encode(_spelled(self._value(match["name"])))
 
