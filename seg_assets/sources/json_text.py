@@ -7,8 +7,6 @@ from json.encoder import encode_basestring
 from types import NoneType
 from typing import Any
 
-STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
-"""As a pattern."""
 _WORDS = {None: "null", True: "true", False: "false"}
 
 

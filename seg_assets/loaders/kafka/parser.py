@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from seg_assets.core.errors import UnfitValueError
 from seg_assets.loaders.kafka.fields import OWN, Fields
-from seg_assets.loaders.kafka.flat_json import parse_flat
 from seg_assets.loaders.kafka.topic import Messages
+from seg_assets.loaders.kafka.typed_columns import typed_columns
 from seg_assets.loaders.kafka.wire_format import split_prefix, without_prefixes
 from seg_assets.schema.evolve import conformed, typed
 from seg_assets.schema.notation import ISO
@@ -75,7 +75,7 @@ class Parser:
             for own in fields.schema
             if own.name.lower() in fields.found
         ]
-        if (arrays := parse_flat(without_prefixes(values), wanted)) is None:
+        if (arrays := typed_columns(without_prefixes(values), wanted)) is None:
             return None
         columns = {own.name: array for own, array in zip(wanted, arrays, strict=True)}
         self.fields = fields.widened(

@@ -17,8 +17,8 @@ from seg_assets.sources.files.formats.json_objects import (
 )
 from seg_assets.sources.files.formats.records import Records, Syntax, records
 from seg_assets.sources.files.formats.text import undecodable
-from seg_assets.sources.files.formats.uniform_json import uniform_columns
 from seg_assets.sources.files.options import MAX_RECORD_BYTES, ReadOptions, bad_file
+from seg_assets.sources.flat_json import flat_columns, lines_of
 from seg_assets.sources.json_text import RepeatedKeyError
 
 _ADVICE = "Write one on each line, or set `records` to the key of the file's list of rows."
@@ -33,7 +33,7 @@ def read_json_lines(
         # A CR at the very end may be half of a line break.
         end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
         whole, rest = data[:end], data[end:]
-        if chunk := _uniform_chunk(file, whole, line, options):
+        if chunk := _flat_chunk(file, whole, line, options):
             line += len(chunk.table)
         else:
             chunk = _chunk(file, lines := whole.splitlines(), line, options)
@@ -62,8 +62,8 @@ def _text(line: bytes, errors: str = "strict") -> str:
     return line.decode(errors=errors).removeprefix("\ufeff").strip()
 
 
-def _uniform_chunk(file: str, data: bytes, first: int, options: ReadOptions) -> Chunk | None:
-    found = uniform_columns(data) or {}
+def _flat_chunk(file: str, data: bytes, first: int, options: ReadOptions) -> Chunk | None:
+    found = (flat_columns(lines_of(data)) if data.endswith(b"\n") else None) or {}
     keys = renamed(found, options)
     if not keys or len(set(map(column_key, keys))) < len(keys):
         return None

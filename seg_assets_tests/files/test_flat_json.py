@@ -1,4 +1,4 @@
-"""The quick way through JSON Lines gives what the general way gives, or leaves the lines to it."""
+"""The fast path for JSON Lines gives what the general parser gives, or leaves the lines to it."""
 
 import json
 from unittest.mock import patch
@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seg_assets.sources.files.formats import json_lines
-from seg_assets.sources.files.formats.uniform_json import uniform_columns
 from seg_assets.sources.files.options import BadFileError, ReadOptions
+from seg_assets.sources.flat_json import flat_columns, lines_of
 
 TEXTS = st.lists(st.sampled_from([*'":,\\ {}é\n\x1f\u2028😀a1', "NA", "null", "true"])).map("".join)
 BARE = ["1", "-0", "1.50", "1E+400", "9" * 40, "null", "true", "false"]
@@ -24,8 +24,9 @@ def files(draw):
     values = TEXTS.map(lambda text: json.dumps(text, ensure_ascii=in_ascii))
     values |= st.sampled_from(BARE * 8 + ODD)
     names = [json.dumps(key, ensure_ascii=in_ascii) for key in keys]
+    some = st.just(names) | st.lists(st.sampled_from(names), max_size=3)
     lines = [
-        "{" + f",{space}".join(f"{name}:{space}{draw(values)}" for name in names) + "}"
+        "{" + f",{space}".join(f"{name}:{space}{draw(values)}" for name in draw(some)) + "}"
         for _ in range(draw(st.integers(1, 4)))
     ]
     ends = st.sampled_from(["\n"] * 9 + ["\r\n", "\r", "\n\n", " \n", "\n\ufeff", ""])
@@ -42,23 +43,26 @@ def read(data, options):
         return str(error)
 
 
+def read_slowly(data, options):
+    with patch.object(json_lines, "flat_columns", lambda _: None):
+        return read(data, options)
+
+
 @given(files(), st.sampled_from([(), ("1", "true", "a")]))
 def test_both_ways_agree(data, null_values):
     options = ReadOptions(null_values=null_values)
-    with patch.object(json_lines, "uniform_columns", lambda _: None):
-        expected = read(data, options)
 
-    assert read(data, options) == expected
+    assert read(data, options) == read_slowly(data, options)
 
 
 @pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
-def test_usual_lines_take_the_quick_way(separators):
+def test_usual_lines_take_the_fast_path(separators):
     texts = [": é,", '{"a":"b"}', "10:30", None, "\\"]
     lines = (json.dumps({"n": 1.5, "é": text}, separators=separators) + "\r\n" for text in texts)
 
-    columns = uniform_columns("".join(lines).encode())
+    columns = flat_columns(lines_of("".join(lines).encode()))
 
-    assert {key: own.text.to_pylist() for key, own in columns.items()} == {
+    assert {key: column.text.to_pylist() for key, column in columns.items()} == {
         "n": ["1.5"] * 5,
         "é": texts,
     }
@@ -66,3 +70,23 @@ def test_usual_lines_take_the_quick_way(separators):
 
 def test_two_blank_keys_lose_no_value():
     assert "would be one column" in read(b'{"":1," ":2}\n', ReadOptions())
+
+
+def test_keys_may_be_missing_or_in_any_order_and_digits_are_kept():
+    lines = b'{"a":1.50,"b":"null"}\n{}\n{ "b" : null, "a" : -0 }\n{"c":"\\\\\\""}\n' * 10_000
+
+    columns = flat_columns(lines_of(lines))
+
+    assert {key: column.text.to_pylist() for key, column in columns.items()} == {
+        "a": ["1.50", None, "-0", None] * 10_000,
+        "b": ["null", None, None, None] * 10_000,
+        "c": [None, None, None, '\\"'] * 10_000,
+    }
+
+
+def test_a_line_with_one_byte_changed_is_never_misread():
+    line = b'{"a":"x\\"", "b":1}'
+    for at in range(len(line)):
+        for byte in (b"", b'"', b"\\", b",", b":", b"{", b"}", b" ", b"\t", b"\xff", b"1"):
+            data = b"%b%b%b\n%b\n" % (line[:at], byte, line[at + 1 :], line)
+            assert read(data, ReadOptions()) == read_slowly(data, ReadOptions())
