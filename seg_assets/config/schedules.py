@@ -1,22 +1,19 @@
-"""Refuse a schedule that is plainly none, without loading Dagster, which has the last word."""
+"""Check a table's `schedule` without importing Dagster.
 
-import re
+Dagster parses schedules with a copy of croniter, so this accepts every schedule that it does.
+"""
+
+from croniter import croniter
 
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError
 
-_GREATEST = (59, 23, 31, 12, 7)
+_FIELDS = 5  # croniter also takes seconds and years, and Dagster does not
 
 
 def check_schedule(project: Project, name: str) -> None:
-    fields = (project.names[name].schedule or "").split()
-    is_alias = len(fields) == 1 and fields[0].startswith("@")
-    in_range = (
-        int(number) <= greatest
-        for field, greatest in zip(fields, _GREATEST, strict=False)
-        for number in re.findall(r"(?<![/\d])\d{1,9}", field)
-    )
-    if not is_alias and not (len(fields) == len(_GREATEST) and all(in_range)):
+    schedule = project.names[name].schedule or ""
+    if not croniter.is_valid(schedule) or len(croniter.expand(schedule)[0]) != _FIELDS:
         raise bad_schedule(project, name)
 
 
