@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 from pydantic import ValidationError, model_validator
 
 from seg_assets.config import project, table
-from seg_assets.config.mistakes import explain
+from seg_assets.config.error_messages import explain
 from seg_assets.core.errors import ConfigError
 from seg_assets.destinations import settings as destination
 from seg_assets.modes import (

@@ -8,9 +8,9 @@ import dagster as dg
 import yaml
 
 from seg_assets.components.scaffolder import FILE_NAME, ProjectScaffolder
-from seg_assets.config.document import read_document
 from seg_assets.config.loader import load_project, project_in
 from seg_assets.config.project import Project
+from seg_assets.config.yaml_reader import read_document
 from seg_assets.core.errors import ConfigError
 from seg_assets.definitions import load_definitions
 from seg_assets.orchestration.specs import AssetOf

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from seg_assets.config.document import Lines, line_of, read_document
 from seg_assets.config.environment import read_environment
-from seg_assets.config.mistakes import explain
+from seg_assets.config.error_messages import explain
 from seg_assets.config.project import Project
+from seg_assets.config.yaml_reader import Lines, line_of, read_document
 from seg_assets.core.errors import ConfigError
 
 

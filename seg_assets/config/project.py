@@ -16,9 +16,9 @@ from pydantic import (
 )
 
 from seg_assets.config.compatibility import check_connection, check_table
-from seg_assets.config.document import Lines, line_of
 from seg_assets.config.environment import Environment
 from seg_assets.config.table import Table, Transform
+from seg_assets.config.yaml_reader import Lines, line_of
 from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.core.secrets import remember_named
 from seg_assets.core.settings import Scalar, Section, expand

@@ -50,7 +50,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class TimeFilter:
+class FilterBounds:
     """The bounds that a `where` puts on a key."""
 
     key: Key
@@ -93,7 +93,7 @@ class Keyed(Protocol):
 
     def distinct(self, table: str, column: str, key: Key, limit: int) -> list[Value | None]: ...
 
-    def time_filter(self) -> TimeFilter: ...
+    def time_filter(self) -> FilterBounds: ...
 
     def check_filter(self, condition: str) -> None: ...
 

@@ -13,7 +13,7 @@ from seg_assets.lake.state import State
 from seg_assets.lake.table import schema_of
 from seg_assets.modes.registry import mode_names
 from seg_assets.runtime.control import RunControl
-from seg_assets.sources.database.connect import open_snapshot, opening_of
+from seg_assets.sources.database.connect import connection_spec, open_snapshot
 from seg_assets.sources.database.engines import engine_for
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import ConnectionSpec, Snapshot, TypeHints
@@ -55,7 +55,7 @@ class Snapshots:
 
     def opening(self, name: str) -> ConnectionSpec:
         project = self.project
-        return opening_of(
+        return connection_spec(
             name,
             project.connections[name],
             project.folder,

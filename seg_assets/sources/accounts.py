@@ -88,7 +88,10 @@ def _from_query(
     origin: ByQuery, site: FeedContext, connections: Mapping[str, Connection]
 ) -> list[Account]:
     """The first column has the name, and the others have settings."""
-    from seg_assets.sources.database.connect import open_session, opening_of  # late: few need it
+    from seg_assets.sources.database.connect import (  # late: few need it
+        connection_spec,
+        open_session,
+    )
     from seg_assets.sources.database.relation import pinned
 
     name = origin.connection or site.connection_name
@@ -96,7 +99,9 @@ def _from_query(
         raise ConfigError(f"there is no connection {name}. Correct `accounts.connection`.")
     with closing(
         open_session(
-            opening_of(name, connections[name], site.folder, site.zone, site.now, site.environment)
+            connection_spec(
+                name, connections[name], site.folder, site.zone, site.now, site.environment
+            )
         )
     ) as session:
         query = pinned(origin.query, session)
@@ -106,7 +111,7 @@ def _from_query(
 
 
 def _from_function(origin: ByFunction, site: FeedContext) -> list[Account]:
-    from seg_assets.sources.function.calling import explained, resolve  # late: few need it
+    from seg_assets.sources.function.user_code import explained, resolve  # late: few need it
 
     function = resolve(origin.function, site.folder)
     with explained(function):

@@ -8,9 +8,9 @@ from jsonschema import Draft202012Validator
 
 import seg_assets
 from seg_assets.cli.main import execute
-from seg_assets.config.document import read_document
 from seg_assets.config.loader import load_project
 from seg_assets.config.schema import schema_text
+from seg_assets.config.yaml_reader import read_document
 
 PACKAGE = Path(seg_assets.__file__).parent
 

@@ -10,11 +10,11 @@ import pytest
 from jsonschema import Draft202012Validator
 
 import seg_assets
-from seg_assets.config.document import read_document
 from seg_assets.config.loader import load_project
 from seg_assets.config.project import Project
 from seg_assets.config.schema import schema_text
 from seg_assets.config.table import Table
+from seg_assets.config.yaml_reader import read_document
 from seg_assets_tests.file_servers import BUCKET
 from seg_assets_tests.manual.conftest import YESTERDAY
 from seg_assets_tests.manual.pages import blocks

@@ -14,7 +14,7 @@ import pytest
 
 from seg_assets.commands.verify import verify
 from seg_assets.core.errors import LoadError
-from seg_assets.sources.database.connect import open_snapshot, opening_of
+from seg_assets.sources.database.connect import connection_spec, open_snapshot
 from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sources.search import snapshot
 from seg_assets_tests.database.scenes import until
@@ -103,7 +103,7 @@ def mock():
 def opened(sandbox):
     connection, now = sandbox.project.connections["db"], datetime.now(UTC)
     return closing(
-        open_snapshot(opening_of("db", connection, sandbox.folder, ZoneInfo("UTC"), now, {}))
+        open_snapshot(connection_spec("db", connection, sandbox.folder, ZoneInfo("UTC"), now, {}))
     )
 
 

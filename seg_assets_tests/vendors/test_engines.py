@@ -11,7 +11,7 @@ from seg_assets.core.errors import RejectedError, StartOverError
 from seg_assets.core.plan import Cut, Segment
 from seg_assets.core.slices import Whole
 from seg_assets.destinations.connect import open_database
-from seg_assets.sources.database.connect import open_session, opening_of
+from seg_assets.sources.database.connect import connection_spec, open_session
 from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sql.vendors import BigQueryDialect
 from seg_assets_tests.vendors.data import ROWS
@@ -29,7 +29,7 @@ def view_of(sandbox):
     def view(vendor, **source):
         project = sandbox.define(vendor, source=source).project
         where = (project.folder, project.timezone, datetime.now(UTC), project.environment)
-        sessions.append(open_session(opening_of("db", project.connections["db"], *where)))
+        sessions.append(open_session(connection_spec("db", project.connections["db"], *where)))
         return sessions[-1].view(project.tables["t"].source, TypeHints())
 
     yield view

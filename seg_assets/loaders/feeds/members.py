@@ -21,8 +21,8 @@ from seg_assets.sources.files.folders.base import Folder
 from seg_assets.sources.files.location import locate
 from seg_assets.sources.files.pieces import Piece
 from seg_assets.sources.files.settings import FileSource
-from seg_assets.sources.function.calling import code_version, resolve
 from seg_assets.sources.function.settings import FunctionSource
+from seg_assets.sources.function.user_code import code_version, resolve
 
 NOBODY = ""
 """The one member of a feed that has none."""

@@ -15,7 +15,7 @@ from seg_assets.sources.database.snapshot import ConnectionSpec, Snapshot
 from seg_assets.sql.urls import url_of
 
 
-def opening_of(
+def connection_spec(
     name: str,
     connection: Connection,
     folder: Path,

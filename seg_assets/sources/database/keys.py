@@ -13,7 +13,7 @@ import pyarrow as pa
 from seg_assets.core.date_format import DateFormat
 from seg_assets.core.errors import ConfigError, RejectedError, match_name
 from seg_assets.core.plan import NUMBER_KINDS, ROWS_PER_PAGE, TIME_KINDS, Key, KeyKind
-from seg_assets.core.protocols import TimeFilter
+from seg_assets.core.protocols import FilterBounds
 from seg_assets.core.slices import KeyRange, Slice, Value
 from seg_assets.core.values import as_text
 from seg_assets.sources.database.relation import Relation, pinned
@@ -108,7 +108,7 @@ class DatabaseKeys:
         self.session.check_unchanged(facts.name)
         return [self._beside(key, value) for (value,) in rows]
 
-    def time_filter(self) -> TimeFilter:
+    def time_filter(self) -> FilterBounds:
         from seg_assets.sql.parsing import limits_in  # late: most runs need no parser
 
         found = limits_in(self.source.where or "", self.session.dialect.name)
@@ -129,7 +129,7 @@ class DatabaseKeys:
         lower, upper = (self._limit(sql, key) for sql in (limits.lower, limits.upper))
         # A stand-in for no date passes a filter that NULL does not.
         admits_null = limits.admits_null or bool(key.null_values)
-        return TimeFilter(key, lower, upper, limits.upper_included, admits_null)
+        return FilterBounds(key, lower, upper, limits.upper_included, admits_null)
 
     def check_filter(self, condition: str) -> None:
         self.relation.check(self.session, enclosed(pinned(condition, self.session)))

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.plan import Cut, Key
-from seg_assets.core.protocols import TimeFilter
+from seg_assets.core.protocols import FilterBounds
 from seg_assets.core.slices import Value
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sql.dialect import DUCKDB
@@ -76,7 +76,7 @@ class PlainView:
             "Load it as a table of the project, and name that as the `object`.",
         )
 
-    def time_filter(self) -> TimeFilter:
+    def time_filter(self) -> FilterBounds:
         self._no_sql("`time_filter` has no `where` to take its bounds from", "Use another mode.")
 
     def check_filter(self, condition: str) -> None:

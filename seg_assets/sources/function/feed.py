@@ -15,8 +15,8 @@ from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.sources.arrow_types import unknown_type
 from seg_assets.sources.batch import of_arrow
 from seg_assets.sources.feed import FeedContext, Sink
-from seg_assets.sources.function.calling import Function, explained, resolve
 from seg_assets.sources.function.settings import FunctionSource
+from seg_assets.sources.function.user_code import Function, explained, resolve
 from seg_assets.sql.convert import ARROW_ERRORS
 
 _BATCH_ROWS = 131_072

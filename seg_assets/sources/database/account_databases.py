@@ -28,7 +28,7 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
 @dataclass(frozen=True)
-class Tenants:
+class AccountDatabases:
     source: DatabaseSource
     site: FeedContext
     spare = 0
