@@ -356,6 +356,8 @@ def test_a_refused_consumer_group_is_named_with_its_setting(cluster, define, gro
     box = define(kafka={"group.id": group} if group else {})
     cluster.send(*numbered(1))
     cluster.refuse_groups(KafkaError.GROUP_AUTHORIZATION_FAILED, times=1000)
+    # The client looks the group up in the background, and a read that ends first succeeds.
+    cluster.refuse_fetches(KafkaError.NOT_LEADER_FOR_PARTITION, times=1000)
 
     error = box.attempt().error
 
