@@ -173,6 +173,15 @@ def test_threads_that_are_refused_together_renew_once(api, elsewhere, load):
     assert (load.run(workers=4).rows, issuer.count) == (4, 2)
 
 
+def test_a_replaced_refresh_token_serves_the_next_run_of_the_process(api, elsewhere, load):
+    issuer = Issuer(api, elsewhere, expires_in=0)
+
+    for _ in range(2):
+        assert load.of(None, {"oauth": issuer.settings}).run().rows == 1
+
+    assert [asked.form["refresh_token"] for asked in elsewhere.asked] == ["refresh-0", "refresh-1"]
+
+
 def test_an_expired_token_is_renewed_before_it_is_sent(api, elsewhere, reader):
     issuer = Issuer(api, elsewhere, expires_in=0)
 

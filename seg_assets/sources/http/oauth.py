@@ -1,7 +1,9 @@
 """OAuth access tokens, each fetched once however many threads need it.
 
-A grant lives as long as the process, so that a refresh token that the server has replaced serves
-the listing of accounts and every table. Nothing of it is written anywhere.
+Grants belong to the process, and are written nowhere. No run or project can own them: a server may
+revoke a refresh token when it replaces it, and each `seg_assets.run()` loads its project anew, with
+the old token in its settings. A grant is found by all of its credentials, so only those who hold
+the same ones share it.
 """
 
 import math
