@@ -11,7 +11,7 @@ from seg_assets.core import secrets
 from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.sources.connection import HttpConnection
 from seg_assets.sources.feed import FeedContext, Sink
-from seg_assets.sources.http import oauth, pacing
+from seg_assets.sources.http import oauth
 from seg_assets.sources.http.settings import HttpSource
 from seg_assets.sources.registry import open_feed
 from seg_assets_tests.http.api import Api
@@ -65,7 +65,7 @@ class Loader(Sandbox):
 
 @pytest.fixture
 def load(tmp_path, api, monkeypatch):
-    monkeypatch.setattr(pacing, "back_off", lambda attempt: 0.001 * 2**attempt)
+    monkeypatch.setattr("seg_assets.core.retrying.back_off", lambda attempt: 0.001 * 2**attempt)
     return Loader(tmp_path, api.url)
 
 

@@ -169,7 +169,9 @@ def test_credentials_are_sent_and_never_shown(mock, sandbox, url, header):
     assert f"you sent {header.split()[0]} ***" in error
 
 
-def test_a_certificate_has_to_be_trusted(mock, sandbox):
+def test_a_certificate_has_to_be_trusted_and_no_proxy_is_used(mock, sandbox, monkeypatch):
+    monkeypatch.setenv("https_proxy", f"http://{HOST}:{mock.server_port}")
+    monkeypatch.setenv("no_proxy", "")
     pem = sandbox.folder / "ca.pem"
     request = f"openssl req -x509 -nodes -subj /CN=test -addext subjectAltName=IP:{HOST}".split()
     subprocess.run([*request, "-keyout", pem, "-out", pem], check=True, capture_output=True)

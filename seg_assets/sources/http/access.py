@@ -13,6 +13,7 @@ from seg_assets.core import secrets
 from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.core.secrets import is_secret
 from seg_assets.core.settings import expand
+from seg_assets.net.urls import follow, origin
 from seg_assets.sources.connection import Connection, HttpConnection
 from seg_assets.sources.http.placeholders import (
     AccountError,
@@ -21,7 +22,6 @@ from seg_assets.sources.http.placeholders import (
     protect,
 )
 from seg_assets.sources.http.settings import HttpAccess, OAuth
-from seg_assets.sources.http.urls import follow, origin
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")

@@ -1,6 +1,5 @@
 """When a request may be sent: the rate limit, waits between tries, and servers that are down."""
 
-import random
 import threading
 import time
 from collections import Counter
@@ -8,9 +7,8 @@ from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 
 from seg_assets.core.errors import LoadError
-from seg_assets.core.retrying import back_off
 
-MAX_WAIT = 600
+MAX_RETRY_AFTER = 600
 FAILURES_TO_STOP_RETRYING = 3
 SILENCES_TO_STOP_ASKING = 10
 
@@ -64,17 +62,17 @@ class Health:
                 self._silences[account] += 1
 
 
-def wait_before_retry(attempt: int, headers: Mapping[str, str]) -> float:
-    """What the server asks for. Or else a doubling wait, which differs among the threads."""
-    asked = _retry_after(headers)
-    if asked is None:
-        return back_off(attempt) * random.uniform(1, 1.25)
-    if asked > MAX_WAIT:
+def requested_wait(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a response's Retry-After asks for, or None if it has none that is valid."""
+    seconds = _retry_after(headers)
+    if seconds is None:
+        return None
+    if seconds > MAX_RETRY_AFTER:
         raise LoadError(
-            f"the server asks for a wait of {asked:,.0f} s, and {MAX_WAIT} s is the most that a "
-            "run waits. Run again later with --failed, or set a lower `rate_limit`."
+            f"the server asks for a wait of {seconds:,.0f} s, and a run waits {MAX_RETRY_AFTER} s "
+            "at most. Run again later with --failed, or set a lower `rate_limit`."
         )
-    return max(asked, 0)
+    return max(seconds, 0)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

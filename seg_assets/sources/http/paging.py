@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from seg_assets.core.errors import LoadError
+from seg_assets.net.urls import follow, with_query
 from seg_assets.sources.http.hints import hints_of, is_set
 from seg_assets.sources.http.paths import WHOLE, find, find_optional, holds
 from seg_assets.sources.http.settings import (
@@ -20,7 +21,6 @@ from seg_assets.sources.http.settings import (
 )
 from seg_assets.sources.http.tally import Tally
 from seg_assets.sources.http.transport import Reply, excerpt
-from seg_assets.sources.http.urls import follow, with_query
 from seg_assets.sources.json_text import to_json
 
 _LINK = re.compile(r"<([^<>]*)>([^<]*)")

@@ -1,37 +1,37 @@
-"""Send a request until there is an answer, and never to another origin than it began at.
+"""Send an API's request until it is answered: pacing, retries, redirects and the response's JSON.
 
-No message holds a URL beyond its origin, since the rest may hold a credential.
+A redirect is followed only within the origin at which the request began. No message holds more of
+a URL than its origin, since the rest may hold a credential.
 """
 
-import ssl
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from http.client import responses
 from itertools import count
 from typing import Any
-from urllib.parse import unquote
-from urllib.request import getproxies, proxy_bypass
 
-import urllib3
-from urllib3 import exceptions
-from urllib3.util import make_headers, parse_url
-
-from seg_assets.core.errors import LoadError
+from seg_assets.core.errors import LoadError, TransientError
+from seg_assets.core.retrying import RetryPolicy
 from seg_assets.core.secrets import redact
+from seg_assets.net.http import (
+    HttpClient,
+    NoResponseError,
+    ResponseTimeoutError,
+    ResponseTooLargeError,
+    UntrustedCertificateError,
+)
+from seg_assets.net.urls import follow, origin, with_query
 from seg_assets.sources import json_text
 from seg_assets.sources.feed import FeedContext
-from seg_assets.sources.http.pacing import Health, RateLimit, wait_before_retry
-from seg_assets.sources.http.urls import follow, origin, with_query
+from seg_assets.sources.http.pacing import Health, RateLimit, requested_wait
 
 MAX_BYTES = 128 * 2**20
 MAX_REDIRECTS = 5
 TIMEOUTS_FOR_A_BODY = 10
-_CHUNK = 2**18
 _REDIRECTS = {301, 302, 303, 307, 308}
-_HEADERS = {"accept": "application/json", "accept-encoding": "gzip", "user-agent": "seg-assets"}
+_OUTAGE = "the requests before it failed too. Run again later with --failed"
 
 Pause = Callable[[float], None]
 
@@ -72,36 +72,31 @@ def excerpt(text: str) -> str:
     return line if len(line) <= 200 else f"{line[:200]}..."
 
 
-class _Setback(Exception):
-    """Another try may succeed."""
+class _RetryableReplyError(TransientError):
+    """The server answered, but another try may get a better answer."""
 
-    def __init__(
-        self, cause: str, headers: Mapping[str, str] | None = None, *, timed_out: bool = False
-    ) -> None:
-        super().__init__(cause)
-        self.headers, self.timed_out = headers or {}, timed_out
+    def __init__(self, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.headers = headers or {}
 
 
 class Transport:
+    """Sends the requests of one feed, within its limits on connections, rate and retries."""
+
     def __init__(self, site: FeedContext) -> None:
-        self._site, self._retries, workers = site, site.retries, site.workers
-        self._slots = threading.Semaphore(workers)
+        self._site = site
+        self._retry_policy = RetryPolicy(site.retries, jitter=0.25)
+        self._slots = threading.Semaphore(site.workers)
         self._health: defaultdict[str | None, Health] = defaultdict(Health)
-        sizes: dict[str, Any] = {"num_pools": 2 * workers + 2, "maxsize": workers}
-        self._direct = self._proxied = urllib3.PoolManager(**sizes)
-        if proxy := getproxies().get("https"):
-            proxy = proxy if "://" in proxy else f"http://{proxy}"
-            login = make_headers(proxy_basic_auth=unquote(parse_url(proxy).auth or "") or None)
-            self._proxied = urllib3.ProxyManager(proxy, proxy_headers=login, **sizes)
+        self._http = HttpClient(connections=site.workers, use_proxy=True, max_bytes=MAX_BYTES)
 
     def close(self) -> None:
-        self._direct.clear()
-        self._proxied.clear()
+        self._http.close()
 
     def send(self, call: Call, pause: Pause, limit: RateLimit | None = None) -> Reply:
         """The answer, with its JSON if it is a success, or else a refusal that is final."""
         for _ in range(MAX_REDIRECTS + 1):
-            reply = self._insist(call, pause, limit)
+            reply = self._send_with_retries(call, pause, limit)
             if reply.status not in _REDIRECTS or "Location" not in reply.headers:
                 return reply
             call = replace(call, url=follow(call.url, reply.headers["Location"], "a redirect"))
@@ -109,7 +104,7 @@ class Transport:
                 call = replace(call, method="GET", body=None)
         raise LoadError(f"it is redirected over {MAX_REDIRECTS} times. Check the address.")
 
-    def _insist(self, call: Call, pause: Pause, limit: RateLimit | None) -> Reply:
+    def _send_with_retries(self, call: Call, pause: Pause, limit: RateLimit | None) -> Reply:
         server = origin(call.url)
         health = self._health[server]
         if not health.worth_asking(call.account):
@@ -122,87 +117,54 @@ class Transport:
                 with self._slots, self._site.slot(pause):
                     pause(limit.reserve() if limit else 0)
                     reply = self._exchange(call, pause)
-                reply = _understood(reply)
+                reply = _with_json(reply)
                 break
-            except _Setback as setback:
-                if attempt < self._retries and health.worth_retrying:
-                    pause(wait_before_retry(attempt, setback.headers))
-                    continue
-                health.failed(call.account, timed_out=setback.timed_out)
-                tried = f"It failed {attempt + 1} times" if attempt else "It was tried once"
-                why = "`retries` allows no more"
-                if attempt < self._retries:
-                    why = "the requests before it failed too. Run again later with --failed"
-                raise LoadError(f"{str(setback).rstrip('.')}. {tried}, and {why}.") from None
+            except (NoResponseError, _RetryableReplyError) as error:
+                pause(self._wait_after(error, attempt, health, call.account))
         health.answered(call.account)
         return reply
 
+    def _wait_after(
+        self, error: TransientError, attempt: int, health: Health, account: str | None
+    ) -> float:
+        """The seconds until the next attempt. If there is to be none, raises the final error."""
+        policy = self._retry_policy
+        if attempt >= policy.retries or not health.worth_retrying:
+            health.failed(account, timed_out=isinstance(error, ResponseTimeoutError))
+            return policy.wait_after(error, attempt, give_up_because=_OUTAGE)
+        headers = error.headers if isinstance(error, _RetryableReplyError) else {}
+        return policy.wait_after(error, attempt, retry_after=requested_wait(headers))
+
     def _exchange(self, call: Call, pause: Pause) -> Reply:
-        server = origin(call.url) or ""
-        is_direct = self._proxied is self._direct or not server.startswith("https:")
-        pools = self._direct if is_direct or proxy_bypass(server[8:]) else self._proxied
         try:
-            response = pools.urlopen(
+            response = self._http.request(
                 call.method,
                 with_query(call.url, call.params),
-                body=call.body,
-                headers=_HEADERS | dict(call.headers),
+                call.headers,
+                call.body,
                 timeout=call.timeout,
-                retries=False,
-                redirect=False,
-                preload_content=False,
+                body_timeout=call.timeout * TIMEOUTS_FOR_A_BODY,
+                check=lambda: pause(0),
             )
-            try:
-                content = _content(response, call.timeout * TIMEOUTS_FOR_A_BODY, pause)
-            except BaseException:
-                response.close()
-                raise
-            finally:
-                response.release_conn()
-        except (exceptions.HTTPError, OSError) as error:
-            raise _failure(error, server, call.timeout) from None
-        return Reply(call.url, response.status, response.headers, content)
-
-
-def _content(response: urllib3.BaseHTTPResponse, seconds: float, pause: Pause) -> bytes:
-    deadline = time.monotonic() + seconds
-    content = bytearray()
-    while chunk := response.read1(_CHUNK, decode_content=True):
-        content += chunk
-        if len(content) > MAX_BYTES:
+        except ResponseTimeoutError:
+            raise ResponseTimeoutError(
+                f"{origin(call.url)} timed out (`timeout` is {call.timeout:g} s)"
+            ) from None
+        except UntrustedCertificateError as error:
             raise LoadError(
-                f"the response is over {MAX_BYTES // 2**20} MB. Ask for less at a time, with "
-                "`pagination` or shorter windows."
-            )
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        pause(0)
-    return bytes(content)
+                f"{error} If your own authority signed it, name its file in SSL_CERT_FILE."
+            ) from None
+        except ResponseTooLargeError as error:
+            raise LoadError(
+                f"{error} Ask for less at a time, with `pagination` or shorter windows."
+            ) from None
+        return Reply(call.url, response.status, response.headers, response.content)
 
 
-def _failure(error: Exception, server: str, timeout: float) -> Exception:
-    cause = error.args[0] if error.args else None
-    if isinstance(cause, ssl.SSLCertVerificationError):
-        return LoadError(
-            f"the certificate of {server} is not trusted: {cause.verify_message}. If your own "
-            "authority signed it, name that authority's file in SSL_CERT_FILE."
-        )
-    # To urllib3, a refused connection is a kind of timeout.
-    if isinstance(error, exceptions.NewConnectionError):
-        return _Setback(f"cannot connect to {server}: {error.__cause__}")
-    if isinstance(error, exceptions.ProxyError):
-        return _Setback(f"cannot reach {server} through HTTPS_PROXY: {error.original_error}")
-    if isinstance(error, exceptions.TimeoutError | TimeoutError):
-        return _Setback(f"{server} timed out (`timeout` is {timeout:g} s)", timed_out=True)
-    if isinstance(error, exceptions.SSLError):
-        return _Setback(f"TLS with {server} failed: {cause}")
-    return _Setback(f"{server} broke off its response")
-
-
-def _understood(reply: Reply) -> Reply:
+def _with_json(reply: Reply) -> Reply:
     is_rate_limit = reply.status == 429 or (reply.status == 403 and "Retry-After" in reply.headers)
     if is_rate_limit or reply.status == 408 or reply.status >= 500:
-        raise _Setback(reply.describe(), reply.headers)
+        raise _RetryableReplyError(reply.describe(), reply.headers)
     if not reply.ok or reply.status == 204:
         return reply
     try:
@@ -215,5 +177,7 @@ def _understood(reply: Reply) -> Reply:
     except ValueError:
         # Where no length is declared, a dropped connection looks like the end of the body.
         if reply.content.lstrip()[:1] in b"[{":
-            raise _Setback(f"{origin(reply.url)} sent JSON that is cut off or not valid") from None
+            raise _RetryableReplyError(
+                f"{origin(reply.url)} sent JSON that is cut off or not valid"
+            ) from None
         raise LoadError(f"{reply.describe()}. That is not JSON. Check the address.") from None

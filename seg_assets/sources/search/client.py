@@ -3,27 +3,20 @@
 No redirect is followed and no proxy is used, so credentials go to the connection's host alone.
 """
 
-import socket
-import ssl
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
-from http.client import HTTPException
 from typing import Any
-
-from urllib3.connection import HTTPConnection, HTTPSConnection
-from urllib3.exceptions import HTTPError
 
 from seg_assets.core.errors import LoadError, RejectedError, StartOverError, TransientError
 from seg_assets.core.secrets import redact
+from seg_assets.net.http import HttpClient, HttpResponse, NoResponseError, UntrustedCertificateError
 from seg_assets.sources import json_text
 
 Json = dict[str, Any]
 
 _TIMEOUT_SECONDS = 300
 _BUSY = (408, 429, 500, 502, 503, 504)
-_HEADERS = {"content-type": "application/json", "accept-encoding": "gzip"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +29,11 @@ class Address:
     ca_file: str | None
     authorization: str | None = field(repr=False)
 
+    @property
+    def url(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{'https' if self.tls else 'http'}://{host}:{self.port}{self.prefix}"
+
 
 class Client:
     """Threads take turns on its one connection."""
@@ -44,19 +42,16 @@ class Client:
         self.address = address
         self._turn = threading.Lock()
         self._interrupted = False
-        host, port = address.host, address.port
-        self._connection = (
-            HTTPSConnection(host, port, timeout=timeout, ca_certs=address.ca_file)
-            if address.tls
-            else HTTPConnection(host, port, timeout=timeout)
-        )
+        self._timeout = timeout
+        self._http = HttpClient(ca_file=address.ca_file)
 
     def ask(self, method: str, path: str, body: Json | None = None) -> Json:
         """Numbers in the answer are text, with all their digits."""
-        status, content = self._exchange(method, path, body)
+        response = self._exchange(method, path, body)
+        status = response.status
         place = f"connection {self.address.name}"
         try:
-            answer = json_text.loads(content.decode())
+            answer = json_text.loads(response.content.decode())
         except ValueError:
             answer = None
         if status == 200 and isinstance(answer, dict):
@@ -78,38 +73,33 @@ class Client:
 
     def interrupt(self) -> None:
         self._interrupted = True
-        if sock := self._connection.sock:
-            with suppress(OSError):
-                sock.shutdown(socket.SHUT_RDWR)
+        self._http.interrupt()
 
     def close(self) -> None:
-        self._connection.close()
+        self._http.close()
 
-    def _exchange(self, method: str, path: str, body: Json | None) -> tuple[int, bytes]:
-        address, connection = self.address, self._connection
-        headers = dict(_HEADERS)
+    def _exchange(self, method: str, path: str, body: Json | None) -> HttpResponse:
+        address = self.address
+        headers = {"content-type": "application/json"}
         if address.authorization:
             headers["authorization"] = address.authorization
-        sent = None if body is None else json_text.to_json(body).encode()
+        content = None if body is None else json_text.to_json(body).encode()
         with self._turn:
             if self._interrupted:
                 raise LoadError(f"the read from connection {address.name} was interrupted.")
             try:
-                if not connection.is_connected:  # the server may have hung up while we were idle
-                    connection.close()
-                connection.request(method, address.prefix + path, sent, headers)
-                response = connection.getresponse()
-                return response.status, response.data
-            except ssl.SSLCertVerificationError as error:
+                return self._http.request(
+                    method, address.url + path, headers, content, timeout=self._timeout
+                )
+            except UntrustedCertificateError as error:
                 raise LoadError(
-                    f"the certificate of connection {address.name} is not trusted "
-                    f"({error.verify_message}). Add `?ca_file=PATH` of its authority to the `url`."
+                    f"connection {address.name}: {error} Add `?ca_file=PATH` of its authority to "
+                    "the `url`."
                 ) from None
-            except (OSError, HTTPError, HTTPException) as error:
-                connection.close()
+            except NoResponseError as error:
                 raise TransientError(
-                    f"connection {address.name} got no answer from {address.host}:{address.port} "
-                    f"({error}). Check the address, and whether its scheme needs `+https`."
+                    f"connection {address.name} got no answer: {error}. Check the address, and "
+                    "whether its scheme needs `+https`."
                 ) from None
 
 
