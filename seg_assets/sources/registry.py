@@ -21,7 +21,7 @@ SOURCES: Mapping[type[Source], str | None] = {
     FileSource: None,
     HttpSource: "http.feed:HttpFeed",
     KafkaSource: None,
-    DatabaseSource: "database.account_databases:AccountDatabases",  # only where each account has a database
+    DatabaseSource: "database.account_databases:AccountDatabases",
 }
 """Each source's `Feed` class, below `seg_assets.sources`, or None if it is never read as a feed.
 

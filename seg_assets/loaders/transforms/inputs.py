@@ -12,7 +12,7 @@ from seg_assets.config.table import Table
 from seg_assets.lake.records import Manifest
 from seg_assets.modes.bounds import Parameter
 from seg_assets.modes.dates import WorkflowDates
-from seg_assets.modes.ranges import FilterBounds, Range
+from seg_assets.modes.ranges import Range, TimeFilter
 from seg_assets.query_analysis.flow import Input
 from seg_assets.query_analysis.granules import TIME_TYPES
 from seg_assets.query_analysis.strategy import Strategy, infer
@@ -73,7 +73,7 @@ def _times(project: Project, table: Table, hopeful: bool) -> Times:
         return {}
     if isinstance(mode, WorkflowDates):
         return {_bare(mode.column): mode.granularity}
-    if isinstance(mode, FilterBounds) and hopeful:
+    if isinstance(mode, TimeFilter) and hopeful:
         where = getattr(table.source, "where", None) or ""
         return dict.fromkeys(re.findall(r"\w+", where.lower()), "quarter")
     if not isinstance(mode, Range):
@@ -91,10 +91,10 @@ def _times(project: Project, table: Table, hopeful: bool) -> Times:
 
 def _published_times(table: Table, manifest: Manifest) -> Times:
     mode = table.segmentation
-    if not (isinstance(mode, WorkflowDates | Range | FilterBounds) and mode.active):
+    if not (isinstance(mode, WorkflowDates | Range | TimeFilter) and mode.active):
         return {}
     key, _, kind = manifest.key.rpartition(" ")
-    column = _bare(key if isinstance(mode, FilterBounds) else mode.column)
+    column = _bare(key if isinstance(mode, TimeFilter) else mode.column)
     if any(name.lower() == column and own in TIME_TYPES for name, own in manifest.columns):
         return {column: mode.granularity if isinstance(mode, WorkflowDates) else "quarter"}
     return {column: None} if kind in ("date", "timestamp", "instant") else {}
