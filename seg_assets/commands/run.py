@@ -1,8 +1,8 @@
-"""Load tables: plan, read what changed, and merge."""
+"""Run tables. `run_table` is the whole run of one table, whatever its kind."""
 
 import time
 from collections.abc import Generator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from seg_assets.commands.selection import (
@@ -13,26 +13,21 @@ from seg_assets.commands.selection import (
     select,
 )
 from seg_assets.config.project import Project
-from seg_assets.core.errors import (
-    ConfigError,
-    LoadError,
-    SegAssetsError,
-    TransientError,
-    UnfitValueError,
-)
-from seg_assets.core.retrying import RetryPolicy
+from seg_assets.core.errors import LoadError, SegAssetsError
 from seg_assets.core.settings import expand
 from seg_assets.lake.codec import NewerFormatError
-from seg_assets.lake.retention import lease, remove_expired_if_due
+from seg_assets.lake.retention import remove_expired_if_due
 from seg_assets.lake.state import State
-from seg_assets.loaders.registry import kind_of
+from seg_assets.loaders.registry import loader_for
+from seg_assets.pipeline.check import check_published, checked
 from seg_assets.pipeline.lake_tables import lake_table, read_state
 from seg_assets.pipeline.options import RunOptions
-from seg_assets.pipeline.reports import Event, Retrying, TableRun
+from seg_assets.pipeline.reporter import TableReporter
+from seg_assets.pipeline.reports import Event, TableRun
 from seg_assets.pipeline.run_failures import record_load, recording_delivery
-from seg_assets.pipeline.snapshots import Snapshots
+from seg_assets.pipeline.session import RunSession
+from seg_assets.pipeline.stage import Stage
 from seg_assets.runtime.control import RunControl, in_background
-from seg_assets.sources.files.options import BadFileError
 
 _DEFAULTS = RunOptions()
 
@@ -42,156 +37,126 @@ def run(
 ) -> Generator[Event, None, None]:
     """Reads go on while the caller handles an event. Closing the generator stops them."""
     chosen = select(project, names, options)
-    return in_background(lambda control: _Run(project, chosen, options, control).all())
+    return in_background(lambda control: _run_in_order(project, chosen, options, control))
 
 
-class _Run:
-    def __init__(
-        self, project: Project, names: list[str], options: RunOptions, control: RunControl[Event]
-    ) -> None:
-        self.project, self.options, self.control = project, options, control
-        self.snapshots = Snapshots(project, control)
-        self.pending = {name: lake_table(project, name) for name in names}
-        self.leases = {name: ExitStack() for name in names}
-        self.only_delivered = {
-            name for name in names if options.failed and not has_failures(project, name)
-        }
-        self.states: dict[str, State | SegAssetsError] = {}
+def run_table(session: RunSession, name: str, options: RunOptions, reporter: TableReporter) -> None:
+    """Plan, read, stage, check, publish and deliver one table."""
+    for attempt in session.attempts(name):
+        with attempt, session.open(name, options) as context, Stage(context, reporter) as stage:
+            reporter.start(context)
+            check_published(context)
+            loader = loader_for(context)
 
-    def all(self) -> None:
-        with ExitStack() as stack:
-            stack.enter_context(self.snapshots)
-            for held in self.leases.values():
-                stack.enter_context(held)
-            failed: set[str] = set()
-            for name, lake in list(self.pending.items()):
-                started = time.monotonic()
-                if blocked := sorted(failed.intersection(self.project.upstream(name))):
-                    report = TableRun(name, error=f"{name}: not loaded, since {blocked[0]} failed.")
-                elif name in self.only_delivered:
-                    report = self._as_published(name)
-                else:
-                    report = self._table(name)
-                failed.update([name] * bool(report.error and not report.published))
-                self._done_with(name)
-                delivered = True
-                if report.published and self.project.names[name].destination:
-                    report = self._delivered(report)
-                    delivered = report.sent is not None
-                # The next merge into a destination needs the rows that it was last given.
-                if report.published and delivered:
-                    with suppress(LoadError):  # `clean` would say what failed
-                        remove_expired_if_due(lake, self.project.names[name].retention_days)
-                self.control.emit(replace(report, seconds=time.monotonic() - started))
+            # 1. Plan: cut the table into segments, and decide which have to be read.
+            reporter.planned(loader.plan())
 
-    def _table(self, name: str) -> TableRun:
-        report, state = self._load(name)
+            # 2. Read them side by side.
+            with closing(loader.read()) as reading:
+                for results in reading:
+                    # 3. Stage each as it finishes, so that a failure costs no finished read.
+                    stage.add(results)
+            stage.flush()
+            if context.stage_only:
+                return reporter.raise_failures()
+
+            # 4. Check that the table is whole, and that nothing is lost unasked.
+            if reporter.failed_segments and not loader.publishes_around_failures():
+                stage.compact()
+                reporter.raise_failures()
+            if (draft := loader.assemble()) is None:
+                return None
+            manifest = checked(context, draft)
+
+            # 5. Publish it in one commit.
+            session.control.check()
+            manifest, changed = context.state.table.publish(manifest, context.state.published)
+            stage.clear(manifest)
+            reporter.published(manifest, draft, changed=changed)
+
+    record_load(session.project, context.state, reporter.error)
+    session.done_with(name)
+
+    # 6. Deliver it to its destination, if it has one.
+    return _deliver(session, name, options, reporter)
+
+
+def _run_in_order(
+    project: Project, names: Sequence[str], options: RunOptions, control: RunControl[Event]
+) -> None:
+    """A table that fails holds back those that read it, and no others."""
+    only_undelivered = {n for n in names if options.failed and not has_failures(project, n)}
+    failed: set[str] = set()
+    with RunSession(project, names, control, _readable_state) as session:
+        for name in names:
+            started = time.monotonic()
+            if blocked := sorted(failed.intersection(project.upstream(name))):
+                report = TableRun(name, error=f"{name}: not loaded, since {blocked[0]} failed.")
+            else:
+                report = _report_of(session, name, options, loads=name not in only_undelivered)
+            session.done_with(name)
+            if report.error and not report.published:
+                failed.add(name)
+            _apply_retention(project, report)
+            control.emit(replace(report, seconds=time.monotonic() - started))
+
+
+def _report_of(session: RunSession, name: str, options: RunOptions, *, loads: bool) -> TableRun:
+    """Run the table or, unless it `loads`, only deliver it. An error ends up in the report."""
+    project, reporter = session.project, TableReporter(name)
+    try:
+        if loads:
+            run_table(session, name, _options_for(project, name, options), reporter)
+        else:
+            manifest = read_state(project, name).manifest
+            assert manifest
+            reporter.is_current(manifest)
+            session.done_with(name)
+            _deliver(session, name, options, reporter)
+    except SegAssetsError as error:
+        session.control.check()
+        reporter.failed(error, str(placed(project, name, error)))
         # Nothing is written to a lake that could not be read, or to another tool's table.
-        if state:
-            record_load(self.project, state, report.error, published=report.published)
-        return report
+        state = reporter.state
+        if state and not (reporter.is_published or isinstance(error, NewerFormatError)):
+            record_load(project, state, reporter.error)
+    return reporter.report()
 
-    def _load(self, name: str) -> tuple[TableRun, State | None]:
-        attempt, thorough, state, options = 0, False, None, self.options
-        if options.failed and not has_failed_segments(self.project, read_state(self.project, name)):
-            options = replace(options, failed=False)  # it failed as a whole
-        while True:
-            load = kind_of(self.project, name).load(name, options, self.control)
-            try:
-                state = self._state(name)
-                return load.run(state, self.snapshots, thorough=thorough), state
-            except SegAssetsError as error:
-                self.control.check()
-                if isinstance(error, UnfitValueError) and not thorough:
-                    thorough = True
-                    continue
-                if isinstance(error, TransientError):
-                    self._forget(self._snapshot(name))
-                if failure := self._wait_or_fail(name, error, attempt):
-                    report = replace(
-                        load.report(),
-                        error=failure,
-                        misconfigured=isinstance(error, ConfigError),
-                        bad_file=isinstance(error, BadFileError),
-                    )
-                    return report, None if isinstance(error, NewerFormatError) else state
-                attempt += 1
 
-    def _wait_or_fail(self, name: str, error: SegAssetsError, attempt: int) -> str | None:
-        """Wait for the next attempt or, if there is to be none, give the message to fail with."""
-        policy = RetryPolicy(
-            self.project.names[name].retries,
-            lambda error, seconds: self.control.emit(Retrying(name, str(error), seconds)),
-        )
-        try:
-            self.control.sleep(policy.wait_after(error, attempt))
-        except SegAssetsError as final:
-            return str(placed(self.project, name, final))
-        return None
+def _options_for(project: Project, name: str, options: RunOptions) -> RunOptions:
+    """Under `--failed`, a table that failed as a whole is run as usual."""
+    if options.failed and not has_failed_segments(project, read_state(project, name)):
+        return replace(options, failed=False)
+    return options
 
-    def _as_published(self, name: str) -> TableRun:
-        manifest = read_state(self.project, name).manifest
-        assert manifest
-        return TableRun(name, published=True, rows=manifest.rows, version=manifest.version)
 
-    def _delivered(self, report: TableRun) -> TableRun:
-        from seg_assets.delivery.deliver import deliver  # late: most tables have none
+def _deliver(session: RunSession, name: str, options: RunOptions, reporter: TableReporter) -> None:
+    project, control = session.project, session.control
+    if not project.names[name].destination:
+        return
+    from seg_assets.delivery.deliver import deliver  # late: most tables have no destination
 
-        project, name = self.project, report.name
-        connection = project.destination(name)[0]
-        attempt = 0
-        while True:
-            try:
-                if expand(project.connections[connection].url, project.environment).startswith(
-                    "sqlite"
-                ):
-                    self._forget(connection)  # a snapshot of the same file would block the merge
-                with recording_delivery(project, name):
-                    return replace(report, sent=deliver(project, name, self.options, self.control))
-            except SegAssetsError as error:
-                self.control.check()
-                if failure := self._wait_or_fail(name, error, attempt):
-                    return replace(
-                        report,
-                        error="\n".join(filter(None, (report.error, failure))),
-                        misconfigured=isinstance(error, ConfigError),
-                    )
-                attempt += 1
+    connection = project.destination(name)[0]
 
-    def _state(self, name: str) -> State:
-        """The lake is read before the snapshot is taken, and a merge is refused if the lake has
-        changed since. So an older snapshot never replaces a newer one.
-        """
-        if name not in self.states:
-            for other in self._sharing(self._snapshot(name)):
-                try:
-                    self.leases[other].close()
-                    self.leases[other].enter_context(lease(self.pending[other]))
-                    delivered_files(self.project, other)
-                    self.states[other] = State.read(self.pending[other])
-                except SegAssetsError as error:
-                    self.states[other] = error
-        if isinstance(state := self.states[name], SegAssetsError):
-            raise state
-        return state
+    def attempt() -> int:
+        with recording_delivery(project, name):
+            url = expand(project.connections[connection].url, project.environment)
+            if url.startswith("sqlite"):
+                session.release(connection)  # a snapshot of the same file would block the merge
+            return deliver(project, name, options, control)
 
-    def _sharing(self, connection: str) -> list[str]:
-        return [n for n in self.pending if self._snapshot(n) == connection]
+    reporter.delivered(session.retry_policy(name).call(attempt, control.sleep))
 
-    def _snapshot(self, name: str) -> str:
-        """Tables with the same one are read at one instant. Only a database has one to share."""
-        project = self.project
-        shares = project.kind(name).shares_snapshot
-        return str(project.tables[name].source.connection) if shares else f"only {name}"
 
-    def _forget(self, connection: str) -> None:
-        self.snapshots.release(connection)
-        for name in self._sharing(connection):
-            self.states.pop(name, None)
+def _apply_retention(project: Project, report: TableRun) -> None:
+    settings = project.names[report.name]
+    # The next delivery needs the rows that the destination was last given.
+    if report.published and (report.sent is not None or not settings.destination):
+        with suppress(LoadError):  # `clean` would say what failed
+            remove_expired_if_due(lake_table(project, report.name), settings.retention_days)
 
-    def _done_with(self, name: str) -> None:
-        del self.pending[name]
-        self.states.pop(name, None)
-        self.leases[name].close()
-        if not self._sharing(connection := self._snapshot(name)):
-            self.snapshots.release(connection)
+
+def _readable_state(project: Project, name: str) -> State:
+    """Refuses a delivered version of a newer format too, before anything is changed."""
+    delivered_files(project, name)
+    return read_state(project, name)

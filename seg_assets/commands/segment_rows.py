@@ -8,15 +8,15 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError
 from seg_assets.lake.reader import tables_in
 from seg_assets.lake.table import schema_of
-from seg_assets.pipeline.context import layout_of
 from seg_assets.pipeline.lake_tables import read_state
+from seg_assets.pipeline.mode_context import layout_of
 from seg_assets.schema.evolve import conformed
 
 
 def read_segments(project: Project, name: str, keys: Sequence[str] | None) -> pa.Table:
     """The rows that were last read for these segments, or for all. Touches no source."""
     state = read_state(project, name)
-    waiting = state.waiting(layout_of(project, name)).records
+    waiting = state.staged(layout_of(project, name)).records
     records = {**state.by_key, **waiting}
     published = state.manifest.columns if state.manifest else ()
     tables = []

@@ -7,8 +7,8 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError, did_you_mean
 from seg_assets.lake.state import State
 from seg_assets.modes.perimeter import DatePerimeter
-from seg_assets.pipeline.context import date_column, layout_of
 from seg_assets.pipeline.lake_tables import lake_table, read_state
+from seg_assets.pipeline.mode_context import date_column, layout_of
 from seg_assets.pipeline.options import RunOptions
 
 
@@ -59,7 +59,7 @@ def has_failures(project: Project, name: str) -> bool:
 
 def has_failed_segments(project: Project, state: State) -> bool:
     members = (member for record in state.records for member in record.members)
-    failures = state.waiting(layout_of(project, state.table.name)).failures
+    failures = state.staged(layout_of(project, state.table.name)).failures
     return bool(failures) or any(member.failed for member in members)
 
 

@@ -9,8 +9,8 @@ from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.partitions import DynamicKeys, Partitions
 from seg_assets.lake.state import State
 from seg_assets.modes.dates import WorkflowDates
-from seg_assets.pipeline.context import context_of, layout_of
 from seg_assets.pipeline.lake_tables import read_state
+from seg_assets.pipeline.mode_context import context_of, layout_of
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentStatus, TableStatus
 from seg_assets.pipeline.run_failures import failed_runs
@@ -34,7 +34,7 @@ def partitions(project: Project, name: str) -> Partitions:
 
 
 def status_of(project: Project, name: str, state: State) -> TableStatus:
-    manifest, waiting = state.manifest, state.waiting(layout_of(project, name))
+    manifest, waiting = state.manifest, state.staged(layout_of(project, name))
     segments = {
         r.key: SegmentStatus(
             r.key, "published", r.data_file.rows, r.checked_at, r.data_file.version

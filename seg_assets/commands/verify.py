@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from seg_assets.commands.plan import inspect
+from seg_assets.commands.inspection import for_each_table
 from seg_assets.config.project import Project
-from seg_assets.lake.state import State
-from seg_assets.loaders.registry import kind_of
+from seg_assets.loaders.registry import loader_for
+from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import TableVerdict
-from seg_assets.pipeline.snapshots import Snapshots
 
 _DEFAULTS = RunOptions()
 
@@ -17,16 +16,18 @@ _DEFAULTS = RunOptions()
 def verify(
     project: Project, names: Sequence[str] = (), options: RunOptions = _DEFAULTS
 ) -> list[TableVerdict]:
-    def look(name: str, state: State, snapshots: Snapshots) -> TableVerdict:
-        if state.published is None:
-            return TableVerdict(name, problem=f"not published yet. Load it: seg-assets run {name}")
-        if changes := state.foreign_changes:
-            return TableVerdict(name, problem=f"{changes}. A run undoes that.")
-        verdict = kind_of(project, name).verify(name, state, snapshots, options)
-        if not project.names[name].destination:
-            return verdict
-        from seg_assets.delivery.verify import verify_destination  # late: few have one
+    return for_each_table(project, names, options, _verify)
 
-        return replace(verdict, destination=verify_destination(name, state, snapshots))
 
-    return inspect(project, names, options, look)
+def _verify(context: TableContext) -> TableVerdict:
+    name, state = context.name, context.state
+    if state.published is None:
+        return TableVerdict(name, problem=f"not published yet. Load it: seg-assets run {name}")
+    if changes := state.foreign_changes:
+        return TableVerdict(name, problem=f"{changes}. A run undoes that.")
+    verdict = loader_for(context).verify()
+    if not context.project.names[name].destination:
+        return verdict
+    from seg_assets.delivery.verify import verify_destination  # late: few have one
+
+    return replace(verdict, destination=verify_destination(name, state, context.snapshots))

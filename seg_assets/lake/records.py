@@ -17,8 +17,6 @@ Columns = tuple[tuple[str, str], ...]
 Profile = Mapping[str, tuple[int, str | None, str | None]]
 """By column: the NULLs, and bounds on the values."""
 
-TRANSFORM_LAYOUT = "transform"
-
 Accumulation = Literal["windows", "files", "accounts", "offsets"]
 """What a table gathers from run to run. A full load gathers nothing."""
 

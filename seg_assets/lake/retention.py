@@ -85,7 +85,9 @@ def remove_expired(
         store.each(store.delete, leases)
         return {}
 
-    needed = {r.data_file.path for note in state.notes.values() for r in note.records} | set(spared)
+    needed = {r.data_file.path for note in state.journal.values() for r in note.records} | set(
+        spared
+    )
     if published := state.published:
         needed |= {published.manifest_path, *published.manifest.paths, *published.live.paths}
     if old.keys() - needed:

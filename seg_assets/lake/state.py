@@ -1,9 +1,10 @@
-"""All that the lake knows of a table: what is published, and what waits in the journal."""
+"""All that the lake knows of a table: what is published, and what is staged in the journal."""
 
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import Self
 from uuid import uuid4
@@ -30,35 +31,39 @@ JOURNAL = "_segments/journal"
 
 @dataclass(frozen=True)
 class Staged:
-    """The latest word on each segment since it was last published."""
+    """The journal's latest entry on each segment, if that is later than the published segment."""
 
     records: Mapping[str, SegmentRecord]
     failures: Mapping[str, Failure]
     picked: frozenset[str]
+    """The keys that were asked for by name."""
 
 
 @dataclass(frozen=True)
 class State:
+    """One table's published version, journal and last failures, as they were when it was read."""
+
     table: LakeTable
     published: Published | None
-    notes: dict[str, JournalEntry]
+    journal: dict[str, JournalEntry]
+    """By path, the oldest first."""
     failures: Mapping[Step, RunFailure] = field(default_factory=dict)
-    _examined: dict[tuple[str | None, str], bool] = field(default_factory=dict)
+    _soundness: dict[tuple[str | None, str], bool] = field(default_factory=dict)
 
     @classmethod
     def read(cls, table: LakeTable) -> Self:
-        # The journal first: a merge commits and then clears it, so nothing is missed in between.
-        notes, store = {}, table.store
+        # The journal first: a run commits and then clears it, so nothing is missed in between.
+        entries, store = {}, table.store
         paths = sorted(path for path in store.list(JOURNAL) if path.endswith(".json"))
         for path, data in store.each(store.read, paths).items():
             if data is not None:
                 try:
-                    notes[path] = without_future_reads(codec.load_journal_entry(data))
+                    entries[path] = without_future_reads(codec.load_journal_entry(data))
                 except codec.DAMAGE:  # it only spared a read
-                    notes[path] = JournalEntry("")
-        failures = {note.run.step: note.run for note in notes.values() if note.run}
-        notes = {path: note for path, note in notes.items() if not note.run}
-        return cls(table, table.published(), notes, failures)
+                    entries[path] = JournalEntry("")
+        failures = {entry.run.step: entry.run for entry in entries.values() if entry.run}
+        journal = {path: entry for path, entry in entries.items() if not entry.run}
+        return cls(table, table.published(), journal, failures)
 
     @property
     def manifest(self) -> Manifest | None:
@@ -79,15 +84,13 @@ class State:
     def deduplicated(self, primary_key: tuple[str, ...]) -> set[str]:
         """The published files that share no such key among themselves."""
         manifest = self.manifest
+        if manifest is None or manifest.primary_key != primary_key:
+            return set()
         # A full load checks no key, though its manifest may name one.
-        checked = manifest and (manifest.accumulates or KEPT.key in self.by_key)
-        return (
-            manifest.paths
-            if manifest and checked and manifest.primary_key == primary_key
-            else set()
-        )
+        return manifest.paths if manifest.accumulates or KEPT.key in self.by_key else set()
 
     def holds(self, record: SegmentRecord) -> bool:
+        """Whether the record's data file is there, with the size that it was written with."""
         return is_intact(record.data_file, self.files)
 
     @property
@@ -108,53 +111,56 @@ class State:
         was_replaced = record.data_file.path not in self.published.live.paths
         return not (self.holds(record) or (was_replaced and self.compacted_files))
 
-    def examine(self, data_file: DataFile) -> bool:
-        """Whether the file has the rows that were written. If not, it is no longer held."""
-        if (key := (data_file.path, data_file.version)) not in self._examined:
-            found = read_back(self.table.store, data_file, schema_of(data_file.columns))
-            self._examined[key] = found is not None and found.version == data_file.version
-        if not self._examined[key]:
+    def is_sound(self, data_file: DataFile) -> bool:
+        """Read the file back. If it lacks the rows that were written, `holds` says no from now."""
+        if (key := (data_file.path, data_file.version)) not in self._soundness:
+            actual = read_back(self.table.store, data_file, schema_of(data_file.columns))
+            self._soundness[key] = actual is not None and actual.version == data_file.version
+        if not self._soundness[key]:
             self.files.pop(data_file.path or "", None)
-        return self._examined[key]
+        return self._soundness[key]
 
-    def waiting(self, layout: str) -> Staged:
-        same = self.manifest and self.manifest.layout == layout
-        merged = {r.key: r.checked_at for r in self.records} if same else {}
+    def staged(self, layout: str) -> Staged:
+        same_layout = self.manifest and self.manifest.layout == layout
+        published_at = {r.key: r.checked_at for r in self.records} if same_layout else {}
         records: dict[str, SegmentRecord] = {}
         failures: dict[str, Failure] = {}
         picked: set[str] = set()
-        for note in self.notes.values():
-            if note.layout != layout:
+
+        def is_later(key: str, at: datetime) -> bool:
+            return key not in published_at or at > published_at[key]
+
+        for entry in self.journal.values():
+            if entry.layout != layout:
                 continue
-            for record in note.records:
-                if record.key not in merged or record.checked_at > merged[record.key]:
-                    records[record.key] = record
-                    failures.pop(record.key, None)
-                    picked.update([record.key] * note.picked)
-            for failure in note.failures:
-                if failure.key not in merged or failure.at > merged[failure.key]:
-                    failures[failure.key] = failure
-                    picked.update([failure.key] * note.picked)
+            read = {r.key: r for r in entry.records if is_later(r.key, r.checked_at)}
+            failed = {f.key: f for f in entry.failures if is_later(f.key, f.at)}
+            for key in read:
+                failures.pop(key, None)
+            records |= read
+            failures |= failed
+            if entry.picked:
+                picked.update(read, failed)
         return Staged(records, failures, frozenset(picked))
 
-    def note(self, note: JournalEntry) -> None:
+    def add_entry(self, entry: JournalEntry) -> None:
         path = f"{JOURNAL}/{time.time_ns()}-{uuid4().hex[:8]}.json"
-        self.table.store.sync([r.data_file.path for r in note.records if r.data_file.path])
-        self.table.store.write(path, codec.dump_journal_entry(note))
-        self.notes[path] = note
+        self.table.store.sync([r.data_file.path for r in entry.records if r.data_file.path])
+        self.table.store.write(path, codec.dump_journal_entry(entry))
+        self.journal[path] = entry
 
-    def tidy(self, layout: str, open_keys: Collection[str]) -> None:
-        """Leave of the notes that we know only the latest word on these segments."""
-        waiting, old = self.waiting(layout), list(self.notes)
+    def compact_journal(self, layout: str, keys: Collection[str]) -> None:
+        """Replace the entries that this state knows with the latest on each of these segments."""
+        staged, old_paths = self.staged(layout), list(self.journal)
         for picked in (False, True):
-            keys = {key for key in open_keys if (key in waiting.picked) == picked}
-            records = tuple(r for key, r in waiting.records.items() if key in keys)
-            failures = tuple(f for key, f in waiting.failures.items() if key in keys)
+            chosen = {key for key in keys if (key in staged.picked) == picked}
+            records = tuple(r for key, r in staged.records.items() if key in chosen)
+            failures = tuple(f for key, f in staged.failures.items() if key in chosen)
             if records or failures:
-                self.note(JournalEntry(layout, records, failures, picked))
-        for path in old:
+                self.add_entry(JournalEntry(layout, records, failures, picked))
+        for path in old_paths:
             self.table.store.delete(path)
-            del self.notes[path]
+            del self.journal[path]
 
 
 def record_failure(table: LakeTable, failure: RunFailure) -> None:

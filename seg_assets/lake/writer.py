@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from seg_assets.core.errors import LoadError
 from seg_assets.lake.digest import digest
 from seg_assets.lake.profile import profile_floats, profile_of
 from seg_assets.lake.records import Columns, DataFile, Profile
@@ -33,7 +34,10 @@ def columns_of(schema: pa.Schema) -> Columns:
 
 
 class SegmentSink:
-    """With no store, it only counts and hashes."""
+    """Takes every row of one segment, and writes its data file. With no store, it only hashes.
+
+    Leaving it without having closed it removes what it has written.
+    """
 
     def __init__(self, store: Store | None, schema: pa.Schema) -> None:
         self._store, self._schema = store, schema
@@ -44,6 +48,15 @@ class SegmentSink:
         self._writer: Any = None
         self._footers: list[Any] = []
         self._floats: list[Profile] = []
+        self._is_closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._is_closed:
+            with suppress(LoadError):  # the first error is the one to report
+                self.discard()
 
     def write(self, table: pa.Table) -> None:
         self._rows += len(table)
@@ -64,6 +77,7 @@ class SegmentSink:
             self._writer.close()
             size = self._file.tell()
             self._file.close()
+        self._is_closed = True
         profile = profile_of(self._footers[0], self._schema, self._floats)
         return DataFile(columns, self._rows, self._digest, self._path, size, profile)
 
@@ -94,6 +108,13 @@ class SegmentSink:
                     metadata_collector=self._footers,
                 )
             self._writer.write_table(table, row_group_size=len(table))
+
+
+def write_segment(store: Store | None, schema: pa.Schema, tables: Iterable[pa.Table]) -> DataFile:
+    with SegmentSink(store, schema) as sink:
+        for table in tables:
+            sink.write(table)
+        return sink.close()
 
 
 def read_back(store: Store, data_file: DataFile, schema: pa.Schema) -> DataFile | None:

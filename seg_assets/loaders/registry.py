@@ -1,33 +1,32 @@
-"""Each kind of table has a package here, whose module `kind` says how to work on one.
+"""The loader of each kind of table.
 
-It is imported on first use, so a run loads only the libraries that its tables need.
+Each is imported on first use, so that a run loads only the libraries that its tables need.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from importlib import import_module
-
-from seg_assets.config.project import Project
-from seg_assets.lake.state import State
-from seg_assets.pipeline.attempt import Attempt
-from seg_assets.pipeline.options import RunOptions
-from seg_assets.pipeline.reports import TablePlan, TableVerdict
-from seg_assets.pipeline.snapshots import Snapshots
-
-PendingChanges = tuple[tuple[str, ...], tuple[str, ...]]
-"""Every key of the table, and a word for each thing that waits to be loaded."""
+from seg_assets.core import table_kinds
+from seg_assets.pipeline.contracts import Loader, TableContext
 
 
-@dataclass(frozen=True)
-class Kind:
-    """Only `load` changes anything. `verify` is called for a published table."""
+def loader_for(context: TableContext) -> Loader:
+    match kind := context.project.kind(context.name):
+        case table_kinds.DATABASE:
+            from seg_assets.loaders.database.loader import DatabaseLoader
 
-    load: type[Attempt]
-    plan: Callable[[str, State, Snapshots, RunOptions], TablePlan]
-    verify: Callable[[str, State, Snapshots, RunOptions], TableVerdict]
-    pending_changes: Callable[[str, State, Snapshots, RunOptions], PendingChanges]
+            return DatabaseLoader(context)
+        case table_kinds.FILES:
+            from seg_assets.loaders.files.loader import FilesLoader
 
+            return FilesLoader(context)
+        case table_kinds.FEEDS:
+            from seg_assets.loaders.feeds.loader import FeedLoader
 
-def kind_of(project: Project, name: str) -> Kind:
-    kind: Kind = import_module(f"seg_assets.loaders.{project.kind(name).name}.kind").KIND
-    return kind
+            return FeedLoader(context)
+        case table_kinds.KAFKA:
+            from seg_assets.loaders.kafka.loader import KafkaLoader
+
+            return KafkaLoader(context)
+        case table_kinds.TRANSFORMS:
+            from seg_assets.loaders.transforms.loader import TransformLoader
+
+            return TransformLoader(context)
+    raise LookupError(f"the kind {kind.name} has no loader")

@@ -17,7 +17,6 @@ from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError, SegAssetsError, masked
 from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.settings import expand
-from seg_assets.loaders.registry import PendingChanges
 from seg_assets.modes.files import Files
 from seg_assets.orchestration import run_history
 from seg_assets.orchestration.checks import freshness
@@ -26,6 +25,7 @@ from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.partitions import register_keys
 from seg_assets.orchestration.s3 import S3, s3_access
 from seg_assets.orchestration.time_limit import TimeLimit
+from seg_assets.pipeline.contracts import PendingChanges
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.sources.connection import ByQuery
 from seg_assets.sources.files.settings import FileSource

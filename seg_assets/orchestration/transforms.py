@@ -60,7 +60,7 @@ def transform_specs(project: Project, names: Names, name: str) -> dict[str, dg.A
 
 def of_build(project: Project, names: Names, plan: TablePlan) -> Metadata:
     """The strategy is the one that was used, which the inputs' columns may have lowered."""
-    from seg_assets.loaders.transforms.checking import lineage_of
+    from seg_assets.loaders.transforms.lineage import lineage_of
 
     try:
         lineage = lineage_of(project, plan.name, read_state(project, plan.name))

@@ -13,7 +13,7 @@ from seg_assets.core.values import local
 from seg_assets.lake.records import KEPT, KeepRules, Manifest, SegmentRecord, accumulation_of
 from seg_assets.lake.state import State
 from seg_assets.modes.perimeter import DatePerimeter
-from seg_assets.pipeline.context import layout_of
+from seg_assets.pipeline.mode_context import layout_of
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import TablePlan
 

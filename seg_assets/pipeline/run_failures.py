@@ -18,11 +18,11 @@ from seg_assets.pipeline.reports import FailedRun
 _SETTINGS_THAT_DECIDE_ROWS = {"source", "segmentation", "perimeter", "types", "primary_key"}
 
 
-def record_load(project: Project, state: State, error: str | None, *, published: bool) -> None:
-    """A load that only stages segments can fail, but does not make up for an earlier failure."""
+def record_load(project: Project, state: State, error: str | None) -> None:
+    """Record the error of a load or, if it was published with none, forget the last one."""
     if error:
         _record(project, state.table, "load", error)
-    elif published and "load" in state.failures:
+    elif "load" in state.failures:
         forget_failure(state.table, "load")
 
 

@@ -3,7 +3,7 @@
 Columns match by name, whatever the letter case. Types only widen, and no value changes.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
@@ -87,18 +87,6 @@ class EvolvingSchema:
         )
 
 
-def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """By name. What the table lacks is NULL."""
-    own = dict(zip(map(str.lower, table.column_names), table.columns, strict=True))
-    arrays = [
-        typed(own[key].combine_chunks(), field)
-        if (key := field.name.lower()) in own
-        else pa.nulls(len(table), field.type)
-        for field in schema
-    ]
-    return pa.Table.from_arrays(arrays, schema=schema)
-
-
 def typed(array: pa.Array, field: pa.Field) -> pa.Array:
     try:
         return convert(array, field)
@@ -108,6 +96,23 @@ def typed(array: pa.Array, field: pa.Field) -> pa.Array:
                 whole = field.with_type(pa.decimal128(MAX_PRECISION, 0))
                 return convert(convert(array, whole), field)
         raise
+
+
+def conformed(
+    table: pa.Table,
+    schema: pa.Schema,
+    key: Callable[[str], str] = str.lower,
+    cast: Callable[[pa.Array, pa.Field], pa.Array] = typed,
+) -> pa.Table:
+    """The table in this schema. Columns match if their names have one `key`; others are NULL."""
+    columns = dict(zip(map(key, table.column_names), table.columns, strict=True))
+    arrays = [
+        cast(columns[key(field.name)].combine_chunks(), field)
+        if key(field.name) in columns
+        else pa.nulls(len(table), field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(arrays, schema=schema)
 
 
 def _joined(before: Shape, shape: Shape) -> Shape:

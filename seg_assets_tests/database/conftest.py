@@ -24,7 +24,7 @@ def clock(monkeypatch):
 
         for module in (
             "pipeline.snapshots",
-            "loaders.database.load",
+            "pipeline.stage",
             "commands.status",
             "pipeline.kept_rows_guard",
             "lake.clock",

@@ -9,14 +9,12 @@ import pytest
 from confluent_kafka import KafkaError
 
 from seg_assets.commands.plan import pending_changes
-from seg_assets.core.errors import ConfigError, StartOverError
+from seg_assets.core.errors import ConfigError
 from seg_assets.lake.records import DataFile
-from seg_assets.loaders.kafka import load, segments
+from seg_assets.lake.table import LakeTable
+from seg_assets.loaders.kafka import read, segments
 from seg_assets.loaders.kafka.access import topic_of
-from seg_assets.pipeline.lake_tables import read_state
-from seg_assets.pipeline.options import RunOptions
-from seg_assets.pipeline.snapshots import Snapshots
-from seg_assets.runtime.control import RunControl
+from seg_assets_tests.database.scenes import before
 from seg_assets_tests.kafka.cluster import Cluster
 from seg_assets_tests.kafka.conftest import numbered, numbers
 
@@ -187,7 +185,7 @@ def test_a_read_that_is_cut_short_is_no_end_of_data(cluster, define, code, cause
 
 @pytest.mark.parametrize(
     "point",
-    ["writer.SegmentSink.close", "table.LakeTable._commit", "state.State.tidy"],
+    ["writer.SegmentSink.close", "table.LakeTable._commit", "state.State.compact_journal"],
 )
 def test_a_kill_neither_loses_nor_repeats_a_message(cluster, define, point):
     box = define()
@@ -209,18 +207,16 @@ def test_a_kill_neither_loses_nor_repeats_a_message(cluster, define, point):
 
 
 @pytest.mark.parametrize("published", [False, True])
-def test_the_slower_of_two_runs_is_refused(cluster, define, published):
-    box, control = define(), RunControl()
+def test_the_slower_of_two_runs_is_refused(cluster, define, published, monkeypatch):
+    box = define(retries=0)
     if published:
         box.run()
     cluster.send(*numbered(1))
-    stale = read_state(box.project, "t")
-    box.run()
+    before(monkeypatch, box.run, LakeTable, "publish")
+
+    assert "another run published t first" in box.attempt().error
+
     cluster.send(*numbered(2))
-
-    with pytest.raises(StartOverError), Snapshots(box.project, control) as snapshots:
-        load.KafkaLoad("t", RunOptions(), control).run(stale, snapshots, thorough=False)
-
     box.run()
     assert numbers(box) == [1, 2]
 
@@ -291,7 +287,7 @@ def test_picked_segments_wait_for_a_merge(cluster, define):
 
 
 def test_workers_load_long_partitions_in_several_segments(cluster, define, monkeypatch):
-    monkeypatch.setattr(load, "WORTH_PROCESSES", 0)
+    monkeypatch.setattr(read, "WORTH_PROCESSES", 0)
     monkeypatch.setattr(segments, "MOST_OFFSETS", 1000)
     box = define()
     cluster.send(*numbered(*range(2500)))

@@ -6,8 +6,8 @@ import pytest
 
 from seg_assets.cli.main import execute
 from seg_assets.commands.plan import pending_changes
-from seg_assets.loaders.transforms.checking import lineage_of
 from seg_assets.loaders.transforms.inputs import strategy_of
+from seg_assets.loaders.transforms.lineage import lineage_of
 from seg_assets.pipeline.lake_tables import read_state
 from seg_assets_tests.transforms.shop import BY_ID, MONTHLY
 

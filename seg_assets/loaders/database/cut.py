@@ -15,9 +15,9 @@ from seg_assets.lake.state import State
 from seg_assets.modes.base import Context
 from seg_assets.modes.perimeter import DatePerimeter
 from seg_assets.modes.splitting import range_key, span
-from seg_assets.pipeline.context import context_of, date_column, layout_of
+from seg_assets.pipeline.contracts import TableContext
+from seg_assets.pipeline.mode_context import context_of, date_column, layout_of
 from seg_assets.pipeline.options import RunOptions
-from seg_assets.pipeline.snapshots import Snapshots
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,12 @@ class CutTable:
         return layout_of(self.project, self.name)
 
 
-def cut_table(
-    name: str, state: State, snapshots: Snapshots, options: RunOptions, *, thorough: bool = False
-) -> CutTable:
+def cut_table(table: TableContext) -> CutTable:
+    name, state, snapshots, options = table.name, table.state, table.snapshots, table.options
     project = snapshots.project
     mode = project.tables[name].segmentation
     context = context_of(project, name, snapshots.now, options, state)
-    view, snapshot_at = snapshots.view(name, state, thorough=thorough or options.full)
+    view, snapshot_at = snapshots.view(name, state, thorough=table.thorough or options.full)
     narrowing = None
     if not mode.accumulates:
         with blaming("perimeter"):

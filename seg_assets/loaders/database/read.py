@@ -4,7 +4,7 @@ A scan that fails is halved until the segment at fault stands alone, so it stops
 worker cannot read under the snapshot is read on the snapshot's own connection.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,19 +17,30 @@ from seg_assets.core.errors import (
     TransientError,
     UnfitValueError,
 )
+from seg_assets.core.plan import Cut
 from seg_assets.core.retrying import RetryPolicy
 from seg_assets.lake.records import SegmentRecord
 from seg_assets.lake.store import Store
 from seg_assets.loaders.database.job import ScanJob, ScanResult
 from seg_assets.loaders.database.scans import needs_processes, pack, workers_for
 from seg_assets.loaders.database.survey import Survey
+from seg_assets.pipeline.contracts import SegmentResult
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import Retrying, RowsRead
 from seg_assets.runtime.control import RunControl
 from seg_assets.runtime.pool import Pool
 
 Outcomes = dict[int, SegmentRecord | str]
-"""A receipt, or why there is none."""
+"""By the segment's index in the cut: its record, or the error that it failed with."""
+
+
+def results_of(cut: Cut, outcomes: Outcomes, *, was_read: bool) -> list[SegmentResult]:
+    return [
+        SegmentResult(cut.segments[index].key, error=outcome)
+        if isinstance(outcome, str)
+        else SegmentResult(outcome.key, outcome, was_read=was_read)
+        for index, outcome in outcomes.items()
+    ]
 
 
 @dataclass(frozen=True)
@@ -56,12 +67,11 @@ class SegmentReader:
         self._crowded_out = 0
         """How many workers in a row could not join the snapshot."""
 
-    def run(
-        self, indexes: Sequence[int], options: RunOptions, report: Callable[[Outcomes], None]
-    ) -> None:
+    def run(self, indexes: Sequence[int], options: RunOptions) -> Generator[Outcomes, None, None]:
+        """The outcomes of these segments, scan by scan."""
         found = self._found
         if empty := [index for index in indexes if not found.tallies[index].rows]:
-            report({index: found.empty(index) for index in empty})
+            yield {index: found.empty(index) for index in empty}
         indexes = [index for index in indexes if found.tallies[index].rows]
         self._wanted = set(indexes)
         workers = min(workers_for(found, options), len(indexes))
@@ -80,7 +90,7 @@ class SegmentReader:
                     outcomes, again = self._judge(running.pop(future), future)
                     tasks += again
                     if outcomes:
-                        report(outcomes)
+                        yield outcomes
 
     def _job(self, task: _Task) -> ScanJob:
         view, cut, indexes = self._view, self._cut, task.indexes

@@ -64,7 +64,7 @@ class Survey:
 
 def assess(table: CutTable, options: RunOptions) -> Survey:
     state, cut = table.state, table.cut
-    waiting = state.waiting(table.layout)
+    waiting = state.staged(table.layout)
     found = Survey(table, scope_of(table, waiting, options))
     published = state.by_key
     # Rows by position fit together only if they come from one scan, as published ones do.

@@ -22,7 +22,7 @@ def without_members(state: State, column: str, doomed: Sequence[str]) -> list[Se
             f"the table has no rows of {unknown[0]}. {did_you_mean(unknown[0], sorted(known))}"
         )
     # A segment that waits in the journal would bring them back with the next merge.
-    for path, note in state.notes.items():
+    for path, note in state.journal.items():
         if any(member.name in doomed for record in note.records for member in record.members):
             left = _without(state, filter(state.holds, note.records), column, doomed)
             state.table.store.write(path, dump_journal_entry(replace(note, records=tuple(left))))

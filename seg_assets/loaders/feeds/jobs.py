@@ -5,21 +5,19 @@ The types of a segment are known only when all of it has come, so its rows wait 
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from seg_assets.core.errors import LoadError
 from seg_assets.core.segment_info import SegmentInfo
-from seg_assets.lake.reader import tables_in
 from seg_assets.lake.records import DataFile
 from seg_assets.lake.store import Store
-from seg_assets.lake.writer import SegmentSink
+from seg_assets.lake.writer import write_segment
 from seg_assets.loaders.feeds.borders import check_inside
+from seg_assets.schema.carry import carried_rows
 from seg_assets.schema.evolve import conformed, typed
 from seg_assets.schema.shapes import Shape
 from seg_assets.sources.batch import Batch
@@ -111,28 +109,23 @@ class WriteJob:
     """If not, the rows are only counted and hashed."""
 
     def run(self, progress: Callable[[int], None]) -> DataFile:
-        writer = SegmentSink(self.store if self.keeps else None, self.schema)
         try:
-            for table in self._tables():
-                progress(0)
-                writer.write(conformed(table, self.schema))
-            return writer.close()
-        except BaseException:
-            with suppress(LoadError):  # the first error is the one to report
-                writer.discard()
-            raise
+            return write_segment(
+                self.store if self.keeps else None, self.schema, self._rows(progress)
+            )
         finally:
             for spool in self.spools.values():
                 spool.path.unlink(missing_ok=True)
 
-    def _tables(self) -> Iterator[pa.Table]:
+    def _rows(self, progress: Callable[[int], None]) -> Iterator[pa.Table]:
         for data_file, names in self.carry:
-            for table in tables_in(self.store, data_file.path):
-                whole = self.column is None or names is None
-                yield (
-                    table if whole else table.filter(pc.is_in(table[self.column], pa.array(names)))
-                )
+            only = (self.column, names) if self.column and names is not None else None
+            for table in carried_rows(self.store, data_file, self.schema, only):
+                progress(0)
+                yield table
         for name, spool in self.spools.items():
             for table in filter(len, spool.tables()):
-                own = self.column and pa.repeat(name, len(table))
-                yield table.append_column(self.column, own) if self.column else table
+                progress(0)
+                if self.column:
+                    table = table.append_column(self.column, pa.repeat(name, len(table)))
+                yield conformed(table, self.schema)

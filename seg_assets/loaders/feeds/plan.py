@@ -57,7 +57,7 @@ class FeedPlanner:
     ) -> None:
         self._name, self._table, self._state = name, table, state
         self._members, self._options = members, options
-        self._waiting = state.waiting(layout)
+        self._waiting = state.staged(layout)
         self._staged = [r for r in self._waiting.records.values() if state.holds(r)]
         self._picked = options.picked.get(name)
         manifest = state.manifest

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,7 +18,7 @@ from seg_assets.loaders.feeds.jobs import ReadJob, Spool, WriteJob
 from seg_assets.loaders.feeds.member_index import as_it_is
 from seg_assets.loaders.feeds.plan import FeedSegment, lost
 from seg_assets.loaders.feeds.table import FeedTable
-from seg_assets.pipeline.publish import with_published_files
+from seg_assets.pipeline.check import without_duplicate_file
 from seg_assets.pipeline.reports import Retrying, RowsRead
 from seg_assets.runtime.pool import Pool
 
@@ -37,15 +37,20 @@ class FeedRead:
 
 
 class FeedReader:
-    def __init__(
-        self, table: FeedTable, report: Callable[[FeedRead], None], *, keeps: bool
-    ) -> None:
-        self._table, self._report, self._keeps = table, report, keeps
+    """Reads segments member by member into scratch files, and writes each once it is complete."""
+
+    def __init__(self, table: FeedTable, *, keeps: bool) -> None:
+        """Unless it `keeps` the rows, they are only counted and hashed."""
+        self._table, self._keeps = table, keeps
         self._declared = {name.lower(): kind for name, kind in table.site.declared.items()}
         self._running: dict[Future[Any], Callable[[Future[Any]], None]] = {}
+        self._finished: list[FeedRead] = []
         self._numbers = count()
+        self.reads: dict[str, FeedRead] = {}
+        """By key. Once `run` has ended, their files all fit the table's final columns."""
 
-    def run(self, tasks: Sequence[FeedSegment]) -> list[FeedRead]:
+    def run(self, tasks: Sequence[FeedSegment]) -> Generator[list[FeedRead], None, None]:
+        """The segments as they finish."""
         table, widening = self._table, self._table.widening
         with (
             tempfile.TemporaryDirectory(prefix="seg-assets-") as scratch,
@@ -55,26 +60,26 @@ class FeedReader:
             Pool(_WRITERS, table.control, self._progress) as self._writers,
         ):
             self._scratch = Path(scratch)
-            done = self._pull(tasks)
+            yield from self._read_all(tasks)
             # Values that were typed before their column turned out to be text are read again.
             again = [
                 replace(own.task, reads=dict.fromkeys(readable, "its types changed"))
-                for own in done.values()
+                for own in self.reads.values()
                 if own.record and own.task.info and widening.lost_spelling(own.record.data_file)
                 if (readable := [name for name in own.task.held if name in table.members.subjects])
             ]
-            done |= self._pull(again)
-            for own in done.values() if self._keeps else ():
+            yield from self._read_all(again)
+            for own in self.reads.values() if self._keeps else ():
                 if own.record and not widening.fits(own.record.data_file):
                     job = self._job([(own.record.data_file, None)], {})
                     self._submit(self._writers.submit(job, here=True), partial(_retyped, own))
             while self._running:
-                self._wait()
-        return list(done.values())
+                yield from self._wait()
 
-    def _pull(self, tasks: Sequence[FeedSegment]) -> dict[str, FeedRead]:
-        done = {task.key: FeedRead(task) for task in tasks}
-        waiting = deque((own, name) for own in done.values() for name in own.task.reads or [None])
+    def _read_all(self, tasks: Sequence[FeedSegment]) -> Iterator[list[FeedRead]]:
+        reads = {task.key: FeedRead(task) for task in tasks}
+        self.reads |= reads
+        waiting = deque((own, name) for own in reads.values() for name in own.task.reads or [None])
         while waiting or self._running:
             while waiting and len(self._running) < 2 * self._readers.size + _WRITERS:
                 own, name = waiting.popleft()
@@ -82,13 +87,19 @@ class FeedReader:
                     self._write(own)
                 else:
                     self._read(own, name, 0)
-            self._wait()
-        return done
+            yield from self._take_finished()
+            yield from self._wait()
 
-    def _wait(self) -> None:
+    def _wait(self) -> Iterator[list[FeedRead]]:
         for future in wait(self._running, return_when=FIRST_COMPLETED).done:
             self._table.control.check()
             self._running.pop(future)(future)
+            yield from self._take_finished()
+
+    def _take_finished(self) -> Iterator[list[FeedRead]]:
+        if finished := self._finished:
+            self._finished = []
+            yield finished
 
     def _submit(self, future: Future[Any], then: Callable[[Future[Any]], None]) -> None:
         self._running[future] = then
@@ -141,7 +152,7 @@ class FeedReader:
 
     def _write(self, own: FeedRead) -> None:
         if own.errors and self._table.members.column is None:
-            return self._report(own)
+            return self._finished.append(own)
         held = own.task.held
         if not own.spools and (home := as_it_is(held)):
             return self._finish(own, home.data_file, home)
@@ -173,10 +184,8 @@ class FeedReader:
             task.segment, data_file, checked_at, as_read=thinned, members=members
         )
         if self._keeps and not home:
-            [own.record] = with_published_files([own.record], state, self._table.options)
-            if data_file.path and data_file.path != own.record.data_file.path:
-                state.table.store.delete(data_file.path)
-        self._report(own)
+            own.record = without_duplicate_file(own.record, state, self._table.options)
+        self._finished.append(own)
 
     def _progress(self, rows: int) -> None:
         self._table.control.emit(RowsRead(self._table.name, rows))

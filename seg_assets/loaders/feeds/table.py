@@ -17,7 +17,7 @@ from seg_assets.loaders.feeds.members import Members, members_of
 from seg_assets.loaders.feeds.plan import FeedPlanner, FeedSegment
 from seg_assets.modes.accounts import Accounts
 from seg_assets.modes.files import Files
-from seg_assets.pipeline.context import context_of, layout_of
+from seg_assets.pipeline.mode_context import context_of, layout_of
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan, shortened, some
 from seg_assets.pipeline.snapshots import Snapshots

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from seg_assets.core.errors import LoadError, UnfitValueError
 from seg_assets.core.files import FILE_COLUMN
-from seg_assets.lake.reader import tables_in
 from seg_assets.lake.records import DataFile
 from seg_assets.lake.store import Store
 from seg_assets.lake.writer import SegmentSink
 from seg_assets.loaders.files.bucket import Carry
 from seg_assets.loaders.files.cast import Caster, MisfitError
 from seg_assets.loaders.files.evidence import Evidence, Reading, survey
+from seg_assets.schema.carry import carried_rows
+from seg_assets.schema.evolve import conformed
 from seg_assets.schema.notation import values_of
 from seg_assets.sources.files.folders.base import Folder
 from seg_assets.sources.files.formats.chunk import Chunk, column_key
@@ -74,9 +74,10 @@ class FileJob:
                     arrays = [*arrays, pa.concat_arrays([pa.repeat(*own) for own in rows])]
                 writer.write(pa.Table.from_arrays(arrays, schema=schema))
 
-        try:
+        with writer:
             for carry in self.carry:
-                for table in self._carried(carry, schema):
+                only = None if carry.names is None else (FILE_COLUMN, carry.names)
+                for table in carried_rows(self.store, carry.data_file, schema, only, _conformed):
                     writer.write(table)
             for pieces in self._batches():
                 if len(pieces) > 1 and self._read_together(pieces, result, write):
@@ -88,9 +89,6 @@ class FileJob:
                         result.errors[piece.file.name] = str(error)
             if not (result.errors or result.evidence):
                 result.data_file = writer.close()
-        finally:
-            if result.data_file is None:
-                writer.discard()
         return result
 
     def _batches(self) -> Iterator[list[Piece]]:
@@ -139,18 +137,12 @@ class FileJob:
             except MisfitError:
                 result.evidence[name] = survey(chunks(), options, self.caster.keys)
 
-    def _carried(self, carry: Carry, schema: pa.Schema) -> Iterator[pa.Table]:
-        for table in tables_in(self.store, carry.data_file.path):
-            if carry.names is not None:
-                table = table.filter(pc.is_in(table[FILE_COLUMN], pa.array(carry.names)))
-            own = {column_key(name): table[name].combine_chunks() for name in table.column_names}
-            arrays = [_kept(own.get(column_key(f.name)), f, len(table)) for f in schema]
-            yield pa.Table.from_arrays(arrays, schema=schema)
+
+def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    return conformed(table, schema, column_key, _cast_kept)
 
 
-def _kept(array: pa.Array | None, target: pa.Field, rows: int) -> pa.Array:
-    if array is None:
-        return pa.nulls(rows, target.type)
+def _cast_kept(array: pa.Array, target: pa.Field) -> pa.Array:
     try:
         return convert(
             values_of(array) if array.type == pa.string() != target.type else array, target

@@ -18,8 +18,8 @@ from seg_assets.loaders.files.by_files import ByFiles
 from seg_assets.loaders.files.by_lines import ByLines
 from seg_assets.loaders.files.type_passes import TypePasses
 from seg_assets.modes.files import Files
-from seg_assets.pipeline.context import layout_of
 from seg_assets.pipeline.file_listing import Listing, listing_of
+from seg_assets.pipeline.mode_context import layout_of
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan, some
 from seg_assets.runtime.control import RunControl
@@ -84,7 +84,7 @@ def file_table(
             planner = ByFiles(listing, mode, options)
         else:
             planner = ByLines(listing, layout, Path(scratch), control, full=options.full)
-        staged = state.waiting(layout).records.items()
+        staged = state.staged(layout).records.items()
         passes = TypePasses(
             listing,
             planner,

@@ -5,7 +5,7 @@ does not fit is surveyed whole, the types are widened, and what was written with
 read again. So the result rests on all the data, and usually takes one pass.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import as_completed
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -77,23 +77,23 @@ class TypePasses:
 
     def run(
         self,
+        buckets: list[Bucket],
         choose: Callable[[list[Bucket]], list[Bucket]],
-        report: Callable[[Done], None],
         progress: Callable[[int], None],
-    ) -> list[Bucket]:
-        """`choose` hears of all buckets before each round, and gives those to work on."""
-        buckets = self.planner.buckets(self.failed)
-        workers = self.worker_count(buckets)
-        with Pool(workers, self.control, progress) as pool:
-            while True:
-                chosen = choose(buckets)
-                if self.failed and not self.names_files:
-                    return chosen
-                failures = len(self.failed)
+    ) -> Generator[Done | list[Bucket], None, None]:
+        """Each bucket as it is done, and all buckets whenever a failed file has changed them.
+
+        `choose` gives those of all buckets to work on.
+        """
+        with Pool(self.worker_count(buckets), self.control, progress) as pool:
+            while not self.failed or self.names_files:
+                chosen, failures = choose(buckets), len(self.failed)
                 verdict = self._verdict(buckets, chosen, pool)
-                if len(self.failed) == failures and self._round(chosen, verdict, pool, report):
-                    return chosen
-                buckets = self.planner.buckets(self.failed)
+                if len(self.failed) == failures:
+                    yield from self._round(chosen, verdict, pool)
+                    if all(bucket.key in self.done for bucket in chosen):
+                        return
+                yield (buckets := self.planner.buckets(self.failed))
 
     def worker_count(self, buckets: Sequence[Bucket]) -> int:
         sizes = {piece.file.name: piece.file.size for bucket in buckets for piece in bucket.pieces}
@@ -193,14 +193,8 @@ class TypePasses:
             listing.location.folder, caster, (), {}, (), self.names_files, listing.state.table.store
         )
 
-    def _round(
-        self,
-        buckets: Sequence[Bucket],
-        verdict: Verdict,
-        pool: Pool,
-        report: Callable[[Done], None],
-    ) -> bool:
-        """Whether every bucket is now done."""
+    def _round(self, buckets: Sequence[Bucket], verdict: Verdict, pool: Pool) -> Iterator[Done]:
+        """One pass over the buckets that are not done with the verdict's types."""
         blank = self._blank(verdict)
         self.columns = columns_of(blank.schema)
         jobs = {}
@@ -219,15 +213,11 @@ class TypePasses:
             # The run that staged it may have taken for a fraction what other files show is not.
             misread = any("," in ways.values() for ways in borrowed.values())
             if staged and self._fits(staged.data_file) and not misread:
-                report(
-                    self.done.setdefault(
-                        bucket.key, Done(bucket, staged.data_file, staged.files, False)
-                    )
+                yield self.done.setdefault(
+                    bucket.key, Done(bucket, staged.data_file, staged.files, False)
                 )
             elif data_file and self._fits(data_file):
-                report(
-                    self.done.setdefault(bucket.key, Done(bucket, data_file, bucket.files, False))
-                )
+                yield self.done.setdefault(bucket.key, Done(bucket, data_file, bucket.files, False))
             else:
                 job = replace(blank, pieces=bucket.pieces, readings=readings, carry=bucket.carry)
                 jobs[bucket.key] = bucket, replace(job, keeps=self.keeps)
@@ -235,7 +225,7 @@ class TypePasses:
         found: dict[str, dict[str, Evidence]] = {}
         for bucket, result in self._results(jobs.values(), pool, found):
             if result.data_file:
-                report(self.done.setdefault(bucket.key, self._finished(bucket, result)))
+                yield self.done.setdefault(bucket.key, self._finished(bucket, result))
         # A file has one reading, which rests on all its pieces.
         rest = [
             (bucket, replace(blank, pieces=bucket.pieces, surveys=True))
@@ -246,7 +236,6 @@ class TypePasses:
         for bucket, _ in self._results(() if self.failed else rest, pool, found):
             self.done.pop(bucket.key, None)
         self._learn(found, buckets)
-        return all(bucket.key in self.done for bucket in buckets)
 
     def _results(
         self,

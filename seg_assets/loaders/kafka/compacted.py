@@ -7,7 +7,7 @@ from seg_assets.lake.reader import tables_in
 from seg_assets.lake.records import DataFile
 from seg_assets.lake.state import State
 from seg_assets.lake.table import schema_of
-from seg_assets.loaders.kafka.job import written
+from seg_assets.lake.writer import write_segment
 from seg_assets.loaders.kafka.segments import TopicSegment
 from seg_assets.schema.evolve import conformed
 
@@ -22,7 +22,7 @@ def rescued(state: State, span: TopicSegment) -> DataFile | None:
     paths = state.compacted_files
     tables = (table.filter(own) for path in paths for table in tables_in(store, path))
     try:
-        data_file = written(store, schema, (conformed(table, schema) for table in tables))
+        data_file = write_segment(store, schema, (conformed(table, schema) for table in tables))
     except LoadError:  # they are lost too
         return None
     return data_file if data_file.version == record.data_file.version else None

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from seg_assets.core.errors import ConfigError, UnfitValueError
-from seg_assets.lake.reader import tables_in
 from seg_assets.lake.records import DataFile
 from seg_assets.lake.store import Store
-from seg_assets.lake.writer import SegmentSink
+from seg_assets.lake.writer import write_segment
 from seg_assets.loaders.kafka.fields import Fields
 from seg_assets.loaders.kafka.parser import Parser
 from seg_assets.loaders.kafka.topic import Topic
+from seg_assets.schema.carry import carried_rows
 from seg_assets.schema.evolve import conformed
 from seg_assets.sql.convert import cause_of
 
@@ -45,21 +45,27 @@ class TopicJob:
             for schema, tables in groupby(every, lambda table: table.schema):
                 if data_files:
                     drafts.callback(self.store.delete, data_files[-1].path or "")
-                data_files.append(written(self.store, schema, tables))
+                data_files.append(write_segment(self.store, schema, tables))
             if len(data_files) < 2:
-                return data_files[0] if data_files else written(self.store, self.fields.schema, ())
+                return (
+                    data_files[0]
+                    if data_files
+                    else write_segment(self.store, self.fields.schema, ())
+                )
             drafts.callback(self.store.delete, data_files[-1].path or "")
-            return written(self.store, schema, carried(self.store, data_files, schema))
+            return write_segment(self.store, schema, carried(self.store, data_files, schema))
 
     def compare(self, progress: Progress) -> tuple[int, bool]:
         """How many messages the topic still has, and whether the carried rows say the same."""
         schema, seen = self.fields.schema, _Seen()
         read = self._read(Parser(self.fields), seen, progress)
         try:
-            theirs = written(None, schema, (conformed(table, schema) for table in read))
+            theirs = write_segment(None, schema, (conformed(table, schema) for table in read))
         except UnfitValueError:
             return 0, False
-        ours = written(None, schema, seen.among(carried(self.store, self.carry, schema), True))
+        ours = write_segment(
+            None, schema, seen.among(carried(self.store, self.carry, schema), True)
+        )
         return theirs.rows, theirs.version == ours.version
 
     def _tables(self, seen: "_Seen", progress: Progress) -> Iterator[pa.Table]:
@@ -100,22 +106,10 @@ class _Seen:
                 yield left
 
 
-def written(store: Store | None, schema: pa.Schema, tables: Iterable[pa.Table]) -> DataFile:
-    writer = SegmentSink(store, schema)
-    try:
-        for table in tables:
-            writer.write(table)
-        return writer.close()
-    except BaseException:
-        writer.discard()
-        raise
-
-
 def carried(store: Store, data_files: Iterable[DataFile], schema: pa.Schema) -> Iterator[pa.Table]:
     try:
         for data_file in data_files:
-            for table in tables_in(store, data_file.path):
-                yield conformed(table, schema)
+            yield from carried_rows(store, data_file, schema)
     except UnfitValueError as error:
         cause = cause_of(error)
         raise ConfigError(

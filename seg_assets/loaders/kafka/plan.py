@@ -4,7 +4,7 @@ A manifest's memo has the next offset of each partition, for just the files that
 whichever manifest stands, even one that was rewritten with no commit, its offsets are right.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, cast
@@ -15,19 +15,20 @@ from xxhash import xxh3_64_hexdigest
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.core.plan import MAX_SEGMENTS
+from seg_assets.lake.records import DataFile, SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.lake.table import is_intact
 from seg_assets.loaders.kafka.access import topic_of
 from seg_assets.loaders.kafka.fields import OWN, Fields
 from seg_assets.loaders.kafka.segments import MOST_OFFSETS, TopicSegment, extended, span_of
-from seg_assets.pipeline.context import layout_of
+from seg_assets.pipeline.compare import DAMAGED
+from seg_assets.pipeline.mode_context import layout_of
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan
 from seg_assets.runtime.pool import allowed_workers
 from seg_assets.sources.kafka.settings import KafkaSource
 from seg_assets.sql.types import parse_types
 
-LOST = "its file is missing or damaged"
 _GAPS_NAMED = 5
 
 
@@ -88,13 +89,26 @@ class TopicPlan:
             self.offsets[number] = max(start, end)
         return [span for log in sorted(logs) for span in logs[log]]
 
+    def admit(self, data_file: DataFile) -> bool:
+        """Widen the columns for this file, unless one of them would have to become text."""
+        if (fields := self.fields.joined(data_file)) is None:
+            return False
+        self.fields = fields
+        return True
+
+    def record(
+        self, segment: TopicSegment, data_file: DataFile, witness: str | None = None
+    ) -> SegmentRecord:
+        witness = witness or segment.witness
+        return SegmentRecord(segment.segment, data_file, self.at, self.lineage, witness)
+
     def available(self, span: TopicSegment) -> range:
         """Those of its offsets that the topic still has."""
         if span.generation != self.generation:
             return range(0)
         return range(max(span.start, self.extent[span.partition][0]), span.stop)
 
-    def workers(self, spans: list[TopicSegment]) -> int:
+    def workers(self, spans: Sequence[TopicSegment]) -> int:
         return max(1, min(self._max_workers, len({s.partition for s in spans if not s.is_done})))
 
     def plan(self, spans: list[TopicSegment], chosen: list[TopicSegment]) -> TablePlan:
@@ -202,7 +216,7 @@ class TopicPlan:
 
     def _take_waiting(self) -> None:
         """Segments that a run read and did not publish, where they go on from what is held."""
-        noted, lineage = self.state.waiting(self.layout).records.values(), self.lineage
+        noted, lineage = self.state.staged(self.layout).records.values(), self.lineage
         waiting = [r for r in noted if r.fingerprint == lineage and self.state.holds(r)]
         if self._disowned([(span_of(r).partition, r.stamp) for r in waiting if r.stamp]):
             return
@@ -244,8 +258,8 @@ class TopicPlan:
     def _checked(self, span: TopicSegment) -> TopicSegment:
         [data_file], read = span.carry, self.available(span)
         full, state = self.options.full, self.state
-        if not is_intact(data_file, state.files) or (full and not state.examine(data_file)):
-            return replace(span, carry=(), read=read, reason=LOST, at_least=data_file.rows)
+        if not is_intact(data_file, state.files) or (full and not state.is_sound(data_file)):
+            return replace(span, carry=(), read=read, reason=DAMAGED, at_least=data_file.rows)
         if full and read:
             return replace(span, read=read, overlaps=True, reason="a full run")
         return span
@@ -253,8 +267,3 @@ class TopicPlan:
 
 def _log(span: TopicSegment) -> tuple[int, int]:
     return span.generation, span.partition
-
-
-def unparsed_warning(count: int) -> str:
-    messages = "1 message" if count == 1 else f"{count:,} messages"
-    return f"{messages} could not be parsed in full. See the columns _error and _raw."

@@ -11,7 +11,7 @@ from typing import Any
 
 from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError
-from seg_assets.lake.records import TRANSFORM_LAYOUT, DataFile, Manifest, SegmentRecord
+from seg_assets.lake.records import DataFile, Manifest, SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.lake.store import Store
 from seg_assets.loaders.transforms.inputs import code_version, strategy_of, version_of
@@ -23,6 +23,7 @@ from seg_assets.loaders.transforms.query_runner import (
     open_runner,
 )
 from seg_assets.pipeline.lake_tables import read_state
+from seg_assets.pipeline.mode_context import layout_of
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan
 from seg_assets.runtime.control import RunControl
@@ -35,6 +36,7 @@ _MOST_THREADS = 8
 @dataclass
 class TransformPlan:
     name: str
+    layout: str
     state: State
     options: RunOptions
     runner: QueryRunner
@@ -50,7 +52,7 @@ class TransformPlan:
     @cached_property
     def current(self) -> dict[str, SegmentRecord]:
         """The partitions that need no work."""
-        sources = (self.state.by_key, self.state.waiting(TRANSFORM_LAYOUT).records)
+        sources = (self.state.by_key, self.state.staged(self.layout).records)
         found = {}
         for own in self.chosen:
             known = (source[own.key] for source in sources if own.key in source)
@@ -192,7 +194,9 @@ def building(
         runner.bind(with_rows=strategy.kind == "full_reduction" and "pivot" in sql.lower())
         memo = state.manifest.memo if state.manifest and not options.full else {}
         cut = partition(runner, strategy, code, memo)
-        yield TransformPlan(name, state, options, runner, cut, code, started)
+        yield TransformPlan(
+            name, layout_of(project, name), state, options, runner, cut, code, started
+        )
 
 
 def changed_input(table: str, state: State) -> str | None:

@@ -1,4 +1,4 @@
-"""Publish a run's segments, with the rows that the table keeps, as one table.
+"""Put a run's segments together with the kept rows, as one manifest.
 
 This module never reads a source. Every segment that it is given agrees with the run's snapshot.
 """
@@ -12,17 +12,12 @@ from seg_assets.lake.records import KEPT, Border, Columns, Manifest, SegmentReco
 from seg_assets.loaders.database.cut import CutTable
 from seg_assets.loaders.database.kept_rows import keep
 from seg_assets.pipeline.border import border_on
-from seg_assets.pipeline.options import RunOptions
-from seg_assets.pipeline.publish import publish, with_published_files
 
 if TYPE_CHECKING:
     from seg_assets.lake.rewriting import Rewriter
 
 
-def merge(
-    table: CutTable, fresh: Sequence[SegmentRecord], options: RunOptions
-) -> tuple[Manifest, bool]:
-    """The manifest, and whether the table changed."""
+def assemble(table: CutTable, fresh: Sequence[SegmentRecord], *, allow_shrink: bool) -> Manifest:
     settings, state, cut = table.settings, table.state, table.cut
     with ExitStack() as stack:
 
@@ -32,21 +27,16 @@ def merge(
 
             return stack.enter_context(rewriting(state.table, table.project.timezone))
 
-        kept, columns = keep(table, fresh, rewriter, allow_shrink=options.allow_shrink)
-        records = [*sorted(kept, key=lambda record: record.checked_at), *fresh]
-        # A full load holds what the source holds, with any repeated keys.
-        primary_key = settings.primary_key if settings.segmentation.accumulates or kept else ()
-        if primary_key:
-            from seg_assets.pipeline.deduplicate import keep_latest
-
-            settled = state.deduplicated(primary_key)
-            records = keep_latest(rewriter(), records, columns, primary_key, settled)
-
-    records = [record for record in records if record.key != KEPT.key or record.data_file.rows]
+        kept, columns = keep(table, fresh, rewriter, allow_shrink=allow_shrink)
+    # A full load holds what the source holds, with any repeated keys.
+    primary_key = settings.primary_key if settings.segmentation.accumulates or kept else ()
+    records = [
+        record for record in (*kept, *fresh) if record.key != KEPT.key or record.data_file.rows
+    ]
     records.sort(key=lambda r: (r.key == KEPT.key, r.segment.closes_at or table.snapshot_at))
-    manifest = Manifest(
+    return Manifest(
         columns,
-        with_published_files(records, state, options),
+        tuple(records),
         table.snapshot_at,
         table.layout,
         cut.key.identity if cut.key else "",
@@ -55,7 +45,6 @@ def merge(
         {"types": types} if (types := table.view.own_types) else {},
         _border(table, columns),
     )
-    return publish(table.project, state, manifest, options)
 
 
 def _border(table: CutTable, columns: Columns) -> Border | None:

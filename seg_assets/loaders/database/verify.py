@@ -1,0 +1,80 @@
+"""Compare a database's table with its source, value by value. Changes nothing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from seg_assets.lake.records import KEPT, DataFile, SegmentRecord
+from seg_assets.lake.writer import columns_of, read_back
+from seg_assets.loaders.database.cut import CutTable
+from seg_assets.loaders.database.read import Outcomes, SegmentReader, results_of
+from seg_assets.loaders.database.scope import scope_of
+from seg_assets.loaders.database.survey import Survey, survey
+from seg_assets.pipeline.compare import compare_segments
+from seg_assets.pipeline.contracts import TableContext
+from seg_assets.pipeline.reports import TableVerdict
+from seg_assets.sql.dialect import DUCKDB
+from seg_assets.sql.predicates import Predicates
+
+
+def verify(table: CutTable, context: TableContext) -> TableVerdict:
+    name, state, options = context.name, context.state, context.options
+    cut, manifest = table.cut, state.manifest
+    assert manifest
+    if missing := set(columns_of(table.view.schema)) - set(manifest.columns):
+        return TableVerdict(
+            name, problem=f"the source's column {min(missing)[0]} is new or changed."
+        )
+    accumulates = table.settings.segmentation.accumulates
+    extra = set(manifest.columns) - set(columns_of(table.view.schema))
+    if extra and not (accumulates or table.narrowing):
+        return TableVerdict(name, problem=f"the source no longer has the column {min(extra)[0]}.")
+    if accumulates and manifest.layout != table.layout:
+        return TableVerdict(name, problem="its segmentation changed. A run cuts it anew.")
+
+    scope = scope_of(table, state.staged(table.layout), options)
+    if accumulates and not options.has_dates:
+        scope = sorted({*scope, *(i for i, s in enumerate(cut.segments) if s.key in state.by_key)})
+    counted = Survey(table, scope)
+    survey(counted, prove=False, leftover=False)
+    outcomes: Outcomes = dict(counted.errors)
+    reader = SegmentReader(counted, None, context.control, may_retype=False)
+    for finished in reader.run(counted.to_read, options):
+        outcomes |= finished
+    results = results_of(cut, {index: outcomes[index] for index in scope}, was_read=True)
+    if accumulates:
+        return TableVerdict(name, compare_segments(state, results, None))
+    verdicts = compare_segments(state, results, {KEPT.key, *(result.key for result in results)})
+    read = [result.record.data_file for result in results if result.record]
+    differs = any(verdict.problem for verdict in verdicts) and len(read) == len(scope)
+    if differs and _total(read) == _total(_in_perimeter(table)):
+        # The same rows, cut in other places.
+        verdicts = tuple(replace(v, table_rows=v.source_rows, problem=None) for v in verdicts)
+    return TableVerdict(name, verdicts)
+
+
+def _stored(record: SegmentRecord, table: CutTable) -> DataFile | None:
+    """What the file holds of the source's columns."""
+    return read_back(table.state.table.store, record.data_file, table.view.schema)
+
+
+def _in_perimeter(table: CutTable) -> list[DataFile | None]:
+    """What the table holds of a full load's perimeter, which the last run may not have had."""
+    state, narrowing = table.state, table.narrowing
+    assert state.manifest
+    if narrowing is None or narrowing.identity == state.manifest.perimeter:
+        return [_stored(r, table) for r in state.records if not (narrowing and r.key == KEPT.key)]
+    if not all(map(state.holds, state.records)):
+        return [None]
+    from seg_assets.lake.rewriting import rewriting  # late: most checks need no DuckDB
+
+    inside = Predicates(DUCKDB, narrowing.key).union([narrowing.slice])
+    columns = columns_of(table.view.schema)
+    with rewriting(state.table, table.project.timezone) as rewriter:
+        paths = state.manifest.paths
+        return [rewriter.regroup(paths, (columns, columns), where=inside, write=False)[0]]
+
+
+def _total(data_files: Sequence[DataFile | None]) -> tuple[int, int] | None:
+    if None in data_files:
+        return None
+    return sum(p.rows for p in data_files if p), sum(p.digest for p in data_files if p) % 2**64

@@ -1,0 +1,146 @@
+"""Load a table from a feed: an API, a function, or any source that is read account by account."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from seg_assets.core.errors import LoadError
+from seg_assets.core.files import FILE_COLUMN
+from seg_assets.core.segment_info import ACCOUNT_COLUMN
+from seg_assets.lake.records import Manifest, SegmentRecord
+from seg_assets.lake.state import State
+from seg_assets.loaders.feeds.drop import without_days, without_members
+from seg_assets.loaders.feeds.read import FeedRead, FeedReader
+from seg_assets.loaders.feeds.table import FeedTable, feed_table
+from seg_assets.pipeline.border import border_on
+from seg_assets.pipeline.compare import compare_segments
+from seg_assets.pipeline.contracts import (
+    Draft,
+    DropAccounts,
+    DropDays,
+    DropFiles,
+    DropRequest,
+    PendingChanges,
+    Reading,
+    SegmentResult,
+    TableContext,
+    refuse_drop,
+)
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.reports import TablePlan, TableVerdict, some
+
+_ERRORS_SHOWN = 5
+
+
+class FeedLoader:
+    """The loader for feeds. A member that fails keeps its rows, and the others are published."""
+
+    def __init__(self, context: TableContext) -> None:
+        self._context = context
+
+    def plan(self) -> TablePlan:
+        self._table = self._open(self._context.state, self._context.options)
+        return self._table.plan()
+
+    def read(self) -> Reading:
+        self._reader = FeedReader(self._table, keeps=True)
+        picked = set(self._context.options.picked.get(self._context.name, ()))
+        with closing(self._reader.run(self._table.chosen)) as finished:
+            for reads in finished:
+                yield [_result(read, is_picked=read.task.key in picked) for read in reads]
+
+    def publishes_around_failures(self) -> bool:
+        was_read = any(member.read_at for record in self._records for member in record.members)
+        return not self._table.all_or_nothing and bool(self._context.state.manifest or was_read)
+
+    def assemble(self) -> Draft:
+        table, before = self._table, self._context.state.manifest
+        columns = table.widening.columns or (before.columns if before else ())
+        if not columns:
+            raise LoadError(
+                "the source gave no rows, so nothing tells the table's columns. Run again when it "
+                "has some, or name them in `types`."
+            )
+        accumulates = table.settings.segmentation.accumulates
+        manifest = Manifest(
+            columns,
+            self._records,
+            table.started,
+            table.layout,
+            table.key.identity if table.key else "",
+            primary_key=table.settings.primary_key if accumulates else (),
+            border=border_on(table.key, columns, table.site.zone.key)
+            if table.key and accumulates
+            else None,
+        )
+        return Draft(manifest, self._failed_members())
+
+    def verify(self) -> TableVerdict:
+        """Reads every segment again or, with dates, those windows."""
+        name, state, options = self._context.name, self._context.state, self._context.options
+        assert state.manifest
+        if state.manifest.layout != self._context.layout:
+            return TableVerdict(name, problem="its segmentation changed. A run cuts it anew.")
+        picked = {} if options.has_dates else {name: list(state.by_key)}
+        options = replace(options, full=True, allow_shrink=True, picked=picked)
+        table = self._open(replace(state, journal={}), options)
+        reader = FeedReader(table, keeps=False)
+        for _ in reader.run([task for task in table.chosen if table.is_in_scope(task)]):
+            pass
+        results = (_result(read, is_picked=False) for read in reader.reads.values())
+        keys = {task.key for task in table.tasks}
+        return TableVerdict(name, compare_segments(state, results, keys))
+
+    def pending_changes(self) -> PendingChanges:
+        """Members that were never read or, where there are none, segments."""
+        state = self._context.state
+        table = self._open(state, replace(self._context.options, new_only=True))
+        keys, members = tuple(task.key for task in table.tasks if task.info), table.members
+        if members.column is None:
+            known = {record.segment for record in state.records}
+            labels = [task.key for task in table.tasks if task.segment not in known]
+        else:
+            unread = sorted({member for task in table.tasks for member in task.reads})
+            labels = [f"{member} {members.stamps.get(member)}" for member in unread]
+        return PendingChanges(keys, tuple(labels))
+
+    def without(self, request: DropRequest) -> Sequence[SegmentRecord]:
+        state, manifest = self._context.state, self._context.state.manifest
+        assert manifest
+        match request:
+            case DropDays(first, last) if manifest.accumulation == "windows":
+                return without_days(manifest, first, last, self._context.project.timezone)
+            case DropAccounts(names) if ACCOUNT_COLUMN in dict(manifest.columns):
+                return without_members(state, ACCOUNT_COLUMN, names)
+            case DropFiles(names) if FILE_COLUMN in dict(manifest.columns):
+                return without_members(state, FILE_COLUMN, names)
+        refuse_drop(request)
+
+    def _open(self, state: State, options: RunOptions) -> FeedTable:
+        context = self._context
+        opening = feed_table(context.name, state, context.snapshots, options)
+        return context.resources.enter_context(opening)
+
+    @property
+    def _records(self) -> tuple[SegmentRecord, ...]:
+        return tuple(read.record for read in self._reader.reads.values() if read.record)
+
+    def _failed_members(self) -> str | None:
+        reads = reversed(self._reader.reads.values())
+        if not (errors := {name: error for read in reads for name, error in read.errors.items()}):
+            return None
+        names, noun = sorted(errors), self._table.members.word
+        count = f"1 {noun}" if len(names) == 1 else f"{len(names):,} {noun}s"
+        return f"{count} failed ({some(names)}), and the others are published. {errors[names[0]]}"
+
+
+def _result(read: FeedRead, *, is_picked: bool) -> SegmentResult:
+    errors = [read.errors[name] for name in read.task.held if name in read.errors]
+    return SegmentResult(
+        read.task.key,
+        read.record,
+        "\n".join(errors[:_ERRORS_SHOWN]) or None,
+        was_read=bool(read.spools),
+        # The record says when each member was last read, and which failed.
+        needs_staging=bool(read.task.reads) or is_picked,
+    )

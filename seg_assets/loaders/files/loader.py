@@ -1,0 +1,165 @@
+"""Load a table from files, reading only those that are new or changed."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from seg_assets.core.errors import ConfigError, LoadError, did_you_mean
+from seg_assets.lake.records import Manifest, SegmentRecord
+from seg_assets.loaders.files.bucket import Bucket
+from seg_assets.loaders.files.pending import pending_changes
+from seg_assets.loaders.files.table import file_table
+from seg_assets.loaders.files.type_passes import Done
+from seg_assets.pipeline.compare import compare_segments
+from seg_assets.pipeline.contracts import (
+    Draft,
+    DropFiles,
+    DropRequest,
+    PendingChanges,
+    Reading,
+    SegmentResult,
+    TableContext,
+    refuse_drop,
+)
+from seg_assets.pipeline.file_listing import listing_of
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.reports import TablePlan, TableVerdict
+from seg_assets.sources.files.formats.chunk import column_key
+
+_ERRORS_SHOWN = 5
+
+
+class FilesLoader:
+    """The loader for files. In `files` mode, the good ones are published around the bad ones."""
+
+    def __init__(self, context: TableContext) -> None:
+        self._context = context
+
+    def plan(self) -> TablePlan:
+        context = self._context
+        self._open(context.options, settle=context.is_run)
+        if not context.options.settled_only:
+            unsettled = self._table.listing.unsettled
+            error = "it is still being written. Run again when it is done."
+            self._passes.failed |= {name: f"{name}: {error}" for name in unsettled}
+        self._buckets = self._passes.planner.buckets(self._passes.failed)
+        return self._plan()
+
+    def read(self) -> Reading:
+        passes = self._passes
+        with closing(passes.run(self._buckets, self._chosen, self._context.progress)) as steps:
+            for step in steps:
+                if not isinstance(step, Done):
+                    before, self._buckets = self._buckets, step
+                    if [bucket.key for bucket in before] != [bucket.key for bucket in step]:
+                        yield self._plan()
+                elif not any(file.name in passes.failed for file in step.files):
+                    yield [SegmentResult(step.bucket.key, self._record(step), was_read=step.fresh)]
+        results = map(self._result, self._chosen(self._buckets)) if passes.failed else ()
+        yield [replace(result, was_read=False) for result in results if result.error]
+
+    def publishes_around_failures(self) -> bool:
+        done = self._passes.done.values()
+        has_a_file = any(file.stamp for bucket in done for file in bucket.files)
+        return self._passes.names_files and bool(self._context.state.manifest or has_a_file)
+
+    def assemble(self) -> Draft | None:
+        table, passes = self._table, self._passes
+        if (passes.failed or table.listing.unsettled) and not self.publishes_around_failures():
+            return None
+        done = (passes.done.get(bucket.key) for bucket in self._buckets)
+        records = tuple(self._record(bucket) for bucket in done if bucket)
+        self._check_columns(records)
+        manifest = Manifest(
+            passes.columns,
+            records,
+            table.listed_at,
+            table.layout,
+            primary_key=table.listing.table.primary_key if passes.names_files else (),
+            memo=passes.memo.stored,
+        )
+        return Draft(manifest, _failed_files(list(passes.failed.values())))
+
+    def verify(self) -> TableVerdict:
+        context = self._context
+        self._open(replace(context.options, full=True), settle=True)
+        passes = self._passes
+        passes.keeps = False
+        buckets = passes.planner.buckets({})
+        for step in passes.run(buckets, lambda every: every, lambda _: None):
+            buckets = buckets if isinstance(step, Done) else step
+        results = [
+            result
+            if result.record or result.error
+            else replace(result, error="another file failed")
+            for result in map(self._result, buckets)
+        ]
+        keys = {bucket.key for bucket in buckets}
+        return TableVerdict(context.name, compare_segments(context.state, results, keys))
+
+    def pending_changes(self) -> PendingChanges:
+        context = self._context
+        with listing_of(context.project, context.name, context.state, context.options) as listing:
+            return pending_changes(listing, context.options)
+
+    def without(self, request: DropRequest) -> Sequence[SegmentRecord]:
+        state = self._context.state
+        if not (
+            isinstance(request, DropFiles) and state.manifest and state.manifest.accumulates_files
+        ):
+            refuse_drop(request)
+        from seg_assets.loaders.files.drop import without_files  # late: it needs DuckDB
+
+        return without_files(state, self._context.project.timezone, request.names)
+
+    def _open(self, options: RunOptions, *, settle: bool) -> None:
+        context = self._context
+        opening = file_table(
+            context.project, context.name, context.state, options, context.control, settle=settle
+        )
+        self._table = context.resources.enter_context(opening)
+        self._passes = self._table.passes
+
+    def _plan(self) -> TablePlan:
+        return self._table.plan(self._buckets, self._chosen(self._buckets))
+
+    def _chosen(self, buckets: list[Bucket]) -> list[Bucket]:
+        keys = self._context.options.only(self._context.name, (bucket.key for bucket in buckets))
+        return [bucket for bucket in buckets if bucket.key in keys]
+
+    def _record(self, done: Done) -> SegmentRecord:
+        bucket, at = done.bucket, self._table.listed_at
+        return SegmentRecord(
+            bucket.segment, done.data_file, at, as_read=bucket.thinned, files=done.files
+        )
+
+    def _result(self, bucket: Bucket) -> SegmentResult:
+        """What the passes have made of the bucket in the end."""
+        passes = self._passes
+        errors = [passes.failed[file.name] for file in bucket.files if file.name in passes.failed]
+        if passes.blamed and not passes.names_files:  # one file has many segments
+            errors = list(filter(None, [passes.blamed.get(bucket.key)]))
+        record = self._record(done) if (done := passes.done.get(bucket.key)) else None
+        error = "\n".join(errors[:_ERRORS_SHOWN]) or None
+        return SegmentResult(bucket.key, record, error, was_read=True)
+
+    def _check_columns(self, records: Sequence[SegmentRecord]) -> None:
+        listing, names = self._table.listing, [name for name, _ in self._passes.columns]
+        if not names:
+            raise LoadError(
+                f"{next(iter(listing.files), 'every file')} is empty. Give it a header."
+            )
+        if not any(record.data_file.rows for record in records):
+            return
+        for name in listing.table.types:
+            if column_key(name) not in map(column_key, names):
+                raise ConfigError(
+                    f"no file has {name}. {did_you_mean(name, names)}", f"types.{name}"
+                )
+
+
+def _failed_files(errors: Sequence[str]) -> str | None:
+    if not errors:
+        return None
+    count = "1 file" if len(errors) == 1 else f"{len(errors):,} files"
+    return f"{count} could not be loaded, and the others are published. {errors[0]}"

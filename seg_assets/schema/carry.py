@@ -1,0 +1,25 @@
+"""Carry rows that are in the lake into a segment that is written anew, in its columns."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seg_assets.lake.reader import tables_in
+from seg_assets.lake.records import DataFile
+from seg_assets.lake.store import Store
+from seg_assets.schema.evolve import conformed
+
+
+def carried_rows(
+    store: Store,
+    data_file: DataFile,
+    schema: pa.Schema,
+    only: tuple[str, Sequence[str]] | None = None,
+    conform: Callable[[pa.Table, pa.Schema], pa.Table] = conformed,
+) -> Iterator[pa.Table]:
+    """`only` is a column and the values that it has in the rows to carry."""
+    for table in tables_in(store, data_file.path):
+        if only:
+            table = table.filter(pc.is_in(table[only[0]], pa.array(only[1])))
+        yield conform(table, schema)
