@@ -1,1 +1,1 @@
-"""What a transform's SQL reads, and how it can be partitioned. The SQL is never rewritten."""
+"""Analyse a transform's SQL: what it reads, and how it can be partitioned. It is not rewritten."""

@@ -1,7 +1,8 @@
-"""Prove that a query's result is the union of its results on parts of some inputs.
+"""Prove that a query can be computed in parts, by following its inputs' rows to its result.
 
-Those inputs drive the query. Every other one is a lookup, which each part sees whole. Whatever is
-not on the lists here is refused, so a clause that we do not know is never taken for safe.
+The result has to be the union of the query's results on parts of some inputs, its drivers. Every
+other input is a lookup, which each part sees whole. Only the clauses listed here are accepted, so
+an unknown clause is never taken for safe.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,20 +11,20 @@ from functools import partial
 
 from sqlglot import exp
 
-from seg_assets.query_analysis.granules import HOLE, Granule, after, step_of
+from seg_assets.query_analysis.granules import HOLE, Granule, compose, step_of
 from seg_assets.query_analysis.query import Ctes, cte_for, ctes_of, tables_in
 from seg_assets.query_analysis.selects import (
     expands,
     is_aggregate,
     names_of,
-    own_nodes,
+    nodes_of,
     projection,
-    shown,
+    short_sql,
     sources_of,
 )
 
 Granules = dict[str, Granule]
-"""By driving input."""
+"""The granule of each driver, by its name."""
 
 _ROW_WISE = {"expressions", "from_", "joins", "where", "with_", "group", "having"}
 _JOIN_PARTS = {"this", "on", "using", "side", "kind", "method"}
@@ -31,36 +32,43 @@ _CLAUSES = {"order": "ORDER BY", "sample": "sampling", "pivots": "PIVOT", "later
 
 
 class UnprovenError(Exception):
-    """Its message is the clause that stands in the way."""
+    """A query cannot be proven safe to partition. The message names the clause at fault."""
 
 
 @dataclass(frozen=True)
 class Input:
+    """What the analysis needs to know of a table that a transform reads."""
+
     columns: Mapping[str, str] | None = None
-    """Types by name in lower case, if they are known."""
+    """Each column's type, by its name in lower case. None if the columns are not known."""
     weight: tuple[int, ...] = ()
-    """Of two that could drive a join, the heavier does."""
+    """Of two inputs that could drive a join, the one with the greater weight does."""
     times: Mapping[str, str | None] = field(default_factory=dict)
-    """The columns by which it is partitioned in time, and the unit, unless they hold text."""
+    """The time unit of each column that it is partitioned by. None for a column of text."""
 
 
 @dataclass(frozen=True)
 class Flow:
+    """What is proven of a query or subquery: its drivers, its lookups and how it groups rows."""
+
     drivers: frozenset[str]
     lookups: frozenset[str]
     trace: Callable[[str], Granules | None]
-    """How the output column of this name comes from the drivers' columns."""
+    """Gives, for an output column's name, how it is derived from the drivers' columns."""
     granules: Granules | None = None
     """Set once rows have been grouped."""
     output: tuple[str | int, str] | None = None
-    """The output column that tells a row's granule, by name or place, and the template for it."""
+    """The output column with a row's granule, by name or position, and its template."""
     clause: str = ""
+    """The GROUP BY that sets the granules, for `plan` to show."""
 
 
 @dataclass(frozen=True)
 class Prover:
+    """Walks a query's syntax tree, and gives its `Flow` or raises `UnprovenError`."""
+
     inputs: Mapping[str, Input]
-    """By name in lower case."""
+    """The tables that the query reads, by name in lower case."""
 
     def flow(self, node: exp.Expr, ctes: Ctes) -> Flow:
         ctes = ctes_of(node, ctes)
@@ -69,31 +77,33 @@ class Prover:
         if isinstance(node, exp.Select):
             return self._select(node, ctes)
         if isinstance(node, exp.Union):
-            _only(node, {"this", "expression", "with_", "by_name"})
+            _refuse_other_clauses(node, {"this", "expression", "with_", "by_name"})
             return self._union(node, ctes)
         if isinstance(node, exp.Subquery):
-            _only(node, {"this", "alias", "with_"})
+            _refuse_other_clauses(node, {"this", "alias", "with_"})
             inner = self.flow(node.this, ctes)
         elif isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
-            _only(node, {"this", "db", "alias"})
+            _refuse_other_clauses(node, {"this", "db", "alias"})
             if cte := cte_for(node, ctes):
                 inner = self.flow(cte.node.this, cte.outer)
                 renames = renames or bool(cte.node.args["alias"].columns)
             else:
                 name = node.name.lower()
-                inner = Flow(frozenset([name]), frozenset(), partial(self._own_column, name))
+                inner = Flow(frozenset([name]), frozenset(), partial(self._table_column, name))
         else:
-            raise UnprovenError(node.key.upper() if isinstance(node, exp.Query) else shown(node))
+            raise UnprovenError(
+                node.key.upper() if isinstance(node, exp.Query) else short_sql(node)
+            )
         return replace(inner, trace=lambda _: None, output=None) if renames else inner
 
-    def _own_column(self, table: str, name: str) -> Granules | None:
-        known = self.inputs[table].columns
-        return {table: Granule(name)} if known is None or name in known else None
+    def _table_column(self, table: str, name: str) -> Granules | None:
+        columns = self.inputs[table].columns
+        return {table: Granule(name)} if columns is None or name in columns else None
 
     def _union(self, node: exp.Union, ctes: Ctes) -> Flow:
         sides = (node.this, node.expression)
         left, right = (self.flow(side, ctes) for side in sides)
-        granules = _agreed(left.granules, right.granules)
+        granules = _merge_granules(left.granules, right.granules)
         if granules is None and (left.granules or right.granules):
             raise UnprovenError("a UNION ALL whose parts are not grouped by time alike")
 
@@ -101,29 +111,29 @@ class Prover:
             other: str | None = name
             if not node.args.get("by_name"):
                 first, second = map(names_of, sides)
-                known = first.count(name) == 1 and len(first) == len(second)
-                other = second[first.index(name)] if known else None
+                aligned = first.count(name) == 1 and len(first) == len(second)
+                other = second[first.index(name)] if aligned else None
                 if other and second.count(other) > 1:
                     return None
-            return _agreed(left.trace(name), right.trace(other)) if other else None
+            return _merge_granules(left.trace(name), right.trace(other)) if other else None
 
         both = (left.drivers | right.drivers, left.lookups | right.lookups)
         return Flow(*both, trace, granules, clause=left.clause)
 
     def _select(self, node: exp.Select, ctes: Ctes) -> Flow:
-        _only(node, _ROW_WISE)
+        _refuse_other_clauses(node, _ROW_WISE)
         joins: list[exp.Join] = node.args.get("joins") or []
         if not node.args.get("from_"):
             raise UnprovenError("a SELECT with no table")
         sources = sources_of(node)
         flows, refusals = [], []
-        for at in _may_drive(joins):
+        for at in _possible_drivers(joins):
             try:
                 flows.append(self._driven_by(node, sources, at, ctes))
             except UnprovenError as refusal:
                 refusals.append(refusal)
         if not flows:
-            raise refusals[0] if refusals else UnprovenError(shown(joins[-1]))
+            raise refusals[0] if refusals else UnprovenError(short_sql(joins[-1]))
         best = max(flows, key=lambda flow: max(self.inputs[name].weight for name in flow.drivers))
         # To drive by a small table only because the large one cannot would gain nothing.
         if refusals and not best.granules:
@@ -135,16 +145,17 @@ class Prover:
     def _driven_by(
         self, node: exp.Select, sources: Sequence[exp.Expr], at: int, ctes: Ctes
     ) -> Flow:
+        """The flow of a SELECT, with `sources[at]` as its driver and the rest as lookups."""
         source = sources[at]
         inner = self.flow(source, ctes)
-        own = list(own_nodes(node))
-        subqueries: list[exp.Expr] = [n for n in own if isinstance(n, exp.Query)]
+        nodes = list(nodes_of(node))
+        subqueries: list[exp.Expr] = [n for n in nodes if isinstance(n, exp.Query)]
         for subquery in subqueries:
             self._check_aggregates(subquery, ctes)
         others = [s for s in sources if s is not source] + subqueries
         lookups = inner.lookups | {t.name.lower() for n in others for t in tables_in(n, ctes)}
-        if twice := lookups & inner.drivers:
-            raise UnprovenError(f"a self-join or subquery that reads {min(twice)} again")
+        if read_twice := lookups & inner.drivers:
+            raise UnprovenError(f"a self-join or subquery that reads {min(read_twice)} again")
         # After a RIGHT JOIN with USING, a bare name may be either side's.
         merged = any(join.side == "RIGHT" for join in node.args.get("joins") or ())
 
@@ -153,30 +164,30 @@ class Prover:
                 table, name = expression.table.lower(), expression.name.lower()
                 if table:
                     return inner.trace(name) if table == source.alias_or_name.lower() else None
-                earlier = (self._may_have(other, name, ctes) for other in sources[:at])
+                earlier = (self._known_to_have(other, name, ctes) for other in sources[:at])
                 return None if merged or any(earlier) else inner.trace(name)
-            if (step := step_of(expression)) and (found := resolve(step[0])):
-                return {table: after(granule, step[1]) for table, granule in found.items()}
+            if (step := step_of(expression)) and (granules := resolve(step[0])):
+                return {table: compose(granule, step[1]) for table, granule in granules.items()}
             return None
 
-        def starred(name: str) -> bool:
+        def in_star(name: str) -> bool:
             plain = isinstance(source, exp.Table) and not cte_for(source, ctes)
-            return not plain or self._may_have(source, name, ctes)
+            return not plain or self._known_to_have(source, name, ctes)
 
         def origin(name: str) -> exp.Expr | None:
-            return projection(node, name, source.alias_or_name, starred)
+            return projection(node, name, source.alias_or_name, in_star)
 
         def trace(name: str) -> Granules | None:
-            return resolve(found) if (found := origin(name)) else None
+            return resolve(expression) if (expression := origin(name)) else None
 
         flow = replace(inner, lookups=frozenset(lookups), trace=trace)
-        aggregate = next(filter(is_aggregate, own), None)
+        aggregate = next(filter(is_aggregate, nodes), None)
         if group := node.args.get("group"):
             if inner.granules:
                 raise UnprovenError("an aggregate of aggregates")
             return self._grouped(node, group, flow, resolve)
         if aggregate or node.args.get("having"):
-            raise UnprovenError(f"{shown(aggregate or node.args['having'])} with no GROUP BY")
+            raise UnprovenError(f"{short_sql(aggregate or node.args['having'])} with no GROUP BY")
         name, template = inner.output or (0, "")
         passed = origin(name) if isinstance(name, str) and len(sources) == 1 else None
         same = isinstance(passed, exp.Column) and passed.name.lower() == name
@@ -189,47 +200,52 @@ class Prover:
         flow: Flow,
         resolve: Callable[[exp.Expr], Granules | None],
     ) -> Flow:
-        """In a query that binds, an output that is no aggregate is the same within each group."""
+        """The flow of a SELECT with GROUP BY, one of whose keys has to be a granule.
+
+        In a valid query, an output that is no aggregate is the same within each group.
+        """
         sets = group.find(exp.Rollup, exp.Cube, exp.GroupingSets, exp.Tuple)
         if sets or any(v for k, v in group.args.items() if k not in ("expressions", "all")):
-            raise UnprovenError(f"grouping sets: {shown(group)}")
+            raise UnprovenError(f"grouping sets: {short_sql(group)}")
         outputs = node.expressions
-        placed = next((at for at, o in enumerate(outputs) if expands(o)), len(outputs))
+        fixed_outputs = next((at for at, o in enumerate(outputs) if expands(o)), len(outputs))
         keys: list[tuple[exp.Expr, int | None]] = []
         if group.args.get("all"):
             keys = [(output, at) for at, output in enumerate(outputs)]
         for key in group.expressions:
-            if key.is_int and not 0 < int(key.name) <= placed:
+            if key.is_int and not 0 < int(key.name) <= fixed_outputs:
                 continue
             named = key.name.lower() if isinstance(key, exp.Column) and not key.table else None
-            alike = [int(key.name) - 1] if key.is_int else []
-            alike += [
+            positions = [int(key.name) - 1] if key.is_int else []
+            positions += [
                 at for at, o in enumerate(outputs) if o.unalias() == key or o.alias.lower() == named
             ]
-            keys += [(outputs[at], at) for at in alike] + [(key, None)] * (not key.is_int)
-        candidates = [(found, key, at) for key, at in keys if (found := resolve(key))]
-        for found, key, at in sorted(candidates, key=lambda c: not _all_truncated(c[0])):
-            units = [self.inputs[t].times.get(g.column, "") for t, g in found.items()]
-            if not self._comparable(found):
+            keys += [(outputs[at], at) for at in positions]
+            if not key.is_int:
+                keys.append((key, None))
+        candidates = [(traced, key, at) for key, at in keys if (traced := resolve(key))]
+        for traced, key, at in sorted(candidates, key=lambda c: not _all_truncated(c[0])):
+            units = [self.inputs[t].times.get(g.column, "") for t, g in traced.items()]
+            if not self._comparable(traced):
                 continue
-            if _all_truncated(found):
+            if _all_truncated(traced):
                 template = HOLE
             elif len(set(units)) == 1 and units[0] != "":
                 template = f"date_trunc('{units[0]}', {HOLE})" if units[0] else HOLE
             else:
                 continue
             output: tuple[str | int, str] | None = None
-            if at is not None and at < placed:
+            if at is not None and at < fixed_outputs:
                 name = outputs[at].output_name.lower()
                 plain = isinstance(outputs[at], exp.Alias | exp.Column)
                 output = (name if plain and names_of(node).count(name) == 1 else at, template)
-            granules = {t: after(g, Granule("", template)) for t, g in found.items()}
-            clause = f"GROUP BY {shown(key.unalias())}"
+            granules = {t: compose(g, Granule("", template)) for t, g in traced.items()}
+            clause = f"GROUP BY {short_sql(key.unalias())}"
             return Flow(flow.drivers, flow.lookups, lambda _: None, granules, output, clause)
-        raise UnprovenError(f"{shown(group)}, which has no truncated date or time")
+        raise UnprovenError(f"{short_sql(group)}, which has no truncated date or time")
 
     def _comparable(self, granules: Granules) -> bool:
-        """A UNION casts its parts to one type, which may bring two inputs' granules together."""
+        """Whether the drivers' granules stay distinct in a UNION, which casts to one type."""
         forms = {
             (columns[granule.column], granule.template)
             for table, granule in granules.items()
@@ -241,15 +257,15 @@ class Prover:
         )
 
     def _check_aggregates(self, subquery: exp.Expr, ctes: Ctes) -> None:
-        """An aggregate of none but outer columns belongs to the outer query, and folds its rows."""
+        """Refuse an aggregate of only outer columns: it would group the outer query."""
         for call in filter(is_aggregate, subquery.walk()):
             select = call.parent_select
             sources = sources_of(select) if select else []
             columns = list(call.find_all(exp.Column))
-            if columns and not any(self._owns(s, c, ctes) for s in sources for c in columns):
-                raise UnprovenError(f"{shown(call)}, which may aggregate the outer query")
+            if columns and not any(self._provides(s, c, ctes) for s in sources for c in columns):
+                raise UnprovenError(f"{short_sql(call)}, which may aggregate the outer query")
 
-    def _owns(self, source: exp.Expr, column: exp.Column, ctes: Ctes) -> bool:
+    def _provides(self, source: exp.Expr, column: exp.Column, ctes: Ctes) -> bool:
         name = column.name.lower()
         if column.table and column.table.lower() != source.alias_or_name.lower():
             return False
@@ -259,27 +275,27 @@ class Prover:
             return name in names_of(source)
         if cte := cte_for(source, ctes):
             return not cte.node.alias_column_names and name in names_of(cte.node.this)
-        known = self.inputs.get(source.name.lower())
-        return known is not None and (known.columns is None or name in known.columns)
+        table = self.inputs.get(source.name.lower())
+        return table is not None and (table.columns is None or name in table.columns)
 
-    def _may_have(self, source: exp.Expr, name: str, ctes: Ctes) -> bool:
-        """Whether it is a table that is known to have this column."""
+    def _known_to_have(self, source: exp.Expr, name: str, ctes: Ctes) -> bool:
+        """Whether the source is a plain table that is known to have this column."""
         plain = isinstance(source, exp.Table) and not cte_for(source, ctes)
-        known = self.inputs.get(source.name.lower()) if plain else None
-        return bool(known and known.columns and name in known.columns)
+        table = self.inputs.get(source.name.lower()) if plain else None
+        return bool(table and table.columns and name in table.columns)
 
 
-def _only(node: exp.Expr, allowed: set[str]) -> None:
+def _refuse_other_clauses(node: exp.Expr, allowed: set[str]) -> None:
     for part, value in node.args.items():
         if value and part not in allowed:
             union = part == "distinct" and isinstance(node, exp.Union)
             raise UnprovenError("UNION without ALL" if union else _CLAUSES.get(part, part.upper()))
 
 
-def _may_drive(joins: Sequence[exp.Join]) -> Iterator[int]:
-    """The sources whose every row yields its own results, whatever other rows they have."""
+def _possible_drivers(joins: Sequence[exp.Join]) -> Iterator[int]:
+    """The position of each source of a join whose rows give results independently."""
     for join in joins:
-        _only(join, _JOIN_PARTS)
+        _refuse_other_clauses(join, _JOIN_PARTS)
     kinds = [(j.method or "", j.side or "", j.kind or "") for j in joins]
     if any(method not in ("", "NATURAL", "ASOF") for method, _, _ in kinds):
         return
@@ -293,7 +309,8 @@ def _may_drive(joins: Sequence[exp.Join]) -> Iterator[int]:
         yield at
 
 
-def _agreed(left: Granules | None, right: Granules | None) -> Granules | None:
+def _merge_granules(left: Granules | None, right: Granules | None) -> Granules | None:
+    """The granules of both sides of a UNION, or None if one has none or they disagree."""
     if not (left and right) or any(left[table] != right[table] for table in left.keys() & right):
         return None
     return left | right

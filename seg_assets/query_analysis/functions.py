@@ -1,4 +1,4 @@
-"""What kind of function a name stands for, from DuckDB's own catalogue."""
+"""Classify the functions that a query calls, by DuckDB's own catalogue."""
 
 import re
 from collections import defaultdict
@@ -9,7 +9,7 @@ from typing import Literal
 import duckdb
 
 FunctionKind = Literal["scalar", "aggregate", "unproven", "volatile"]
-"""`unproven`: its result may depend on rows of other partitions, or on their order."""
+"""The result of an `unproven` function may depend on other partitions, or on row order."""
 
 _ORDER_FREE = re.compile(
     r"count(_star|_?if)?|f?sum|(kahan_sum|sumkahan)|f?avg|mean|min|max|product|median|mad"
@@ -17,15 +17,15 @@ _ORDER_FREE = re.compile(
     r"|corr|covar_(pop|samp)|regr_\w+|skewness|kurtosis(_pop)?|sem|entropy|histogram"
     r"|approx_count_distinct"
 )
-_OF_THE_MOMENT = re.compile(r"age|current_\w+|getvariable|in_search_path")
+_READS_SESSION_STATE = re.compile(r"age|current_\w+|getvariable|in_search_path")
 _KEYWORDS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
-_FROM_ARGUMENTS = {"range", "generate_series", "unnest", "repeat", "json_each", "json_tree"}
+_PURE_TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "repeat", "json_each", "json_tree"}
 _RANKS: tuple[FunctionKind, ...] = ("scalar", "aggregate", "unproven", "volatile")
 _WORD = re.compile(rb'"?(\w+)')
 
 
 def calls_in(sql: str) -> list[tuple[str, FunctionKind]]:
-    """Each of DuckDB's functions that the text calls, with or without brackets."""
+    """The name and kind of each DuckDB function that the SQL calls, with or without brackets."""
     text = sql.encode()  # a token's position counts bytes
     tokens = [(at, kind.name) for at, kind in duckdb.tokenize(sql) if kind.name != "comment"]
     calls: list[tuple[str, FunctionKind]] = []
@@ -42,40 +42,46 @@ def calls_in(sql: str) -> list[tuple[str, FunctionKind]]:
 
 @cache
 def kind_of(name: str) -> FunctionKind | None:
+    """The least safe kind among a function's overloads. None if DuckDB has no such function."""
     overloads = _catalogue().get(name, [])
     # `histogram` is a table macro too, which cannot name an input.
-    kinds = [_kind(name, *o) for o in [o for o in overloads if o[0] == "aggregate"] or overloads]
+    kinds = [
+        _overload_kind(name, *o) for o in [o for o in overloads if o[0] == "aggregate"] or overloads
+    ]
     return max(kinds, key=_RANKS.index, default=None)
 
 
-def _kind(name: str, role: str, stability: str, arguments: int, body: str | None) -> FunctionKind:
-    if stability == "VOLATILE" or _OF_THE_MOMENT.fullmatch(name):
+def _overload_kind(
+    name: str, role: str, stability: str, arguments: int, body: str | None
+) -> FunctionKind:
+    if stability == "VOLATILE" or _READS_SESSION_STATE.fullmatch(name):
         return "scalar" if name == "error" else "volatile"
     match role:
         case "scalar":
-            # Others are of the query only in that they use its time zone.
+            # One with arguments is marked as varying by query only for using the time zone.
             return "volatile" if stability != "CONSISTENT" and not arguments else "scalar"
         case "aggregate":
             return "aggregate" if _ORDER_FREE.fullmatch(name) else "unproven"
         case "macro":
-            own = re.sub(rf"\b{re.escape(name)}\b", "itself", body or "")
-            kinds = [kind for _, kind in calls_in(own)]
+            without_self_calls = re.sub(rf"\b{re.escape(name)}\b", "itself", body or "")
+            kinds = [kind for _, kind in calls_in(without_self_calls)]
             inner: FunctionKind = max(kinds, key=_RANKS.index) if kinds else "scalar"
             return "unproven" if inner == "aggregate" else inner
         case "window":
             return "unproven"
         case _:  # any other table function reads something outside the project
-            return "scalar" if name in _FROM_ARGUMENTS else "volatile"
+            return "scalar" if name in _PURE_TABLE_FUNCTIONS else "volatile"
 
 
 @cache
 def _catalogue() -> dict[str, list[tuple[str, str, int, str | None]]]:
-    found = defaultdict(list)
+    """Each function's overloads: their type, stability, number of arguments and macro body."""
+    overloads = defaultdict(list)
     with closing(duckdb.connect()) as connection:
         for name, *overload in connection.execute(
             "SELECT DISTINCT function_name, function_type, stability, "
             "len(parameters) + (varargs IS NOT NULL)::int, macro_definition "
             "FROM duckdb_functions() WHERE function_type <> 'pragma'"
         ).fetchall():
-            found[name].append(tuple(overload))
-    return dict(found)
+            overloads[name].append(tuple(overload))
+    return dict(overloads)

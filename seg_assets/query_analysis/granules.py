@@ -1,4 +1,4 @@
-"""A granule: the stretch of time that a group belongs to, as SQL over one input column."""
+"""Granules: the periods, such as days or months, by which a transform groups its rows."""
 
 import re
 from dataclasses import dataclass
@@ -31,9 +31,12 @@ TRUNC_MACRO = (
 @stored_as("Granule", "column template truncated monotonic")
 @dataclass(frozen=True)
 class Granule:
+    """The period that a row falls in, as a SQL template around one input column."""
+
     column: str
     template: str = HOLE
     truncated: bool = False
+    """The template rounds the time down, as `date_trunc` or a cast to DATE does."""
     monotonic: bool = True
     """A later time never has an earlier granule."""
 
@@ -50,7 +53,11 @@ def uses_trunc_on_dates(sql: str) -> bool:
 
 
 def has_varying_unit(sql: str) -> bool:
-    """sqlglot's tree is the same for a unit in quotes and for a column of that name."""
+    """Whether some DATE_TRUNC has a unit that is not a string literal.
+
+    This reads tokens, since sqlglot's tree is the same for a unit in quotes and for a column of
+    that name.
+    """
     tokens = sqlglot.tokenize(sql, "duckdb")
     return any(
         name.text.lower() in ("date_trunc", "datetrunc")
@@ -61,36 +68,29 @@ def has_varying_unit(sql: str) -> bool:
 
 
 def step_of(node: exp.Expr) -> tuple[exp.Expr, Granule] | None:
-    """The argument of a call that keeps a time a time, and what the call does to it."""
+    """The argument and the template of a cast, truncation or parse of a time. Else None."""
     if isinstance(node, exp.Paren | exp.Alias):
         return node.this, Granule("")
     if isinstance(node, exp.TimestampTrunc | exp.DateTrunc) and not node.args.get("zone"):
         unit = node.args.get("unit")
         if isinstance(unit, exp.Var | exp.Literal):
             return node.this, Granule("", f"date_trunc({DUCKDB.text(unit.name)}, {HOLE})", True)
-    if isinstance(node, exp.Trunc) and getattr(
-        unit := node.args.get("decimals"), "is_string", False
-    ):
-        assert unit
+    if isinstance(node, exp.Trunc) and (unit := node.args.get("decimals")) and unit.is_string:
         return node.this, Granule("", f"trunc({HOLE}, {DUCKDB.text(unit.name)})", True)
     if isinstance(node, exp.Date) and len(list(node.iter_expressions())) == 1:
         return node.this, Granule("", f"CAST({HOLE} AS DATE)", True)
     if isinstance(node, exp.Cast) and not node.to.expressions and node.to.this.name in _TIMES:
-        cast, kind = (
-            "TRY_CAST" if isinstance(node, exp.TryCast) else "CAST",
-            _TIMES[node.to.this.name],
-        )
+        cast = "TRY_CAST" if isinstance(node, exp.TryCast) else "CAST"
+        kind = _TIMES[node.to.this.name]
         return node.this, Granule("", f"{cast}({HOLE} AS {kind})", kind == "DATE")
-    if isinstance(node, exp.StrToTime) and getattr(
-        form := node.args.get("format"), "is_string", False
-    ):
-        assert form
+    if isinstance(node, exp.StrToTime) and (form := node.args.get("format")) and form.is_string:
         call = "try_strptime" if node.args.get("safe") else "strptime"
         return node.this, Granule("", f"{call}({HOLE}, {DUCKDB.text(form.name)})", monotonic=False)
     return None
 
 
-def after(inner: Granule, outer: Granule) -> Granule:
+def compose(inner: Granule, outer: Granule) -> Granule:
+    """The granule that applies `outer` to the result of `inner`."""
     return Granule(
         inner.column,
         outer.of(inner.template),
@@ -100,5 +100,5 @@ def after(inner: Granule, outer: Granule) -> Granule:
 
 
 def key_sql(granule: str) -> str:
-    """A granule as text, the same for a date and for its midnight."""
+    """SQL for a granule's segment key, which is the same for a date and for its midnight."""
     return f"regexp_replace(({granule})::VARCHAR, ' 00:00:00([+-][0-9:]+)?$', '')"

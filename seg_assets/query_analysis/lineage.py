@@ -1,4 +1,4 @@
-"""Which input columns each of a transform's columns is computed from."""
+"""Column lineage: the input columns from which each of a transform's columns is computed."""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,14 +14,14 @@ from seg_assets.query_analysis.query import DIALECT, TransformQuery
 def column_lineage(
     query: TransformQuery, inputs: Mapping[str, Sequence[str]], outputs: Sequence[str]
 ) -> dict[str, list[tuple[str, str]]]:
-    """Tables and columns, by output. Empty where the SQL cannot be followed."""
+    """The (table, column) pairs behind each output. Empty if sqlglot cannot follow the SQL."""
     if query.tree is None:
         return {}
     spelling = {(t.lower(), c.lower()): (t, c) for t, columns in inputs.items() for c in columns}
     schema: dict[str, object] = {
         t: dict.fromkeys(columns, "unknown") for t, columns in inputs.items()
     }
-    found = {}
+    origins = {}
     try:
         tree = qualify(query.tree.copy(), DIALECT, schema=schema, validate_qualify_columns=False)
         names, scope = getattr(tree, "named_selects", []), build_scope(tree)
@@ -34,7 +34,7 @@ def column_lineage(
                 (leaf.expression.name.lower(), sqlglot.parse_one(leaf.name, DIALECT).name.lower())
                 for leaf in leaves
             }
-            found[output] = sorted(spelling[pair] for pair in pairs & spelling.keys())
+            origins[output] = sorted(spelling[pair] for pair in pairs & spelling.keys())
     except (sqlglot.errors.SqlglotError, ValueError, RecursionError):
         return {}
-    return found
+    return origins

@@ -1,4 +1,4 @@
-"""A transform's SQL, checked to be one query, and the tables that it reads."""
+"""Parse a transform's SQL, check that it is one query, and find the tables that it reads."""
 
 import logging
 import re
@@ -16,7 +16,7 @@ from seg_assets.sql.duckdb_queries import is_one_query, without_semicolon
 
 DIALECT = "duckdb"
 
-# What sqlglot does not know makes a full reduction, and `plan` says so.
+# sqlglot warns of syntax that it does not know. That makes a full reduction, and `plan` says so.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 Ctes = Mapping[str, "Cte"]
@@ -24,22 +24,26 @@ Ctes = Mapping[str, "Cte"]
 
 @dataclass(frozen=True)
 class Cte:
+    """A common table expression: one named query of a WITH clause."""
+
     node: exp.CTE
     outer: Ctes
-    """The ones that its own query can name."""
+    """The CTEs that its query can refer to."""
 
 
 @dataclass(frozen=True)
 class TransformQuery:
+    """A transform's query: its text, the tables that it reads and its syntax tree."""
+
     sql: str
     inputs: tuple[str, ...]
-    """As the project spells them."""
+    """The names of the tables that it reads, as the project spells them."""
     tree: exp.Expr | None = field(compare=False)
     """None if only DuckDB can parse it."""
 
     @property
     def sorts(self) -> bool:
-        """Whether it has an ORDER BY other than that of a window or an aggregate."""
+        """Whether the query has an ORDER BY outside its windows and aggregates."""
         if self.tree is None:
             return True
         return any(
@@ -47,12 +51,14 @@ class TransformQuery:
         )
 
     def may_read(self, column: str) -> bool:
+        """Whether the result may depend on an input column of this name."""
         spelled = re.escape(column.replace('"', '""'))
         named = re.search(rf"(?<!\w){spelled}(?!\w)", self.sql, re.IGNORECASE)
         return bool(named) or self._reads_unnamed
 
     @cached_property
     def _reads_unnamed(self) -> bool:
+        """Whether the query may read columns without naming them, as `*` does."""
         if self.tree is None:
             return True
         tables = list(self.tree.find_all(exp.Table))
@@ -73,6 +79,7 @@ class TransformQuery:
 
 
 def read_query(sql: str, tables: Collection[str]) -> TransformQuery:
+    """Parse a transform's SQL. Refuse it unless it is one query that reads only `tables`."""
     sql = without_semicolon(sql)
     try:
         with closing(duckdb.connect()) as connection:
@@ -88,9 +95,9 @@ def read_query(sql: str, tables: Collection[str]) -> TransformQuery:
     except (sqlglot.errors.SqlglotError, RecursionError):
         tree = None
     if tree is None or isinstance(tree, exp.Command):
-        words = re.findall(r"(?:from|join|pivot|,)[\s(]+\"?(\w+)", sql.lower())
+        names = re.findall(r"(?:from|join|pivot|,)[\s(]+\"?(\w+)", sql.lower())
         return TransformQuery(
-            sql, tuple(sorted({spelling[w] for w in words if w in spelling})), None
+            sql, tuple(sorted({spelling[n] for n in names if n in spelling})), None
         )
     inputs = set()
     for table in tables_in(tree, {}):
@@ -102,7 +109,7 @@ def read_query(sql: str, tables: Collection[str]) -> TransformQuery:
 
 
 def ctes_of(node: exp.Expr, outer: Ctes) -> Ctes:
-    """What the names in this query's own FROM may mean."""
+    """The CTEs that a query's FROM can refer to: the outer ones, and those of its WITH clause."""
     ctes = dict(outer)
     for cte in getattr(node.args.get("with_"), "expressions", ()):
         ctes = ctes | {cte.alias.lower(): Cte(cte, ctes)}
@@ -114,7 +121,7 @@ def cte_for(table: exp.Table, ctes: Ctes) -> Cte | None:
 
 
 def tables_in(node: exp.Expr, outer: Ctes) -> Iterator[exp.Table]:
-    """Every real table that is named here, or in a CTE that is used here."""
+    """Every real table that a node names, directly or through a CTE that it uses."""
     seen: set[int] = set()
     pending: list[tuple[exp.Expr, Ctes, frozenset[str]]] = [(node, outer, frozenset())]
     while pending:
@@ -125,10 +132,9 @@ def tables_in(node: exp.Expr, outer: Ctes) -> Iterator[exp.Table]:
                 if id(cte.node) not in seen:
                     seen.add(id(cte.node))
                     block = cte.node.parent
-                    own = (
-                        {cte.node.alias.lower()} if block and block.args.get("recursive") else set()
-                    )
-                    pending.append((cte.node.this, cte.outer, recursing | own))
+                    is_recursive = block and block.args.get("recursive")
+                    itself = {cte.node.alias.lower()} if is_recursive else set()
+                    pending.append((cte.node.this, cte.outer, recursing | itself))
             elif node.name.lower() not in recursing:
                 yield node
         children = (child for child in node.iter_expressions() if not isinstance(child, exp.With))

@@ -1,4 +1,4 @@
-"""Read one SELECT: its own expressions, and which output has which name."""
+"""Inspect one SELECT: its sources, its expressions and the names of its outputs."""
 
 from collections.abc import Callable, Iterator
 
@@ -13,18 +13,20 @@ def is_aggregate(node: exp.Expr) -> bool:
     return anonymous or isinstance(node, exp.AggFunc)
 
 
-def shown(node: exp.Expr) -> str:
+def short_sql(node: exp.Expr) -> str:
+    """A node's SQL for a message, cut at 80 characters."""
     text = node.sql(DIALECT, comments=False).strip()
     return text if len(text) <= 80 else f"{text[:80]}..."
 
 
 def sources_of(select: exp.Expr) -> list[exp.Expr]:
+    """The tables and subqueries in a SELECT's FROM and joins."""
     clauses = [select.args.get("from_"), *(select.args.get("joins") or ())]
     return [clause.this for clause in clauses if clause]
 
 
-def own_nodes(select: exp.Select) -> Iterator[exp.Expr]:
-    """Its expressions, down to the subqueries in them and not into those."""
+def nodes_of(select: exp.Select) -> Iterator[exp.Expr]:
+    """The nodes of a SELECT's expressions. A subquery is among them, but not its contents."""
     sources = sources_of(select)
     pending = [child for child in select.iter_expressions() if not isinstance(child, exp.With)]
     while pending:
@@ -36,15 +38,18 @@ def own_nodes(select: exp.Select) -> Iterator[exp.Expr]:
 
 
 def expands(output: exp.Expr) -> bool:
-    """Whether it may stand for several columns. UNNEST does, of a struct."""
+    """Whether an output may stand for several columns, as `*` or the UNNEST of a struct does."""
     stars = (star for star in output.find_all(exp.Star) if not isinstance(star.parent, exp.Count))
     return any(stars) or bool(output.find(exp.Columns, exp.Explode, exp.Unnest))
 
 
 def projection(
-    select: exp.Select, name: str, table: str, starred: Callable[[str], object]
+    select: exp.Select, name: str, table: str, in_star: Callable[[str], object]
 ) -> exp.Expr | None:
-    """The first output of this name, if that is certain. `starred` says if `table` may have it."""
+    """The expression of the first output with this name, or None if that is not certain.
+
+    `in_star` says whether `table.*` may include a column of the name.
+    """
     outputs = select.expressions
     for at, output in enumerate(outputs):
         if star := output.find(exp.Star) if output.is_star else None:
@@ -52,10 +57,10 @@ def projection(
                 return None
             later = any(other.output_name.lower() == name for other in outputs[at + 1 :])
             owner = output.text("table").lower()
-            ours = owner == table.lower() if owner else not select.args.get("joins")
-            if later and ours and not starred(name):
+            is_tables_star = owner == table.lower() if owner else not select.args.get("joins")
+            if later and is_tables_star and not in_star(name):
                 continue
-            return exp.column(name, table or None) if ours else None
+            return exp.column(name, table or None) if is_tables_star else None
         if expands(output):
             return None
         if isinstance(output, exp.Alias | exp.Column) and output.output_name.lower() == name:
@@ -64,7 +69,7 @@ def projection(
 
 
 def _alters(star: exp.Star, name: str) -> bool:
-    """Whether its EXCLUDE, REPLACE or RENAME may touch this column."""
+    """Whether a star's EXCLUDE, REPLACE or RENAME may affect this column."""
     for part, items in star.args.items():
         if items and part not in ("except_", "replace"):
             return True
@@ -74,7 +79,7 @@ def _alters(star: exp.Star, name: str) -> bool:
 
 
 def names_of(query: exp.Expr) -> list[str]:
-    """Its outputs' names, or none unless each is one column."""
+    """The names of a query's outputs. Empty unless each output is exactly one column."""
     outputs = getattr(query, "selects", [])
     by_name = any(union.args.get("by_name") for union in query.find_all(exp.Union))
     if by_name or any(map(expands, outputs)):

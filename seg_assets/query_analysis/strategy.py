@@ -1,4 +1,4 @@
-"""Choose how a transform is partitioned. Only what is proven safe is."""
+"""Choose how a transform is partitioned. A query that is not proven safe is computed whole."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,9 +10,9 @@ from seg_assets.query_analysis.flow import Flow, Input, Prover, UnprovenError
 from seg_assets.query_analysis.functions import FunctionKind, calls_in, kind_of
 from seg_assets.query_analysis.granules import HOLE, Granule, has_varying_unit
 from seg_assets.query_analysis.query import TransformQuery
-from seg_assets.query_analysis.selects import is_aggregate, shown
+from seg_assets.query_analysis.selects import is_aggregate, short_sql
 
-_NOWHERE: dict[type, str] = {
+_UNSAFE_ANYWHERE: dict[type, str] = {
     exp.Window: "a window function",
     exp.Limit: "LIMIT",
     exp.Fetch: "FETCH",
@@ -25,34 +25,37 @@ _NOWHERE: dict[type, str] = {
 
 @dataclass(frozen=True)
 class Strategy:
+    """How a transform is partitioned, and the reason that `plan` gives for it."""
+
     kind: Literal["mapping", "timestamp", "full_reduction"]
     reason: str
     drivers: tuple[str, ...] = ()
-    """The inputs that are taken part by part. The others are lookups."""
+    """The inputs that are read part by part. The others are lookups, which each part sees whole."""
     granules: Mapping[str, Granule] = field(default_factory=dict)
     output: tuple[str | int, str] | None = None
-    """The column that tells a result row's granule, and the template that gives it."""
+    """The output column with a row's granule, by name or position, and its template."""
     volatile: bool = False
     """The same inputs may give another result, so every run computes it."""
     times: Mapping[str, str | None] = field(default_factory=dict)
-    """As `Input.times`, for the transforms that read this one."""
+    """The result's `Input.times`, for the transforms that read this one."""
 
 
 def infer(query: TransformQuery, inputs: Mapping[str, Input]) -> Strategy:
+    """The strategy for a query, given what is known of its inputs."""
     calls = calls_in(query.sql)
     if name := next((name for name, kind in calls if kind == "volatile"), None):
         return Strategy(
             "full_reduction", f"{name} may give another result each time", volatile=True
         )
-    known = {name.lower(): found for name, found in inputs.items()}
+    by_name = {name.lower(): table for name, table in inputs.items()}
     try:
         if (tree := query.tree) is None:
             raise UnprovenError("syntax that cannot be analysed")
-        # In the order in which a reader would name them.
+        # The first refusal is the reason shown, so the most obvious causes are checked first.
         _check_clauses(tree)
-        flow = Prover(known).flow(tree, {})
-        if twice := flow.drivers & flow.lookups:
-            raise UnprovenError(f"a join or subquery that reads {min(twice)} again")
+        flow = Prover(by_name).flow(tree, {})
+        if read_twice := flow.drivers & flow.lookups:
+            raise UnprovenError(f"a join or subquery that reads {min(read_twice)} again")
         if flow.granules and has_varying_unit(query.sql):
             raise UnprovenError("a DATE_TRUNC whose unit is not a constant")
         _check_functions(tree, calls)
@@ -63,23 +66,25 @@ def infer(query: TransformQuery, inputs: Mapping[str, Input]) -> Strategy:
     spelling = {name.lower(): name for name in query.inputs}
     drivers = tuple(spelling[name] for name in sorted(flow.drivers))
     lookups = ", ".join(name for name in query.inputs if name not in drivers)
-    beside = f"; a change in {lookups} recomputes everything" if lookups else ""
-    times = _times(flow, known)
+    lookup_note = f"; a change in {lookups} recomputes everything" if lookups else ""
+    times = _time_columns(flow, by_name)
     if flow.granules is None:
-        reason = f"no aggregation, ordering or limit on {', '.join(drivers)}{beside}"
+        reason = f"no aggregation, ordering or limit on {', '.join(drivers)}{lookup_note}"
         return Strategy("mapping", reason, drivers, times=times)
     granules = {spelling[name]: granule for name, granule in flow.granules.items()}
-    return Strategy("timestamp", flow.clause + beside, drivers, granules, flow.output, times=times)
+    return Strategy(
+        "timestamp", flow.clause + lookup_note, drivers, granules, flow.output, times=times
+    )
 
 
 def is_repeatable(query: TransformQuery) -> bool:
-    """Whether the order in which rows are read has no say in the result, but for rounding."""
+    """Whether a query's result is the same in any order of input rows, but for rounding."""
     if query.tree is None or any(
         kind in ("unproven", "volatile") for _, kind in calls_in(query.sql)
     ):
         return False
     return not any(
-        type(node) in _NOWHERE
+        type(node) in _UNSAFE_ANYWHERE
         or isinstance(node, exp.Collate)
         or _is_distinct_on(node)
         or (isinstance(node, exp.Join) and node.method in ("POSITIONAL", "ASOF"))
@@ -87,7 +92,7 @@ def is_repeatable(query: TransformQuery) -> bool:
     )
 
 
-def _times(flow: Flow, inputs: Mapping[str, Input]) -> dict[str, str | None]:
+def _time_columns(flow: Flow, inputs: Mapping[str, Input]) -> dict[str, str | None]:
     if flow.granules:
         name, template = flow.output or (0, HOLE)
         unit = None if template == HOLE else template.split("'")[1]
@@ -105,20 +110,20 @@ def _is_distinct_on(node: exp.Expr) -> bool:
 
 
 def _check_clauses(tree: exp.Expr) -> None:
-    """Even in a lookup, these could give each partition other rows."""
+    """Refuse the clauses that could give each partition different rows, even in a lookup."""
     if window := tree.find(exp.Window):
-        raise UnprovenError(f"{_NOWHERE[exp.Window]}, {shown(window)}")
+        raise UnprovenError(f"{_UNSAFE_ANYWHERE[exp.Window]}, {short_sql(window)}")
     if tree.args.get("order"):
         raise UnprovenError("ORDER BY")
     for node in tree.walk():
-        if clause := _NOWHERE.get(type(node)):
+        if clause := _UNSAFE_ANYWHERE.get(type(node)):
             raise UnprovenError(clause)
         if _is_distinct_on(node):
             raise UnprovenError("DISTINCT ON")
         if isinstance(node, exp.With) and node.args.get("recursive"):
             raise UnprovenError("a recursive CTE")
         if isinstance(node, exp.Collate):
-            raise UnprovenError(shown(node))
+            raise UnprovenError(short_sql(node))
 
 
 def _check_functions(tree: exp.Expr, calls: list[tuple[str, FunctionKind]]) -> None:

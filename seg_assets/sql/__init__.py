@@ -1,1 +1,1 @@
-"""What sources and destinations share of SQL: URLs, literals, predicates, types and errors."""
+"""SQL that sources and destinations share: URLs, literals, predicates, types and errors."""

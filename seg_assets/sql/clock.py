@@ -1,4 +1,4 @@
-"""Give a user's SQL one `now`, so that every connection of a run filters alike."""
+"""Replace clock functions in a user's SQL, so that all connections of a run see the same time."""
 
 import re
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ def reads_clock(sql: str) -> bool:
 
 
 def pin_clock(sql: str, dialect: str, pinned: Mapping[str, str]) -> str:
-    """Replace the calls that `pinned` has, such as `now()`, and keep the rest as it was typed."""
+    """Replace each call in `pinned`, such as `now()`, and keep the rest of the SQL as typed."""
     if not pinned or not reads_clock(sql):
         return sql
     import sqlglot  # late: most runs need no parser
@@ -36,7 +36,9 @@ def pin_clock(sql: str, dialect: str, pinned: Mapping[str, str]) -> str:
         before, word, after = words[at - 1], words[at], words[at + 1]
         width = 3 if (after, words[at + 2]) == ("(", ")") else 1
         name = "".join(words[at : at + width])
-        if word == "'now'" and not (before in ("(", ",") and _call(words, at) in _TIME_CALLS):
+        if word == "'now'" and not (
+            before in ("(", ",") and _enclosing_call(words, at) in _TIME_CALLS
+        ):
             continue
         if "'now'" in pinned and (words[at - 2], before, after) == ("strftime", "(", ")"):
             # SQLite takes a missing time for 'now'.
@@ -48,8 +50,8 @@ def pin_clock(sql: str, dialect: str, pinned: Mapping[str, str]) -> str:
     return sql
 
 
-def _call(words: list[str], at: int) -> str:
-    """The word before the parenthesis that encloses this one."""
+def _enclosing_call(words: list[str], at: int) -> str:
+    """The name of the function whose parentheses enclose the token at this index."""
     depth = 0
     while at > 1 and depth >= 0:
         at -= 1

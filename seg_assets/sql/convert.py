@@ -1,4 +1,4 @@
-"""Change a column's type without changing a value, or say which value would change."""
+"""Convert Arrow columns to another type exactly, or name the value that would change."""
 
 import json
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
@@ -16,32 +16,33 @@ _OR_FILTER = ", or leave the row out with `where`"
 
 
 def types_setting(column: str, kind: str) -> str:
-    """What to paste into a table's settings."""
+    """The `types` setting that gives a column this type, for an error message."""
     name = column if column.isidentifier() else json.dumps(column, ensure_ascii=False)
     return f"`types: {{{name}: {kind}}}`"
 
 
 def unfit(field: pa.Field, value: object) -> UnfitValueError:
+    """The error for a value that a column's type cannot hold exactly."""
     shown = repr(value) if len(repr(value)) <= 60 else f"{repr(value)[:60]}..."
-    other = "binary" if isinstance(value, bytes) else "text"
+    fallback = "binary" if isinstance(value, bytes) else "text"
     return UnfitValueError(
         f"column {field.name} holds {shown}, which is not an exact {type_name(field.type)}. "
-        f"Load it as {other} with {types_setting(field.name, other)}{_OR_FILTER}."
+        f"Load it as {fallback} with {types_setting(field.name, fallback)}{_OR_FILTER}."
     )
 
 
 def cause_of(error: UnfitValueError) -> str:
-    """The column and the value, without the way out."""
+    """The first sentence of an `unfit` error: the column and the value, without the advice."""
     return str(error).partition(". Load it")[0]
 
 
 def without_where(error: UnfitValueError) -> UnfitValueError:
-    """For a source that has no `where` to leave a row out with."""
+    """An `unfit` error without its advice to use `where`, for a source that has none."""
     return UnfitValueError(str(error).replace(_OR_FILTER, ""))
 
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """The table's first columns, with this schema's names and types."""
+    """The table's leading columns, renamed and converted to match the schema."""
     columns = [
         column if column.type == field.type else convert(column.combine_chunks(), field)
         for column, field in zip(table.columns, schema, strict=False)
@@ -50,6 +51,7 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def convert(array: pa.Array, field: pa.Field) -> pa.Array:
+    """The array in the field's type. If a value would change, bisect to it and raise `unfit`."""
     try:
         return _exactly(array, field.type)
     except ARROW_ERRORS:
@@ -65,9 +67,10 @@ def convert(array: pa.Array, field: pa.Field) -> pa.Array:
 
 
 def short_decimals(doubles: pa.Array, kind: pa.DataType) -> pa.Array:
-    """For numbers that are known to fit the type, and to have at most DIGITS_OF_A_DOUBLE digits.
+    """Decimals from doubles that fit the type and have at most DIGITS_OF_A_DOUBLE digits.
 
-    Parsing those as doubles is exact, and several times quicker than parsing them as decimals.
+    Parsing such numbers as doubles is exact, and several times quicker than parsing them as
+    decimals.
     """
     valid, buffer = doubles.buffers()
     values = np.frombuffer(buffer, np.float64, doubles.offset + len(doubles))
@@ -81,6 +84,7 @@ def short_decimals(doubles: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def _exactly(array: pa.Array, target: pa.DataType) -> pa.Array:
+    """Cast an array, and raise one of ARROW_ERRORS if that would change a value."""
     source = array.type
     if source == target:
         return array
@@ -108,8 +112,10 @@ def _exactly(array: pa.Array, target: pa.DataType) -> pa.Array:
     result = array.cast(target)
     if target == pa.float32() and _infinities(result) != _infinities(array):
         raise pa.ArrowInvalid("a value is too large")
-    silent = pa.types.is_timestamp(source) and target == pa.date32()
-    if (silent or target == pa.bool_() != source != pa.string()) and result.cast(source) != array:
+    # Arrow makes these two casts without complaint, whatever they lose.
+    drops_time = pa.types.is_timestamp(source) and target == pa.date32()
+    number_to_boolean = target == pa.bool_() and source != pa.string()
+    if (drops_time or number_to_boolean) and result.cast(source) != array:
         raise pa.ArrowInvalid("the cast drops part of a value")
     return result
 
@@ -121,7 +127,7 @@ def _infinities(array: pa.Array) -> int:
 
 
 def _exactly_decimal(text: pa.Array, target: pa.DataType) -> pa.Array:
-    """Arrow's cast wraps a long number around, so it gets only those that are seen to fit."""
+    """Parse text as decimals. Arrow's cast overflows silently, so it gets only what fits."""
     import pyarrow.compute as pc  # late: it slows every worker's start
 
     fitting = rf"^-?0?\d{{0,{target.precision - target.scale}}}(\.\d{{0,{target.scale}}})?$"

@@ -1,4 +1,7 @@
-"""Names and values as SQL text. Users' values reach a statement only through `literal`."""
+"""Write names and values as SQL text, in the dialect of each engine.
+
+Users' values reach a statement only through `literal`. The other engines are in `vendors.py`.
+"""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -11,27 +14,25 @@ from seg_assets.core.slices import Value
 
 @dataclass(frozen=True)
 class Dialect:
-    """Standard SQL."""
+    """How standard SQL quotes names and writes values. Subclasses hold an engine's differences."""
 
     name: str
-    """As sqlglot knows it."""
+    """sqlglot's name for the dialect."""
     opening_quote: str = '"'
     closing_quote: str = '"'
 
-    truths: ClassVar[tuple[str, str]] = ("FALSE", "TRUE")
+    booleans: ClassVar[tuple[str, str]] = ("FALSE", "TRUE")
     count: ClassVar[str] = "COUNT(*)"
     substring: ClassVar[str] = "SUBSTR"
     remainder: ClassVar[str] = "{} % {}"
-    no_table: ClassVar[str] = ""
+    from_no_table: ClassVar[str] = ""
     """What ends a SELECT that reads no table."""
-    most_listed: ClassVar[int | None] = None
-    """Items after one IN."""
-    longest: ClassVar[int | None] = None
-    """Bytes in a statement."""
+    max_in_items: ClassVar[int | None] = None
+    max_statement_bytes: ClassVar[int | None] = None
     empty_is_null: ClassVar[bool] = False
 
     def for_driver(self, sql: str) -> str:
-        """A statement with no parameters, written so that the driver passes it on as it is."""
+        """Escape a statement without parameters, so that the driver sends it unchanged."""
         return sql
 
     def quote(self, name: str) -> str:
@@ -41,7 +42,7 @@ class Dialect:
     def literal(self, value: Value) -> str:
         match value:
             case bool():
-                return self.truths[value]
+                return self.booleans[value]
             case int() | float():
                 return repr(value)
             case Decimal():
@@ -75,21 +76,27 @@ class Dialect:
         return f"({' || '.join(parts)})"
 
     def comparable_time(self, sql: str, bound: date) -> str:
-        """A time key in the form in which it compares rightly with `bound`."""
+        """A time key's SQL, in a form that compares correctly with `bound`."""
         return sql
 
 
 class PostgresDialect(Dialect):
+    """PostgreSQL's names and literals."""
+
     def binary(self, value: bytes) -> str:
         return f"decode('{value.hex()}', 'hex')"
 
 
 class DuckDBDialect(Dialect):
+    """DuckDB's names and literals, for queries on the lake."""
+
     def binary(self, value: bytes) -> str:
         return f"unhex('{value.hex()}')"
 
 
 class MySQLDialect(Dialect):
+    """The names and literals of MySQL and MariaDB."""
+
     def text(self, value: str) -> str:
         # What a backslash means depends on the server's sql_mode.
         if "\\" in value or "\0" in value:
@@ -104,7 +111,7 @@ class MySQLDialect(Dialect):
 
 
 class SQLiteDialect(Dialect):
-    """Times are ISO text of any length, with a space or a T.
+    """SQLite's names and literals. Its times are ISO text of any length, with a space or a T.
 
     A bound is as short as it can be, so that it sorts before every spelling of its own moment.
     """
@@ -125,16 +132,17 @@ class SQLiteDialect(Dialect):
 
 
 class PlainDialect(Dialect):
-    """For an engine that is not known. Most read a quoted date as one."""
+    """Literals for an unknown engine. Dates are plain strings, which most engines accept."""
 
     def time(self, value: date) -> str:
         return f"'{value}'"
 
 
 def naive(value: date) -> date:
-    """In UTC, if it has a zone."""
-    aware = isinstance(value, datetime) and value.tzinfo
-    return value.astimezone(UTC).replace(tzinfo=None) if aware else value  # type: ignore[attr-defined]
+    """A time with a zone as UTC without one. Any other date or time is returned unchanged."""
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(UTC).replace(tzinfo=None)
+    return value
 
 
 POSTGRES = PostgresDialect("postgres")

@@ -1,10 +1,10 @@
-"""Tell one query from any other SQL, as DuckDB parses it, and say why one was refused."""
+"""Check that a user's SQL is a single DuckDB query, and explain DuckDB's errors."""
 
 import re
 
 import duckdb
 
-_INSTEAD = {
+_DUCKDB_EQUIVALENTS = {
     "to_char": "strftime(day, '%Y-%m')",
     "date_format": "strftime(day, '%Y-%m')",
     "to_date": "strptime(text, '%Y-%m-%d')::date",
@@ -12,7 +12,7 @@ _INSTEAD = {
 
 
 def without_semicolon(sql: str) -> str:
-    """A query has to fit inside another, also where a comment follows its semicolon."""
+    """A query without its closing semicolons and any comment after them, for nesting."""
     text = sql.encode()  # a token's position counts bytes
     starts = [start for start, kind in duckdb.tokenize(sql) if kind.name != "comment"]
     while starts and text.startswith(b";", starts[-1]):
@@ -21,19 +21,20 @@ def without_semicolon(sql: str) -> str:
 
 
 def refusal(error: duckdb.Error, sql: str) -> str:
-    """DuckDB's words, and the way out for habits from other databases."""
+    """The message for a failed query: DuckDB's error, and a hint if it is another engine's SQL."""
     text = f"the query does not work: {str(error).rstrip()}"
-    named = re.search(r'(?:Referenced column|Alias with name) "(.*?)" (?:not found|exists)', text)
-    if named and f'"{named[1]}"' in sql:
-        return f"{text}\nDouble quotes name a column. For text, write '{named[1]}'."
+    column = re.search(r'(?:Referenced column|Alias with name) "(.*?)" (?:not found|exists)', text)
+    if column and f'"{column[1]}"' in sql:
+        return f"{text}\nDouble quotes name a column. For text, write '{column[1]}'."
     if missing := re.search(r"(?:Function|Type) with name (\w+) does not exist", text):
-        instead = _INSTEAD.get(missing[1].lower())
-        example = f" Write {instead}." if instead else ""
+        equivalent = _DUCKDB_EQUIVALENTS.get(missing[1].lower())
+        example = f" Write {equivalent}." if equivalent else ""
         return f"{text}\nThis SQL runs in DuckDB, whatever the source is.{example}"
     return text
 
 
 def is_one_query(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:
+    """Whether the SQL is exactly one statement, and that is a query."""
     types = [statement.type for statement in connection.extract_statements(sql)]
     if types != [duckdb.StatementType.MULTI]:
         return types == [duckdb.StatementType.SELECT]

@@ -1,4 +1,4 @@
-"""How we connect to MySQL, and what its errors mean."""
+"""Connect to MySQL or MariaDB, notice a server that falls silent, and classify its errors."""
 
 import io
 import time
@@ -43,7 +43,7 @@ class AlterCountingConnection(ObservedConnection):
     _alters: ClassVar[Counter[tuple[Any, ...]]] = Counter()
 
     @property
-    def own_alters(self) -> int:
+    def alters_by_this_process(self) -> int:
         return self._alters[self.server]
 
     def on_statement(self, sql: str | bytes) -> None:
@@ -54,7 +54,7 @@ class AlterCountingConnection(ObservedConnection):
 def connect(address: dict[str, Any], waits: Waits) -> Any:
     """A connection on which no statement waits for a server that has fallen silent."""
     connection = _open(address, waits)
-    [identity] = _ask(connection, _IDENTITY)
+    [identity] = _query(connection, _IDENTITY)
     connection.server = identity[1:]
     # The driver has a time limit for a read, and no way to read on after it.
     replace_reader(connection, _WatchedReader(connection, address, waits, identity))
@@ -67,13 +67,15 @@ def _open(address: dict[str, Any], waits: Waits) -> Any:
     return AlterCountingConnection(**options)
 
 
-def _ask(connection: Any, sql: str) -> list[tuple[Any, ...]]:
+def _query(connection: Any, sql: str) -> list[tuple[Any, ...]]:
     with closing(connection.cursor()) as cursor:
         cursor.execute(sql)
         return list(cursor.fetchall())
 
 
 class _WatchedReader(io.RawIOBase):
+    """Reads responses, and after a timeout asks the server whether it is still working."""
+
     def __init__(
         self, connection: Any, address: dict[str, Any], waits: Waits, identity: tuple[Any, ...]
     ) -> None:
@@ -91,42 +93,47 @@ class _WatchedReader(io.RawIOBase):
         while True:
             with suppress(TimeoutError):
                 return self._socket.recv_into(buffer)
-            if self._waits.is_over(time.monotonic() - since, self._at_work):
+            if self._waits.is_over(time.monotonic() - since, self._is_working):
                 break
-        with suppress(TimeoutError):  # it may have finished just as it was asked
+        with suppress(TimeoutError):  # the statement may have ended during the check
             return self._socket.recv_into(buffer)
-        # It may never hear that we left, and would keep its transaction and its locks.
+        # The server may never learn that we left, and would keep its transaction and its locks.
         with suppress(pymysql.Error), closing(_open(self._address, self._waits)) as other:
-            if self._state(other):
-                _ask(other, f"KILL {self._id}")
+            if self._process_list_rows(other):
+                _query(other, f"KILL {self._id}")
         raise TimeoutError(self._waits.complaint)
 
-    def _at_work(self) -> bool | None:
+    def _is_working(self) -> bool | None:
+        """Whether the server is running our statement. None if it cannot tell."""
         try:
             with closing(_open(self._address, self._waits)) as other:
-                found = self._state(other)
+                rows = self._process_list_rows(other)
         except pymysql.Error as error:
             return False if type(translated(error)) is TransientError else None
-        if found is None:
+        if rows is None:
             return None
         return any(
             command != "Sleep" and not (state or "").lower().endswith(_ON_THE_NETWORK)
-            for command, state in found
+            for command, state in rows
         )
 
-    def _state(self, other: Any) -> list[tuple[Any, ...]] | None:
-        """None behind a pooler, or if a balancer chose another replica."""
-        [(_, *server)] = _ask(other, _IDENTITY)
+    def _process_list_rows(self, other: Any) -> list[tuple[Any, ...]] | None:
+        """The command and state of our connection, as `other` sees them.
+
+        None behind a pooler, or if a balancer chose another replica.
+        """
+        [(_, *server)] = _query(other, _IDENTITY)
         if self._pooled or tuple(server) != self._server:
             return None
-        [(_, uptime)] = _ask(other, "SHOW GLOBAL STATUS LIKE 'Uptime'")
+        [(_, uptime)] = _query(other, "SHOW GLOBAL STATUS LIKE 'Uptime'")
         if int(uptime) + 1 < time.monotonic() - self._opened:
-            return []  # it has restarted, and our number may be another's
+            return []  # the server has restarted, and another connection may have our id
         listed = "SELECT command, state FROM information_schema.processlist"
-        return _ask(other, f"{listed} WHERE id = {self._id}")
+        return _query(other, f"{listed} WHERE id = {self._id}")
 
 
 def translated(error: pymysql.Error) -> LoadError:
+    """Our error for one of PyMySQL's. Its class says whether and how to retry."""
     code, text = error.args[0], str(error.args[-1]) or "the connection was lost"
     if code in _CROWDED:
         return CrowdedOutError(text)

@@ -1,4 +1,4 @@
-"""How we connect to PostgreSQL, and what its errors mean."""
+"""Connect to PostgreSQL, notice a server that falls silent, and classify its errors."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -28,7 +28,7 @@ DEFAULTS = {
     "keepalives_interval": "10",
     "keepalives_count": "6",
 }
-# Values are to be spelled alike whatever the server, the role and the client are set to.
+# These fix the text of values, whatever the settings of the server, the role and the client.
 SETTINGS = {
     "DateStyle": "ISO",
     "IntervalStyle": "postgres",
@@ -51,18 +51,17 @@ _CROWDED = (
 _TRANSACTION_TIMEOUT_SINCE = 170_000
 _POOL_WAIT_SECONDS = 1
 _FULL_POOL_ADVICE = (
-    "If a pooler such as PgBouncer stands before the server, its pool may be full: raise its "
-    "pool_size"
+    "If you connect through a pooler such as PgBouncer, its pool may be full: raise its pool_size"
 )
 _REFUSED = ("authentication failed", "does not exist", "no password", "pg_hba.conf", "invalid ")
 _SERVER = "extract(epoch FROM pg_postmaster_start_time())::text"
 _IDENTITY = f"SELECT pg_backend_pid(), {_SERVER}, extract(epoch FROM now())::text"
-_OURS = (
+_OUR_BACKEND = (
     f"FROM pg_stat_activity WHERE pid = %s AND {_SERVER} = %s "
     "AND extract(epoch FROM backend_start) <= %s"
 )
-# One that has only just finished has its answer on the way.
-_AT_WORK = (
+# A backend that has only just finished counts as working, since its response is on the way.
+_IS_WORKING = (
     "state NOT LIKE 'idle%%' AND wait_event_type IS DISTINCT FROM 'Client' "
     "OR state_change > clock_timestamp() - %s * interval '1 second'"
 )
@@ -78,11 +77,11 @@ def connect(
     """
     connection = _open(address, waits, decode_sql_ascii=decode_sql_ascii)
     try:
-        # Where it is refused, or a pooler stands between, we cannot be found in the server.
+        # If this is refused, or a pooler is in between, our backend cannot be looked up later.
         with suppress(
             psycopg2.ProgrammingError, psycopg2.NotSupportedError, psycopg2.InternalError
         ):
-            [identity] = connection.ask(_IDENTITY)
+            [identity] = connection.rows(_IDENTITY)
             if identity[0] == connection.get_backend_pid():
                 connection.identity = identity
     except BaseException as error:
@@ -99,23 +98,26 @@ def connect(
 def connect_if_pool_has_room(
     address: dict[str, Any], waits: Waits, *, decode_sql_ascii: bool = False
 ) -> "WatchedConnection":
-    """As `connect`, through a pooler, and inside a transaction. It does not queue for a server."""
+    """Connect through a pooler and begin a transaction, or fail if it is full."""
     connection = None
     try:
         connection = _open(address, waits, decode_sql_ascii=decode_sql_ascii)
-        patient, brief = connection.watchdog, replace(waits, timeout=_POOL_WAIT_SECONDS)
-        connection.watchdog = Watchdog(connection.fileno(), brief, lambda: False)
+        usual_watchdog, short_waits = (
+            connection.watchdog,
+            replace(waits, timeout=_POOL_WAIT_SECONDS),
+        )
+        connection.watchdog = Watchdog(connection.fileno(), short_waits, lambda: False)
         connection.cursor().execute("BEGIN")
     except psycopg2.Error:
         if connection:
             connection.close()
         raise CrowdedOutError("the pooler has no connection to spare") from None
-    connection.address, connection.watchdog = address, patient
+    connection.address, connection.watchdog = address, usual_watchdog
     return connection
 
 
 def settings_for(connection: "WatchedConnection") -> dict[str, str]:
-    """The settings for a transaction of ours, of those that this server has."""
+    """The settings for our transactions, without those that this server's version lacks."""
     has_limit = connection.server_version >= _TRANSACTION_TIMEOUT_SINCE
     return SETTINGS | ({"transaction_timeout": "0"} if has_limit else {})
 
@@ -136,16 +138,19 @@ def _open(
         connection = psycopg2.connect(**options)
     assert isinstance(connection, WatchedConnection)
     connection.autocommit, connection.waits = True, waits
-    connection.watchdog = Watchdog(connection.fileno(), waits, connection.at_work)
+    connection.watchdog = Watchdog(connection.fileno(), waits, connection.is_working)
     return connection
 
 
 class WatchedConnection(extensions.connection):
+    """A connection whose watchdog cuts it off when the server stops responding."""
+
     watchdog: Watchdog
     waits: Waits
     address: dict[str, Any] | None = None
-    """None while only quick questions are asked, for which no second connection need vouch."""
+    """Where to open a second connection. None while only quick queries run, which need no check."""
     identity: tuple[Any, ...] | None = None
+    """What finds our backend in `pg_stat_activity`. None behind a pooler."""
 
     def commit(self) -> None:
         with self.watched():
@@ -166,7 +171,7 @@ class WatchedConnection(extensions.connection):
                 return self.watchdog.fire()
         super().cancel()
 
-    def ask(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
+    def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
         with self.cursor() as cursor:
             cursor.execute(sql, values)
             return cursor.fetchall()
@@ -182,26 +187,27 @@ class WatchedConnection(extensions.connection):
             self._end_backend()
             raise psycopg2.OperationalError(self.waits.complaint) from None
 
-    def at_work(self) -> bool | None:
+    def is_working(self) -> bool | None:
+        """Whether the server is running our statement. None if it cannot tell."""
         if self.address is None:
             return False
         try:
             with closing(_open(self.address, self.waits)) as other:
-                if not self.identity or other.ask(_IDENTITY)[0][1] != self.identity[1]:
+                if not self.identity or other.rows(_IDENTITY)[0][1] != self.identity[1]:
                     return None  # a balancer may have chosen another replica
-                found = other.ask(
-                    f"SELECT {_AT_WORK} {_OURS}", self.waits.timeout / 2, *self.identity
+                states = other.rows(
+                    f"SELECT {_IS_WORKING} {_OUR_BACKEND}", self.waits.timeout / 2, *self.identity
                 )
         except psycopg2.Error as error:
             return False if type(translated(error)) is TransientError else None
-        return found[0][0] if found else False
+        return states[0][0] if states else False
 
     def _end_backend(self) -> None:
-        """It may never hear that we left, and would keep its transaction and its locks."""
+        """End our backend, which might otherwise keep its transaction and its locks."""
         identity, self.identity = self.identity, None
         if self.address is not None and identity:
             with suppress(psycopg2.Error), closing(_open(self.address, self.waits)) as other:
-                other.ask(f"SELECT pg_terminate_backend(pid) {_OURS}", *identity)
+                other.rows(f"SELECT pg_terminate_backend(pid) {_OUR_BACKEND}", *identity)
 
 
 class _WatchedCursor(extensions.cursor):
@@ -217,19 +223,22 @@ class _WatchedCursor(extensions.cursor):
 
 
 def address_of(url: "URL") -> dict[str, Any]:
+    """The arguments of `psycopg2.connect` for a URL."""
     address = url.translate_connect_args(username="user", database="dbname")
     return address | {option: ",".join(values) for option, values in url.normalized_query.items()}
 
 
 def message_of(error: psycopg2.Error) -> str:
+    """An error's message and hint, on one line."""
     if not error.diag.message_primary:
         return " ".join(str(error).split())
     return ". ".join(filter(None, (error.diag.message_primary, error.diag.message_hint)))
 
 
 def translated(error: psycopg2.Error) -> LoadError:
+    """Our error for one of psycopg2's. Its class says whether and how to retry."""
     text, code = message_of(error), error.pgcode
-    if code == "55P03" or any(words in text for words in _CROWDED):
+    if code == "55P03" or any(phrase in text for phrase in _CROWDED):
         return CrowdedOutError(text)
     if code == "57014":
         return TimedOutError(text)
@@ -237,4 +246,4 @@ def translated(error: psycopg2.Error) -> LoadError:
         return StartOverError(text)
     if code:
         return TransientError(text) if code[:2] in _TRANSIENT_CLASSES else RejectedError(text)
-    return LoadError(text) if any(words in text for words in _REFUSED) else TransientError(text)
+    return LoadError(text) if any(phrase in text for phrase in _REFUSED) else TransientError(text)

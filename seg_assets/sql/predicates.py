@@ -1,4 +1,4 @@
-"""Slices as SQL: the condition that picks their rows, and the label that tells them apart.
+"""Write slices as SQL: a condition that selects their rows, and a label that tells them apart.
 
 The source decides order and equality, so every comparison is made in its SQL. A row's label is
 the index of the first slice that matches it, found in a number of steps that grows with the
@@ -30,11 +30,11 @@ from seg_assets.sql.dialect import Dialect, MySQLDialect, SQLiteDialect
 ALWAYS, NEVER = "1 = 1", "1 = 0"
 UNWANTED = -1
 _BRANCHES = 4  # keeps 100,000 slices within the ten levels of CASE that engines allow
-_MOST_FLAT = 40  # an engine builds a table for each list of values, which takes memory
-_MOST_RANGES = 8
+_MAX_FLAT_BRANCHES = 40  # an engine builds a table for each list of values, which takes memory
+_MAX_RANGES = 8
 _PLAIN_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}|-?(0|[1-9][0-9]{0,7})\.[0-9]{0,6}[1-9]")
 
-_Item = tuple[int, Slice]
+_IndexedSlice = tuple[int, Slice]
 
 
 def all_of(*conditions: str) -> str:
@@ -52,7 +52,7 @@ def sum_of(terms: Sequence[str]) -> str:
 
 
 def _balanced(terms: Sequence[str], operator: str) -> str:
-    """SQLite limits an expression's depth."""
+    """Join terms as a balanced tree, because SQLite limits an expression's depth."""
     if len(terms) == 1:
         return terms[0]
     half = len(terms) // 2
@@ -60,21 +60,24 @@ def _balanced(terms: Sequence[str], operator: str) -> str:
 
 
 def enclosed(sql: str) -> str:
-    """A user's SQL as one term. The line end closes a trailing comment."""
+    """A user's SQL in parentheses. A line break ends any comment before the closing one."""
     return f"({sql}\n)" if "--" in sql or "#" in sql else f"({sql})"
 
 
 def flag(condition: str) -> str:
+    """SQL that is 1 where the condition holds, and else 0."""
     return f"CASE WHEN {condition} THEN 1 ELSE 0 END"
 
 
 @dataclass(frozen=True)
 class Predicates:
+    """Writes the conditions and labels of slices, for one split key in one dialect."""
+
     dialect: Dialect
     key: Key | None
 
     def union(self, slices: Sequence[Slice]) -> str:
-        """Rows that match any of these, whether or not an earlier slice matches them too."""
+        """The condition for rows in any of these slices, even if an earlier one has them."""
         terms: list[str] = []
         values: list[Value | None] = []
         for piece in slices:
@@ -89,18 +92,21 @@ class Predicates:
                     pass
                 case _:
                     assert_never(piece)
-        terms += [self._range(run) for run in _runs(slices)]
+        terms += [self._range(joined) for joined in _joined_ranges(slices)]
         return any_of(terms + self._values(values))
 
     def condition(
         self, slices: Sequence[Slice], wanted: Collection[int], *, rough: bool = False
     ) -> str:
-        """The rows of the wanted slices and, if `rough`, some whose label is UNWANTED."""
+        """The condition for the rows of the wanted slices.
+
+        If `rough`, it may also match rows whose label is UNWANTED.
+        """
         chosen = [slices[index] for index in sorted(wanted)]
-        runs = _runs(chosen)
+        ranges = _joined_ranges(chosen)
         exact = len(wanted) == len(slices) or not self._may_overlap(slices, chosen)
-        if len(runs) > _MOST_RANGES:
-            hull = replace(runs[-1], start=runs[0].start)
+        if len(ranges) > _MAX_RANGES:
+            hull = replace(ranges[-1], start=ranges[0].start)
             chosen, exact = [hull, *(s for s in chosen if not isinstance(s, KeyRange))], False
         union = self.union(chosen)
         if exact or rough:
@@ -108,39 +114,50 @@ class Predicates:
         return all_of(union, f"{self.label(slices, wanted)} <> {UNWANTED}")
 
     def label(self, slices: Sequence[Slice], wanted: Collection[int]) -> str:
-        """The slice index of a row that matches some slice; UNWANTED if it is not in `wanted`."""
+        """SQL for the index of a row's slice, or UNWANTED if that is not in `wanted`.
+
+        The row has to match some slice.
+        """
         items = list(enumerate(slices))
         if ranges := [index for index in wanted if isinstance(slices[index], KeyRange)]:
             # Ranges are told apart by their upper ends alone, so NULL keys have to go first.
             others = [item for item in items if not isinstance(item[1], KeyRange)]
             span = items[min(ranges) : max(ranges) + 1]
             if others and any(index in wanted for index, _ in others):
-                first, last = self._tree(others, set(wanted)), self._tree(span, set(wanted))
+                first, last = (
+                    self._case_tree(others, set(wanted)),
+                    self._case_tree(span, set(wanted)),
+                )
                 return (
                     f"CASE WHEN {self.union([s for _, s in others])} THEN {first} ELSE {last} END"
                 )
             items = span
-        return self._tree(items, set(wanted))
+        return self._case_tree(items, set(wanted))
 
-    def _tree(self, items: list[_Item], wanted: set[int]) -> str:
+    def _case_tree(self, items: list[_IndexedSlice], wanted: set[int]) -> str:
         if wanted.isdisjoint(index for index, _ in items):
             return str(UNWANTED)
         if len(items) == 1:
             return str(items[0][0])
-        flat = len(items) <= _MOST_FLAT and isinstance(items[0][1], ValueSet)
+        flat = len(items) <= _MAX_FLAT_BRANCHES and isinstance(items[0][1], ValueSet)
         step = 1 if flat else -(-len(items) // _BRANCHES)
         *groups, last = (items[at : at + step] for at in range(0, len(items), step))
-        whens = " ".join(f"WHEN {self._test(g)} THEN {self._tree(g, wanted)}" for g in groups)
-        return f"CASE {whens} ELSE {self._tree(last, wanted)} END"
+        whens = " ".join(
+            f"WHEN {self._group_condition(g)} THEN {self._case_tree(g, wanted)}" for g in groups
+        )
+        return f"CASE {whens} ELSE {self._case_tree(last, wanted)} END"
 
-    def _test(self, group: list[_Item]) -> str:
+    def _group_condition(self, group: list[_IndexedSlice]) -> str:
         last = group[-1][1]
         if isinstance(last, KeyRange) and last.stop is not None:
             return self._compare("<=" if last.closed else "<", last.stop)
         return self.union([piece for _, piece in group])
 
     def _may_overlap(self, slices: Sequence[Slice], chosen: Sequence[Slice]) -> bool:
-        """Filters that overlap are refused. Values can: 'a' and 'A', or 1 and '01'."""
+        """Whether a row of the chosen slices could belong to an earlier slice.
+
+        Filters that overlap are refused. Value sets can overlap: 'a' and 'A', or 1 and '01'.
+        """
         several = sum(isinstance(piece, ValueSet) for piece in slices) > 1
         return any(isinstance(s, Rest) or (several and isinstance(s, ValueSet)) for s in chosen)
 
@@ -153,8 +170,8 @@ class Predicates:
             terms.append(self._compare("<=" if piece.closed else "<", piece.stop))
         if not terms and key.kind not in ("position", "composite"):
             terms.append(f"{key.sql[0]} IS NOT NULL")
-        if stand_ins := self._null_literals():
-            terms.append(f"{key.sql[0]} NOT IN ({stand_ins})")
+        if null_literals := self._null_literals():
+            terms.append(f"{key.sql[0]} NOT IN ({null_literals})")
         return all_of(*terms)
 
     def _values(self, values: list[Value | None]) -> list[str]:
@@ -169,7 +186,7 @@ class Predicates:
             if isinstance(self.dialect, SQLiteDialect) and key.kind == "text":
                 # A column with no type tells 1 from '1', and both are loaded as that text.
                 present += [Decimal(str(v)) for v in present if _PLAIN_NUMBER.fullmatch(str(v))]
-            step = self.dialect.most_listed or len(present)
+            step = self.dialect.max_in_items or len(present)
             for at in range(0, len(present), step):
                 listed = ", ".join(map(self._literal, present[at : at + step]))
                 terms.append(f"{self.ordered} IN ({listed})")
@@ -177,8 +194,8 @@ class Predicates:
             # In MySQL, IS NULL also finds the zero dates of a NOT NULL column.
             zero_dates = isinstance(self.dialect, MySQLDialect) and key.kind in TIME_KINDS
             terms.append(f"{key.sql[0]} {'<=>' if zero_dates else 'IS'} NULL")
-            if stand_ins := self._null_literals():
-                terms.append(f"{key.sql[0]} IN ({stand_ins})")
+            if null_literals := self._null_literals():
+                terms.append(f"{key.sql[0]} IN ({null_literals})")
         return terms
 
     def _compare(self, operator: str, bound: Value) -> str:
@@ -242,12 +259,12 @@ class Predicates:
         return self.key
 
 
-def _runs(slices: Sequence[Slice]) -> list[KeyRange]:
+def _joined_ranges(slices: Sequence[Slice]) -> list[KeyRange]:
     """The ranges among these slices, with neighbours joined."""
-    runs: list[KeyRange] = []
+    ranges: list[KeyRange] = []
     for piece in slices:
         if isinstance(piece, KeyRange):
-            if runs and runs[-1].stop == piece.start:
-                piece = replace(piece, start=runs.pop().start)
-            runs.append(piece)
-    return runs
+            if ranges and ranges[-1].stop == piece.start:
+                piece = replace(piece, start=ranges.pop().start)
+            ranges.append(piece)
+    return ranges

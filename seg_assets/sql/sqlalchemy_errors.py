@@ -1,4 +1,4 @@
-"""What the errors of an engine mean, as far as SQLAlchemy tells."""
+"""Turn the errors that come through SQLAlchemy into ours, and tell which are worth a retry."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from seg_assets.core.errors import LoadError, RejectedError, TransientError
 
-# The packages below a driver, whose errors it lets through.
+# Packages that drivers are built on, and whose errors they do not wrap.
 _TRANSPORTS = ("thrift", "thriftpy2", "requests")
 _CLIENTS = ("google",)
 # Classes of SQLSTATE: not supported, bad data, login, no such database, syntax or rights, a
@@ -30,7 +30,10 @@ _SQL_SERVER_TRANSIENT = {
 
 @contextmanager
 def explained(translate: Callable[[Any], LoadError] | None = None) -> Iterator[None]:
-    """`translate` takes the driver's own error, for an engine that we know better."""
+    """Raise the block's driver errors as `LoadError` or one of its subclasses.
+
+    For an engine whose error codes we know, `translate` takes the driver's error and decides.
+    """
     try:
         yield
     except sa.exc.DBAPIError as error:
@@ -48,11 +51,16 @@ def explained(translate: Callable[[Any], LoadError] | None = None) -> Iterator[N
 
 
 def _is_transient(error: sa.exc.DBAPIError) -> bool:
-    """Drivers raise the classes for a failed connection also for a wrong password or right."""
+    """Whether a retry may help.
+
+    The error's class is not enough: drivers raise those for a failed connection also for a wrong
+    password or a missing privilege.
+    """
     if error.connection_invalidated:
         return True
-    if answer := _from_pymssql(error.orig):
-        return answer[0] in _SQL_SERVER_TRANSIENT or answer[0] in _DB_LIB_ERRORS
+    if number_and_text := _from_pymssql(error.orig):
+        number, _ = number_and_text
+        return number in _SQL_SERVER_TRANSIENT or number in _DB_LIB_ERRORS
     if _sql_state(error.orig).startswith(_PERMANENT_STATES) or _BAD_LOGIN.search(str(error.orig)):
         return False
     return isinstance(error, sa.exc.InterfaceError | sa.exc.OperationalError)
@@ -69,7 +77,7 @@ def _sql_state(error: Any) -> str:
 
 
 def _from_pymssql(error: Any) -> tuple[int, str] | None:
-    """The number and the text of an error. One from connecting has them in a further tuple."""
+    """The number and text of a pymssql error. A connection error nests them in a tuple."""
     if type(error).__module__.startswith("pymssql"):
         match error.args:
             case [int(number), text] | [[int(number), text]]:
@@ -78,10 +86,11 @@ def _from_pymssql(error: Any) -> tuple[int, str] | None:
 
 
 def _message(error: sa.exc.DBAPIError) -> str:
-    if answer := _from_pymssql(error.orig):
+    if number_and_text := _from_pymssql(error.orig):
+        number, text = number_and_text
         # The client library appends remarks of its own to what the server said.
-        text = answer[1].partition("DB-Lib error message")[0] or answer[1]
-        return f"{' '.join(text.split()).rstrip('.')} (error {answer[0]})"
+        text = text.partition("DB-Lib error message")[0] or text
+        return f"{' '.join(text.split()).rstrip('.')} (error {number})"
     match getattr(error.orig, "args", ()):
         case [{"M": text}]:  # pg8000 gives the fields of the server's answer
             return str(text)

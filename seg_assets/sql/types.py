@@ -1,4 +1,4 @@
-"""Arrow types that Delta can hold, and their SQL names in `types`."""
+"""The Arrow types that a Delta table can hold, and their names in the `types` setting."""
 
 import re
 from collections.abc import Mapping
@@ -31,6 +31,7 @@ _TYPES = {name: arrow for arrow, names in _NAMES.items() for name in names}
 
 
 def parse_type(text: str) -> pa.DataType:
+    """The Arrow type for a name such as `bigint` or `decimal(18,2)`."""
     name = " ".join(text.lower().split())
     if match := re.fullmatch(r"(?:decimal|numeric) ?\( ?(\d+) ?(?:, ?(\d+) ?)?\)", name):
         precision, scale = int(match[1]), int(match[2] or 0)
@@ -44,12 +45,12 @@ def parse_type(text: str) -> pa.DataType:
 
 
 def parse_types(setting: Mapping[str, str]) -> dict[str, pa.DataType]:
-    """A table's `types`, by column."""
-    kinds = {}
+    """The Arrow type of each column in a table's `types` setting."""
+    types = {}
     for column, text in setting.items():
         with blaming(f"types.{column}"):
-            kinds[column] = parse_type(text)
-    return kinds
+            types[column] = parse_type(text)
+    return types
 
 
 def type_name(arrow: pa.DataType) -> str:
@@ -59,6 +60,7 @@ def type_name(arrow: pa.DataType) -> str:
 
 
 def kind_of(arrow: pa.DataType) -> KeyKind:
+    """The kind of split key that a column of this type makes."""
     if pa.types.is_integer(arrow) or (pa.types.is_decimal(arrow) and arrow.scale == 0):
         return "integer"
     if pa.types.is_decimal(arrow):

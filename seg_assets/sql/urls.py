@@ -1,4 +1,4 @@
-"""Database URLs. Reading one makes its secrets known to `redact`."""
+"""Parse database URLs, and register their secrets so that `redact` hides them."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,6 +25,7 @@ _SECRET_OPTIONS = (
 
 
 def url_of(connection: str, text: str) -> "URL":
+    """Parse the URL of the named connection, and register its password and secret options."""
     from sqlalchemy.engine import make_url
     from sqlalchemy.exc import ArgumentError
 
@@ -47,9 +48,10 @@ def url_of(connection: str, text: str) -> "URL":
 
 
 def is_among(scheme: str, schemes: tuple[str, ...]) -> bool:
-    """There, `name+*` is that name with any driver."""
+    """Whether a URL's scheme is one of `schemes`, in which `name+*` stands for any driver."""
     return scheme in schemes or f"{scheme.partition('+')[0]}+*" in schemes
 
 
 def sqlite_path(url: "URL", folder: Path) -> Path:
+    """The file that a SQLite URL names. A relative path starts at `folder`."""
     return folder / Path((url.database or "").removeprefix("file:")).expanduser()

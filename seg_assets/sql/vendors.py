@@ -1,4 +1,4 @@
-"""Where the vendors' SQL departs from the standard."""
+"""The dialects of SQL Server, Oracle, Redshift, BigQuery and Hive, and the choice of one."""
 
 import re
 from datetime import date, datetime
@@ -8,15 +8,17 @@ from typing import Any, ClassVar
 from seg_assets.core.slices import Value
 from seg_assets.sql.dialect import MYSQL, POSTGRES, SQLITE, Dialect, naive
 
-_MOST_DIGITS = 38
+_MAX_DIGITS = 38
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r"})
 
 
 class _VendorDialect(Dialect):
+    """A dialect whose number literals have at most 38 digits."""
+
     double: ClassVar[str] = "FLOAT"
 
     def literal(self, value: Value) -> str:
-        if isinstance(value, Decimal | int) and _digits(value) > _MOST_DIGITS:
+        if isinstance(value, Decimal | int) and _digits(value) > _MAX_DIGITS:
             return f"CAST('{float(value)!r}' AS {self.double})"  # only a double is that wide
         return super().literal(value)
 
@@ -26,10 +28,12 @@ def _digits(number: Decimal | int) -> int:
 
 
 class SQLServerDialect(_VendorDialect):
-    truths = ("0", "1")
+    """SQL Server's literals, functions and limits."""
+
+    booleans = ("0", "1")
     count = "COUNT_BIG(*)"
     substring = "SUBSTRING"
-    longest = 65_536 * 4096
+    max_statement_bytes = 65_536 * 4096
 
     def _quoted(self, value: str) -> str:
         # An N on plain ASCII would keep a varchar's index from being used.
@@ -52,10 +56,12 @@ class SQLServerDialect(_VendorDialect):
 
 
 class OracleDialect(Dialect):
-    truths = ("0", "1")
+    """Oracle's literals, functions and limits."""
+
+    booleans = ("0", "1")
     remainder = "MOD({}, {})"
-    no_table = " FROM DUAL"
-    most_listed = 1000
+    from_no_table = " FROM DUAL"
+    max_in_items = 1000
     empty_is_null = True
 
     def binary(self, value: bytes) -> str:
@@ -73,8 +79,10 @@ class OracleDialect(Dialect):
 
 
 class RedshiftDialect(_VendorDialect):
+    """Redshift's literals, functions and limits."""
+
     substring = "SUBSTRING"  # SUBSTR runs on the leader node only
-    longest = 16_000_000
+    max_statement_bytes = 16_000_000
 
     def _quoted(self, value: str) -> str:
         # What a backslash means in a literal depends on a setting.
@@ -86,12 +94,14 @@ class RedshiftDialect(_VendorDialect):
 
 
 class BigQueryDialect(_VendorDialect):
+    """BigQuery's names, literals and limits."""
+
     double = "FLOAT64"
     remainder = "MOD({}, {})"
-    longest = 1_000_000
+    max_statement_bytes = 1_000_000
 
     def for_driver(self, sql: str) -> str:
-        return sql.replace("%", "%%")  # it halves them, always
+        return sql.replace("%", "%%")  # the driver turns %% into %, even with no parameters
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
@@ -103,7 +113,7 @@ class BigQueryDialect(_VendorDialect):
             whole, _, places = f"{number:f}".lstrip("-").partition(".")
             if len(whole) <= 29 and len(places) <= 9:
                 return f"NUMERIC '{number:f}'"
-            if max(len(whole), len(places)) <= _MOST_DIGITS:
+            if max(len(whole), len(places)) <= _MAX_DIGITS:
                 return f"BIGNUMERIC '{number:f}'"
         return super().literal(value)
 
@@ -121,11 +131,11 @@ class BigQueryDialect(_VendorDialect):
 
 
 class HiveDialect(_VendorDialect):
-    """Also for Impala, whose limits these are."""
+    """The literals of Hive and Impala. The limits are Impala's."""
 
     double = "DOUBLE"
-    most_listed = 9000
-    longest = 16 * 2**20
+    max_in_items = 9000
+    max_statement_bytes = 16 * 2**20
 
     def _quoted(self, value: str) -> str:
         # Hive fills in ${variables} before it parses, inside literals too.

@@ -137,14 +137,14 @@ def test_a_destination_on_bigquery_is_sent_each_percent_sign(bigquery, tmp_path)
 
 
 def test_long_statements_are_split(bigquery, sandbox, monkeypatch):
-    monkeypatch.setattr(BigQueryDialect, "longest", 1500)
+    monkeypatch.setattr(BigQueryDialect, "max_statement_bytes", 1500)
     sandbox.define(bigquery, ranges("seen", partitions=60)).run(workers=1)
     assert sandbox.rows() == expected(bigquery, ALL)
     assert max(map(len, bigquery.sent)) <= 1500
 
 
 def test_a_statement_that_cannot_fit_is_not_sent(bigquery, view_of):
-    with pytest.raises(RejectedError, match="takes 1,000,000"):
+    with pytest.raises(RejectedError, match="allows 1,000,000"):
         view_of(bigquery).session.rows(f"SELECT '{'x' * 10**6}'")
 
 

@@ -1,1 +1,1 @@
-"""Tables, views and queries of SQL databases."""
+"""Database sources: read the tables, views and queries of SQL databases."""

@@ -1,4 +1,4 @@
-"""Decode the rows that a server writes as text. Binary values are hex.
+"""Decode into Arrow the rows that a server sends as text. Binary values come as hex.
 
 In CSV a bare empty field is NULL. PostgreSQL's own format, which it writes faster, has tabs and
 backslashes in place of commas and quotes.
@@ -27,12 +27,12 @@ _ESCAPES = {
 
 
 class CsvDecoder:
-    """Takes whole rows, and parses them as one block, so that no value is ever cut in two."""
+    """Parses chunks of whole rows, each as one block, so that no value is ever cut in two."""
 
     def __init__(self, statement: Statement, *, tabs: bool = False):
         self._statement = statement
         self._tabs = tabs
-        self._extra = [pa.int64()] * statement.labelled
+        self._label_types = [pa.int64()] if statement.labelled else []
         self._types = [pa.string() if t == pa.binary() else t for t in statement.wire.types]
 
     def decode(self, chunk: bytes | memoryview) -> Rows:
@@ -65,19 +65,19 @@ class CsvDecoder:
         return table
 
     def _parse_slowly(self, chunk: bytes | memoryview) -> pa.Table:
-        """Leave numbers and times as text. Converting those names the column and the value."""
+        """Parse numbers and times as text, so that converting them names the bad value."""
         types = [kind if kind == pa.bool_() else pa.string() for kind in self._types]
         try:
             return self._parse(chunk, types)
         except pa.ArrowInvalid as error:
-            raise LoadError(f"the source sent what cannot be read: {error}") from None
+            raise LoadError(f"the source sent rows that cannot be parsed: {error}") from None
 
     def _parse(self, chunk: bytes | memoryview, types: list[pa.DataType]) -> pa.Table:
-        columns = {str(at): kind for at, kind in enumerate(types + self._extra)}
+        columns = {str(at): kind for at, kind in enumerate(types + self._label_types)}
         # The parser drops a byte order mark at the start, where it would be part of a value.
-        marked = chunk[:3] == b"\xef\xbb\xbf"
+        has_bom = chunk[:3] == b"\xef\xbb\xbf"
         table = csv.read_csv(
-            pa.BufferReader(b"\xef\xbb\xbf" + chunk if marked else chunk),
+            pa.BufferReader(b"\xef\xbb\xbf" + chunk if has_bom else chunk),
             csv.ReadOptions(
                 use_threads=False, block_size=len(chunk) + 16, column_names=list(columns)
             ),

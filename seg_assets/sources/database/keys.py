@@ -1,4 +1,4 @@
-"""What modes ask of a database: keys, their extremes and quantiles, and reference values."""
+"""Answer the modes' questions in SQL: split keys, their extremes and quantiles, and values."""
 
 import math
 import re
@@ -28,6 +28,8 @@ _PLAIN_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)?")
 
 @dataclass(frozen=True)
 class DatabaseKeys:
+    """The `Keyed` protocol for a SQL source: what a mode needs to cut it into segments."""
+
     session: Session
     source: DatabaseSource
     relation: Relation
@@ -46,8 +48,12 @@ class DatabaseKeys:
 
     def range_columns(self) -> list[str]:
         kinds = TIME_KINDS + NUMBER_KINDS
-        settled = {column.sql: column for column in self.relation.columns}
-        return [c.name for c in self.relation.own if kind_of(settled.get(c.sql, c).type) in kinds]
+        resolved = {column.sql: column for column in self.relation.columns}
+        return [
+            c.name
+            for c in self.relation.origin_columns
+            if kind_of(resolved.get(c.sql, c).type) in kinds
+        ]
 
     def row_key(self, *, unique: bool) -> Key | None:
         table = self.relation.sole_table if unique else self.relation.table
@@ -68,14 +74,14 @@ class DatabaseKeys:
 
     def count(self, key: Key | None, within: Slice) -> int:
         count = self.session.dialect.count
-        return int(self.session.scan(f"SELECT {count} FROM {self._within(key, within)}")[0][0])
+        return int(self.session.scan(f"SELECT {count} FROM {self._body_within(key, within)}")[0][0])
 
     def extremes(self, key: Key, within: KeyRange) -> tuple[Value, Value] | None:
         sql = self._predicates(key).ordered
         [ends] = self.session.scan(
-            f"SELECT MIN({sql}), MAX({sql}) FROM {self._within(key, within)}"
+            f"SELECT MIN({sql}), MAX({sql}) FROM {self._body_within(key, within)}"
         )
-        first, last = (_typed(key, end) for end in ends)
+        first, last = (_as_edge(key, end) for end in ends)
         return None if first is None or last is None else (first, last)
 
     def every_nth(self, key: Key, within: KeyRange, n: int) -> list[Value]:
@@ -84,41 +90,45 @@ class DatabaseKeys:
         names = ", ".join(f"k{at}" for at in range(len(terms)))
         rows = self.session.scan(
             f"SELECT DISTINCT {names} FROM (SELECT {named}, ROW_NUMBER() OVER "
-            f"(ORDER BY {', '.join(terms)}) AS n FROM {self._within(key, within)}) t "
+            f"(ORDER BY {', '.join(terms)}) AS n FROM {self._body_within(key, within)}) t "
             f"WHERE {self.session.dialect.remainder.format('(n - 1)', n)} = 0 ORDER BY {names}"
         )[1:]
         if key.kind == "composite":
             return [tuple(map(_plain, row)) for row in rows]
-        edges: set[Any] = {_typed(key, value) for (value,) in rows}
+        edges: set[Any] = {_as_edge(key, value) for (value,) in rows}
         return sorted(edges - {None, within.start})
 
     def scalar(self, query: str, key: Key) -> Value | None:
         rows = self.session.first_rows(pinned(query, self.session), limit=2)
         self.session.check_unchanged(query)
         if len(rows) > 1 or (rows and len(rows[0]) > 1):
-            raise ConfigError("the query gives more than one value. Have it give one, as MAX does.")
-        return self._beside(key, rows[0][0]) if rows else None
+            raise ConfigError(
+                "the query returns more than one value. Select just one, as with MAX."
+            )
+        return self._as_key_value(key, rows[0][0]) if rows else None
 
     def distinct(self, table: str, column: str, key: Key, limit: int) -> list[Value | None]:
         facts = self.session.table(table)
         columns = {c.name: c for c in self.session.columns_of(facts)}
-        found = columns[match_name(column, list(columns), f"column of {table} named")]
-        listed = found.listed_as.replace("{}", found.at(self.session.dialect.quote(found.name)).sql)
+        described = columns[match_name(column, list(columns), f"column of {table} named")]
+        listed = described.listed_as.replace(
+            "{}", described.at(self.session.dialect.quote(described.name)).sql
+        )
         rows = self.session.scan(f"SELECT DISTINCT {listed} FROM {facts.name}", limit)
         self.session.check_unchanged(facts.name)
-        return [self._beside(key, value) for (value,) in rows]
+        return [self._as_key_value(key, value) for (value,) in rows]
 
     def time_filter(self) -> FilterBounds:
         from seg_assets.sql.parsing import limits_in  # late: most runs need no parser
 
-        found = limits_in(self.source.where or "", self.session.dialect.name)
-        if not found:
+        by_name = limits_in(self.source.where or "", self.session.dialect.name)
+        if not by_name:
             raise ConfigError(
                 "`time_filter` takes its column and bounds from the source's `where`, and finds "
                 "none there. Write one such as `day >= '2024-01-01'`, or use `type: range`."
             )
         keys, refusals = [], []
-        for name, limits in found.items():
+        for name, limits in by_name.items():
             try:
                 keys.append((self.key(name, ordered=True), limits))
             except ConfigError as error:  # `date_format` may be meant for another column
@@ -126,8 +136,8 @@ class DatabaseKeys:
         if refusals and not any(key.kind in TIME_KINDS for key, _ in keys):
             raise refusals[-1]
         key, limits = min(keys, key=lambda k: (k[0].kind not in TIME_KINDS, k[0].kind == "text"))
-        lower, upper = (self._limit(sql, key) for sql in (limits.lower, limits.upper))
-        # A stand-in for no date passes a filter that NULL does not.
+        lower, upper = (self._evaluate_bound(sql, key) for sql in (limits.lower, limits.upper))
+        # One of `null_values` can pass a filter that NULL does not.
         admits_null = limits.admits_null or bool(key.null_values)
         return FilterBounds(key, lower, upper, limits.upper_included, admits_null)
 
@@ -135,8 +145,8 @@ class DatabaseKeys:
         self.relation.check(self.session, enclosed(pinned(condition, self.session)))
         self.session.check_unchanged(condition)
 
-    def names_partner(self, sql: str) -> bool:
-        """Whether the SQL reads the other side of a join. In doubt, yes."""
+    def reads_partner(self, sql: str) -> bool:
+        """Whether the SQL reads the joined table of a join that only filters. In doubt, yes."""
         if not self.relation.only_filters:
             return False
         try:
@@ -146,34 +156,38 @@ class DatabaseKeys:
         return False
 
     def _resolve(self, column: str) -> Key:
+        """The key for a column's name, or else for a SQL expression."""
         relation = self.relation
         name = column.strip()
         if name[:1] in '"`[' and name[1:-1] in relation.names():
             name = name[1:-1]
         is_known = name.casefold() in map(str.casefold, relation.names())
         if is_known or _PLAIN_NAME.fullmatch(name):
-            found = relation.column(name)
-            own = found in relation.own
-            facts = relation.table if own else relation.partner
-            indexed = facts is not None and found.name in facts.indexed
-            on_partner = relation.only_filters and not own
-            kind, single = self._kind(found), found.type == pa.float32()
-            return Key(column, (found.sql,), kind, indexed, on_partner=on_partner, single=single)
+            described = relation.column(name)
+            is_own = described in relation.origin_columns
+            facts = relation.table if is_own else relation.partner
+            indexed = facts is not None and described.name in facts.indexed
+            on_partner = relation.only_filters and not is_own
+            kind, single = self._kind(described), described.type == pa.float32()
+            return Key(
+                column, (described.sql,), kind, indexed, on_partner=on_partner, single=single
+            )
         sql = enclosed(pinned(column, self.session))
         relation.check(self.session, f"{sql} IS NULL")
         self.session.check_unchanged(sql)
-        found = self.session.describe(sql, relation.joined)[0].at(sql)
-        on_partner = self.names_partner(f"{sql} IS NULL")
-        return Key(column, (found.sql,), self._kind(found), on_partner=on_partner)
+        described = self.session.describe(sql, relation.joined)[0].at(sql)
+        on_partner = self.reads_partner(f"{sql} IS NULL")
+        return Key(column, (described.sql,), self._kind(described), on_partner=on_partner)
 
     def _kind(self, column: SqlColumn) -> KeyKind:
         loaded = next((c for c in self.relation.columns if c.sql == column.sql), None)
-        if loaded is None or (column.unsettled and not loaded.unsettled):
-            [loaded] = self.session.settle([column], self.relation.pairs(), TypeHints())
+        if loaded is None or (column.unresolved and not loaded.unresolved):
+            [loaded] = self.session.resolve_types([column], self.relation.pairs(), TypeHints())
         kind, declared = kind_of(loaded.type), kind_of(column.type)
         return "decimal" if (kind, declared) == ("integer", "decimal") else kind
 
     def _stored_dates(self, key: Key, stored: DateFormat) -> Key:
+        """The key as dates that are stored as text or digits in this format."""
         numeric = key.kind == "integer"
         if numeric and not stored.sorts:
             return replace(key, null_values=())
@@ -185,50 +199,60 @@ class DatabaseKeys:
             null_values=nulls,
             indexed=key.indexed and stored.sorts,
         )
-        sql, body = key.sql[0], self._within(dated, KeyRange())
+        sql, body = key.sql[0], self._body_within(dated, KeyRange())
         [ends] = self.session.scan(f"SELECT MIN({sql}), MAX({sql}) FROM {body}")
-        strays = [end for end in ends if end is not None and not stored.read(as_text(end))]
-        if numeric and len(strays) == 2:
+        non_dates = [end for end in ends if end is not None and not stored.read(as_text(end))]
+        if numeric and len(non_dates) == 2:
             return replace(key, null_values=())  # a plain number; the format is for another column
-        if strays:
+        if non_dates:
             raise ConfigError(
-                f"{key.name} holds {as_text(strays[0])!r}, which is not a date in the format "
+                f"{key.name} holds {as_text(non_dates[0])!r}, which is not a date in the format "
                 f"{self.source.date_format}. Correct `date_format`, or, if it stands for no date, "
-                f"give the source `null_values: [{as_text(strays[0])!r}]`."
+                f"give the source `null_values: [{as_text(non_dates[0])!r}]`."
             )
         return dated
 
-    def _limit(self, sql: str | None, key: Key) -> Value | None:
+    def _evaluate_bound(self, sql: str | None, key: Key) -> Value | None:
         with suppress(RejectedError):  # it only guides the cut
-            return self.scalar(f"SELECT {sql}{self.session.dialect.no_table}", key) if sql else None
+            return (
+                self.scalar(f"SELECT {sql}{self.session.dialect.from_no_table}", key)
+                if sql
+                else None
+            )
         return None
 
-    def _beside(self, key: Key, value: Any) -> Value | None:
-        """A value from the source, meaning what it would if the source compared it with the key."""
-        if key.kind == "instant" and self.session.speaks_utc and isinstance(value, datetime | str):
+    def _as_key_value(self, key: Key, value: Any) -> Value | None:
+        """A queried value, as the source would read it when comparing it with the key."""
+        if (
+            key.kind == "instant"
+            and self.session.instants_in_utc
+            and isinstance(value, datetime | str)
+        ):
             has_time = len(str(value)) > len("2024-12-31")
-            value = (has_time and _typed(key, value)) or value
+            value = (has_time and _as_edge(key, value)) or value
         plain: Value | None = _plain(value)
         return plain
 
     def _predicates(self, key: Key | None) -> Predicates:
         return Predicates(self.session.dialect, key)
 
-    def _within(self, key: Key | None, within: Slice) -> str:
+    def _body_within(self, key: Key | None, within: Slice) -> str:
+        """What follows FROM to select the rows of one slice."""
         condition = self._predicates(key).union([within])
         relation = self.relation
         return relation.pairs(condition) if key and key.on_partner else relation.body(condition)
 
 
 def _plain(value: Any) -> Any:
+    """A driver's value as one of the types that a slice can hold."""
     if isinstance(value, memoryview | bytearray):
         return bytes(value)
     plain = value is None or isinstance(value, bool | int | float | Decimal | str | bytes | date)
     return value if plain else str(value)
 
 
-def _typed(key: Key, value: Any) -> Value | None:
-    """A key as the source gave it, in the key's terms. None if it cannot be an edge."""
+def _as_edge(key: Key, value: Any) -> Value | None:
+    """A key's value from the driver, as the edge of a range. None if it cannot be one."""
     if value is None:
         return None
     if key.kind == "position":

@@ -21,17 +21,24 @@ from seg_assets.net.waits import Waits
 
 @dataclass(frozen=True)
 class Statement:
-    """A query whose columns are the table's, then the label, then what the engine adds."""
+    """A query to stream, and its columns' types.
+
+    It selects the table's columns, then the label if it is `labelled`, then whatever the engine
+    adds.
+    """
 
     sql: str
     wire: pa.Schema
-    """The table's columns as they arrive."""
+    """The types in which the table's columns arrive. They are converted to `schema`."""
     schema: pa.Schema
     labelled: bool
+    """It reads several slices, so each row comes with the index of its slice."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Link(ABC):
+    """How to connect to one database and stream rows from it. It can be sent to a worker."""
+
     name: str
     max_parallel: int | None
     address: Any = field(repr=False)
@@ -39,7 +46,7 @@ class Link(ABC):
 
     @abstractmethod
     def connect(self) -> Any:
-        """A DBAPI connection inside a transaction that only reads."""
+        """Open a DBAPI connection, inside a transaction that only reads."""
 
     @abstractmethod
     def explained(self) -> AbstractContextManager[None]:
@@ -67,6 +74,8 @@ class Link(ABC):
 
 @dataclass(frozen=True)
 class DatabaseScan:
+    """One query that a worker runs on a connection of its own."""
+
     link: Link
     statement: Statement
 

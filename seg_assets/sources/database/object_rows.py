@@ -1,4 +1,4 @@
-"""Turn the Python values that a driver gives into Arrow columns, or say which value is unfit."""
+"""Convert a driver's Python values into Arrow columns, or name the value that does not fit."""
 
 import json
 import re
@@ -24,10 +24,10 @@ from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
 Row = tuple[Any, ...]
 ANY_DECIMAL = pa.decimal128(MAX_PRECISION, 0)
-"""As a candidate: a decimal with as many places as the values need."""
+"""Among candidate types, it stands for a decimal with as many places as the values need."""
 
 _CHUNK_BYTES = 4 * 2**20
-_MOST_ROWS = 4096  # more would not fit the processor's cache, and is slower
+_MAX_CHUNK_ROWS = 4096  # more would not fit the processor's cache, and is slower
 _SPARE_ZEROS = re.compile(r"(?<=\.\d{6})0+$")
 _NUMBERS = {int, float, Decimal}
 # The text of these is their whole value. That of another class may be its address in memory.
@@ -52,10 +52,11 @@ def chunks(cursor: Any) -> Iterator[list[Row]]:
         yield rows
         sample = rows[:: len(rows) // 4 + 1]
         width = sum(len(v) if isinstance(v, str | bytes) else 8 for row in sample for v in row)
-        size = max(1, min(size * 4, _MOST_ROWS, _CHUNK_BYTES * len(sample) // max(width, 1)))
+        size = max(1, min(size * 4, _MAX_CHUNK_ROWS, _CHUNK_BYTES * len(sample) // max(width, 1)))
 
 
 def decode(rows: Sequence[Row], statement: Statement) -> Rows:
+    """A statement's rows from the driver, as an Arrow table and its labels."""
     columns = list(zip(*rows, strict=True))
     arrays = [to_arrow(v, field) for v, field in zip(columns, statement.wire, strict=False)]
     table = conform(pa.Table.from_arrays(arrays, schema=statement.wire), statement.schema)
@@ -63,6 +64,7 @@ def decode(rows: Sequence[Row], statement: Statement) -> Rows:
 
 
 def to_arrow(values: Sequence[Any], field: pa.Field) -> pa.Array:
+    """One column's values as an array of the field's type, with no value changed."""
     kinds = set(map(type, values)) - {NoneType}
     target = field.type
     if not kinds:
@@ -71,7 +73,7 @@ def to_arrow(values: Sequence[Any], field: pa.Field) -> pa.Array:
         return pa.array([_as_bytes(value, field) for value in values], target)
     if target == pa.string() and kinds != {str}:
         return pa.array([_as_text(value, field) for value in values], target)
-    if misfits := kinds - _takes(target):
+    if misfits := kinds - _python_types_for(target):
         raise unfit(field, next(value for value in values if type(value) in misfits))
     if target in (TIMESTAMP, INSTANT) and kinds == {str}:
         values = [v if v is None or len(v) <= 26 else _SPARE_ZEROS.sub("", v) for v in values]
@@ -90,29 +92,31 @@ def to_arrow(values: Sequence[Any], field: pa.Field) -> pa.Array:
 def narrowest(
     rows: Iterable[Sequence[Row]], names: Sequence[str], candidates: Sequence[Sequence[pa.DataType]]
 ) -> list[pa.DataType | None]:
-    """For each column, the first candidate that holds every value; None if all are NULL."""
-    left = [list(types) for types in candidates]
+    """For each column, the first candidate type that holds every value. None if all are NULL."""
+    remaining = [list(types) for types in candidates]
     places, whole = [0] * len(names), [0] * len(names)
     seen = [False] * len(names)
     for chunk in rows:
         for at, values in enumerate(zip(*chunk, strict=True)):
             seen[at] = seen[at] or any(value is not None for value in values)
-            if ANY_DECIMAL in left[at]:
+            if ANY_DECIMAL in remaining[at]:
                 for number in (Decimal(v) for v in values if type(v) in (int, Decimal)):
                     if number.is_finite():
                         places[at] = max(places[at], -int(number.as_tuple().exponent))
                         whole[at] = max(whole[at], number.adjusted() + 1)
                 if places[at] + whole[at] > MAX_PRECISION:
-                    left[at].remove(ANY_DECIMAL)
-            left[at] = [
+                    remaining[at].remove(ANY_DECIMAL)
+            remaining[at] = [
                 kind
-                for kind in left[at]
-                if kind == pa.binary() or _holds(values, names[at], _sized(kind, places[at]))
+                for kind in remaining[at]
+                if kind == pa.binary() or _holds(values, names[at], _with_scale(kind, places[at]))
             ]
-    return [_sized(left[at][0], places[at]) if seen[at] else None for at in range(len(names))]
+    return [
+        _with_scale(remaining[at][0], places[at]) if seen[at] else None for at in range(len(names))
+    ]
 
 
-def _sized(kind: pa.DataType, places: int) -> pa.DataType:
+def _with_scale(kind: pa.DataType, places: int) -> pa.DataType:
     return pa.decimal128(MAX_PRECISION, places) if kind == ANY_DECIMAL else kind
 
 
@@ -124,7 +128,7 @@ def _holds(values: Sequence[Any], name: str, kind: pa.DataType) -> bool:
     return True
 
 
-def _takes(target: pa.DataType) -> set[type]:
+def _python_types_for(target: pa.DataType) -> set[type]:
     if target == pa.string():
         return {str}
     if target == pa.bool_():
@@ -147,23 +151,23 @@ def _as_text(value: Any, field: pa.Field) -> str | None:
         raise unfit(field, bytes(value))
     if isinstance(value, dict | list | tuple | array):
         return json.dumps(value, ensure_ascii=False, default=partial(_for_json, field))
-    _check_known(value, field)
+    _check_exact_text(value, field)
     if isinstance(value, datetime) and value.tzinfo:
         value = value.astimezone(UTC)
     return as_text(value)
 
 
 def _for_json(field: pa.Field, value: Any) -> Any:
-    """What stands in JSON for a value that it has no type for."""
+    """The JSON form of a value that JSON has no type for."""
     if isinstance(value, bytes | bytearray | memoryview):
         return value.hex()
     if isinstance(value, array):  # Oracle's VECTOR
         return value.tolist()
-    _check_known(value, field)
+    _check_exact_text(value, field)
     return str(value)
 
 
-def _check_known(value: Any, field: pa.Field) -> None:
+def _check_exact_text(value: Any, field: pa.Field) -> None:
     if not isinstance(value, _WITH_EXACT_TEXT):
         kind = type(value)
         raise LoadError(

@@ -1,4 +1,4 @@
-"""What a view that speaks no SQL starts from: cautious defaults, and refusals of what takes SQL."""
+"""The base class for views of stores that take no SQL, such as OpenSearch and Cassandra."""
 
 from dataclasses import replace
 from typing import ClassVar, NoReturn
@@ -14,6 +14,8 @@ from seg_assets.sql.dialect import DUCKDB
 
 
 class PlainView:
+    """Cautious defaults for a `View`, and errors for the settings and modes that need SQL."""
+
     label: ClassVar[str]
     """What messages call the source."""
     schema: pa.Schema
@@ -57,7 +59,7 @@ class PlainView:
         return False
 
     def check_overlap(self, cut: Cut) -> None:
-        """Only `manual` filters can overlap, and they are refused."""
+        """Do nothing: only `manual` filters can overlap, and they are refused."""
 
     def pages(self) -> int | None:
         return None

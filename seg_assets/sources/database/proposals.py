@@ -1,4 +1,4 @@
-"""Look at a database's tables, and propose a segmentation for each. Reads few rows."""
+"""Propose a segmentation for each table of a database, for `init`. It reads few rows."""
 
 from dataclasses import dataclass, field
 
@@ -16,6 +16,8 @@ LARGE = 100_000
 
 @dataclass(frozen=True)
 class Proposal:
+    """A table's proposed segmentation, and the reason, which `init` writes as a comment."""
+
     table: str
     why: str
     segmentation: dict[str, str] = field(default_factory=lambda: {"type": "auto"})
@@ -23,17 +25,19 @@ class Proposal:
 
 
 def propose(session: Session) -> list[Proposal]:
-    listed = sorted(session.tables(), key=lambda found: (not found[2], *found[:2]))
+    # Those that need no schema before their name come first.
+    tables = sorted(session.tables(), key=lambda table: (not table[2], *table[:2]))
     # Where the URL names a database among many, as in MySQL, the others are not meant.
     if session.dialect.name != "postgres":
-        listed = [found for found in listed if found[2]]
-    if len(listed) > MAX_TABLES:
+        tables = [table for table in tables if table[2]]
+    if len(tables) > MAX_TABLES:
         raise ConfigError(
             f"the database has over {MAX_TABLES:,} tables. Run `seg-assets init` with no URL, and "
             "name the ones that you need."
         )
     return [
-        _proposal(session, name if near else f"{schema}.{name}") for schema, name, near in listed
+        _proposal(session, name if is_visible else f"{schema}.{name}")
+        for schema, name, is_visible in tables
     ]
 
 
@@ -46,7 +50,7 @@ def _proposal(session: Session, table: str) -> Proposal:
             return Proposal(
                 table, "A view or a partition, whose rows are in another table.", usable=False
             )
-        rows = None if isinstance(session, GenericSession) else _rows(session, facts.name)
+        rows = None if isinstance(session, GenericSession) else _capped_count(session, facts.name)
     except (ConfigError, RejectedError) as error:
         return Proposal(table, f"It cannot be read as it is: {error}", usable=False)
     if rows is not None and rows <= LARGE:
@@ -57,7 +61,7 @@ def _proposal(session: Session, table: str) -> Proposal:
     kinds = {column.name: kind_of(column.type) for column in relation.columns}
     dates = [name for name, kind in kinds.items() if kind in TIME_KINDS]
     if column := next((name for name in dates if name in facts.indexed), None):
-        why = f"{column} is a date with an index, so each quarter is a segment, and old ones rest."
+        why = f"{column} is a date with an index, so each quarter is a segment."
         return Proposal(table, size + why, {"type": "range", "column": column})
     if facts.row_id or facts.unique_key:
         by = (
@@ -75,8 +79,8 @@ def _proposal(session: Session, table: str) -> Proposal:
     return Proposal(table, f"{size}It has no key, date or number, so it is one segment.")
 
 
-def _rows(session: Session, table: str) -> int:
-    """Counted only as far as it takes to call it large."""
+def _capped_count(session: Session, table: str) -> int:
+    """A table's row count, up to one more than LARGE."""
     return int(
         session.rows(f"SELECT COUNT(*) FROM (SELECT 1 FROM {table} LIMIT {LARGE + 1}) t")[0][0]
     )

@@ -1,4 +1,4 @@
-"""A source's settings as SQL: its columns, and what follows FROM.
+"""Turn a source's `table`, `query`, `join`, `where` and `columns` into SQL.
 
 A join that adds no column only filters. It is written with EXISTS, so it multiplies no row.
 """
@@ -16,37 +16,47 @@ from seg_assets.sql.clock import pin_clock
 from seg_assets.sql.predicates import ALWAYS, all_of, enclosed
 
 QUERY_ALIAS = "source"
-_CLOSING = re.compile(r""";+(\s*--[^\n'"`]*+)*$""")
+_CLOSING_SEMICOLON = re.compile(r""";+(\s*--[^\n'"`]*+)*$""")
 
 
 @dataclass(frozen=True)
 class Relation:
+    """The rows that a source selects: its columns, and the SQL that follows FROM.
+
+    The partner is the table of the source's `join`.
+    """
+
     origin: str
+    """The source's table, or its query with an alias."""
     table: TableFacts | None
-    own: tuple[SqlColumn, ...]
+    origin_columns: tuple[SqlColumn, ...]
+    """All columns of `origin`."""
     columns: tuple[SqlColumn, ...] = ()
-    """Those that are loaded."""
+    """The columns that are loaded."""
     where: str = ALWAYS
     partner: TableFacts | None = None
-    partners: tuple[SqlColumn, ...] = ()
+    partner_columns: tuple[SqlColumn, ...] = ()
     on: str = ALWAYS
     only_filters: bool = False
+    """There is a join, and no column of the partner is loaded."""
 
     @classmethod
     def of(cls, source: DatabaseSource, session: Session) -> Self:
-        def users(sql: str) -> str:
+        """Look up the source's tables and columns, and have the server check its SQL."""
+
+        def user_sql(sql: str) -> str:
             return enclosed(pinned(sql, session))
 
         if source.query:
             origin = f"{session.subquery(pinned(source.query, session))} {QUERY_ALIAS}"
             with blaming("source.query"):
                 described = session.describe(f"{QUERY_ALIAS}.*", origin)
-                relation = cls(origin, None, _placed(session, QUERY_ALIAS, described))
+                relation = cls(origin, None, _qualified(session, QUERY_ALIAS, described))
         else:
             with blaming("source.table"):
                 table = session.table(source.table or "")
-                own = _placed(session, table.alias, session.columns_of(table))
-                relation = cls(table.name, table, own)
+                origin_columns = _qualified(session, table.alias, session.columns_of(table))
+                relation = cls(table.name, table, origin_columns)
         if source.join:
             with blaming("source.join.table"):
                 partner = session.table(source.join.table)
@@ -55,13 +65,13 @@ class Relation:
                         f"both sides of the join are named {table.alias}. Write the join in a "
                         "`query`, with an alias for each."
                     )
-                partners = _placed(session, partner.alias, session.columns_of(partner))
-            on = users(source.join.condition)
-            relation = replace(relation, partner=partner, partners=partners, on=on)
+                partner_columns = _qualified(session, partner.alias, session.columns_of(partner))
+            on = user_sql(source.join.condition)
+            relation = replace(relation, partner=partner, partner_columns=partner_columns, on=on)
             with blaming("source.join.condition"):
                 relation.check(session, ALWAYS)
         if source.where:
-            relation = replace(relation, where=users(source.where))
+            relation = replace(relation, where=user_sql(source.where))
             with blaming("source.where"):
                 relation.check(session, ALWAYS)
         session.check_unchanged(relation.pairs())
@@ -70,13 +80,13 @@ class Relation:
                 session
             )
             _check_distinct(columns)
-        only_filters = relation.partner is not None and set(columns) <= set(relation.own)
+        only_filters = relation.partner is not None and set(columns) <= set(relation.origin_columns)
         return replace(relation, columns=columns, only_filters=only_filters)
 
     def _default_columns(self, session: Session) -> tuple[SqlColumn, ...]:
-        """Those of SELECT *, which has no invisible column and needs a grant on all others."""
+        """The columns of SELECT *, which omits invisible ones and needs a grant on the rest."""
         if not (self.table and self.table.selectable):
-            return self.own
+            return self.origin_columns
         try:
             described = session.describe(f"{self.table.alias}.*", self.table.name)
         except RejectedError as error:
@@ -84,28 +94,28 @@ class Relation:
                 f"{str(error).rstrip('.')}. Only some columns are granted, so list those to load "
                 f"in `columns`: {', '.join(self.table.selectable)}."
             ) from None
-        return _placed(session, self.table.alias, described)
+        return _qualified(session, self.table.alias, described)
 
     @property
     def joined(self) -> str:
-        """Where every column of both sides can be named."""
+        """The FROM clause with a plain join, in which the columns of both sides can be named."""
         return (
             f"{self.origin} JOIN {self.partner.name} ON {self.on}" if self.partner else self.origin
         )
 
     @property
     def sole_table(self) -> TableFacts | None:
-        """The table whose rows these are, one for one."""
+        """The source's table, if each loaded row is exactly one of its rows."""
         return self.table if self.partner is None or self.only_filters else None
 
     def body(self, condition: str = ALWAYS) -> str:
-        """The rows that match a condition on their own columns."""
+        """What follows FROM to select the rows to load that match a condition on their columns."""
         if not self.only_filters:
             return self.pairs(condition)
         return f"{self.origin} WHERE {all_of(self.has_partner(ALWAYS), condition)}"
 
     def pairs(self, condition: str = ALWAYS) -> str:
-        """As `body`, with a row for each partner."""
+        """What follows FROM to select a row for each matching row of the partner."""
         return f"{self.joined} WHERE {all_of(self.where, condition)}"
 
     def has_partner(self, condition: str) -> str:
@@ -114,7 +124,7 @@ class Relation:
         return f"EXISTS (SELECT 1 FROM {self.partner.name} WHERE {matching})"
 
     def check(self, session: Session, condition: str) -> None:
-        """On the plain join, where a name that both sides have is an error and not a guess."""
+        """Have the server check a condition on the plain join, where an ambiguous name fails."""
         with self._hinting_at_quotes():
             session.rows(f"SELECT 1 FROM {self.pairs(all_of(condition, '1 = 0'))}")
 
@@ -124,9 +134,9 @@ class Relation:
         try:
             yield
         except RejectedError as error:
-            words = set(re.findall(r"\w+", str(error).partition(". ")[0])[1:])
+            mentioned = set(re.findall(r"\w+", str(error).partition(". ")[0])[1:])
             parts = (part for name in self.names() for part in name.split("."))
-            name = next((p for p in parts if p not in words and p.lower() in words), None)
+            name = next((p for p in parts if p not in mentioned and p.lower() in mentioned), None)
             if name is None or not re.search("does not exist|FROM-clause", str(error)):
                 raise
             raise RejectedError(
@@ -135,15 +145,18 @@ class Relation:
             ) from None
 
     def names(self) -> dict[str, SqlColumn]:
-        """Each way to name a column. A bare name means the table's own, if it has one."""
-        found: dict[str, SqlColumn] = {}
-        for facts, columns in ((self.partner, self.partners), (self.table, self.own)):
+        """The columns, by each way to name them. A bare name prefers the source's table."""
+        by_name: dict[str, SqlColumn] = {}
+        for facts, columns in (
+            (self.partner, self.partner_columns),
+            (self.table, self.origin_columns),
+        ):
             prefix = (
                 facts.alias[1:-1] if facts and facts.alias[0] in '"`[' else facts and facts.alias
             )
-            found |= {f"{prefix}.{column.name}": column for column in columns if prefix}
-            found |= {column.name: column for column in columns}
-        return found
+            by_name |= {f"{prefix}.{column.name}": column for column in columns if prefix}
+            by_name |= {column.name: column for column in columns}
+        return by_name
 
     def column(self, name: str) -> SqlColumn:
         names = self.names()
@@ -158,10 +171,12 @@ class Relation:
 
 def pinned(sql: str, session: Session) -> str:
     """A user's SQL with the run's `now`, and without a closing semicolon."""
-    return pin_clock(_CLOSING.sub("", sql.strip()), session.dialect.name, session.pinned_clock)
+    return pin_clock(
+        _CLOSING_SEMICOLON.sub("", sql.strip()), session.dialect.name, session.pinned_clock
+    )
 
 
-def _placed(session: Session, alias: str, described: list[SqlColumn]) -> tuple[SqlColumn, ...]:
+def _qualified(session: Session, alias: str, described: list[SqlColumn]) -> tuple[SqlColumn, ...]:
     return tuple(c.at(f"{alias}.{session.dialect.quote(c.name)}") for c in described)
 
 

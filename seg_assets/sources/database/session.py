@@ -1,4 +1,7 @@
-"""The connection that holds a run's snapshot, and what each engine has to say about itself."""
+"""The base class of SQL engines: the connection that holds a run's snapshot.
+
+A subclass says how its engine finds tables, describes columns and proves that rows are unchanged.
+"""
 
 import threading
 import time
@@ -32,20 +35,23 @@ _REDSHIFT_PORT = 5439
 
 @dataclass(frozen=True)
 class SqlColumn:
+    """A column of a SQL source: its Arrow type, and the SQL that reads and compares it."""
+
     name: str
     sql: str
     type: pa.DataType
     sent_as: str = "{}"
-    """The expression that carries it to us, with {} for the column."""
+    """The expression that a scan selects, with {} for the column."""
     wire: pa.DataType | None = None
-    """Its type on arrival, if that is another."""
-    unsettled: bool = False
+    """The type in which it arrives, if that differs from `type`."""
+    unresolved: bool = False
     """Only its values can tell its exact type."""
     sortable: bool = True
     """It sorts as it compares with a literal."""
     declared: str = ""
+    """The engine's name for its type, where that is needed."""
     listed_as: str = "{}"
-    """The expression whose distinct values, as literals, find its own in any other column."""
+    """The expression for SELECT DISTINCT, whose results as literals match in other columns."""
     read_as: str = "{}"
     """The expression that stands for it everywhere, so that it compares as it is loaded."""
 
@@ -54,16 +60,18 @@ class SqlColumn:
         return self.sent_as.replace("{}", self.sql)
 
     def at(self, sql: str) -> "SqlColumn":
-        """As a statement reaches it by this name or expression."""
+        """This column, as a statement refers to it by the given name or expression."""
         return replace(self, sql=self.read_as.replace("{}", sql))
 
 
 @dataclass(frozen=True)
 class TableFacts:
+    """What the catalogue says of a table or view: its name in SQL, its keys and its indexes."""
+
     name: str
     """What follows FROM: quoted, and with its schema if the user gave one."""
     alias: str
-    """What stands before its columns."""
+    """The name that qualifies its columns."""
     unique_key: tuple[str, ...] = ()
     """Columns that are never NULL and tell rows apart."""
     indexed: frozenset[str] = frozenset()
@@ -76,12 +84,12 @@ class TableFacts:
     selectable: tuple[str, ...] = ()
     """The columns that a statement may name, where those may differ from the columns of *."""
     handle: Any = None
-    """Whatever else the engine knows it by."""
+    """Further facts, which only the engine's session reads."""
 
 
 @dataclass(frozen=True)
 class ProofRules:
-    """How a relation's rows prove that they are unchanged."""
+    """How a source's rows prove that they are unchanged, and who may read them."""
 
     row_proof: str | None = None
     """SQL for an integer that changes when its row does."""
@@ -95,14 +103,17 @@ class ProofRules:
 
 
 class Session(ABC):
-    """Any thread may use it, one at a time."""
+    """The connection that holds a run's snapshot of a SQL database.
+
+    Any thread may use it, one at a time.
+    """
 
     dialect: Dialect
     consistency: str
     pinned_clock: Mapping[str, str] = {}
     horizon: int | None = None
-    speaks_utc = False
-    """A time that it gives without a zone is in UTC, where it stands for an instant."""
+    instants_in_utc = False
+    """The driver gives instants as times in UTC without a zone."""
 
     def __init__(self, link: Link, zone: ZoneInfo) -> None:
         self.link = link
@@ -117,11 +128,12 @@ class Session(ABC):
         except LoadError as error:
             raise type(error)(
                 f"cannot connect to {link.name}: {str(error).rstrip('.?')}. "
-                f"Check `connections.{link.name}.url`, and that the database is up.{_advice(link)}"
+                f"Check `connections.{link.name}.url`, and that the database is up."
+                f"{_redshift_advice(link)}"
             ) from None
 
     @abstractmethod
-    def view(self, source: DatabaseSource, typing: TypeHints) -> View:
+    def view(self, source: DatabaseSource, hints: TypeHints) -> View:
         """The source's rows, as this session sees them."""
 
     @abstractmethod
@@ -137,10 +149,13 @@ class Session(ABC):
         """The columns of `SELECT select FROM origin`. The caller fills in their `sql`."""
 
     @abstractmethod
-    def evidence(
+    def proof_rules(
         self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
     ) -> ProofRules:
-        """For these columns of `FROM body`. `table` is where they all come from, if known."""
+        """The proof rules for these columns of `FROM body`.
+
+        `table` is the table that they all come from, if there is one.
+        """
 
     def columns_of(self, table: TableFacts) -> list[SqlColumn]:
         """The columns that a statement may name. The caller fills in their `sql`."""
@@ -154,25 +169,35 @@ class Session(ABC):
         """
 
     def subquery(self, query: str) -> str:
-        """A user's query as it can follow FROM."""
+        """A user's query, in a form that can follow FROM."""
         return enclosed(query)
 
     def first_rows(self, query: str, limit: int) -> list[tuple[Any, ...]]:
-        """Of a user's query."""
+        """The first `limit` rows of a user's query."""
         return self.scan(query, limit)
 
-    def settle(self, columns: Sequence[SqlColumn], body: str, typing: TypeHints) -> list[SqlColumn]:
-        """Give each column its exact type."""
+    def resolve_types(
+        self, columns: Sequence[SqlColumn], body: str, hints: TypeHints
+    ) -> list[SqlColumn]:
+        """The columns with their exact types, for which some engines have to scan values."""
         return list(columns)
 
-    def select_list(self, columns: Sequence[SqlColumn], label: str | None, *, own: bool) -> str:
-        """What `link.stream` expects. `own` is for the snapshot's own connection."""
+    def select_list(
+        self, columns: Sequence[SqlColumn], label: str | None, *, on_session: bool
+    ) -> str:
+        """The select list that `link.stream` expects.
+
+        `on_session` is true if the statement runs on this connection, and not on a worker's.
+        """
         return ", ".join([column.sent for column in columns] + ([label] if label else []))
 
     def tally(
         self, parts: Sequence[tuple[str, str]], columns: Sequence[SqlColumn], proof: str | None
     ) -> dict[int, Tally]:
-        """Count and prove by label. Each part is a label and what follows FROM."""
+        """The row count and the sum of proofs of each label.
+
+        Each part is the SQL of a label, and what follows FROM.
+        """
         selects, count = [], self.dialect.count
         for label, body in parts:
             if label.isdigit():
@@ -188,6 +213,7 @@ class Session(ABC):
         }
 
     def wants_proof(self, asked: bool) -> bool:
+        """Whether a survey computes proofs. An engine where that is slow waits to be `asked`."""
         return True
 
     def time_key(self, key: Key, body: str) -> Key:
@@ -199,7 +225,7 @@ class Session(ABC):
         return None
 
     def written_since(self, alias: str, transaction: int) -> str:
-        """A condition on a table's rows, for an engine with a `horizon`."""
+        """The condition for rows written since a transaction. It needs a `horizon`."""
         raise NotImplementedError
 
     def moved(self) -> bool:
@@ -216,7 +242,7 @@ class Session(ABC):
             return self.link.rows(connection, sql, limit)
 
     def scan(self, sql: str, limit: int | None = None) -> list[tuple[Any, ...]]:
-        """As `rows`, for a statement that counts against `max_parallel`."""
+        """The rows of a statement that reads a table, and so counts against `max_parallel`."""
         with self.reading() as connection:
             return self.link.rows(connection, sql, limit)
 
@@ -226,16 +252,19 @@ class Session(ABC):
 
     @contextmanager
     def using(self) -> Iterator[Any]:
-        with self._held(), self._guarded():
+        """Lend the connection for a quick statement."""
+        with self._locked(), self._guarded():
             yield self.connection
 
     @contextmanager
     def reading(self) -> Iterator[Any]:
-        with self._held(), self.link.slot(self.connection, self.pause), self._guarded():
+        """Lend the connection for a scan, once a `max_parallel` slot is free."""
+        with self._locked(), self.link.slot(self.connection, self.pause), self._guarded():
             yield self.connection
 
     @contextmanager
-    def _held(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
+        """Lock the connection. After a transient error the snapshot is lost, so start over."""
         try:
             with self._lock, self.link.explained():
                 yield
@@ -255,8 +284,8 @@ class Session(ABC):
             self.connection.close()
 
 
-def _advice(link: Link) -> str:
-    """Redshift answers as PostgreSQL does, and then refuses the session's settings."""
+def _redshift_advice(link: Link) -> str:
+    """A hint for Redshift behind a PostgreSQL URL, which logs in and refuses our settings."""
     address = link.address if isinstance(link.address, dict) else {}
     if ".redshift" in str(address.get("host")) or address.get("port") == _REDSHIFT_PORT:
         return " For Redshift, start it with redshift:// and pip install 'seg-assets[redshift]'."
@@ -269,10 +298,10 @@ def match_table(name: str, tables: Sequence[tuple[str, str, bool]]) -> tuple[str
     The third item of the result says whether the user named the schema.
     """
     spellings = {f"{schema}.{table}": (schema, table, True) for schema, table, _ in tables}
-    bare = {table: (schema, table, False) for schema, table, near in tables if near}
+    bare = {table: (schema, table, False) for schema, table, is_visible in tables if is_visible}
     if name not in bare:
         name = ".".join(part.strip('"`[]') for part in name.split("."))
-    hidden = [f"{schema}.{table}" for schema, table, near in tables if not near]
+    hidden = [f"{schema}.{table}" for schema, table, is_visible in tables if not is_visible]
     spellings |= bare
     return spellings[
         match_name(name, list(spellings) if "." in name else [*bare, *hidden], "table")

@@ -1,4 +1,8 @@
-"""A database source under one snapshot: tally its slices, and read them."""
+"""A SQL source as one snapshot sees it: count and fingerprint its slices, and read them.
+
+`basis` and `stamp` are stored in the lake. If the text that they hash changes, every table is
+surveyed or read again.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,53 +29,55 @@ from seg_assets.sql.predicates import ALWAYS, UNWANTED, all_of, enclosed, flag, 
 from seg_assets.sql.types import INSTANT, kind_of
 
 _SELECTS_AT_ONCE = 200
-_FRAME = 200  # bytes around a label and a body, at most
+_SELECT_OVERHEAD_BYTES = 200  # at most this much SQL surrounds a label and a body
 
 
 @dataclass(frozen=True)
 class DatabaseView(DatabaseKeys):
+    """The `View` protocol for a SQL source."""
+
     schema: pa.Schema
-    evidence: ProofRules
+    proof_rules: ProofRules
 
     @classmethod
-    def of(cls, session: Session, source: DatabaseSource, typing: TypeHints) -> Self:
+    def of(cls, session: Session, source: DatabaseSource, hints: TypeHints) -> Self:
         relation = Relation.of(source, session)
         names = [column.name for column in relation.columns]
         with blaming("types"):
-            declared = {match_name(n, names, "column"): t for n, t in typing.declared.items()}
-        settled = session.settle(
-            relation.columns, relation.body(), replace(typing, declared=declared)
+            declared = {match_name(n, names, "column"): t for n, t in hints.declared.items()}
+        resolved = session.resolve_types(
+            relation.columns, relation.body(), replace(hints, declared=declared)
         )
-        columns = tuple(_sent_for(column, declared.get(column.name)) for column in settled)
+        columns = tuple(_with_wire_type(column, declared.get(column.name)) for column in resolved)
         schema = pa.schema([(c.name, declared.get(c.name, c.type)) for c in columns])
-        evidence = session.evidence(columns, relation.sole_table, relation.body())
-        return cls(session, source, replace(relation, columns=columns), schema, evidence)
+        proof_rules = session.proof_rules(columns, relation.sole_table, relation.body())
+        return cls(session, source, replace(relation, columns=columns), schema, proof_rules)
 
     @property
     def consistency(self) -> str:
-        return self.evidence.consistency or self.session.consistency
+        return self.proof_rules.consistency or self.session.consistency
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return self.evidence.warnings
+        return self.proof_rules.warnings
 
     @property
     def basis(self) -> str:
         sent = [column.sent for column in self.relation.columns]
-        return xxh3_64_hexdigest(repr((self.evidence.epoch, sent, self.schema.types)).encode())
+        return xxh3_64_hexdigest(repr((self.proof_rules.epoch, sent, self.schema.types)).encode())
 
     @property
     def assumes_types(self) -> bool:
-        return any(column.unsettled for column in self.relation.columns)
+        return any(column.unresolved for column in self.relation.columns)
 
     @property
     def own_types(self) -> dict[str, dict[str, str]]:
         columns = zip(self.relation.columns, self.schema.types, strict=True)
-        own = {c.name: c.declared for c, kind in columns if c.declared and kind == pa.string()}
-        return {self.session.dialect.name: own} if own else {}
+        as_text = {c.name: c.declared for c, kind in columns if c.declared and kind == pa.string()}
+        return {self.session.dialect.name: as_text} if as_text else {}
 
     def shareable(self, cut: Cut) -> bool:
-        return self.evidence.shareable and not any(map(reads_clock, self._expressions(cut)))
+        return self.proof_rules.shareable and not any(map(reads_clock, self._expressions(cut)))
 
     def _expressions(self, cut: Cut) -> list[str]:
         """The SQL that a cut adds to the relation's: its filters, or its key."""
@@ -83,8 +89,8 @@ class DatabaseView(DatabaseKeys):
         stamp = self.session.stamp([f"SELECT {s} FROM {self.relation.pairs()}" for s in selected])
         if stamp is None:
             return None
-        asked = (stamp, self.basis, self.relation.body(), cut.key, self._slices(cut))
-        return xxh3_64_hexdigest(repr(asked).encode())
+        inputs = (stamp, self.basis, self.relation.body(), cut.key, self._slices(cut))
+        return xxh3_64_hexdigest(repr(inputs).encode())
 
     def horizon(self) -> int | None:
         return self.session.horizon
@@ -147,18 +153,18 @@ class DatabaseView(DatabaseKeys):
                 return "every row" if condition == ALWAYS else condition
 
     def filter(self, cut: Cut, index: int) -> str:
-        """A slice with the source's `where`, for a query of someone else's on the same table."""
+        """A slice and the source's `where` as one condition, for a user's own query."""
         key, table = cut.key, self.relation.table
         if key:
             alias = table.alias if table else QUERY_ALIAS
-            own = {column.sql for column in self.relation.own}
-            bare = (sql.replace(f"{alias}.", "", 1) if sql in own else sql for sql in key.sql)
+            columns = {column.sql for column in self.relation.origin_columns}
+            bare = (sql.replace(f"{alias}.", "", 1) if sql in columns else sql for sql in key.sql)
             key = replace(key, sql=tuple(b.removeprefix(f"{alias}.") for b in bare))
         condition = self._predicates(key).condition(self._slices(cut), [index])
         return all_of(self.relation.where, condition)
 
     def without_positions(self) -> Self:
-        """For readers outside the snapshot, to whom a row's place in the table means nothing."""
+        """This view without row positions, which hold only inside the snapshot."""
         table = self.relation.table
         if table and table.pages is not None:
             table = replace(table, row_id=None, pages=None)
@@ -169,25 +175,30 @@ class DatabaseView(DatabaseKeys):
 
     def survey(self, cut: Cut, indexes: Sequence[int], *, prove: bool) -> dict[int, Tally]:
         session, columns = self.session, self.relation.columns
-        proof = self.evidence.row_proof if session.wants_proof(prove or cut.by_position) else None
-        nothing = Tally(0, 0 if proof else None)
+        proof = (
+            self.proof_rules.row_proof if session.wants_proof(prove or cut.by_position) else None
+        )
+        empty = Tally(0, 0 if proof else None)
         if cut.by_position:
-            whole = session.tally([("0", self.relation.body())], columns, proof).get(0, nothing)
-            return {index: _share(whole, cut.slices[index]) for index in indexes}
+            whole = session.tally([("0", self.relation.body())], columns, proof).get(0, empty)
+            return {index: _tally_of_range(whole, cut.slices[index]) for index in indexes}
         groups = [list(indexes)]
         if not self.labels_rows(cut) or (cut.key and cut.key.kind == "position"):
             groups = [[index] for index in indexes]
-        found: dict[int, Tally] = {}
+        tallies: dict[int, Tally] = {}
         for at in range(0, len(groups), _SELECTS_AT_ONCE):
-            found |= self._tally(cut, groups[at:][:_SELECTS_AT_ONCE], proof)
-        return {index: found.get(index, nothing) for index in indexes}
+            tallies |= self._tally(cut, groups[at:][:_SELECTS_AT_ONCE], proof)
+        return {index: tallies.get(index, empty) for index in indexes}
 
     def _tally(self, cut: Cut, groups: list[list[int]], proof: str | None) -> dict[int, Tally]:
-        """In as many statements as the engine's limit on their length asks for."""
+        """Tally groups of slices, in several statements if one would be too long."""
         parts = [self._select(cut, group, rough=True) for group in groups]
-        longest = self.session.dialect.longest
-        size = sum(len(label.encode()) + len(body.encode()) + _FRAME for label, body in parts)
-        if longest is None or size <= longest or sum(map(len, groups)) == 1:
+        limit = self.session.dialect.max_statement_bytes
+        size = sum(
+            len(label.encode()) + len(body.encode()) + _SELECT_OVERHEAD_BYTES
+            for label, body in parts
+        )
+        if limit is None or size <= limit or sum(map(len, groups)) == 1:
             return self.session.tally(parts, self.relation.columns, proof)
         if len(groups) == 1:
             groups = [groups[0][: len(groups[0]) // 2], groups[0][len(groups[0]) // 2 :]]
@@ -203,10 +214,10 @@ class DatabaseView(DatabaseKeys):
         if len(named) < 2:
             return
         flags = list(named.values())
-        twice = self.relation.pairs(f"{sum_of(flags)} > 1")
+        matched_twice = self.relation.pairs(f"{sum_of(flags)} > 1")
         totals = ", ".join(f"SUM({term})" for term in flags)
         count = self.session.dialect.count
-        [(rows, *hits)] = self.session.scan(f"SELECT {count}, {totals} FROM {twice}")
+        [(rows, *hits)] = self.session.scan(f"SELECT {count}, {totals} FROM {matched_twice}")
         if rows:
             names = [name for name, hit in zip(named, hits, strict=True) if hit]
             raise ConfigError(
@@ -216,11 +227,11 @@ class DatabaseView(DatabaseKeys):
             )
 
     def scan(self, cut: Cut, indexes: Sequence[int]) -> Scan:
-        return DatabaseScan(self.session.link, self._statement(cut, indexes, own=False))
+        return DatabaseScan(self.session.link, self._statement(cut, indexes, on_session=False))
 
     def read(self, cut: Cut, indexes: Sequence[int], emit: Emit) -> None:
         if not cut.by_position:
-            return self.session.stream(self._statement(cut, indexes, own=True), emit)
+            return self.session.stream(self._statement(cut, indexes, on_session=True), emit)
         first, seen = cut.slices[0], 0
         assert isinstance(first, RowRange)
 
@@ -229,17 +240,22 @@ class DatabaseView(DatabaseKeys):
             labels = np.arange(seen, seen := seen + len(rows.table)) // first.stop
             emit(Rows(rows.table, np.where(np.isin(labels, indexes), labels, UNWANTED)))
 
-        self.session.stream(self._statement(cut, [0], own=True), by_position)
+        self.session.stream(self._statement(cut, [0], on_session=True), by_position)
 
-    def _statement(self, cut: Cut, indexes: Sequence[int], *, own: bool) -> Statement:
+    def _statement(self, cut: Cut, indexes: Sequence[int], *, on_session: bool) -> Statement:
         label, body = self._select(cut, indexes, rough=False)
         labelled, columns = len(indexes) > 1, self.relation.columns
-        select = self.session.select_list(columns, label if labelled else None, own=own)
+        select = self.session.select_list(
+            columns, label if labelled else None, on_session=on_session
+        )
         wire = pa.schema([(column.name, column.wire or column.type) for column in columns])
         return Statement(f"SELECT {select} FROM {body}", wire, self.schema, labelled)
 
     def _select(self, cut: Cut, indexes: Sequence[int], *, rough: bool) -> tuple[str, str]:
-        """The label, and what follows FROM. If `rough`, rows may come with the label UNWANTED."""
+        """The label of these slices, and what follows FROM.
+
+        If `rough`, rows may come with the label UNWANTED.
+        """
         predicates, slices, relation = self._predicates(cut.key), self._slices(cut), self.relation
         if isinstance(recent := slices[-1], Recent):
             assert relation.table
@@ -266,20 +282,27 @@ class DatabaseView(DatabaseKeys):
         ]
 
     def _on_partner(self, cut: Cut) -> bool:
+        """Whether the cut may read the joined table of a join that only filters."""
         if cut.key:
             return cut.key.on_partner
         return self.relation.only_filters and isinstance(cut.slices[0], Filter)
 
 
-def _sent_for(column: SqlColumn, declared: pa.DataType | None) -> SqlColumn:
-    """What is to be text comes as the source spells it, so even infinity and BC dates fit."""
+def _with_wire_type(column: SqlColumn, declared: pa.DataType | None) -> SqlColumn:
+    """The column, arriving as text if `types` makes it text or retypes a decimal.
+
+    That keeps the source's spelling, so even infinity and BC dates fit.
+    """
     if declared is None or column.type == pa.binary():
         return column
     as_text = declared == pa.string() or pa.types.is_decimal(column.type)
     return replace(column, wire=pa.string()) if as_text else column
 
 
-def _share(whole: Tally, piece: Slice) -> Tally:
-    """Any change may move every row, so each segment has the proof of the whole."""
+def _tally_of_range(whole: Tally, piece: Slice) -> Tally:
+    """The tally of a range of row numbers.
+
+    Any change may move every row, so each segment has the proof of the whole table.
+    """
     assert isinstance(piece, RowRange)
     return Tally(max(0, min(whole.rows, piece.stop) - piece.start), whole.proof)

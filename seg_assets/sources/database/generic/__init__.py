@@ -1,1 +1,1 @@
-"""Any other engine, streamed through its SQLAlchemy dialect."""
+"""Engines with no code of their own here, which are read through their SQLAlchemy dialect."""

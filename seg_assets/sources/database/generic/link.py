@@ -20,10 +20,12 @@ logging.getLogger("sqlalchemy.pool").addHandler(logging.NullHandler())
 
 @dataclass(frozen=True, kw_only=True)
 class GenericLink(Link):
+    """Connects and streams rows through a SQLAlchemy dialect."""
+
     hoisted: tuple[str, str] = ("", "")
     """A subquery, and the WITH clause that has to open each statement that has it."""
-    longest: int | None = None
-    most_fetched: ClassVar[int] = 2**31
+    max_statement_bytes: int | None = None
+    max_fetch_rows: ClassVar[int] = 2**31
 
     def connect(self) -> Any:
         engine = sa.create_engine(self.address, poolclass=sa.NullPool)
@@ -47,26 +49,29 @@ class GenericLink(Link):
     def cursor(self, connection: Any, sql: str) -> closing[Any]:
         options = {"stream_results": True}
         result = connection.exec_driver_sql(self.sendable(sql), execution_options=options)
-        return closing(_CappedCursor(result, self.most_fetched))
+        return closing(_CappedCursor(result, self.max_fetch_rows))
 
     def sendable(self, sql: str) -> str:
+        """A statement with any WITH clause put first. Refuse it if it is too long."""
         subquery, clause = self.hoisted
         sql = clause + sql if subquery in sql else sql
-        if self.longest and (size := len(sql.encode())) > self.longest:
+        if self.max_statement_bytes and (size := len(sql.encode())) > self.max_statement_bytes:
             raise RejectedError(
-                f"a statement would have {size:,} bytes, and {self.name} takes {self.longest:,}. "
-                "Split on fewer values, or by `range`."
+                f"a statement would have {size:,} bytes, and {self.name} allows "
+                f"{self.max_statement_bytes:,}. Split on fewer values, or by `range`."
             )
         return sql
 
 
 @dataclass(frozen=True)
 class _CappedCursor:
+    """A result that fetches at most `max_rows` rows at a time."""
+
     result: Any
-    most: int
+    max_rows: int
 
     def fetchmany(self, size: int) -> Any:
-        return self.result.fetchmany(min(size, self.most))
+        return self.result.fetchmany(min(size, self.max_rows))
 
     def close(self) -> None:
         self.result.close()

@@ -1,4 +1,4 @@
-"""An engine that we know only through SQLAlchemy: no snapshot, and no fingerprint."""
+"""The session for an engine that we know only through SQLAlchemy."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -22,8 +22,8 @@ from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 from seg_assets.sql.vendors import dialect_of
 
 _PLAIN_IN_POSTGRES = (16, 17, 20, 21, 23, 25, 700, 701, 1042, 1043, 1082, 1114, 1184, 1700, 2950)
-_ANY = [pa.string(), pa.binary()]
-_BY_VALUE: dict[type, list[pa.DataType]] = {
+_FALLBACK_TYPES = [pa.string(), pa.binary()]
+_TYPES_BY_CLASS: dict[type, list[pa.DataType]] = {
     bool: [pa.bool_()],
     int: [pa.int64(), ANY_DECIMAL, pa.float64()],
     Decimal: [ANY_DECIMAL],
@@ -34,6 +34,8 @@ _BY_VALUE: dict[type, list[pa.DataType]] = {
 
 
 class GenericSession(ProbingSession):
+    """A session with no snapshot and no proofs, whose catalogue is SQLAlchemy's inspector."""
+
     link: GenericLink
     link_type: ClassVar[type[GenericLink]] = GenericLink
     default_driver: ClassVar[str | None] = None
@@ -42,27 +44,25 @@ class GenericSession(ProbingSession):
         "Rows that change during a run may come from different moments."
     )
 
-    def __init__(self, opening: ConnectionSpec) -> None:
-        name, max_parallel = opening.name, opening.max_parallel
-        url, zone = opening.url, opening.zone
+    def __init__(self, spec: ConnectionSpec) -> None:
+        name, max_parallel = spec.name, spec.max_parallel
+        url, zone = spec.url, spec.zone
         if self.default_driver and "+" not in url.drivername:
             url = url.set(drivername=f"{url.drivername}+{self.default_driver}")
-        link = self.link_type(
-            name=name, max_parallel=max_parallel, address=url, waits=opening.waits
-        )
+        link = self.link_type(name=name, max_parallel=max_parallel, address=url, waits=spec.waits)
         try:
             super().__init__(link, zone)
         except (sa.exc.NoSuchModuleError, ImportError) as error:
             extra = engine_for(url.drivername).extra
-            way = f"Run pip install 'seg-assets[{extra}]'" if extra else "Install them"
+            advice = f"Run pip install 'seg-assets[{extra}]'" if extra else "Install them"
             raise ConfigError(
                 f"connection {name} needs a SQLAlchemy dialect and driver for {url.drivername}: "
-                f"{error}. {way}, or correct the URL."
+                f"{error}. {advice}, or correct the URL."
             ) from None
         except TypeError as error:
             raise ConfigError(f"`connections.{name}.url` has an unknown option: {error}") from None
         self.dialect = dialect_of(self.connection.dialect)
-        self.link = replace(link, longest=self.dialect.longest)
+        self.link = replace(link, max_statement_bytes=self.dialect.max_statement_bytes)
         self._reflected: dict[str, Any] = {}
 
     def tables(self) -> Sequence[tuple[str, str, bool]]:
@@ -74,12 +74,12 @@ class GenericSession(ProbingSession):
             inspector = sa.inspect(connection)
             wanted = name.rpartition(".")[0].strip('"`[]').casefold()
             schemas = [s for s in inspector.get_schema_names() if s.casefold() == wanted]
-            found = [
+            tables = [
                 (schema or "", table, schema is None)
                 for schema in (None, *schemas)
                 for table in inspector.get_table_names(schema) + inspector.get_view_names(schema)
             ]
-            schema, table, _ = match_table(name, found)
+            schema, table, _ = match_table(name, tables)
             primary = inspector.get_pk_constraint(table, schema or None)["constrained_columns"]
             indexes = inspector.get_indexes(table, schema or None)
             types = self._declared_types(inspector, table, schema or None)
@@ -89,24 +89,24 @@ class GenericSession(ProbingSession):
         return TableFacts(
             f"{self._quoted(schema)}.{alias}" if schema else alias,
             alias,
-            unique_key=tuple(map(self._stored, primary)),
-            indexed=frozenset(map(self._stored, filter(None, leading))),
+            unique_key=tuple(map(self._stored_name, primary)),
+            indexed=frozenset(map(self._stored_name, filter(None, leading))),
         )
 
     def _declared_types(self, inspector: Any, table: str, schema: str | None) -> dict[str, Any]:
         return {column["name"]: column["type"] for column in inspector.get_columns(table, schema)}
 
-    def _stored(self, name: str) -> str:
-        """SQLAlchemy gives upper-case names in lower case, where the engine folds them up."""
-        theirs = self.connection.dialect
-        return str(theirs.denormalize_name(name)) if theirs.requires_name_normalize else name
+    def _stored_name(self, name: str) -> str:
+        """A name as the engine stores it. SQLAlchemy lowers those that it folds up."""
+        dialect = self.connection.dialect
+        return str(dialect.denormalize_name(name)) if dialect.requires_name_normalize else name
 
     def _quoted(self, name: str) -> str:
-        return self.dialect.quote(self._stored(name))
+        return self.dialect.quote(self._stored_name(name))
 
     def describe(self, select: str, origin: str) -> list[SqlColumn]:
-        nothing = f"SELECT * FROM (SELECT {select} FROM {origin}) t WHERE 1 = 0"
-        with self.using() as connection, closing(connection.exec_driver_sql(nothing)) as result:
+        no_rows = f"SELECT * FROM (SELECT {select} FROM {origin}) t WHERE 1 = 0"
+        with self.using() as connection, closing(connection.exec_driver_sql(no_rows)) as result:
             described = list(result.cursor.description)
         columns = []
         for name, code, *_ in described:
@@ -119,21 +119,27 @@ class GenericSession(ProbingSession):
                 continue
             quoted = self.dialect.quote(name)
             sql = select.removesuffix("*") + quoted if select.endswith("*") else select
-            kind = _declared(self._reflected.get(sql))
+            kind = _arrow_type(self._reflected.get(sql))
             if kind is None:
                 inner = f"SELECT {sql} AS v FROM {origin}"
                 first = self.rows(f"SELECT v FROM ({inner}) t WHERE v IS NOT NULL", limit=1)
-                kind = _BY_VALUE.get(type(first[0][0]), _ANY)[0] if first else pa.string()
+                kind = (
+                    _TYPES_BY_CLASS.get(type(first[0][0]), _FALLBACK_TYPES)[0]
+                    if first
+                    else pa.string()
+                )
                 if first and getattr(first[0][0], "tzinfo", None) and kind == TIMESTAMP:
                     kind = INSTANT
-            columns.append(SqlColumn(name, "", kind, unsettled=True))
+            columns.append(SqlColumn(name, "", kind, unresolved=True))
         return columns
 
     def candidates(self, column: SqlColumn) -> tuple[list[pa.DataType], bool]:
-        wider = next((types for types in _BY_VALUE.values() if types[0] == column.type), [])
-        return list(dict.fromkeys([column.type, *wider, *_ANY])), column.type != ANY_DECIMAL
+        wider = next((types for types in _TYPES_BY_CLASS.values() if types[0] == column.type), [])
+        return list(
+            dict.fromkeys([column.type, *wider, *_FALLBACK_TYPES])
+        ), column.type != ANY_DECIMAL
 
-    def evidence(
+    def proof_rules(
         self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
     ) -> ProofRules:
         return ProofRules(shareable=not reads_clock(body))
@@ -151,7 +157,7 @@ class GenericSession(ProbingSession):
             self.connection.rollback()
 
 
-def _declared(kind: Any) -> pa.DataType | None:
+def _arrow_type(kind: Any) -> pa.DataType | None:
     if isinstance(kind, sa.Boolean):
         return pa.bool_()
     if isinstance(kind, sa.Integer):

@@ -1,4 +1,4 @@
-"""Read from MySQL. Each row comes as one CSV line, since the driver parses fields in Python."""
+"""Read from MySQL. Each row comes as one CSV line, since the driver is slow to parse fields."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,9 +12,7 @@ import pymysql
 from numpy.typing import NDArray
 from pymysql.cursors import SSCursor
 
-from seg_assets.core.errors import (
-    LoadError,
-)
+from seg_assets.core.errors import LoadError
 from seg_assets.core.protocols import Emit
 from seg_assets.net.slots import Slots
 from seg_assets.sources.database.csv_rows import CHUNK_BYTES, CsvDecoder
@@ -24,7 +22,7 @@ from seg_assets.sql.mysql import connect, translated
 
 BEGIN_SNAPSHOT = "START TRANSACTION READ ONLY, WITH CONSISTENT SNAPSHOT"
 PROVED = "/* proved */"
-"""Starts the select list of a statement whose rows have to prove themselves."""
+"""Starts the select list of a statement for whose rows the reader computes proofs."""
 
 _DAY = 86_400
 # They change what CONCAT and '' mean, from which each row's line is built.
@@ -33,14 +31,16 @@ _UNUSABLE_MODES = ("ORACLE", "EMPTY_STRING_IS_NULL")
 
 @dataclass(frozen=True, kw_only=True)
 class MySQLLink(Link):
+    """Connects to MySQL or MariaDB, with a snapshot of its own and the run's clock."""
+
     now: float
-    patient: bool = True
+    waits_for_locks: bool = True
 
     def connect(self) -> Any:
         connection = connect(self.address, self.waits)
-        # Whoever waits for the holder's lock would keep a worker waiting for ever.
-        longest = ceil(self.waits.longest) if self.patient else 1
-        wait = f"CAST(LEAST(@@lock_wait_timeout, {longest}) AS UNSIGNED)"  # a decimal in MySQL
+        # DDL that is queued behind the session's lock would keep a worker waiting for ever.
+        seconds = ceil(self.waits.longest) if self.waits_for_locks else 1
+        wait = f"CAST(LEAST(@@lock_wait_timeout, {seconds}) AS UNSIGNED)"  # a decimal in MySQL
         [(modes,)] = self.rows(connection, "SELECT @@sql_mode")
         usable = ",".join(mode for mode in modes.split(",") if mode not in _UNUSABLE_MODES)
         if usable != modes:
@@ -91,7 +91,7 @@ def _chunks(cursor: Any) -> Iterator[list[bytes]]:
 
 
 def _proofs(lines: list[bytes], labelled: bool) -> NDArray[np.uint64]:
-    """As the survey has the server compute them."""
+    """Each line's proof, the same as the server computes in a survey."""
     rows = (line.rpartition(b",")[0] for line in lines) if labelled else lines
     hashes = b"".join([sha256(row).digest() for row in rows])
     return np.frombuffer(hashes, ">u8")[::4].astype(np.uint64)

@@ -1,7 +1,8 @@
-"""Hold a MySQL snapshot.
+"""The session that holds a MySQL snapshot.
 
-MySQL cannot share one. So workers read on their own, and each row brings a hash. A segment counts
-only if its hashes add up to what the snapshot has; otherwise it is read again, here.
+MySQL cannot share a snapshot. So workers read on their own, and hash each row. A segment is
+accepted only if its hashes add up to the snapshot's sum. Otherwise it is read again on this
+connection.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from sqlalchemy.dialects.mysql.pymysql import MySQLDialect_pymysql
 
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.protocols import View
-from seg_assets.sources.database.decimals import ROOMY_SCALE, places_left, settle_scales
+from seg_assets.sources.database.decimals import ROOMY_SCALE, places_left, resolve_scales
 from seg_assets.sources.database.mysql.link import BEGIN_SNAPSHOT, PROVED, MySQLLink
 from seg_assets.sources.database.mysql.swap_detection import DdlWatch
 from seg_assets.sources.database.session import (
@@ -33,9 +34,9 @@ from seg_assets.sql.dialect import MYSQL
 from seg_assets.sql.pymysql_internals import ResultColumn, handshake_id, result_columns
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
-_OURS = "table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
+_USER_SCHEMAS = "table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
 _BINARY_CHARSET = 63
-_WIDE = pa.decimal128(20, 0)
+_UNSIGNED_64 = pa.decimal128(20, 0)
 # Signed, then unsigned. Delta has no unsigned types.
 _INTEGERS = {
     FIELD_TYPE.TINY: (pa.int16(), pa.int16()),
@@ -43,7 +44,7 @@ _INTEGERS = {
     FIELD_TYPE.YEAR: (pa.int16(), pa.int16()),
     FIELD_TYPE.INT24: (pa.int32(), pa.int32()),
     FIELD_TYPE.LONG: (pa.int32(), pa.int64()),
-    FIELD_TYPE.LONGLONG: (pa.int64(), _WIDE),
+    FIELD_TYPE.LONGLONG: (pa.int64(), _UNSIGNED_64),
 }
 _TIMES = {
     FIELD_TYPE.DATE: pa.date32(),
@@ -56,13 +57,15 @@ _HEX = "CONCAT('\"', HEX({}), '\"')"
 
 
 class MySQLSession(Session):
+    """The connection that holds a run's snapshot of a MySQL or MariaDB database."""
+
     dialect = MYSQL
-    speaks_utc = True
+    instants_in_utc = True
     consistency = "one instant: each segment is checked against one snapshot, row by row."
 
-    def __init__(self, opening: ConnectionSpec) -> None:
-        name, max_parallel = opening.name, opening.max_parallel
-        url, zone, now = opening.url, opening.zone, opening.now
+    def __init__(self, spec: ConnectionSpec) -> None:
+        name, max_parallel = spec.name, spec.max_parallel
+        url, zone, now = spec.url, spec.zone, spec.now
         dialect: Any = MySQLDialect_pymysql
         _, address = dialect().create_connect_args(url)
         address = {**address, "charset": "utf8mb4", "program_name": "seg-assets"}
@@ -71,13 +74,13 @@ class MySQLSession(Session):
             max_parallel=max_parallel,
             address=address,
             now=now.timestamp(),
-            waits=opening.waits,
+            waits=spec.waits,
         )
         try:
             super().__init__(link, zone)
         except TypeError as error:
             raise ConfigError(f"`connections.{name}.url` has an unknown option: {error}") from None
-        self.link = replace(link, patient=False)
+        self.link = replace(link, waits_for_locks=False)
         self._ddl = DdlWatch(self.rows, self.connection)
         self.rows(BEGIN_SNAPSHOT)  # again, so that it begins after the watch
         # Other storage engines have no snapshot, so there our own reads need proof as well.
@@ -86,8 +89,8 @@ class MySQLSession(Session):
             "WHERE table_schema = DATABASE() AND engine <> 'InnoDB' LIMIT 1"
         )
 
-    def view(self, source: DatabaseSource, typing: TypeHints) -> View:
-        return DatabaseView.of(self, source, typing)
+    def view(self, source: DatabaseSource, hints: TypeHints) -> View:
+        return DatabaseView.of(self, source, hints)
 
     def columns_of(self, table: TableFacts) -> list[SqlColumn]:
         columns = super().columns_of(table)  # takes the lock
@@ -100,21 +103,21 @@ class MySQLSession(Session):
     def tables(self) -> Sequence[tuple[str, str, bool]]:
         return self.rows(
             "SELECT table_schema, table_name, table_schema = DATABASE() "
-            f"FROM information_schema.tables WHERE {_OURS}"
+            f"FROM information_schema.tables WHERE {_USER_SCHEMAS}"
         )
 
     def table(self, name: str) -> TableFacts:
         schema, table, _ = match_table(name, self.tables())
         alias = MYSQL.quote(table)
         indexes: dict[str, list[tuple[str, bool]]] = {}
-        for index, column, sound in self.rows(
+        for index, column, identifies in self.rows(
             "SELECT index_name, column_name, NOT non_unique AND nullable = '' AND sub_part IS NULL "
             f"FROM information_schema.statistics WHERE table_schema = {MYSQL.text(schema)} "
             f"AND table_name = {MYSQL.text(table)} "
             "ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index"
         ):
-            indexes.setdefault(index, []).append((column, sound))
-        unique = (index for index in indexes.values() if all(sound for _, sound in index))
+            indexes.setdefault(index, []).append((column, identifies))
+        unique = (index for index in indexes.values() if all(identifies for _, identifies in index))
         # A column on which we have no right at all is not listed, so * may fail even then.
         selectable = self.rows(
             "SELECT column_name FROM information_schema.columns "
@@ -138,21 +141,25 @@ class MySQLSession(Session):
             cursor.execute(f"SELECT {select} FROM {origin} LIMIT 0")
             return [_column(field) for field in result_columns(cursor)]
 
-    def settle(self, columns: Sequence[SqlColumn], body: str, typing: TypeHints) -> list[SqlColumn]:
+    def resolve_types(
+        self, columns: Sequence[SqlColumn], body: str, hints: TypeHints
+    ) -> list[SqlColumn]:
         def measure(column: SqlColumn, _: int) -> int:
             [(largest,)] = self.scan(f"SELECT MAX(ABS({column.sql})) FROM {body}")
             return max(min(int(column.type.scale), places_left(largest)), 0)
 
-        return settle_scales(columns, typing, measure)
+        return resolve_scales(columns, hints, measure)
 
-    def evidence(
+    def proof_rules(
         self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
     ) -> ProofRules:
         return ProofRules(_proof(_fields(columns)))
 
-    def select_list(self, columns: Sequence[SqlColumn], label: str | None, *, own: bool) -> str:
+    def select_list(
+        self, columns: Sequence[SqlColumn], label: str | None, *, on_session: bool
+    ) -> str:
         fields = _fields(columns)
-        proved = not (own and self._isolated)
+        proved = not (on_session and self._isolated)
         line = _line(fields + ([label] if label else []))
         return f"{PROVED} {line}" if proved else line
 
@@ -160,9 +167,12 @@ class MySQLSession(Session):
         return True
 
     def free_connections(self) -> int | None:
-        [(most, mine)] = self.rows("SELECT @@max_connections, @@max_user_connections")
+        [(server_limit, user_limit)] = self.rows("SELECT @@max_connections, @@max_user_connections")
         [(_, used)] = self.rows("SHOW GLOBAL STATUS LIKE 'Threads_connected'")
-        return min(int(most) - int(used), int(mine) - 1 if mine > 0 else int(most))
+        return min(
+            int(server_limit) - int(used),
+            int(user_limit) - 1 if user_limit > 0 else int(server_limit),
+        )
 
     def interrupt(self) -> None:
         with suppress(pymysql.Error), closing(self.link.connect()) as other:
@@ -170,6 +180,7 @@ class MySQLSession(Session):
 
 
 def _fields(columns: Sequence[SqlColumn]) -> list[str]:
+    """SQL for each column's CSV field, which is empty for NULL."""
     return [f"IF(ISNULL({c.sql}), '', CAST({c.sent} AS BINARY))" for c in columns]
 
 
@@ -192,7 +203,7 @@ def _column(field: ResultColumn) -> SqlColumn:
         precision = field.length - bool(field.scale) - (not unsigned)
         if precision > MAX_PRECISION and field.scale > ROOMY_SCALE:
             wide = pa.decimal128(MAX_PRECISION, min(field.scale, MAX_PRECISION))
-            return SqlColumn(name, "", wide, unsettled=True)
+            return SqlColumn(name, "", wide, unresolved=True)
         # A value that needs more digits than Delta has is refused by name.
         kind = pa.decimal128(max(min(precision, MAX_PRECISION), field.scale, 1), field.scale)
         return SqlColumn(name, "", kind)
@@ -205,12 +216,12 @@ def _column(field: ResultColumn) -> SqlColumn:
     if code == FIELD_TYPE.TIMESTAMP:
         return SqlColumn(name, "", INSTANT, wire=TIMESTAMP)
     if code == FIELD_TYPE.BIT:
-        kind = pa.int64() if field.length < 64 else _WIDE
+        kind = pa.int64() if field.length < 64 else _UNSIGNED_64
         return SqlColumn(name, "", kind, "({} + 0)", sortable=False, listed_as="{} + 0")
     textual = code in (FIELD_TYPE.TIME, FIELD_TYPE.JSON, FIELD_TYPE.NULL)
     if field.charset == _BINARY_CHARSET and not textual:
         return SqlColumn(name, "", pa.binary(), _HEX)
-    listed = field.flags & (FLAG.ENUM | FLAG.SET)
+    is_enum_or_set = field.flags & (FLAG.ENUM | FLAG.SET)
     return SqlColumn(
-        name, "", pa.string(), _QUOTED, sortable=not (textual or listed), listed_as=_EXACT
+        name, "", pa.string(), _QUOTED, sortable=not (textual or is_enum_or_set), listed_as=_EXACT
     )

@@ -16,7 +16,7 @@ from seg_assets.core.errors import StartOverError
 from seg_assets.sql.dialect import MYSQL
 from seg_assets.sql.mysql import AlterCountingConnection
 
-Ask = Callable[[str], list[tuple[Any, ...]]]
+RunQuery = Callable[[str], list[tuple[Any, ...]]]
 
 _ALTER = "Com_alter_table"
 # InnoDB itself refuses to read a table that was created or truncated after the snapshot.
@@ -44,19 +44,19 @@ AND engine = 'InnoDB' AND UNIX_TIMESTAMP(create_time) < {since}
 
 
 class DdlWatch:
-    """What the server had counted of DDL before a snapshot. Make it before the snapshot begins."""
+    """Compares the server's DDL counts with those before a snapshot. Create it before that."""
 
-    def __init__(self, ask: Ask, connection: AlterCountingConnection) -> None:
-        self._ask, self._connection = ask, connection
-        [(now, self._dates_renames)] = ask(_SERVER)
+    def __init__(self, run_query: RunQuery, connection: AlterCountingConnection) -> None:
+        self._run_query, self._connection = run_query, connection
+        [(now, self._dates_renames)] = run_query(_SERVER)
         self._since = int(now) - 1  # a file's time may lag behind the clock
         self._counts = self._count()
-        self._held: set[str] = set()
+        self._checked: set[str] = set()
 
     def check_table(self, quoted: str) -> None:
-        """Check a table or view that has just been locked, and take it as sound from now on."""
+        """Check a table or view that has just been locked, and trust it from now on."""
         self.check_unchanged(quoted)
-        self._held.add(quoted)
+        self._checked.add(quoted)
 
     def check_unchanged(self, sql: str) -> None:
         """Start over if an object that `sql` names, and has locked, may have been swapped."""
@@ -64,26 +64,29 @@ class DdlWatch:
         if counts == self._counts:
             return
         # ALTER TABLE ... EXCHANGE PARTITION leaves no trace on the table whose rows it swaps.
-        dates_tell = self._dates_renames and counts[_ALTER] == self._counts[_ALTER]
+        trust_create_time = self._dates_renames and counts[_ALTER] == self._counts[_ALTER]
         text = sql.lower()
-        for schema, name, in_default_schema, is_table in self._ask(_OBJECTS):
+        for schema, name, in_default_schema, is_table in self._run_query(_OBJECTS):
             if not (_mentions(text, name) and (in_default_schema or _mentions(text, schema))):
                 continue
-            held = f"{MYSQL.quote(schema)}.{MYSQL.quote(name)}" in self._held
-            if not (is_table and (held or (dates_tell and self._is_untouched(schema, name)))):
+            is_checked = f"{MYSQL.quote(schema)}.{MYSQL.quote(name)}" in self._checked
+            if not (
+                is_table
+                and (is_checked or (trust_create_time and self._is_untouched(schema, name)))
+            ):
                 raise StartOverError(
                     f"the server ran DDL after the run's snapshot began, which may have replaced "
                     f"{name}. Run it again."
                 )
 
     def _count(self) -> dict[str, int]:
-        counts = {kind: int(count) for kind, count in self._ask(_DDL_COUNTS)}
-        # Ours create a destination or add to it, and swap nothing.
-        return counts | {_ALTER: counts.get(_ALTER, 0) - self._connection.own_alters}
+        counts = {kind: int(count) for kind, count in self._run_query(_DDL_COUNTS)}
+        # This process's ALTERs create a target or add to it, and swap nothing.
+        return counts | {_ALTER: counts.get(_ALTER, 0) - self._connection.alters_by_this_process}
 
     def _is_untouched(self, schema: str, name: str) -> bool:
         place = {"schema": MYSQL.text(schema), "name": MYSQL.text(name)}
-        return bool(self._ask(_UNTOUCHED.format(**place, since=self._since)))
+        return bool(self._run_query(_UNTOUCHED.format(**place, since=self._since)))
 
 
 def _mentions(text: str, name: str) -> bool:

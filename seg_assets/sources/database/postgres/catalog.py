@@ -1,4 +1,4 @@
-"""Questions to PostgreSQL's catalogue."""
+"""Queries on PostgreSQL's catalogue."""
 
 SNAPSHOT = "SELECT pg_export_snapshot(), txid_snapshot_xmax(txid_current_snapshot())"
 
@@ -58,7 +58,7 @@ WHERE logicalrelid::oid = ANY({relations})
 
 # The partitions and children that store the table's columns in other places than the table does,
 # by layout. A column that is dropped and added again has other values, and always another place.
-OWN_LAYOUTS = """
+CHILD_LAYOUTS = """
 SELECT hashtextextended(layout, 0), array_agg(attrelid::int8) FROM (
     SELECT own.attrelid,
            string_agg(concat_ws(':', own.attnum, virtual.oid), ',' ORDER BY parent.attnum) AS layout
@@ -85,7 +85,7 @@ SELECT extract(epoch FROM pg_postmaster_start_time())::text,
 """
 
 # Types whose values are spelled with the help of the catalogue, which changes with no write.
-LOOKED_UP = """
+CATALOGUE_DEPENDENT_TYPES = """
 WITH RECURSIVE used(oid) AS (
     SELECT atttypid FROM pg_attribute WHERE attrelid = {table}::regclass AND attnum > 0
     UNION SELECT unnest(ARRAY[t.typelem, t.typbasetype, r.rngsubtype])

@@ -31,7 +31,7 @@ _STANDBY_ADVICE = (
     "hot_standby_feedback = on there, raise its max_standby_streaming_delay, or read the primary"
 )
 _POOLER_ADVICE = (
-    "A pooler stands before this server. In PgBouncer, pool_mode must be session or transaction, "
+    "This server is behind a pooler. In PgBouncer, pool_mode must be session or transaction, "
     "and idle_transaction_timeout and query_timeout must outlast the run"
 )
 _ENCODING_ADVICE = (
@@ -62,7 +62,7 @@ class PostgresLink(Link):
         except psycopg2.Error as error:
             connection.close()
             if self.snapshot:
-                # The holder is gone, which its next statement shows, or this is another replica.
+                # The session is gone, which its next statement shows, or this is another replica.
                 raise CrowdedOutError(message_of(error)) from None
             with replace(self, pooled=connection.identity is None).explained():
                 raise
@@ -75,24 +75,27 @@ class PostgresLink(Link):
         statements = [f"{verb} ISOLATION LEVEL REPEATABLE READ READ ONLY"]
         if self.snapshot:
             statements.append(f"SET TRANSACTION SNAPSHOT {POSTGRES.text(self.snapshot)}")
-            # Whoever waits for the holder's lock would keep this connection waiting for ever.
+            # DDL that is queued behind the session's lock would block this connection for ever.
             settings["lock_timeout"] = "1s"
         statements += [f"SET LOCAL {k} = {POSTGRES.text(v)}" for k, v in settings.items()]
         if not self.snapshot:
-            # A limit that the role or the URL sets stands.
-            [(own,)] = self.rows(connection, "SHOW lock_timeout")
-            if own == "0":
+            # A limit that the role or the URL sets is kept.
+            [(configured,)] = self.rows(connection, "SHOW lock_timeout")
+            if configured == "0":
                 statements.append(f"SET LOCAL lock_timeout = {ceil(self.waits.longest * 1000)}")
         self.rows(connection, "; ".join(statements))
-        self._have_server_watch(connection)
+        self._check_client_connection(connection)
 
     @staticmethod
     def encoding_of(connection: Any) -> str:
-        """Python's name for the encoding in which text arrives, or nothing for UTF-8."""
+        """Python's name for the encoding in which text arrives, or "" for UTF-8."""
         return "" if connection.encoding == "UTF8" else extensions.encodings[connection.encoding]
 
-    def _have_server_watch(self, connection: Any) -> None:
-        """Or else a statement that sends nothing outlives its worker. Not every server can."""
+    def _check_client_connection(self, connection: Any) -> None:
+        """Have the server end a statement whose worker has died, if it can.
+
+        Otherwise a statement that sends nothing outlives its worker.
+        """
         setting = "SET LOCAL client_connection_check_interval = '500ms'"
         try:
             self.rows(connection, f"SAVEPOINT watch; {setting}; RELEASE watch")
@@ -104,22 +107,26 @@ class PostgresLink(Link):
         try:
             yield
         except psycopg2.Error as error:
-            ours = translated(error)
-            if advice := self._advice(error, ours):
-                ours = type(ours)(f"{str(ours).rstrip('.')}. {advice}.")
-            raise ours from None
+            failure = translated(error)
+            if advice := self._advice(error, failure):
+                failure = type(failure)(f"{str(failure).rstrip('.')}. {advice}.")
+            raise failure from None
         except UnicodeError as error:
             raise LoadError(
                 f"some text does not fit the URL's client_encoding: {error}. Name another."
             ) from None
 
-    def _advice(self, error: psycopg2.Error, ours: LoadError) -> str | None:
-        """A server that ends an idle connection often cannot tell us why."""
+    def _advice(self, error: psycopg2.Error, failure: LoadError) -> str | None:
+        """The likely fix for an error. A server that ends a connection often gives no cause."""
         if error.pgcode == _INVALID_BYTES:
             return _ENCODING_ADVICE
-        if type(ours) is not TransientError:
+        if type(failure) is not TransientError:
             return None
-        advice = [_STANDBY_ADVICE] * self.standby + [_POOLER_ADVICE] * self.pooled
+        advice = []
+        if self.standby:
+            advice.append(_STANDBY_ADVICE)
+        if self.pooled:
+            advice.append(_POOLER_ADVICE)
         return ". ".join(advice)
 
     def stream(self, connection: Any, statement: Statement, emit: Emit) -> None:
@@ -146,6 +153,8 @@ class PostgresLink(Link):
 
 
 class _Sink(io.RawIOBase):
+    """A file for COPY to write to, which passes each chunk to `take`."""
+
     def __init__(self, take: Callable[[memoryview], None]) -> None:
         self.take: Callable[[memoryview], None] | None = take
 

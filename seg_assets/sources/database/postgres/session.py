@@ -1,4 +1,4 @@
-"""Hold and export a PostgreSQL snapshot, and learn types and fingerprints under it."""
+"""The session that exports a PostgreSQL snapshot, and finds types and fingerprints under it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,7 +11,7 @@ from psycopg2 import extensions
 from seg_assets.core.errors import LoadError, RejectedError
 from seg_assets.core.plan import Key
 from seg_assets.core.protocols import Tally, View
-from seg_assets.sources.database.decimals import places_left, settle_scales
+from seg_assets.sources.database.decimals import places_left, resolve_scales
 from seg_assets.sources.database.postgres import catalog
 from seg_assets.sources.database.postgres.link import PostgresLink
 from seg_assets.sources.database.postgres.swap_detection import (
@@ -42,6 +42,8 @@ _PAGE_RANGES_SINCE = 140_000
 
 @dataclass(frozen=True)
 class _Family:
+    """A table with its partitions and the tables that inherit from it."""
+
     files: tuple[tuple[int, int], ...]
     """The id and the file of each table that holds rows."""
     on_heap: bool
@@ -54,22 +56,22 @@ class PostgresSession(Session):
     dialect = POSTGRES
     consistency = "one instant: all workers read one PostgreSQL snapshot."
 
-    def __init__(self, opening: ConnectionSpec) -> None:
-        name, max_parallel = opening.name, opening.max_parallel
-        url, zone, now = opening.url, opening.zone, opening.now
+    def __init__(self, spec: ConnectionSpec) -> None:
+        name, max_parallel = spec.name, spec.max_parallel
+        url, zone, now = spec.url, spec.zone, spec.now
         address = address_of(url)
         link = PostgresLink(
             name=name,
             max_parallel=max_parallel,
             address=address,
             zone=zone.key,
-            waits=opening.waits,
+            waits=spec.waits,
         )
         super().__init__(link, zone)
         for times in (extensions.PYDATE, extensions.PYDATETIME, extensions.PYDATETIMETZ):
             caster = extensions.new_type(times.values, times.name, partial(time_or_text, times))
             extensions.register_type(caster, self.connection)
-        with self._held():
+        with self._locked():
             [(snapshot, self.horizon)] = link.rows(self.connection, catalog.SNAPSHOT)
             [(standby, self._has_citus)] = link.rows(self.connection, catalog.SERVER)
             link.rows(self.connection, "SAVEPOINT unlocked")
@@ -83,12 +85,12 @@ class PostgresSession(Session):
             "localtimestamp": f"({instant}::timestamp)",
         }
 
-    def view(self, source: DatabaseSource, typing: TypeHints) -> View:
-        # Give up the locks of the run's earlier tables, so that ours show what this one uses.
-        with self._held():
+    def view(self, source: DatabaseSource, hints: TypeHints) -> View:
+        # Give up the locks of the run's earlier tables, so that `pg_locks` shows only this one's.
+        with self._locked():
             self.link.rows(self.connection, "ROLLBACK TO unlocked")
             self.link = replace(self.link, checked=frozenset())
-        return DatabaseView.of(self, source, typing)
+        return DatabaseView.of(self, source, hints)
 
     def check_unchanged(self, sql: str) -> None:
         with self.using() as connection:
@@ -135,10 +137,12 @@ class PostgresSession(Session):
             cursor.execute(f"SELECT {select} FROM {origin} LIMIT 0")
             return [column_of(described) for described in cursor.description]
 
-    def settle(self, columns: Sequence[SqlColumn], body: str, typing: TypeHints) -> list[SqlColumn]:
-        return settle_scales(columns, typing, lambda c, least: self._scale(c, body, least))
+    def resolve_types(
+        self, columns: Sequence[SqlColumn], body: str, hints: TypeHints
+    ) -> list[SqlColumn]:
+        return resolve_scales(columns, hints, lambda c, least: self._scale(c, body, least))
 
-    def evidence(
+    def proof_rules(
         self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
     ) -> ProofRules:
         hidden = definitions_behind(self.rows, body, self.link.checked)
@@ -156,7 +160,7 @@ class PostgresSession(Session):
         if (
             table is None
             or not table.handle.on_heap
-            or self.rows(catalog.LOOKED_UP.format(table=POSTGRES.text(table.name)))
+            or self.rows(catalog.CATALOGUE_DEPENDENT_TYPES.format(table=POSTGRES.text(table.name)))
         ):
             row = ", ".join(column.sent for column in columns)
             return f'hashtextextended(ROW({row})::text COLLATE "C", 0)', ""
@@ -169,7 +173,7 @@ class PostgresSession(Session):
         if len(files) > 1:
             seed = f"{alias}.tableoid::int8 << 31 | pg_relation_filenode({alias}.tableoid)::int8"
             files = ()
-        if layouts := self.rows(catalog.OWN_LAYOUTS.format(table=name, members=members)):
+        if layouts := self.rows(catalog.CHILD_LAYOUTS.format(table=name, members=members)):
             cases = " ".join(
                 f"WHEN {alias}.tableoid = ANY({oid_array(oids)}) THEN {layout}"
                 for layout, oids in layouts
@@ -179,7 +183,7 @@ class PostgresSession(Session):
         return proof, repr((epoch, files, self.zone.key))
 
     def _weaker_consistency(self) -> str | None:
-        """Rows that are on other servers are outside the snapshot."""
+        """What a run sees of rows on other servers, outside the snapshot."""
         if sharded := self._sharded(self.link.checked):
             cause = f"Citus has no snapshot across the shards of {sharded[0]}"
         elif foreign := self.rows(catalog.FOREIGN.format(relations=oid_array(self.link.checked))):
@@ -219,7 +223,7 @@ class PostgresSession(Session):
     def written_since(self, alias: str, transaction: int) -> str:
         if transaction == self.horizon:
             return NEVER
-        # A row keeps 32 bits of its transaction, so one that is old enough looks as yet to come.
+        # A row keeps 32 bits of its transaction, so a very old one seems to be in the future.
         return f"age({alias}.xmin) BETWEEN 0 AND age('{transaction % 2**32}'::xid)"
 
     def free_connections(self) -> int | None:
@@ -248,6 +252,7 @@ class PostgresSession(Session):
         return True
 
     def _scale(self, column: SqlColumn, body: str, least: int) -> int:
+        """The scale that holds a numeric column's values: at least `least`, if that fits."""
         value = f"nullif({column.sent}, 'NaN')"
         [(scale, largest)] = self.scan(f"SELECT max(scale({value})), max(abs({value})) FROM {body}")
         room = places_left(largest)

@@ -1,4 +1,4 @@
-"""Check that the objects which a statement used are still what its snapshot knows them as.
+"""Notice a table, view or function that was replaced or altered after the snapshot began.
 
 PostgreSQL reads rows as of the snapshot, but resolves names, views, partitions and functions as of
 now. So a table that was swapped in after the snapshot is read half filled, with no error.
@@ -14,7 +14,7 @@ from typing import Any
 from seg_assets.core.errors import StartOverError
 from seg_assets.sql.dialect import POSTGRES
 
-Ask = Callable[[str], list[tuple[Any, ...]]]
+RunQuery = Callable[[str], list[tuple[Any, ...]]]
 
 _FIRST_USER_OID = 16384
 _OLDEST_RUNNING = "txid_snapshot_xmin(txid_current_snapshot())"
@@ -98,16 +98,16 @@ FROM pg_proc p WHERE p.oid >= {_FIRST_USER_OID} AND p.proname = ANY(ARRAY[{{name
 """
 
 
-def check_unchanged(ask: Ask, sql: str, checked: frozenset[int]) -> frozenset[int]:
+def check_unchanged(run_query: RunQuery, sql: str, checked: frozenset[int]) -> frozenset[int]:
     """Start over if `sql`, which has just run, used an object that changed after the snapshot.
 
     Returns the locked relations. As long as they stay locked, they can be passed as `checked`.
     """
-    locked = frozenset(oid for (oid,) in ask(_LOCKED))
+    locked = frozenset(oid for (oid,) in run_query(_LOCKED))
     query = _CHANGED.format(locked=oid_array(locked), new=oid_array(locked - checked))
-    changed = [name for (name,) in ask(query)]
-    if not changed and (functions := ask(_CHANGED_FUNCTIONS)):
-        named = _names_in([sql, *definitions_behind(ask, sql, locked)])
+    changed = [name for (name,) in run_query(query)]
+    if not changed and (functions := run_query(_CHANGED_FUNCTIONS)):
+        named = _names_in([sql, *definitions_behind(run_query, sql, locked)])
         changed = [f"function {name}" for name, unnamed in functions if unnamed or name in named]
     if changed:
         raise StartOverError(
@@ -116,15 +116,17 @@ def check_unchanged(ask: Ask, sql: str, checked: frozenset[int]) -> frozenset[in
     return locked
 
 
-def definitions_behind(ask: Ask, sql: str, locked: Collection[int]) -> list[str]:
+def definitions_behind(run_query: RunQuery, sql: str, locked: Collection[int]) -> list[str]:
     """The SQL of the views, policies and functions that a statement may use, at any depth."""
-    found = [text or "" for (text,) in ask(_VIEWS_AND_POLICIES.format(locked=oid_array(locked)))]
+    definitions = [
+        text or "" for (text,) in run_query(_VIEWS_AND_POLICIES.format(locked=oid_array(locked)))
+    ]
     looked_up: set[str] = set()
-    while names := _names_in([sql, *found]) - looked_up:
+    while names := _names_in([sql, *definitions]) - looked_up:
         looked_up |= names
         listed = ", ".join(map(POSTGRES.text, names))
-        found += [body for (body,) in ask(_FUNCTION_BODIES.format(names=listed))]
-    return found
+        definitions += [body for (body,) in run_query(_FUNCTION_BODIES.format(names=listed))]
+    return definitions
 
 
 def oid_array(oids: Iterable[int]) -> str:

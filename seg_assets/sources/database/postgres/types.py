@@ -47,7 +47,7 @@ _CARRIED_AS_TEXT = {
 
 
 def time_or_text(parse: Any, text: str | None, cursor: Any) -> Any:
-    """What Python's calendar lacks stays text, and so does what a change of zone could overflow."""
+    """Parse a date or time, but keep as text what Python lacks or a zone could overflow."""
     if text is None or text[4] != "-" or text[:4] in ("0001", "9999") or text.endswith("BC"):
         return text
     return parse(text, cursor)
@@ -69,9 +69,11 @@ def column_of(described: Any) -> SqlColumn:
         return SqlColumn(name, "", pa.decimal128(precision, scale))
     if oid in (_NUMERIC, _MONEY):
         wide = pa.decimal128(MAX_PRECISION, 1)
-        return SqlColumn(name, "", wide, "{}::numeric", unsettled=True, sortable=oid == _NUMERIC)
+        return SqlColumn(name, "", wide, "{}::numeric", unresolved=True, sortable=oid == _NUMERIC)
     if oid in _TYPES:
         return SqlColumn(name, "", _TYPES[oid])
     # The cast drops the padding of char(n), and keeps the driver from parsing arrays and JSON.
-    sortable, own = oid in _SORTABLE_TEXT, _CARRIED_AS_TEXT.get(oid, "")
-    return SqlColumn(name, "", pa.string(), sortable=sortable, declared=own, listed_as="{}::text")
+    sortable, declared = oid in _SORTABLE_TEXT, _CARRIED_AS_TEXT.get(oid, "")
+    return SqlColumn(
+        name, "", pa.string(), sortable=sortable, declared=declared, listed_as="{}::text"
+    )

@@ -25,7 +25,7 @@ _DETERMINISTIC = re.compile(
 
 
 def is_deterministic(connection: sqlite3.Connection, sql: str) -> bool:
-    """Compiles the statement, and does not run it."""
+    """Whether a statement calls only deterministic functions. It is compiled, not run."""
     called: list[str] = []
 
     def note(action: int, _: str | None, name: str | None, *__: str | None) -> int:

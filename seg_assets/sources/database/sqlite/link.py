@@ -27,14 +27,14 @@ class SQLiteLink(Link):
     """How to open one SQLite file, and no other that has taken its path since."""
 
     file_id: tuple[int, int] | None
-    patience: float = 30
+    busy_seconds: float = 30
 
     def open(self) -> sqlite3.Connection:
         self._check_same_file()
         connection = sqlite3.connect(
             f"{self.address.as_uri()}?mode=ro",
             uri=True,
-            timeout=self.patience,
+            timeout=self.busy_seconds,
             isolation_level=None,
             check_same_thread=False,
         )
@@ -46,7 +46,7 @@ class SQLiteLink(Link):
         return connection
 
     def _check_same_file(self) -> None:
-        """The snapshot's connection keeps the old file open, and can read on."""
+        """Refuse a replaced file. The session has the old one open, and can read on."""
         if file_id(self.address) != self.file_id:
             raise CrowdedOutError(f"{self.address} was replaced as it was opened. Run it again.")
 
@@ -81,10 +81,10 @@ class SQLiteLink(Link):
 def file_id(path: Path) -> tuple[int, int] | None:
     """The device and inode of the file at this path, if there is one."""
     try:
-        found = path.stat()
+        status = path.stat()
     except FileNotFoundError:
         return None
-    return found.st_dev, found.st_ino
+    return status.st_dev, status.st_ino
 
 
 def proofs(rows: Sequence[Row], labelled: bool) -> NDArray[np.uint64]:

@@ -1,4 +1,4 @@
-"""Hold a read transaction on a SQLite file.
+"""The session that holds a read transaction on a SQLite file.
 
 Workers have transactions of their own. They saw the same rows if nothing was committed meanwhile.
 """
@@ -25,13 +25,13 @@ from seg_assets.sources.database.session import ProofRules, SqlColumn, TableFact
 from seg_assets.sources.database.snapshot import ConnectionSpec
 from seg_assets.sources.database.sqlite.determinism import is_deterministic
 from seg_assets.sources.database.sqlite.link import SQLiteLink, file_id, proofs
-from seg_assets.sources.database.sqlite.types import candidates, is_promise
+from seg_assets.sources.database.sqlite.types import candidates, predicts_values
 from seg_assets.sources.database.type_probing import ProbingSession
 from seg_assets.sql.clock import reads_clock
 from seg_assets.sql.dialect import SQLITE
 from seg_assets.sql.urls import sqlite_path
 
-_IN_PYTHON = "the hash of each row"
+_PROOF_IN_PYTHON = "the hash of each row"
 _EXACT = "{} COLLATE BINARY"
 _DAY = "[0-9][0-9][0-9][0-9]-[01][0-9]-[0-3][0-9]"
 _SETTLED_SECONDS = 2  # a file's times are this coarse on some file systems
@@ -42,12 +42,12 @@ class SQLiteSession(ProbingSession):
 
     link: SQLiteLink
     dialect = SQLITE
-    speaks_utc = True
+    instants_in_utc = True
     consistency = "one instant: the run holds one read transaction on the file."
 
-    def __init__(self, opening: ConnectionSpec) -> None:
-        name, max_parallel = opening.name, opening.max_parallel
-        path, zone, now = sqlite_path(opening.url, opening.folder), opening.zone, opening.now
+    def __init__(self, spec: ConnectionSpec) -> None:
+        name, max_parallel = spec.name, spec.max_parallel
+        path, zone, now = sqlite_path(spec.url, spec.folder), spec.zone, spec.now
         if not path.is_file():
             raise ConfigError(
                 f"there is no SQLite file {path}. Correct `connections.{name}.url`: a relative "
@@ -57,19 +57,19 @@ class SQLiteSession(ProbingSession):
             name=name,
             max_parallel=max_parallel,
             address=path.resolve(),
-            waits=opening.waits,
+            waits=spec.waits,
             file_id=file_id(path),
         )
         stamp = _stamp(link.address)
         # A writer that waits for our snapshot keeps new readers out, so they must not wait.
-        impatient = replace(link, patience=0.2)
+        impatient = replace(link, busy_seconds=0.2)
         self._watcher = impatient.open()
         self._version = self._data_version()
         super().__init__(link, zone)
         self.link = impatient
         self._stamp = stamp if stamp == _stamp(link.address) else None
         # SQLite cannot change the file under our snapshot, unless that has pages in the log.
-        self._frozen_as = None if _log_of(link.address) else self._last_write()
+        self._expected_write = None if _wal_status(link.address) else self._last_write()
         moment = now.astimezone(UTC).replace(tzinfo=None)
         day, clock = f"'{moment.date()}'", f"'{moment:%H:%M:%S}'"
         self.pinned_clock = {
@@ -90,7 +90,7 @@ class SQLiteSession(ProbingSession):
 
     def table(self, name: str) -> TableFacts:
         kinds = self._kinds()
-        _, table, _ = match_table(name, [("main", found, True) for found in kinds])
+        _, table, _ = match_table(name, [("main", known, True) for known in kinds])
         quoted, text = SQLITE.quote(table), SQLITE.text(table)
         columns = self.rows(
             f'SELECT name, pk, "notnull" FROM pragma_table_xinfo({text}) ORDER BY pk'
@@ -130,7 +130,7 @@ class SQLiteSession(ProbingSession):
                 name,
                 "",
                 candidates(declared)[0],
-                unsettled=True,
+                unresolved=True,
                 declared=declared,
                 listed_as=_EXACT,
             )
@@ -138,16 +138,16 @@ class SQLiteSession(ProbingSession):
         ]
 
     def candidates(self, column: SqlColumn) -> tuple[list[pa.DataType], bool]:
-        return candidates(column.declared), is_promise(column.declared)
+        return candidates(column.declared), predicts_values(column.declared)
 
-    def evidence(
+    def proof_rules(
         self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
     ) -> ProofRules:
         views = self.rows("SELECT name, sql FROM sqlite_master WHERE type = 'view'")
         hidden = (
             [sql for _, sql in views] if any(n.lower() in body.lower() for n, _ in views) else []
         )
-        return ProofRules(_IN_PYTHON, shareable=not any(map(reads_clock, [body, *hidden])))
+        return ProofRules(_PROOF_IN_PYTHON, shareable=not any(map(reads_clock, [body, *hidden])))
 
     def wants_proof(self, asked: bool) -> bool:
         return asked
@@ -159,7 +159,7 @@ class SQLiteSession(ProbingSession):
             return super().tally(parts, columns, None)
         totals: dict[int, Tally] = {}
         for label, body in parts:
-            sql = f"SELECT {self.select_list(columns, label, own=True)} FROM {body}"
+            sql = f"SELECT {self.select_list(columns, label, on_session=True)} FROM {body}"
             with self.reading() as connection, closing(connection.execute(sql)) as cursor:
                 for rows in chunks(cursor):
                     labels = np.array([row[-1] for row in rows], np.int64)
@@ -168,7 +168,7 @@ class SQLiteSession(ProbingSession):
         return totals
 
     def time_key(self, key: Key, body: str) -> Key:
-        """Times are text here, and compare rightly only if all are ISO and share a zone."""
+        """The key as a time, if its text is ISO in one zone. Only that compares correctly."""
         if key.stored_as or key.kind not in (*TIME_KINDS, "text"):
             return key
         sql = key.sql[0]
@@ -180,16 +180,16 @@ class SQLiteSession(ProbingSession):
             f"v GLOB '{_DAY}' OR v GLOB '{_DAY}[ T][0-2][0-9]:[0-5][0-9]*' "
             f"AND {tail} NOT GLOB '*[^0-9:.]*'"
         )
-        [(stray, length, zoned, first)] = self.scan(
+        [(non_iso, length, zoned, has_dates)] = self.scan(
             f"SELECT max(CASE WHEN NOT ({is_iso}) THEN v END), max(length(v)), "
             f"max(v GLOB '*Z' OR v GLOB '*+00:00'), max(v GLOB '{_DAY}*') "
             f"FROM (SELECT {value} AS v FROM {body})"
         )
-        if stray is not None and key.kind == "text" and not first:
+        if non_iso is not None and key.kind == "text" and not has_dates:
             return key
-        if stray is not None:
+        if non_iso is not None:
             raise ConfigError(
-                f"{key.name} holds {stray!r}, which is not a date such as 2024-12-31 or a time "
+                f"{key.name} holds {non_iso!r}, which is not a date such as 2024-12-31 or a time "
                 "such as 2024-12-31 23:59:59. If it stands for no date, list it in the source's "
                 f"`null_values`. If times have offsets, split on datetime({key.name})."
             )
@@ -218,14 +218,17 @@ class SQLiteSession(ProbingSession):
 
     def _was_overwritten(self) -> bool:
         """Whether a program that ignores SQLite's locks, such as `cp`, has written to the file."""
-        return self._frozen_as is not None and self._last_write() not in (None, self._frozen_as)
+        return self._expected_write is not None and self._last_write() not in (
+            None,
+            self._expected_write,
+        )
 
     def _last_write(self) -> tuple[int, int] | None:
-        """The file's size and time, unless it has lost its path."""
+        """The file's size and modification time. None if it was moved or deleted."""
         with suppress(FileNotFoundError):
-            found = self.link.address.stat()
-            if (found.st_dev, found.st_ino) == self.link.file_id:
-                return found.st_size, found.st_mtime_ns
+            status = self.link.address.stat()
+            if (status.st_dev, status.st_ino) == self.link.file_id:
+                return status.st_size, status.st_mtime_ns
         return None
 
     def interrupt(self) -> None:
@@ -243,8 +246,8 @@ class SQLiteSession(ProbingSession):
             return None
 
 
-def _log_of(path: Path) -> os.stat_result | None:
-    """The file's write-ahead log, if there is anything in it."""
+def _wal_status(path: Path) -> os.stat_result | None:
+    """The status of the file's write-ahead log, unless that is missing or empty."""
     with suppress(FileNotFoundError):
         if (log := Path(f"{path}-wal").stat()).st_size:
             return log
@@ -252,9 +255,9 @@ def _log_of(path: Path) -> os.stat_result | None:
 
 
 def _stamp(path: Path) -> str | None:
-    """What any write changes. None if the last write is too recent to tell from the next."""
+    """A text that any write changes. None if the last write is too recent to tell from the next."""
     files = [path.stat()]
-    if log := _log_of(path):
+    if log := _wal_status(path):
         files.append(log)
     if any(time.time() - file.st_ctime < _SETTLED_SECONDS for file in files):
         return None

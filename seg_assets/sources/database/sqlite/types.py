@@ -6,12 +6,12 @@ import pyarrow as pa
 
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
 
-_ANY = [pa.string(), pa.binary()]
-_NUMBERS = [pa.int64(), pa.float64(), *_ANY]
+_FALLBACK_TYPES = [pa.string(), pa.binary()]
+_NUMBERS = [pa.int64(), pa.float64(), *_FALLBACK_TYPES]
 
 
 def candidates(declared: str) -> list[pa.DataType]:
-    """In order: the column takes the first that holds all its values."""
+    """The types to try for a column, in order. It takes the first that holds all its values."""
     name = declared.upper()
     if match := re.fullmatch(r"(?:DECIMAL|NUMERIC) *\( *(\d+) *(?:, *(\d+) *)?\)", name):
         precision, scale = int(match[1]), int(match[2] or 0)
@@ -26,12 +26,12 @@ def candidates(declared: str) -> list[pa.DataType]:
     if "INT" in name:
         return _NUMBERS
     if re.search("CHAR|CLOB|TEXT", name):
-        return _ANY
+        return _FALLBACK_TYPES
     if "BLOB" in name:
         return [pa.binary()]
     return _NUMBERS[1:] if re.search("REAL|FLOA|DOUB", name) else _NUMBERS
 
 
-def is_promise(declared: str) -> bool:
+def predicts_values(declared: str) -> bool:
     """Whether the declared type says what the values are likely to be."""
     return "INT" in declared.upper() or candidates(declared) != _NUMBERS

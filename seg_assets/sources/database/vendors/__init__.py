@@ -1,1 +1,1 @@
-"""Engines that are read through their SQLAlchemy dialects, and whose ways we know."""
+"""Engines that are read through SQLAlchemy, with rules of their own for snapshots and types."""

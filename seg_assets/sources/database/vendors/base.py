@@ -1,4 +1,4 @@
-"""What the vendors share: types that cost no scan, one `now`, and a transaction that lasts."""
+"""The base class for the sessions of SQL Server, Oracle, Redshift, BigQuery and Hive."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,10 +24,12 @@ from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP, kind_of
 
 
 class VendorSession(GenericSession):
+    """A SQLAlchemy session with types from the driver, one `now` and, if allowed, a snapshot."""
+
     now_as_text: ClassVar[str]
     """SQL for the server's time in ISO form, with its offset unless that is 0."""
     clocks: ClassVar[Mapping[tuple[str, ...], str]]
-    """Calls and what stands for them, from {local}, {utc} and the local {offset}."""
+    """Clock functions and the SQL that replaces them, with {local}, {utc} and {offset}."""
     nests_with: ClassVar[bool] = True
     """A subquery may have a WITH clause."""
     in_one_transaction = False
@@ -36,10 +38,10 @@ class VendorSession(GenericSession):
     _times_as_text: Mapping[str, KeyKind] = {}
     """By their SQL, the timestamp columns that are loaded as text."""
 
-    def __init__(self, opening: ConnectionSpec) -> None:
-        super().__init__(opening)
+    def __init__(self, spec: ConnectionSpec) -> None:
+        super().__init__(spec)
         try:
-            [(now,)] = self.rows(f"SELECT {self.now_as_text}{self.dialect.no_table}")
+            [(now,)] = self.rows(f"SELECT {self.now_as_text}{self.dialect.from_no_table}")
             self.now = datetime.fromisoformat(now)
             self.now = self.now.replace(tzinfo=self.now.tzinfo or UTC)
             self._begin()
@@ -57,11 +59,11 @@ class VendorSession(GenericSession):
 
     @abstractmethod
     def _column(self, name: str, code: Any, precision: int | None, scale: int | None) -> SqlColumn:
-        """From the driver's description."""
+        """The column for an item of the driver's description."""
 
-    def view(self, source: DatabaseSource, typing: TypeHints) -> View:
-        # Each has a copy, on the same connection, for what holds for its source alone.
-        return super(VendorSession, copy(self)).view(source, typing)
+    def view(self, source: DatabaseSource, hints: TypeHints) -> View:
+        # Each view gets a copy of the session, on the same connection, for its source's state.
+        return super(VendorSession, copy(self)).view(source, hints)
 
     def subquery(self, query: str) -> str:
         if self.nests_with:
@@ -74,36 +76,38 @@ class VendorSession(GenericSession):
         return nested
 
     def describe(self, select: str, origin: str) -> list[SqlColumn]:
-        nothing = self.link.sendable(f"SELECT {select} FROM {origin} WHERE 1 = 0")
-        with self.using() as connection, closing(connection.exec_driver_sql(nothing)) as result:
+        no_rows = self.link.sendable(f"SELECT {select} FROM {origin} WHERE 1 = 0")
+        with self.using() as connection, closing(connection.exec_driver_sql(no_rows)) as result:
             return [self._column(d[0], d[1], d[4], d[5]) for d in result.cursor.description]
 
     def _declared_types(self, *_: Any) -> dict[str, Any]:
         return {}  # `describe` has them
 
-    def settle(self, columns: Sequence[SqlColumn], body: str, typing: TypeHints) -> list[SqlColumn]:
-        """Only a column whose type is open is looked at. A published scale or text is trusted."""
-        settled = {}
+    def resolve_types(
+        self, columns: Sequence[SqlColumn], body: str, hints: TypeHints
+    ) -> list[SqlColumn]:
+        """Scan only the columns whose type is open. A published scale or text is trusted."""
+        resolved = {}
         for column in columns:
-            kind = typing.published.get(column.name, pa.null())
+            kind = hints.published.get(column.name, pa.null())
             scaled = pa.types.is_decimal(kind) and kind.precision == MAX_PRECISION
             as_text = _is_fine_time(column) and kind == pa.string()
-            if column.name in typing.declared:
+            if column.name in hints.declared:
                 continue
-            if not column.unsettled:
-                settled[column.name] = column
-            elif (as_text or (column.type == ANY_DECIMAL and scaled)) and not typing.thorough:
-                settled[column.name] = replace(column, type=kind)
-        others = [column for column in columns if column.name not in settled]
-        settled |= {column.name: column for column in super().settle(others, body, typing)}
+            if not column.unresolved:
+                resolved[column.name] = column
+            elif (as_text or (column.type == ANY_DECIMAL and scaled)) and not hints.thorough:
+                resolved[column.name] = replace(column, type=kind)
+        others = [column for column in columns if column.name not in resolved]
+        resolved |= {column.name: column for column in super().resolve_types(others, body, hints)}
         for column in filter(_is_fine_time, columns):
-            kind = settled[column.name].type
-            if kind == pa.string() and column.name not in typing.declared:
+            kind = resolved[column.name].type
+            if kind == pa.string() and column.name not in hints.declared:
                 self._times_as_text = {**self._times_as_text, column.sql: kind_of(column.type)}
-                settled[column.name] = replace(column, type=kind, sent_as=column.listed_as)
+                resolved[column.name] = replace(column, type=kind, sent_as=column.listed_as)
             else:
-                settled[column.name] = replace(column, type=kind)
-        return [settled[column.name] for column in columns]
+                resolved[column.name] = replace(column, type=kind)
+        return [resolved[column.name] for column in columns]
 
     def candidates(self, column: SqlColumn) -> tuple[list[pa.DataType], bool]:
         if _is_fine_time(column):
@@ -125,21 +129,21 @@ class VendorSession(GenericSession):
         if column.type == INSTANT:
             zoned = self.dialect.concat([text, "'Z'"])
             whole = f"CASE WHEN {{}} IS NOT NULL THEN {zoned} END"
-        return replace(column, sent_as=text, listed_as=whole, unsettled=True, sortable=False)
+        return replace(column, sent_as=text, listed_as=whole, unresolved=True, sortable=False)
 
-    def evidence(
+    def proof_rules(
         self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
     ) -> ProofRules:
         if self.in_one_transaction:
             return ProofRules(shareable=False)
-        return super().evidence(columns, table, body)
+        return super().proof_rules(columns, table, body)
 
     def tally(
         self, parts: Sequence[tuple[str, str]], columns: Sequence[SqlColumn], proof: str | None
     ) -> dict[int, Tally]:
-        found = super().tally(parts, columns, proof)
+        tallies = super().tally(parts, columns, proof)
         self._surveyed = True
-        return found
+        return tallies
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -157,12 +161,12 @@ class VendorSession(GenericSession):
 
 
 def _is_fine_time(column: SqlColumn) -> bool:
-    """Whether `fine_time` made it."""
-    return column.unsettled and column.type in (TIMESTAMP, INSTANT) and column.sent_as != "{}"
+    """Whether the column comes from `fine_time`."""
+    return column.unresolved and column.type in (TIMESTAMP, INSTANT) and column.sent_as != "{}"
 
 
 def decimal(name: str, precision: int | None, scale: int | None) -> SqlColumn:
-    """If the declared type is missing or too wide, the values decide the scale."""
+    """A decimal column. Its values decide the scale if its type is missing or too wide."""
     if precision and scale is not None and 0 <= scale <= precision <= MAX_PRECISION:
         return SqlColumn(name, "", pa.decimal128(precision, scale))
-    return SqlColumn(name, "", ANY_DECIMAL, unsettled=True)
+    return SqlColumn(name, "", ANY_DECIMAL, unresolved=True)

@@ -37,11 +37,15 @@ _WITH_HISTORY = ("BASE TABLE", "CLONE")
 
 @dataclass(frozen=True, kw_only=True)
 class BigQueryLink(GenericLink):
+    """A link that escapes `%`, which BigQuery's driver takes for a parameter."""
+
     def sendable(self, sql: str) -> str:
         return VENDORS["bigquery"].for_driver(super().sendable(sql))
 
 
 class BigQuerySession(VendorSession):
+    """Reads BigQuery's tables with FOR SYSTEM_TIME AS OF, wherever that is allowed."""
+
     link_type = BigQueryLink
     consistency = (
         "one instant: all workers read the table as of one time. A subquery in a segment's "
@@ -53,16 +57,16 @@ class BigQuerySession(VendorSession):
         ("current_datetime", "current_datetime()"): "DATETIME '{utc}'",
         ("current_date", "current_date()"): "DATE '{utc:.10}'",
     }
-    _travels = True
+    _time_travel = True
 
-    def view(self, source: DatabaseSource, typing: TypeHints) -> View:
-        own = f"{source.where} {source.join and source.join.condition}"
-        if self._travels and (source.query or re.search(r"(?i)\bselect\b", own)):
+    def view(self, source: DatabaseSource, hints: TypeHints) -> View:
+        user_sql = f"{source.where} {source.join and source.join.condition}"
+        if self._time_travel and (source.query or re.search(r"(?i)\bselect\b", user_sql)):
             # The user's SQL reads the present, and a statement may see a table at one time only.
             present = copy(self)
-            present._travels, present.consistency = False, VendorSession.consistency
-            return present.view(source, typing)
-        return super().view(source, typing)
+            present._time_travel, present.consistency = False, VendorSession.consistency
+            return present.view(source, hints)
+        return super().view(source, hints)
 
     def table(self, name: str) -> TableFacts:
         quote = self.dialect.quote
@@ -74,9 +78,9 @@ class BigQuerySession(VendorSession):
         alias = quote(table)
         present = TableFacts(f"{dataset}{alias} AS {alias}", alias)
         # A view takes the clause, and reads its tables as they are now.
-        if self._travels and kinds[table] in _WITH_HISTORY:
+        if self._time_travel and kinds[table] in _WITH_HISTORY:
             past = f"{present.name} FOR SYSTEM_TIME AS OF {self.dialect.time(self.now)}"
-            with suppress(RejectedError):  # row-level security asks for a further right
+            with suppress(RejectedError):  # row-level security needs a further permission
                 self.rows(f"SELECT 1 FROM {past} LIMIT 0")
                 return replace(present, name=past)
         self.consistency = VendorSession.consistency
@@ -88,4 +92,4 @@ class BigQuerySession(VendorSession):
         if code in _AS_TEXT:
             return SqlColumn(name, "", pa.string(), _AS_TEXT[code], sortable=False)
         # The driver describes an array by its items' type. Its first value turns it into text.
-        return SqlColumn(name, "", _TYPES.get(code, pa.string()), unsettled=code in _TYPES)
+        return SqlColumn(name, "", _TYPES.get(code, pa.string()), unresolved=code in _TYPES)

@@ -28,11 +28,15 @@ _TYPES = {
 
 @dataclass(frozen=True, kw_only=True)
 class HiveLink(GenericLink):
+    """A link that shortens and classifies HiveServer2's errors."""
+
     def explained(self) -> AbstractContextManager[None]:
         return explained(_translated)
 
 
 class HiveSession(VendorSession):
+    """Reads Hive or Impala, each segment at a moment of its own."""
+
     link_type = HiveLink
     nests_with = False
     now_as_text = "CAST(CURRENT_TIMESTAMP() AS STRING)"
@@ -67,9 +71,9 @@ class HiveSession(VendorSession):
 
 
 def _translated(error: Exception) -> LoadError:
-    """The drivers have one class for all of the server's refusals, which come with its stack."""
-    answer = error.args[0] if error.args else error
-    text = str(getattr(getattr(answer, "status", answer), "errorMessage", None) or answer)
+    """Our error for a driver's. They have one class for all, with the server's stack trace."""
+    response = error.args[0] if error.args else error
+    text = str(getattr(getattr(response, "status", response), "errorMessage", None) or response)
     text = " ".join(text.partition("\n\tat ")[0].split())[:1000]
     lost = type(error).__name__ == "DisconnectedError" or "Invalid SessionHandle" in text
     return TransientError(text) if lost else RejectedError(text)

@@ -35,27 +35,29 @@ _SETTINGS = "ALTER SESSION SET TIME_ZONE = '+00:00' NLS_SORT = BINARY NLS_COMP =
 
 @dataclass(frozen=True, kw_only=True)
 class OracleLink(GenericLink):
+    """Connects to Oracle with exact numbers and, given a system change number, as of that."""
+
     scn: int | None = None
 
     def connect(self) -> Any:
         connection = super().connect()
         driver = connection.connection.dbapi_connection
-        theirs = driver.outputtypehandler
+        default_handler = driver.outputtypehandler
 
-        def exactly(
+        def exact_numbers(
             cursor: Any, name: str, kind: Any, size: int, precision: int, scale: int
         ) -> Any:
             if kind.name == "DB_TYPE_NUMBER" and not _is_integer(precision, scale):
                 return cursor.var(Decimal, arraysize=cursor.arraysize)  # never by way of a float
-            return theirs(cursor, name, kind, size, precision, scale)
+            return default_handler(cursor, name, kind, size, precision, scale)
 
-        driver.outputtypehandler = exactly
+        driver.outputtypehandler = exact_numbers
         connection.exec_driver_sql(_SETTINGS)
         self.flash_back(connection)
         return connection
 
     def flash_back(self, connection: Any) -> None:
-        """As AS OF SCN on every table, those in views and in the user's SQL too."""
+        """Have a connection read all tables as of the SCN, also in views and users' SQL."""
         if self.scn is not None:
             call = f"DBMS_FLASHBACK.ENABLE_AT_SYSTEM_CHANGE_NUMBER({self.scn})"
             connection.exec_driver_sql(f"BEGIN {call}; END;")
@@ -72,10 +74,12 @@ class OracleLink(GenericLink):
 
 
 class OracleSession(VendorSession):
+    """Reads Oracle at one instant: by flashback if granted, or else in one transaction."""
+
     link: OracleLink
     link_type = OracleLink
     default_driver = "oracledb"
-    speaks_utc = True
+    instants_in_utc = True
     now_as_text = "TO_CHAR(SYSTIMESTAMP, 'YYYY-MM-DD HH24:MI:SS.FF6TZH:TZM')"
     clocks: ClassVar = {
         ("sysdate",): "TO_DATE('{local:.19}', 'YYYY-MM-DD HH24:MI:SS')",

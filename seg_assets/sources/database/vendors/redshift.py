@@ -31,10 +31,14 @@ _TABLES = (
 
 @dataclass(frozen=True, kw_only=True)
 class RedshiftLink(GenericLink):
-    most_fetched = 1000  # on a cluster of one node
+    """A link that fetches no more rows at a time than Redshift allows."""
+
+    max_fetch_rows = 1000  # the limit on a cluster of one node
 
 
 class RedshiftSession(VendorSession):
+    """Reads Redshift on one connection, in one transaction."""
+
     link_type = RedshiftLink
     consistency = "one instant: one connection reads in one transaction."
     now_as_text = "TO_CHAR(CURRENT_TIMESTAMP AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS.US')"

@@ -29,6 +29,8 @@ _DESCRIBE = (
 
 
 class SQLServerSession(VendorSession):
+    """Reads SQL Server under snapshot isolation, or else each segment at its own moment."""
+
     default_driver = "pymssql"
     nests_with = False
     consistency = (
@@ -58,7 +60,10 @@ class SQLServerSession(VendorSession):
         return super().subquery(f"{query}\nOFFSET 0 ROWS" if only_sorts(query, "tsql") else query)
 
     def describe(self, select: str, origin: str) -> list[SqlColumn]:
-        """The drivers tell neither `datetime` from `datetime2` nor `varchar` from `nvarchar`."""
+        """The columns of a query, as the server describes them.
+
+        The drivers tell neither `datetime` from `datetime2` nor `varchar` from `nvarchar`.
+        """
         statement = self.link.sendable(f"SELECT {select} FROM {origin}").replace("'", "''")
         columns = []
         for name, kind, precision, scale, collation, error in self.rows(
