@@ -57,28 +57,19 @@ def attach(
         nulls.append(f"NULL::text AS {FILE}")
         names.append(FILE)
     sql = f"SELECT {', '.join(nulls)} WHERE false"
-    if files and store.is_local:
-        listed = ", ".join(DUCKDB.text(glob.escape(file)) for file in files)
+    if files:
+        if store.is_local:
+            files = [glob.escape(file) for file in files]
+        else:
+            from seg_assets.lake.duck_remote import register  # late: most lakes are local
+
+            register(connection, store)
+        listed = ", ".join(map(DUCKDB.text, files))
         options = f", filename = '{FILE}'" if with_file else ""
         options += f", union_by_name = {not alike}, hive_partitioning = false"
         read = f"read_parquet([{listed}]{options})"
         rows = read if alike else f"({sql} UNION ALL BY NAME FROM {read})"
         sql = f"SELECT {', '.join(names)} FROM {rows}"
-    elif files:
-        from pyarrow import dataset
-
-        labelled = schema.append(pa.field(FILE, pa.string()))
-        connection.register(
-            f"{name} files",
-            dataset.FileSystemDataset.from_paths(
-                files,
-                labelled,
-                dataset.ParquetFileFormat(),
-                store.system,
-                partitions=[dataset.field(FILE) == file for file in files],
-            ),
-        )
-        sql = f"SELECT {', '.join(names)} FROM {DUCKDB.quote(f'{name} files')}"
     if where and files:
         sql += f" WHERE {where}"
     connection.execute(f"CREATE OR REPLACE TEMP VIEW {DUCKDB.quote(name)} AS {sql}")

@@ -17,7 +17,7 @@ def tables_in(
 ) -> Iterator[pa.Table]:
     if path is None:
         return
-    with store.explained(), store.system.open_input_file(store.locate(path)) as file:
+    with store.explained(), store.open(path) as file:
         for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(
             _BATCH_ROWS, None, columns
         ):

@@ -9,9 +9,7 @@ import re
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from math import ceil
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from secrets import randbits
 
 import pyarrow as pa
@@ -19,13 +17,13 @@ from deltalake import DeltaTable, Schema, TableFeatures
 from deltalake import transaction as log
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 
-from seg_assets.core.errors import LoadError, StartOverError
+from seg_assets.core.errors import ConfigError, LoadError, StartOverError
 from seg_assets.lake import codec
 from seg_assets.lake.clock import corrected_manifest
 from seg_assets.lake.live import PROPERTIES, Live, live_version
 from seg_assets.lake.profile import delta_statistics
 from seg_assets.lake.records import Columns, DataFile, Manifest
-from seg_assets.lake.store import FileInfo, Store, timeout
+from seg_assets.lake.store import FileInfo, LocalStore, Store
 from seg_assets.lake.writer import DATA, new_path
 from seg_assets.sql.types import TIMESTAMP, parse_type
 
@@ -48,6 +46,8 @@ class Published:
     number: int
     live: Live
     delta: DeltaTable
+    delta_options: Mapping[str, str] = field(repr=False)
+    """The options that `delta` was opened with, or earlier ones."""
 
     @property
     def manifest_path(self) -> str:
@@ -80,10 +80,12 @@ def is_intact(data_file: DataFile, files: Mapping[str, FileInfo]) -> bool:
 
 
 class LakeTable:
-    def __init__(self, lake_uri: str, name: str) -> None:
+    def __init__(
+        self, lake_uri: str, name: str, environment: Mapping[str, str] | None = None
+    ) -> None:
         self.name = name
         self.uri = f"{lake_uri}/{name}"
-        self.store = Store(self.uri)
+        self.store = _store_at(self.uri, environment or {})
 
     def live(self) -> Live | None:
         """The current version, for reading its files."""
@@ -102,6 +104,7 @@ class LakeTable:
         return live
 
     def published(self) -> Published | None:
+        options = self.store.delta_options()
         with self._explained():
             if (delta := self._open()) is None:
                 return None
@@ -126,7 +129,7 @@ class LakeTable:
         # Only windows are skipped on the strength of a time, and on S3 this costs a request.
         entry = self.store.entry(path) if any(r.is_closed for r in manifest.records) else None
         manifest = corrected_manifest(manifest, entry.modified if entry else None)
-        return Published(manifest, number, live, delta)
+        return Published(manifest, number, live, delta, options)
 
     def last_commit(self, guess: int | None = None) -> tuple[int, float] | None:
         """Its version and its time. If `guess` is that version, the log is not listed."""
@@ -226,12 +229,12 @@ class LakeTable:
                 self._prepare_replacement(before)
             try:
                 log.create_table_with_add_actions(
-                    self._location,
+                    self.store.delta_uri,
                     schema,
                     adds,
                     mode="overwrite" if before else "error",
                     configuration=PROPERTIES,
-                    storage_options=_options(),
+                    storage_options=self.store.delta_options(),
                     commit_properties=ours,
                 )
             except DeltaError as error:
@@ -244,7 +247,7 @@ class LakeTable:
                     ) from None
                 raise
             return
-        delta = before.delta
+        delta = self._delta_for_commit(before)
         if TIMESTAMP in arrow.types and "timestampNtz" not in (
             delta.protocol().reader_features or ()
         ):
@@ -272,7 +275,8 @@ class LakeTable:
         if self._has_moved(before.delta):
             raise self._overtaken()
         if before.delta.metadata().configuration.get(_APPEND_ONLY) == "true":
-            before.delta.alter.set_table_properties({_APPEND_ONLY: "false"})
+            delta = self._delta_for_commit(before)
+            delta.alter.set_table_properties({_APPEND_ONLY: "false"})
 
     def _with_copies(self, manifest: Manifest, live: Collection[str]) -> Manifest:
         sizes = {r.data_file.path: r.data_file.size for r in manifest.records}
@@ -286,17 +290,20 @@ class LakeTable:
         )
         return replace(manifest, records=tuple(records))
 
-    @property
-    def _location(self) -> str:
-        return Path(self.uri).as_uri() if self.store.is_local else self.uri
-
     def _open(self) -> DeltaTable | None:
         if self.store.is_local and not os.path.isdir(f"{self.uri}/{LOG}"):
             return None
         try:
-            return DeltaTable(self._location, storage_options=_options())
+            return DeltaTable(self.store.delta_uri, storage_options=self.store.delta_options())
         except TableNotFoundError:
             return None
+
+    def _delta_for_commit(self, before: Published) -> DeltaTable:
+        """The same version of the table, opened again if a long run has outlived its keys."""
+        options = self.store.delta_options()
+        if options == before.delta_options:
+            return before.delta
+        return DeltaTable(self.store.delta_uri, before.delta.version(), storage_options=options)
 
     def _overtaken(self) -> StartOverError:
         return StartOverError(f"another run published {self.name} first. Run it again.")
@@ -320,7 +327,11 @@ def _commit_path(version: int) -> str:
     return f"{LOG}/{version:020}.json"
 
 
-def _options() -> dict[str, str]:
-    plain = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
-    options = {"timeout": f"{ceil(timeout() * 1000)}ms", "fsync": "true"}
-    return options | {"allow_http": "true"} if plain else options
+def _store_at(uri: str, environment: Mapping[str, str]) -> Store:
+    if "://" not in uri:
+        return LocalStore(uri)
+    if not uri.startswith("s3://"):
+        raise ConfigError("`lake` is a folder or s3://bucket/prefix. Correct it.")
+    from seg_assets.lake.remote_store import RemoteStore  # late: most lakes are local
+
+    return RemoteStore.at(uri, environment)

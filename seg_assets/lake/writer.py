@@ -123,7 +123,7 @@ def read_back(store: Store, data_file: DataFile, schema: pa.Schema) -> DataFile 
     if data_file.path is None:
         return writer.close()
     try:
-        with store.system.open_input_file(store.locate(data_file.path)) as file:
+        with store.open(data_file.path) as file:
             for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches():
                 arrays = [
                     batch[f.name] if f.name in own else pa.nulls(len(batch), f.type) for f in schema

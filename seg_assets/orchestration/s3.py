@@ -14,7 +14,7 @@ S3: TypeAlias = "S3Resource | None"
 
 
 def s3_access(resource: S3) -> S3Access | None:
-    """Reads the environment, so it is for runs and ticks, and not for definitions."""
+    """The resource's settings. Call it in a run or a tick only, since it reads each `EnvVar`."""
     if resource is None:
         return None
     return S3Access(
@@ -32,9 +32,9 @@ def s3_access(resource: S3) -> S3Access | None:
 def _resolved(value: str | None) -> str | None:
     if not isinstance(value, dg.EnvVar):
         return value
-    if (found := value.get_value()) is None:
+    if (resolved := value.get_value()) is None:
         raise ConfigError(
             f"the environment variable {value.env_var_name}, which the S3 resource names, is not "
             "set. Set it and retry."
         )
-    return found
+    return resolved

@@ -6,7 +6,7 @@ from seg_assets.lake.table import LakeTable
 
 
 def lake_table(project: Project, name: str) -> LakeTable:
-    return LakeTable(project.lake_uri, name)
+    return LakeTable(project.lake_uri, name, project.environment)
 
 
 def read_state(project: Project, name: str) -> State:

@@ -10,7 +10,7 @@ import pytest
 
 from seg_assets.commands.run import run
 from seg_assets.core.errors import ConfigError
-from seg_assets.lake.store import timeout
+from seg_assets.lake.table import LakeTable
 from seg_assets.net.slots import Slots
 from seg_assets_tests.faults.proxy import Proxy, Rule
 from seg_assets_tests.servers import HOST
@@ -126,11 +126,9 @@ def test_the_wait_for_a_slot_ends(postgres, sandbox):
 
 
 @pytest.mark.parametrize("text", ["soon", "0", "nan", "1e9"])
-def test_a_lake_timeout_that_is_no_time_is_refused(monkeypatch, text):
-    monkeypatch.setenv("SEG_ASSETS_LAKE_TIMEOUT", text)
-
+def test_a_lake_timeout_that_is_no_time_is_refused(text):
     with pytest.raises(ConfigError, match="1 to 3600 seconds"):
-        timeout()
+        LakeTable("s3://lake", "t", {"SEG_ASSETS_LAKE_TIMEOUT": text})
 
 
 @pytest.mark.parametrize("word", [b"CREATE", b"INSERT INTO", b"COMMIT"])

@@ -13,13 +13,14 @@ from urllib.parse import urlsplit
 from uuid import uuid4
 
 import pytest
-from botocore.client import BaseClient
 from deltalake import DeltaTable
+from obstore.store import S3Store
 
 from seg_assets.cli.main import execute
 from seg_assets.core.s3 import S3Access
 from seg_assets.sources.files.folders import ftp_client
 from seg_assets.sources.files.folders.ftp import FtpFolder
+from seg_assets.sources.files.folders.s3 import S3Folder
 from seg_assets_tests.file_servers import (
     BUCKET,
     FileServer,
@@ -145,6 +146,19 @@ def test_a_prefix_may_be_named_like_a_file(remote):
     assert remote.connect(None, "sales.csv").loaded() == {"part-0.csv": [1]}
 
 
+def test_the_markers_of_folders_are_not_files(remote):
+    for marker in ("", "sales.csv/", "unused.csv/"):
+        remote.upload(marker, "")
+    remote.upload("sales.csv/a.csv", numbers(1))
+    remote.upload("empty.csv", "")
+    login = {key: value for key, value in remote.server.connection.items() if key != "url"}
+    folder = S3Folder(BUCKET, f"{remote.prefix}/", S3Access(**login))
+
+    assert {file.name for file in folder.list(None)} == {"empty.csv", "sales.csv/a.csv"}
+    assert folder.list(0) == [folder.find("empty.csv")]
+    assert folder.find("sales.csv") is None
+
+
 def test_a_listing_goes_past_a_thousand_objects(remote):
     for n in range(1_001):
         remote.upload(f"{n}.csv", numbers(n))
@@ -229,15 +243,13 @@ def test_a_server_that_loses_pipelined_commands_gets_them_one_by_one(remote, mon
 @pytest.fixture
 def gets(monkeypatch):
     """The byte range of each GET."""
-    ranges, call = [], BaseClient._make_api_call
+    ranges, get = [], S3Store.get
 
-    def watched(client, operation, arguments):
-        if operation == "GetObject":
-            first, last = arguments["Range"].removeprefix("bytes=").split("-")
-            ranges.append(range(int(first), int(last) + 1))
-        return call(client, operation, arguments)
+    def watched(client, key, *, options):
+        ranges.append(range(*options["range"]))
+        return get(client, key, options=options)
 
-    monkeypatch.setattr(BaseClient, "_make_api_call", watched)
+    monkeypatch.setattr(S3Store, "get", watched)
     return ranges
 
 
@@ -255,14 +267,14 @@ def test_a_task_reads_only_its_own_bytes(remote, gets):
 
 def test_an_object_that_is_replaced_between_two_tasks_gives_one_version(remote, monkeypatch):
     remote.upload("a.csv", numbers(1, 2, 3, 4))
-    call, replacements = BaseClient._make_api_call, [numbers(5, 6, 7, 8)]
+    get, replacements = S3Store.get, [numbers(5, 6, 7, 8)]
 
-    def meddling(client, operation, arguments):
-        if arguments.get("Range") == "bytes=6-9" and replacements:
+    def meddling(client, key, *, options):
+        if options["range"] == (6, 10) and replacements:
             remote.upload("a.csv", replacements.pop())
-        return call(client, operation, arguments)
+        return get(client, key, options=options)
 
-    monkeypatch.setattr(BaseClient, "_make_api_call", meddling)
+    monkeypatch.setattr(S3Store, "get", meddling)
     remote.connect({"type": "lines", "chunksize": 2}, "a.csv")
     assert "a.csv changed while it was read" in remote.attempt(workers=1).error
     remote.run()

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from seg_assets.lake.digest import digest
 from seg_assets.lake.router import Router
-from seg_assets.lake.store import Store
+from seg_assets.lake.store import LocalStore
 
 TEXT = st.text("a\0é", max_size=3) | st.text("ab", min_size=6, max_size=80)
 COLUMNS = {
@@ -84,7 +84,7 @@ def test_rows_reach_their_segments_however_many_are_set_aside(tmp_path, monkeypa
     table = pa.table({"id": ids, "text": [None if n % 9 else "x" * (n % 70) for n in ids]})
     labels = np.array([-1, 0, 7, 40_000, 3])[ids % 5]
 
-    with Router(Store(str(tmp_path)), table.schema, [0, 7, 9, 40_000]) as router:
+    with Router(LocalStore(str(tmp_path)), table.schema, [0, 7, 9, 40_000]) as router:
         for at in range(0, len(ids), 700):
             router.add(table[at : at + 700], labels[at : at + 700])
         parts = router.finish()

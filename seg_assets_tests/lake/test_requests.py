@@ -9,7 +9,7 @@ import seg_assets
 from seg_assets.commands.clean import clean
 from seg_assets.commands.query import read_table
 from seg_assets.commands.status import status
-from seg_assets.lake.table import LakeTable
+from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets_tests.database.scenes import DAYS, RANGES, RECENT, fill, plain
 from seg_assets_tests.lake.counting import counted_s3
 from seg_assets_tests.projects import in_order
@@ -92,10 +92,10 @@ def test_a_longer_history_costs_no_more_requests(define, commit, costs):
 
 def test_a_large_record_is_read_in_one_piece(define, sandbox, requests_of):
     define(RANGES)
-    store = LakeTable(sandbox.project.lake_uri, "t").store
+    store = lake_table(sandbox.project, "t").store
     store.write("large", data := bytes(2**21))
 
-    assert len(requests_of(lambda: store.read("large"))) == 2
+    assert len(requests_of(lambda: store.read("large"))) == 1
     assert (store.read("large"), store.read("absent")) == (data, None)
 
 
@@ -172,7 +172,7 @@ def test_a_new_column_keeps_the_files_that_were_not_read(define, sqlite, sandbox
     assert sandbox.run().count("read") == 2
     rows = read_table(sandbox.project, "t").select(["id", "later"]).to_pylist()
     assert in_order(row.values() for row in rows) == plain(sqlite, "select id, later from t")
-    assert len(LakeTable(sandbox.project.lake_uri, "t").store.list("_segments/data")) == 10
+    assert len(lake_table(sandbox.project, "t").store.list("_segments/data")) == 10
 
 
 def test_a_file_too_large_for_one_copy_request_is_streamed(
@@ -180,9 +180,9 @@ def test_a_file_too_large_for_one_copy_request_is_streamed(
 ):
     define(RANGES)
     sandbox.run()
-    store = LakeTable(sandbox.project.lake_uri, "t").store
+    store = lake_table(sandbox.project, "t").store
     path, entry = next(iter(store.list("_segments/data").items()))
-    monkeypatch.setattr("seg_assets.lake.store._LARGEST_S3_COPY", entry.size - 1)
+    monkeypatch.setattr("seg_assets.net.object_store._LARGEST_COPY_BYTES", entry.size - 1)
 
     requests = requests_of(lambda: store.copy(path, "copy.parquet", entry.size))
 

@@ -144,7 +144,7 @@ class TransformLoader:
 def _file_hash(store: Store, path: str | None) -> str:
     hasher = xxh3_64()
     if path:
-        with store.explained(), store.system.open_input_file(store.locate(path)) as file:
+        with store.explained(), store.open(path) as file:
             while block := file.read(2**22):
                 hasher.update(block)
     return hasher.hexdigest()

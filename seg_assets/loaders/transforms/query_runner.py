@@ -17,7 +17,8 @@ from seg_assets.lake import duck
 from seg_assets.lake.records import DataFile, Manifest
 from seg_assets.lake.router import Router
 from seg_assets.lake.store import Store
-from seg_assets.lake.table import LakeTable, schema_of
+from seg_assets.lake.table import schema_of
+from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.query_analysis.granules import TRUNC_MACRO, uses_trunc_on_dates
 from seg_assets.runtime.control import RunControl
 from seg_assets.sql.convert import conform
@@ -138,7 +139,7 @@ class QueryRunner:
         duck.attach(
             cursor,
             table,
-            LakeTable(self.project.lake_uri, table),
+            lake_table(self.project, table),
             schema_of(columns),
             [data_file.path for data_file in data_files if data_file.path],
             with_file=with_file,

@@ -12,8 +12,8 @@ import pyarrow as pa
 from seg_assets.core.plan import MAX_SEGMENTS
 from seg_assets.lake.duck import FILE
 from seg_assets.lake.records import DataFile
-from seg_assets.lake.table import LakeTable
 from seg_assets.loaders.transforms.query_runner import QueryRunner, Shown
+from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.query_analysis.granules import TIME_TYPES, Granule, key_sql
 from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.types import DIGITS_IN_64_BITS, parse_type
@@ -102,7 +102,7 @@ def _by_rows(
     ).fetchall()
     if len(rows) == most:
         raise TooManyGranulesError
-    store = LakeTable(runner.project.lake_uri, table).store
+    store = lake_table(runner.project, table).store
     versions = {store.locate(data_file.path or ""): data_file.version for data_file in data_files}
     found: dict[str, Tallies] = {}
     for file, key, count, total in rows:

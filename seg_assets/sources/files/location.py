@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from seg_assets.core import secrets
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.files import Listed
-from seg_assets.core.s3 import S3Access
+from seg_assets.core.s3 import S3Access, build_s3_access
 from seg_assets.core.settings import expand
 from seg_assets.sources.connection import Connection, S3Connection, SftpConnection
 from seg_assets.sources.files import names
@@ -89,11 +90,8 @@ def locate(
             return LocalFolder(home / Path(root or ("/" if depth else "")).expanduser(), lake)
         if scheme == "s3":
             prefix = f"{root.rstrip('/')}/" if root else ""
-            return S3Folder(
-                authority,
-                prefix,
-                _s3_access(S3Connection.of(connection), s3 or S3Access(), environment),
-            )
+            access = _s3_access(S3Connection.of(connection), s3, environment)
+            return S3Folder(authority, prefix, access)
         if scheme in ("sftp", "ftp", "ftps"):
             return _server(scheme, authority, f"/{root}", base, connection, home, environment)
         raise ConfigError(
@@ -111,11 +109,13 @@ def locate(
 
 
 def _s3_access(
-    connection: S3Connection, shared: S3Access, environment: Mapping[str, str]
+    connection: S3Connection, resource: S3Access | None, environment: Mapping[str, str]
 ) -> S3Access:
-    own = ("endpoint_url", "region", "access_key_id", "secret_access_key", "session_token")
-    given = {name: getattr(connection, name) for name in own}
-    access = replace(shared, **{k: expand(v, environment) for k, v in given.items() if v})  # type: ignore[arg-type]
+    keys = ("endpoint_url", "region", "access_key_id", "secret_access_key", "session_token")
+    given: dict[str, Any] = {
+        key: expand(getattr(connection, key) or "", environment) for key in keys
+    }
+    access = build_s3_access(environment, resource, S3Access(**given))
     secrets.remember(access.secret_access_key or "")
     secrets.remember(access.session_token or "")
     return access
