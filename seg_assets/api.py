@@ -23,7 +23,7 @@ Format = Literal["arrow", "pandas", "polars"]
 
 
 class Options(TypedDict, total=False):
-    """As the command line's options of the same meaning."""
+    """The keyword arguments of `plan` and `run`, which mirror the command line's options."""
 
     first_day: date | str | None
     last_day: date | str | None
@@ -63,7 +63,10 @@ def read_table(
     format: Format = "arrow",
     limit: int | None = None,
 ) -> "pa.Table | pd.DataFrame | pl.DataFrame":
-    """A published table. A DataFrame has Arrow's types, so a NULL turns no integer into a float."""
+    """Read a published table.
+
+    A DataFrame has Arrow's types, so a NULL turns no integer into a float.
+    """
     from seg_assets.commands.query import read_table as read
 
     if format not in get_args(Format):

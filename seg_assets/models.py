@@ -28,7 +28,10 @@ from seg_assets.sources.kafka import settings as kafka
 
 
 class _Explained:
+    """Raises a `ConfigError` in plain words where pydantic would raise a `ValidationError`."""
+
     _place: ClassVar[tuple[str, ...]] = ()
+    """Where in a project the model belongs, which tells what keys it takes."""
 
     def __init__(self, /, **settings: Any) -> None:
         name = next(c.__name__ for c in type(self).__mro__ if c.__module__ == __name__)
@@ -72,57 +75,78 @@ class Connection(
 
 
 class Table(_Explained, table.Table):
+    """A table: its source, how it is split, and where it is delivered."""
+
     _place: ClassVar[tuple[str, ...]] = ("tables",)
 
 
 class Transform(_Explained, table.Transform):
+    """A table that SQL makes from other tables of the project."""
+
     _place: ClassVar[tuple[str, ...]] = ("transforms",)
 
 
 class Destination(_Explained, destination.Destination):
+    """A database table that gets a copy of a published table."""
+
     _place: ClassVar[tuple[str, ...]] = ("tables", "destination")
 
 
-class DatabaseSource(_Source, database.DatabaseSource): ...
+class DatabaseSource(_Source, database.DatabaseSource):
+    """A table or a query in a database."""
 
 
-class FileSource(_Source, file_settings.FileSource): ...
+class FileSource(_Source, file_settings.FileSource):
+    """A file, a folder or a glob: local, on S3, or on an SFTP or FTP server."""
 
 
-class FunctionSource(_Source, function.FunctionSource): ...
+class FunctionSource(_Source, function.FunctionSource):
+    """A Python function that returns the rows of each segment."""
 
 
-class HttpSource(_Source, http.HttpSource): ...
+class HttpSource(_Source, http.HttpSource):
+    """An endpoint of a JSON API."""
 
 
-class KafkaSource(_Source, kafka.KafkaSource): ...
+class KafkaSource(_Source, kafka.KafkaSource):
+    """A Kafka topic."""
 
 
-class Accounts(_Mode, accounts.Accounts): ...
+class Accounts(_Mode, accounts.Accounts):
+    """One segment for each account of the connection, or for each `chunksize` accounts."""
 
 
-class Auto(_Mode, auto.Auto): ...
+class Auto(_Mode, auto.Auto):
+    """The default mode, which splits a table evenly and needs no settings."""
 
 
-class DwhAttributes(_Mode, attributes.DwhAttributes): ...
+class DwhAttributes(_Mode, attributes.DwhAttributes):
+    """Segments by the values of `column` that a reference table lists."""
 
 
-class Files(_Mode, files.Files): ...
+class Files(_Mode, files.Files):
+    """One segment for each file, or for each `chunksize` files."""
 
 
-class Lines(_Mode, lines.Lines): ...
+class Lines(_Mode, lines.Lines):
+    """Segments of `chunksize` rows each."""
 
 
-class Manual(_Mode, manual.Manual): ...
+class Manual(_Mode, manual.Manual):
+    """One segment for each SQL condition in `filters`."""
 
 
-class PredefinedSet(_Mode, value_list.PredefinedSet): ...
+class PredefinedSet(_Mode, value_list.PredefinedSet):
+    """Segments by the listed `values` of `column`."""
 
 
-class Range(_Mode, ranges.Range): ...
+class Range(_Mode, ranges.Range):
+    """Adjacent ranges of a date or a number, from `lower` through `upper`."""
 
 
-class TimeFilter(_Mode, ranges.TimeFilter): ...
+class TimeFilter(_Mode, ranges.TimeFilter):
+    """Adjacent ranges between the bounds that the source's `where` sets."""
 
 
-class WorkflowDates(_Mode, dates.WorkflowDates): ...
+class WorkflowDates(_Mode, dates.WorkflowDates):
+    """One segment for each hour, day, week or month. Earlier ones stay in the table."""

@@ -1,1 +1,1 @@
-"""The project: `segments.yaml` and the models it is read into."""
+"""Reading a project's `segments.yaml` into models, and checking it."""

@@ -50,8 +50,8 @@ def check_connection(
 
 def check_table(name: str, table: Table, connection: Connection | None) -> None:
     source, mode, at = table.source, table.segmentation, f"tables.{name}"
-    if mode.type not in (taken := mode_names(source.modes)):
-        *others, last = (f"`{name}`" for name in taken)
+    if mode.type not in (allowed := mode_names(source.modes)):
+        *others, last = (f"`{name}`" for name in allowed)
         choices = f"{', '.join(others)} or {last}" if others else last
         raise ConfigError(
             f"{source.label} cannot be split by `{mode.type}`. Use {choices}.",
@@ -110,8 +110,9 @@ def _check_accounts(table: Table, connection: Connection | None, at: str) -> Non
     elif not isinstance(mode, Accounts):
         by_dates = source.kind.takes_windows_by_account
         if not (by_dates and isinstance(mode, WorkflowDates)):
+            choices = "`accounts` or `workflow_dates`" if by_dates else "`accounts`"
             raise ConfigError(
                 f"connection {source.connection} has accounts, and `{mode.type}` would not tell "
-                f"them apart. Use `accounts`{' or `workflow_dates`' * by_dates}.",
+                f"them apart. Use {choices}.",
                 f"{at}.segmentation.type",
             )

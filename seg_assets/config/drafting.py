@@ -1,4 +1,4 @@
-"""Write a project for the tables that a database has. No password goes into the file."""
+"""Draft a `segments.yaml` for the tables that a database has. No password goes into it."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from seg_assets.sql.urls import sqlite_path, url_of
 
 _CONNECTION = "source"
 _LONGEST_NAME = 90
-_SQLITE_MARK = b"SQLite format 3\0"
+_SQLITE_HEADER = b"SQLite format 3\0"
 _HEAD = """\
 # A seg-assets project. Relative paths start at this file's folder.
 
@@ -42,6 +42,8 @@ _TAIL = """
 
 @dataclass(frozen=True)
 class Draft:
+    """A drafted project's text, and how many tables it lists and how many are commented out."""
+
     text: str
     tables: int
     left_out: int
@@ -50,38 +52,39 @@ class Draft:
 
 
 def draft(given: str, folder: Path) -> Draft:
+    """A project, to be saved in `folder`, for the database at this URL or SQLite path."""
     given = _as_url(given)
     with _blaming_the_argument():
         url = url_of(_CONNECTION, given)
-        opening = ConnectionSpec(
+        spec = ConnectionSpec(
             _CONNECTION, url, None, Path.cwd(), ZoneInfo("UTC"), datetime.now(UTC)
         )
-        session = open_session(opening)
+        session = open_session(spec)
     with closing(session):
         proposals = propose(session)
     if not (usable := [proposal for proposal in proposals if proposal.usable]):
         raise ConfigError("the database has no table that can be read. Check its name and rights.")
-    shown, variable = given.strip(), None
+    written_url, variable = given.strip(), None
     if url.get_backend_name() == "sqlite":
         if folder.resolve() != Path.cwd():
-            shown = f"sqlite:///{sqlite_path(url, Path.cwd())}"
-    elif redact(shown) != shown:
+            written_url = f"sqlite:///{sqlite_path(url, Path.cwd())}"
+    elif redact(written_url) != written_url:
         variable = f"{_identifier(url.database or _CONNECTION).upper()}_URL"
-        shown = f"${{{variable}}}"
+        written_url = f"${{{variable}}}"
     names = dict(_names([*usable, *(proposal for proposal in proposals if not proposal.usable)]))
     tables = "\n".join(_entry(name, proposal) for name, proposal in names.items())
-    head = _HEAD.format(connection=_CONNECTION, url=_value(shown))
+    head = _HEAD.format(connection=_CONNECTION, url=_value(written_url))
     text = head + tables + _TAIL.format(name=next(iter(names)))
     return Draft(text, len(usable), len(proposals) - len(usable), variable)
 
 
 def _as_url(given: str) -> str:
-    """A SQLite file may be named by its path."""
+    """The argument as a URL, since a SQLite file may be named by its path."""
     if not os.path.exists(given):
         return given
     if os.path.isfile(given):
         with open(given, "rb") as file:
-            if file.read(len(_SQLITE_MARK)) == _SQLITE_MARK:
+            if file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER:
                 return f"sqlite:///{given}"
     raise ConfigError(
         f"{given} is not a database. To load files, run `seg-assets init` alone, and give a table "
@@ -91,7 +94,7 @@ def _as_url(given: str) -> str:
 
 @contextmanager
 def _blaming_the_argument() -> Iterator[None]:
-    """There is no file yet whose setting could be corrected."""
+    """Have errors name the command's argument, since there is no file yet to correct."""
     try:
         yield
     except SegAssetsError as error:
@@ -113,13 +116,14 @@ def _entry(name: str, proposal: Proposal) -> str:
 
 
 def _names(proposals: Sequence[Proposal]) -> Iterator[tuple[str, Proposal]]:
+    """A name for each table that clashes with no other table's assets."""
     taken: set[str] = set()
     for proposal in proposals:
         name = stem = _identifier(proposal.table)[:_LONGEST_NAME]
         number = 1
-        while taken & (own := {name.lower(), f"{name.lower()}_segments"}):
+        while taken & (asset_names := {name.lower(), f"{name.lower()}_segments"}):
             name = f"{stem}_{(number := number + 1)}"
-        taken |= own
+        taken |= asset_names
         yield name, proposal
 
 
@@ -129,5 +133,6 @@ def _identifier(text: str) -> str:
 
 
 def _value(text: str) -> str:
+    """The text as a YAML scalar."""
     plain = re.fullmatch(r"[A-Za-z_][\w.]*", text) and text.lower() not in ("null", "true", "false")
     return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())

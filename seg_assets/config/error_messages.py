@@ -1,4 +1,4 @@
-"""Turn pydantic's findings into sentences that name the key and the way out."""
+"""Turn pydantic's validation errors into messages that name the key and the way out."""
 
 from collections.abc import Iterator
 from typing import Any, get_args
@@ -13,25 +13,28 @@ from seg_assets.core.errors import did_you_mean
 from seg_assets.modes.base import VENDOR_SPELLINGS
 from seg_assets.sources.registry import SOURCES
 
-Path = tuple[str, ...]
-_MOST = 10
+KeyPath = tuple[str, ...]
+_MAX_MESSAGES = 10
 
 
-def explain(error: ValidationError, data: Any, place: Path = ()) -> list[tuple[Path, str]]:
-    """`place` is where in a project the model belongs, if it was made on its own."""
-    found: dict[Path, str] = {}
+def explain(error: ValidationError, data: Any, place: KeyPath = ()) -> list[tuple[KeyPath, str]]:
+    """A message for each mistake in `data`, with the path of its key.
+
+    `place` is where in a project the model belongs, if it was made on its own.
+    """
+    messages: dict[KeyPath, str] = {}
     # A misspelt key also leaves the right one missing, and the first is the better report.
     details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
     for detail in details:
         detail["loc"] = (*place, *detail["loc"])
         path = _written_path(detail["loc"], data)
-        if not any(seen[: len(path)] == path for seen in found):
-            found[path] = _sentence(detail, path)
-    return list(found.items())[:_MOST]
+        if not any(seen[: len(path)] == path for seen in messages):
+            messages[path] = _message(detail, path)
+    return list(messages.items())[:_MAX_MESSAGES]
 
 
-def _written_path(location: tuple[int | str, ...], data: Any) -> Path:
-    """The keys as they are in the file, without the names of union members among them."""
+def _written_path(location: tuple[int | str, ...], data: Any) -> KeyPath:
+    """An error's location as the file spells it, without the names of union members."""
     path = []
     for step in location:
         if isinstance(data, list) and isinstance(step, int):
@@ -45,16 +48,15 @@ def _written_path(location: tuple[int | str, ...], data: Any) -> Path:
     return tuple(path)
 
 
-def _sentence(detail: ErrorDetails, path: Path) -> str:
+def _message(detail: ErrorDetails, path: KeyPath) -> str:
     where = ".".join(path) or "the file"
     last, context = str(detail["loc"][-1]) if detail["loc"] else "", detail.get("ctx", {})
     match detail["type"]:
         case "extra_forbidden":
             keys = _valid_keys(detail["loc"][:-1])
-            if home := _home(last, path[:-1]):
-                return (
-                    f"{where}: `{last}` belongs under `{home}`. Move it, or check the indentation."
-                )
+            if parent := _right_parent(last, path[:-1]):
+                advice = "Move it, or check the indentation."
+                return f"{where}: `{last}` belongs under `{parent}`. {advice}"
             return f"{where}: unknown key `{path[-1]}`. {did_you_mean(last, keys)}"
         case "missing":
             return f"{where}: `{last}` is missing. Add it."
@@ -90,8 +92,8 @@ def _sentence(detail: ErrorDetails, path: Path) -> str:
             return f"{where}: {text}."
 
 
-def _home(key: str, parent: Path) -> str | None:
-    """The place within a table that takes this key, for one that is indented wrongly."""
+def _right_parent(key: str, parent: KeyPath) -> str | None:
+    """The block of a table under which a wrongly indented key belongs, if any."""
     if parent[:1] != ("tables",):
         return None
     if len(parent) == 2 and any(key in source.model_fields for source in SOURCES):
@@ -100,6 +102,7 @@ def _home(key: str, parent: Path) -> str | None:
 
 
 def _valid_keys(location: tuple[int | str, ...]) -> list[str]:
+    """The keys that the block at this location takes."""
     models: list[type[BaseModel]] = [Project]
     for step in location:
         fields = [m.model_fields[step] for m in models if step in m.model_fields]

@@ -15,6 +15,7 @@ from seg_assets.core.errors import ConfigError
 
 
 def find_config(path: str | Path | None = None) -> Path:
+    """The project's file: at `path`, else at `$SEG_ASSETS_CONFIG`, else in the current folder."""
     file = Path(path or os.environ.get("SEG_ASSETS_CONFIG") or "segments.yaml").expanduser()
     if file.is_dir():
         file /= "segments.yaml"
@@ -29,7 +30,10 @@ def find_config(path: str | Path | None = None) -> Path:
 
 
 def _nearby(file: Path) -> str | None:
-    """Named and never used, since a run of another project than was meant is hard to undo."""
+    """A file that the user may have meant.
+
+    It is only suggested, never used, since a run of the wrong project is hard to undo.
+    """
     folder = file.absolute().parent
     places = [
         folder / f"{file.stem}.yml",
@@ -45,7 +49,7 @@ def load_project(path: str | Path | None = None) -> Project:
 
 
 def project_in(file: Path, data: Any, lines: Lines) -> Project:
-    """The project that these lines of the file hold."""
+    """Validate the data that was read from `file`. Each error names its line."""
     environment = read_environment(file.resolve().parent)
     try:
         return Project.model_validate(data, context=(file, lines, environment))

@@ -44,6 +44,8 @@ Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$"
 
 
 class Project(Section):
+    """A whole `segments.yaml`: the lake, the connections, the tables and the transforms."""
+
     lake: str = Field(default="lake", min_length=1)
     timezone: ZoneInfo = ZoneInfo("UTC")
     spread: int = Field(default=1, ge=1, le=100)
@@ -59,12 +61,12 @@ class Project(Section):
 
     @property
     def names(self) -> Mapping[str, Table | Transform]:
-        """All that is published in the lake."""
+        """The tables and the transforms, by name: all that is published in the lake."""
         return {**self.tables, **self.transforms}
 
     @property
     def folder(self) -> Path:
-        """Where relative paths start."""
+        """The folder at which relative paths start."""
         return self._file.resolve().parent if self._file else Path.cwd()
 
     @property
@@ -84,7 +86,7 @@ class Project(Section):
             self._file, self._lines, self._environment = context
 
     def query(self, name: str) -> "TransformQuery":
-        """A transform's SQL, read once."""
+        """A transform's parsed SQL, which is read once."""
         if name not in self._queries:
             from seg_assets.query_analysis.query import read_query  # late: it loads two parsers
 
@@ -130,11 +132,11 @@ class Project(Section):
         return TRANSFORMS if name in self.transforms else self.tables[name].kind
 
     def connection(self, name: str) -> Connection:
-        """A table's, or one with no settings."""
+        """A table's connection, or an empty one if it has none."""
         return self.connections.get(self.tables[name].source.connection or "") or PlainConnection()
 
     def destination(self, name: str) -> tuple[str, str]:
-        """The connection and the table, of one that has a destination."""
+        """The connection and the target table of a table or transform that has a destination."""
         destination = self.names[name].destination
         assert destination
         return destination.connection, destination.table or name
@@ -143,13 +145,15 @@ class Project(Section):
         return self.connection(name).max_parallel
 
     def is_watched(self, name: str) -> bool:
-        """Whether new segments come by themselves, so that a sensor looks for them."""
+        """Whether a table gets new segments by itself, so that a sensor looks for them."""
         table = self.tables[name]
-        comes = isinstance(mode := table.segmentation, DwhAttributes | Files) and mode.active
-        return comes or table.kind.is_watched or bool(self.connection(name).accounts)
+        gains_members = (
+            isinstance(mode := table.segmentation, DwhAttributes | Files) and mode.active
+        )
+        return gains_members or table.kind.is_watched or bool(self.connection(name).accounts)
 
     def bounds(self) -> set[str]:
-        """The parameters that tables take their bounds from."""
+        """The names of the parameters that tables take their bounds from."""
         modes = [table.segmentation for table in self.tables.values()]
         ends = [
             end for mode in modes if isinstance(mode, Range) for end in (mode.lower, mode.upper)
@@ -167,7 +171,7 @@ class Project(Section):
     @field_validator("tables")
     @classmethod
     def _choose_for_accounts(cls, tables: Mapping[str, Table], info: ValidationInfo) -> Any:
-        """`auto` splits by account where there are accounts."""
+        """Replace `auto` by `accounts` for each table whose connection has accounts."""
 
         def chosen(table: Table) -> Table:
             connection = info.data.get("connections", {}).get(table.source.connection)
@@ -181,12 +185,12 @@ class Project(Section):
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
-        taken: dict[str, str] = {}
+        table_of_asset: dict[str, str] = {}
         if both := sorted(self.tables.keys() & self.transforms.keys()):
             raise ConfigError(f"{both[0]} names a table too. Rename one.", f"transforms.{both[0]}")
         for name in self.names:
             for asset in (name, f"{name}_segments"):
-                if (other := taken.setdefault(asset.lower(), name)) != name:
+                if (other := table_of_asset.setdefault(asset.lower(), name)) != name:
                     raise ConfigError(
                         f"tables {other} and {name} both need the name {asset}. Rename one.",
                         f"{self._section(name)}.{name}",
@@ -219,11 +223,11 @@ class Project(Section):
 
     def _check_destinations(self) -> None:
         users = {
-            (own.source.connection, table.casefold()): f"the source of {name}"
-            for name, own in self.tables.items()
-            if (table := getattr(own.source, "table", None))
+            (settings.source.connection, table.casefold()): f"the source of {name}"
+            for name, settings in self.tables.items()
+            if (table := getattr(settings.source, "table", None))
         }
-        for name in (name for name, own in self.names.items() if own.destination):
+        for name in (name for name, settings in self.names.items() if settings.destination):
             (connection, table), at = self.destination(name), f"{self._section(name)}.{name}"
             if connection not in self.connections:
                 raise ConfigError(
@@ -231,9 +235,9 @@ class Project(Section):
                     + did_you_mean(connection, self.connections),
                     f"{at}.destination.connection",
                 )
-            own = f"the destination of {name}"
-            check_connection(connection, self.connections[connection], [DatabaseConnection], own)
-            if (other := users.setdefault((connection, table.casefold()), own)) != own:
+            user = f"the destination of {name}"
+            check_connection(connection, self.connections[connection], [DatabaseConnection], user)
+            if (other := users.setdefault((connection, table.casefold()), user)) != user:
                 raise ConfigError(
                     f"{table} in {connection} is {other}, and a merge would replace its rows. Name "
                     "another `table`.",

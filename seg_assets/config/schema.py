@@ -14,7 +14,7 @@ from seg_assets.modes.base import VENDOR_SPELLINGS, Mode
 FILE_NAME = "segments.schema.json"
 MODELINE = f"# yaml-language-server: $schema={FILE_NAME}\n"
 
-_SHORT = {"type": ["string", "number", "array"]}
+_SHORT_FORMS = {"type": ["string", "number", "array"]}
 
 
 def schema_text() -> str:
@@ -23,25 +23,27 @@ def schema_text() -> str:
 
 
 def write_schema(folder: Path) -> None:
-    """Where `MODELINE` points."""
+    """Write the schema into a project's folder, where `MODELINE` points."""
     (folder / FILE_NAME).write_text(schema_text(), encoding="utf-8")
 
 
 class _AsWritten(GenerateJsonSchema):
+    """Generates a schema for the YAML that users write, which is looser than the models."""
+
     def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
-        """An editor takes 007 and 1.10 for numbers, and the loader for text."""
+        """Text may be a number, since an editor takes 007 and 1.10 for numbers."""
         return {**super().str_schema(schema), "type": ["string", "number"]}
 
     def dict_schema(self, schema: core_schema.DictSchema) -> JsonSchemaValue:
-        found = super().dict_schema(schema)
-        for pattern, values in found.pop("patternProperties", {}).items():
-            found |= {"propertyNames": {"pattern": pattern}, "additionalProperties": values}
-        if found.get("additionalProperties") == {"type": "object", "additionalProperties": True}:
-            found["additionalProperties"]["type"] = ["object", "null"]  # an account's bare name
-        return found
+        result = super().dict_schema(schema)
+        for pattern, values in result.pop("patternProperties", {}).items():
+            result |= {"propertyNames": {"pattern": pattern}, "additionalProperties": values}
+        if result.get("additionalProperties") == {"type": "object", "additionalProperties": True}:
+            result["additionalProperties"]["type"] = ["object", "null"]  # an account's bare name
+        return result
 
     def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
-        """The loader picks one member where several would fit."""
+        """A union is `anyOf`, since several members may fit a block and the loader picks one."""
         members = [self.generate_inner(member) for member in schema["choices"].values()]
         if schema["discriminator"] == "type":
             members.append({"enum": list(schema["choices"])})
@@ -50,32 +52,33 @@ class _AsWritten(GenerateJsonSchema):
     def function_before_schema(
         self, schema: core_schema.BeforeValidatorFunctionSchema
     ) -> JsonSchemaValue:
-        """A validator that comes first takes a short form: a word, a number or a list."""
-        found = super().function_before_schema(schema)
+        """A field with a before-validator also takes a short form: a word, a number or a list."""
+        result = super().function_before_schema(schema)
         if schema["schema"]["type"] in ("model", "model-fields", "tagged-union"):
-            return found
+            return result
         if schema["schema"]["type"] in ("timedelta", "float"):
             return {"type": ["string", "number"]}
-        return {"anyOf": [found, _SHORT]}
+        return {"anyOf": [result, _SHORT_FORMS]}
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
-        found, model = super().model_schema(schema), schema["cls"]
+        result, model = super().model_schema(schema), schema["cls"]
         if issubclass(model, Mode):
-            _respell(found)
+            _add_aliases(result)
         elif issubclass(model, Project | Table):
-            for key in found["properties"].keys() - found.get("required", ()):
-                found["properties"][key] = {"anyOf": [found["properties"][key], {"type": "null"}]}
-        return {"anyOf": [found, {"type": "string"}]} if model is Transform else found
+            for key in result["properties"].keys() - result.get("required", ()):
+                result["properties"][key] = {"anyOf": [result["properties"][key], {"type": "null"}]}
+        return {"anyOf": [result, {"type": "string"}]} if model is Transform else result
 
 
-def _respell(mode: dict[str, Any]) -> None:
+def _add_aliases(mode: dict[str, Any]) -> None:
+    """Add the other spellings of a mode's keys to its schema."""
     keys, required = mode["properties"], mode.setdefault("required", [])
     if keys["type"]["const"] != "auto":
         required.append("type")
-    for theirs, ours in VENDOR_SPELLINGS.items():
-        if ours in keys:
-            keys[theirs] = {**keys[ours], "description": f"The same as `{ours}`."}
-        if ours in required:
-            required.remove(ours)
-            either = [{"required": [ours]}, {"required": [theirs]}]
+    for alias, key in VENDOR_SPELLINGS.items():
+        if key in keys:
+            keys[alias] = {**keys[key], "description": f"The same as `{key}`."}
+        if key in required:
+            required.remove(key)
+            either = [{"required": [key]}, {"required": [alias]}]
             mode.setdefault("allOf", []).append({"anyOf": either})

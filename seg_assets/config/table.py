@@ -42,15 +42,17 @@ def _duration(value: Any) -> Any:
     return timedelta(**{unit: int(match[1])})
 
 
-def _share(value: Any) -> Any:
+def _fraction(value: Any) -> Any:
     match = re.fullmatch(r"(\d*\.?\d+(?:e-\d+)?) *(%?)", str(value).strip())
-    share = float(match[1]) / (100 if match[2] else 1) if match else None
-    if share is None or share > 1:
+    fraction = float(match[1]) / (100 if match[2] else 1) if match else None
+    if fraction is None or fraction > 1:
         raise ValueError("write a share of the table's rows, such as 10% or 0.1")
-    return share
+    return fraction
 
 
 class Table(Section):
+    """The settings of a table: its source, how it is split, and where it is delivered."""
+
     source: TableSource
     perimeter: Perimeter | None = None
     types: Mapping[str, str] = {}
@@ -62,7 +64,7 @@ class Table(Section):
     retries: int = Field(default=3, ge=0, le=20)
     retention_days: float = Field(default=5, ge=0, le=36_500)
     on_delete: Literal["keep", "remove"] = "keep"
-    max_shrink: Annotated[float, BeforeValidator(_share)] | None = None
+    max_shrink: Annotated[float, BeforeValidator(_fraction)] | None = None
     expect_every: Annotated[timedelta, BeforeValidator(_duration)] | None = None
 
     @property
@@ -72,7 +74,7 @@ class Table(Section):
     @field_validator("segmentation")
     @classmethod
     def _choose_for_files(cls, mode: Any, info: ValidationInfo) -> Any:
-        """`auto` splits one file by lines, and puts many in buckets."""
+        """Resolve `auto` for a `path`: one file is split by lines, and many go in buckets."""
         source = info.data.get("source")
         if not ((path := getattr(source, "path", None)) and isinstance(mode, Auto)):
             return mode
@@ -83,4 +85,6 @@ class Table(Section):
 
 
 class Transform(TransformSettings):
+    """The settings of a transform: a table that SQL makes from other tables of the project."""
+
     destination: Destination | None = None

@@ -14,19 +14,21 @@ import yaml
 from seg_assets.core.errors import ConfigError
 
 Lines = Mapping[tuple[str, ...], int]
+"""The line number of each key in a file, by its path."""
 
 MAX_NODES = 1_000_000
-_WORDS = dict.fromkeys(("", "~", "null", "Null", "NULL")) | {"true": True, "false": False}
+_LITERALS = dict.fromkeys(("", "~", "null", "Null", "NULL")) | {"true": True, "false": False}
 _DECIMAL = re.compile(r"(decimal|numeric) *\( *\d+ *, *\d+ *\)", re.IGNORECASE)
 _NO_BREAK_SPACE = re.compile(rb'^ *("?\w+"?:)?\xc2\xa0', re.MULTILINE)
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,37}")
 
 
 def read_document(file: Path) -> tuple[Any, Lines]:
+    """The data in a YAML file, and the line of each key."""
     try:
         content = file.read_bytes()
-        if found := _NO_BREAK_SPACE.search(content):
-            line = len(content[: found.end()].splitlines())
+        if match := _NO_BREAK_SPACE.search(content):
+            line = len(content[: match.end()].splitlines())
             raise ConfigError(
                 f"{file}:{line}: this line has a no-break space, as text from a web page may. "
                 "Replace it with a plain space."
@@ -37,7 +39,7 @@ def read_document(file: Path) -> tuple[Any, Lines]:
     except yaml.MarkedYAMLError as error:
         # The parser's own message quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cause = _cause(str(error.problem), b"".join(content.splitlines()[line - 1 : line]))
+        cause = _syntax_advice(str(error.problem), b"".join(content.splitlines()[line - 1 : line]))
         raise ConfigError(f"{file}:{line}: this is not valid YAML: {cause}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{file}: this is not UTF-8 text. Save it as UTF-8.") from None
@@ -45,7 +47,8 @@ def read_document(file: Path) -> tuple[Any, Lines]:
     return (reader.value(root, ()) if root else None) or {}, reader.lines
 
 
-def _cause(problem: str, line: bytes) -> str:
+def _syntax_advice(problem: str, line: bytes) -> str:
+    """What is wrong with a line that the parser refused, without quoting the line."""
     if re.match(rb" *\t", line):
         return "the line is indented with a tab. Indent with spaces."
     if line.startswith(b"```"):
@@ -67,6 +70,8 @@ def line_of(lines: Lines, path: tuple[str, ...]) -> int:
 
 
 class _Reader:
+    """Turns YAML nodes into plain data, and records the line of each key."""
+
     def __init__(self, file: Path) -> None:
         self.file = file
         self.lines: dict[tuple[str, ...], int] = {}
@@ -84,34 +89,37 @@ class _Reader:
             return node.value
         if _INTEGER.fullmatch(node.value):
             return int(node.value)
-        return _WORDS.get(node.value, node.value)
+        return _LITERALS.get(node.value, node.value)
 
     def _mapping(self, node: yaml.MappingNode, path: tuple[str, ...]) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        mapping: dict[str, Any] = {}
         for key, value in self._entries(node):
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key, "a key must be a word. Put quotes around a value with '{'.")
-            if key.value in own:
+            if key.value in mapping:
                 raise self._error(key, f"`{key.value}` is given twice. Keep one.")
             self.lines[(*path, key.value)] = key.start_mark.line + 1
-            own[key.value] = self.value(value, (*path, key.value))
-        merged = own.pop("<<", [])
+            mapping[key.value] = self.value(value, (*path, key.value))
+        merged = mapping.pop("<<", [])
         for base in merged if isinstance(merged, list) else [merged]:
             if not isinstance(base, dict):
                 raise self._error(node, "`<<` takes the alias of a mapping.")
-            own = base | own
-        return own
+            mapping = base | mapping
+        return mapping
 
     def _entries(self, node: yaml.MappingNode) -> list[tuple[yaml.Node, yaml.Node]]:
-        """Inside { }, YAML ends a value at any comma and takes what follows for a key."""
+        """A mapping's keys and values, with a `decimal(12,2)` that was split rejoined.
+
+        Inside { }, YAML ends a value at any comma and takes what follows for a key.
+        """
         entries: list[tuple[yaml.Node, yaml.Node]] = []
         for key, value in node.value:
-            before = entries[-1][1] if entries and node.flow_style else None
-            bare = value.value == "" and value.start_mark.index <= key.end_mark.index
-            if not (bare and isinstance(before, yaml.ScalarNode) and not before.style):
+            previous = entries[-1][1] if entries and node.flow_style else None
+            is_bare = value.value == "" and value.start_mark.index <= key.end_mark.index
+            if not (is_bare and isinstance(previous, yaml.ScalarNode) and not previous.style):
                 entries.append((key, value))
-            elif _DECIMAL.fullmatch(whole := f"{before.value},{key.value}"):
-                before.value = whole
+            elif _DECIMAL.fullmatch(rejoined := f"{previous.value},{key.value}"):
+                previous.value = rejoined
             else:
                 # Neither part is shown, since they may be the halves of a password.
                 raise self._error(

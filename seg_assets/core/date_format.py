@@ -8,13 +8,21 @@ from seg_assets.core.errors import ConfigError
 from seg_assets.core.stored import stored_as
 
 _FIELDS = ("%Y", "%m", "%d", "%H", "%M", "%S")
-_WORDS = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "HH": "%H", "MI": "%M", "SS": "%S"}
+_DIRECTIVES = {
+    "YYYY": "%Y",
+    "MM": "%m",
+    "DD": "%d",
+    "HH24": "%H",
+    "HH": "%H",
+    "MI": "%M",
+    "SS": "%S",
+}
 
 
 @stored_as("DateFormat", "pattern numeric")
 @dataclass(frozen=True)
 class DateFormat:
-    """Fixed-width fields in `strftime` notation: a whole date, then as much time as is stored."""
+    """The format of a stored date, as fixed-width `strftime` fields: a date, and maybe a time."""
 
     pattern: str
     numeric: bool = False
@@ -24,10 +32,10 @@ class DateFormat:
         pattern = text
         if "%" not in text:
             minutes = re.sub(r"(HH(?:24)?\W?)MM", r"\1MI", text.upper())
-            pattern = re.sub("|".join(_WORDS), lambda word: _WORDS[word[0]], minutes)
+            pattern = re.sub("|".join(_DIRECTIVES), lambda word: _DIRECTIVES[word[0]], minutes)
         fields = re.findall("%.", pattern)
-        whole = len(fields) >= 3 and sorted(fields) == sorted(_FIELDS[: len(fields)])
-        if not whole or not re.fullmatch(r"(%.|[-./: T_])*", pattern):
+        is_complete = len(fields) >= 3 and sorted(fields) == sorted(_FIELDS[: len(fields)])
+        if not is_complete or not re.fullmatch(r"(%.|[-./: T_])*", pattern):
             raise ConfigError(
                 f"{text!r} is not a date format. Write it with YYYY, MM and DD, and HH, MI and SS "
                 "for a time, such as YYYYMMDD or DD.MM.YYYY."
@@ -50,7 +58,7 @@ class DateFormat:
         return self.places == sorted(self.places)
 
     def sortable(self) -> "DateFormat":
-        """The format of the fields alone, put in order."""
+        """The format with the same fields from the year down, and no separators."""
         return replace(self, pattern="".join(_FIELDS[: len(self.places)]), numeric=False)
 
     def write(self, value: date) -> str:

@@ -12,7 +12,7 @@ from seg_assets.core.secrets import redact
 
 
 class SegAssetsError(Exception):
-    """Anything that is reported without a traceback."""
+    """The base of every error that is reported to users without a traceback."""
 
     def __init__(self, message: str) -> None:
         super().__init__(redact(message))
@@ -43,7 +43,7 @@ class TransientError(LoadError):
 
 
 class CrowdedOutError(TransientError):
-    """A worker cannot share the snapshot, but the snapshot's holder can still read."""
+    """A worker cannot join the snapshot, but the connection that opened it can still read."""
 
 
 class TimedOutError(TransientError):
@@ -68,7 +68,10 @@ def blaming(setting: str) -> Iterator[None]:
 
 @contextmanager
 def masked() -> Iterator[None]:
-    """For where others report what we raise. An error that shows no secret passes as it is."""
+    """Keep secrets out of an exception that leaves our code, for Dagster or a user's program.
+
+    An exception whose traceback shows no secret passes unchanged.
+    """
     try:
         yield
     except Exception as error:
@@ -80,8 +83,12 @@ def masked() -> Iterator[None]:
             link = link.__cause__ or link.__context__
         if redact(text) == text:
             raise
-        whole = "".join(format_exception(error))
-        safe = error if isinstance(error, SegAssetsError) else LoadError(f"unexpected {whole}")
+        traceback_text = "".join(format_exception(error))
+        safe = (
+            error
+            if isinstance(error, SegAssetsError)
+            else LoadError(f"unexpected {traceback_text}")
+        )
         try:
             raise safe from None
         finally:

@@ -1,4 +1,4 @@
-"""A file as a listing shows it, and as a table remembers it."""
+"""A source file, as a folder's listing shows it and as a table records it."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,8 @@ FILE_COLUMN = "_file"
 
 @dataclass(frozen=True, slots=True)
 class Listed:
+    """A file in a folder's listing."""
+
     name: str
     """The path below the source's folder."""
     size: int
@@ -20,9 +22,11 @@ class Listed:
 @stored_as("HeldFile", "name stamp size modified content arrived rows gone dropped failed")
 @dataclass(frozen=True, slots=True)
 class FileRecord:
+    """What a table stores about a source file: which version was loaded, and what became of it."""
+
     name: str
     stamp: str = ""
-    """Of the version that was loaded. Empty if none was."""
+    """The stamp of the version that was loaded. Empty if none was."""
     size: int = 0
     modified: float = 0
     content: str = ""
@@ -37,5 +41,5 @@ class FileRecord:
     """The stamp of a version that could not be read."""
 
     def is_version(self, file: Listed) -> bool:
-        """Whether this version was loaded, with whatever settings."""
+        """Whether this version of the file is the one that was loaded, with whatever settings."""
         return self.stamp.endswith(f":{file.stamp}")

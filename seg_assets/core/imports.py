@@ -14,6 +14,7 @@ class _NoPandas:
 
 
 def keep_pandas_out() -> None:
+    """Make `import pandas` fail in this process, until `allow_pandas` is called."""
     sys.meta_path.insert(0, _NoPandas())
 
 

@@ -8,17 +8,19 @@ from seg_assets.core.windows import Calendar
 
 @dataclass(frozen=True)
 class StaticKeys:
+    """Segment keys that the settings fix."""
+
     keys: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class DynamicKeys:
-    """Keys come from each plan."""
+    """Segment keys that are known only once a run has been planned."""
 
 
 @dataclass(frozen=True)
 class WindowKeys:
-    """One key a window, from `start` through today and `days_ahead` more."""
+    """One segment key for each window, from `start` through today and `days_ahead` more days."""
 
     calendar: Calendar
     start: date

@@ -33,7 +33,7 @@ ROWS_PER_PAGE = 2**16
 @stored_as("Key", "name sql kind indexed stored_as null_values on_partner single")
 @dataclass(frozen=True)
 class Key:
-    """What a table is split on."""
+    """The split key: the column or expression that a table is cut on."""
 
     name: str
     sql: tuple[str, ...]
@@ -43,16 +43,18 @@ class Key:
     null_values: tuple[str, ...] = ()
     on_partner: bool = False
     single: bool = False
-    """A 32-bit float, which equals no literal such as 0.1."""
+    """Whether it is a 32-bit float, which equals no literal such as 0.1."""
 
     @property
     def identity(self) -> str:
-        """Slices of an earlier cut mean the same only while this is the same."""
+        """The key's name and kind. An earlier cut's slices are valid only while these stay."""
         return f"{self.name} {self.kind}"
 
 
 @dataclass(frozen=True, slots=True)
 class Segment:
+    """A part of a table that is read and stored as a whole: its name, and which rows it holds."""
+
     key: str
     slice: Slice
     closes_at: datetime | None = None
@@ -61,7 +63,7 @@ class Segment:
 
 @dataclass(frozen=True)
 class Cut:
-    """Segments in order. A row belongs to the first one that matches it.
+    """A table's segments, in order. A row belongs to the first one that matches it.
 
     Ranges are adjacent and ascending. `leftover` is the rows that are counted and not loaded.
     """
@@ -75,8 +77,8 @@ class Cut:
     @cached_property
     def slices(self) -> tuple[Slice, ...]:
         """Each segment's slice, then the leftover. Sources know a slice by its index here."""
-        own = tuple(segment.slice for segment in self.segments)
-        return own if self.leftover is None else (*own, self.leftover)
+        slices = tuple(segment.slice for segment in self.segments)
+        return slices if self.leftover is None else (*slices, self.leftover)
 
     @property
     def by_position(self) -> bool:
@@ -102,5 +104,6 @@ def check_count(segments: int, way_out: str, setting: str) -> None:
 
 
 def check_buckets(items: int, chunksize: int) -> None:
+    """Refuse a `chunksize` that would put this many items in too many segments."""
     enough = -(-items // MAX_SEGMENTS)
     check_count(-(-items // chunksize), f"Set `chunksize` to {enough} or more.", "chunksize")

@@ -1,4 +1,4 @@
-"""What modes and the engine ask of a source."""
+"""The protocols through which modes and loaders query a source that has a snapshot."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Rows:
-    """A chunk of a scan."""
+    """A chunk of the rows that a scan reads."""
 
     table: pa.Table
     labels: NDArray[np.int64] | None = None
@@ -30,7 +30,7 @@ Emit = Callable[[Rows], None]
 
 
 class Scan(Protocol):
-    """One pass over some slices. Plain data, so that it can be sent to a worker."""
+    """One query that reads some slices. It is plain data, so it can be sent to a worker."""
 
     def run(self, emit: Emit) -> None:
         """Emit every row on a connection of its own, or raise."""
@@ -43,7 +43,7 @@ class Tally:
     rows: int
     proof: int | None = None
     binds: bool = True
-    """A read has to agree with it. Not so where rows come and go, and never change their slice."""
+    """Whether a read must match it. False where rows come and go, but never change their slice."""
 
     def plus(self, rows: int, proof: int) -> Tally:
         return Tally(self.rows + rows, ((self.proof or 0) + proof) % 2**64)
@@ -61,7 +61,7 @@ class FilterBounds:
 
 
 KEY_MODES = "*"
-"""Among the modes that a source takes, it stands for each one that cuts a `Keyed`."""
+"""In a list of the modes that a source takes, this stands for every mode that cuts by a key."""
 
 
 class Keyed(Protocol):
@@ -80,7 +80,7 @@ class Keyed(Protocol):
         """A key that is never NULL and is cheap to read in ranges."""
 
     def pages(self) -> int | None:
-        """The table's length, if `row_key(unique=False)` is a position."""
+        """The table's length in pages, if `row_key(unique=False)` is a position."""
 
     def count(self, key: Key | None, within: Slice) -> int: ...
 
@@ -103,7 +103,7 @@ class Versioned(Protocol):
     """A source whose rows know the transaction that wrote them."""
 
     def horizon(self) -> int | None:
-        """A transaction that is later than all whose rows it shows."""
+        """The id of a transaction that is later than any whose rows the snapshot shows."""
 
 
 class View(Keyed, Protocol):
@@ -122,7 +122,7 @@ class View(Keyed, Protocol):
 
     @property
     def basis(self) -> str:
-        """What proofs depend on. They compare only while this stays the same."""
+        """A text for all that proofs depend on. They can be compared only while it is unchanged."""
 
     @property
     def assumes_types(self) -> bool:
@@ -130,13 +130,13 @@ class View(Keyed, Protocol):
 
     @property
     def own_types(self) -> dict[str, dict[str, str]]:
-        """By engine and column, the types that are carried as text."""
+        """The source's types of the columns that are loaded as text, by engine and column."""
 
     def shareable(self, cut: Cut) -> bool:
         """Whether other connections can read for this snapshot."""
 
     def stamp(self, cut: Cut) -> str | None:
-        """Equal stamps show, without a scan, that no slice of the cut has changed."""
+        """The table's stamp. Equal stamps show, without a scan, that no slice has changed."""
 
     def moved(self) -> bool:
         """Whether other connections may have read something else than this snapshot holds."""
@@ -161,6 +161,6 @@ class View(Keyed, Protocol):
     def scan(self, cut: Cut, indexes: Sequence[int]) -> Scan: ...
 
     def read(self, cut: Cut, indexes: Sequence[int], emit: Emit) -> None:
-        """Do what `scan` would, on the snapshot's own connection."""
+        """Read these slices as `scan` would, but on the snapshot's own connection."""
 
     def free_connections(self) -> int | None: ...

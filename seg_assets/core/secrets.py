@@ -1,7 +1,7 @@
-"""The one place that keeps secrets out of text.
+"""Redact secrets from text. Every message for users passes through here.
 
-A secret is what `remember` was told, what the environment holds under a secret's name, and what
-stands where a URL or a connection string has its password.
+A secret is a value given to `remember`, an environment variable that is named like a secret, or
+the password in a URL or a connection string.
 """
 
 import os
@@ -12,7 +12,7 @@ from functools import lru_cache
 from html import escape
 from urllib.parse import unquote
 
-# All but the example that messages give.
+# Matches every URL but the example that messages give.
 _URL_PASSWORD = re.compile(r"(?<=://)(?!user:password@host/[^\s@]*(?!\S))([^\s:/@]*):(\S*)@")
 _OPTION_PASSWORD = re.compile(r"\b(password|pwd)=[^\s&;'\"]+", re.IGNORECASE)
 # Narrow, since names such as PWD, SORT_KEY and TOKEN_URL hold words that messages need.
@@ -25,40 +25,41 @@ _SECRET_SETTING = re.compile(
 )
 _SHORT = 6
 
-_told: set[str] = set()
+_remembered: set[str] = set()
 _hidden: dict[str, str] = {}
 """For each text to hide, a part that all its spellings share, which is quick to look for."""
 
 
 def remember(secret: str) -> None:
-    """Have `redact` hide this value from now on, however its signs are escaped, and as Base64."""
-    if not secret or secret in _told:
+    """Have `redact` hide this value from now on, however it is escaped, and as Base64."""
+    if not secret or secret in _remembered:
         return
     encoded = b64encode(secret.encode(errors="replace")).decode()
     for text in (secret, encoded.rstrip("=")) if len(secret) >= _SHORT else (secret,):
         _hidden[text] = max(re.split(r"[^A-Za-z0-9]", text), key=len)
-    _told.add(secret)
+    _remembered.add(secret)
 
 
 def remember_named(values: Mapping[str, object]) -> None:
-    """Of parameters or variables: those named as secrets are, and the passwords in URLs."""
+    """Remember the parameters or variables that are named like secrets, and passwords in URLs."""
     for name, value in values.items():
         for secret in _secrets_in(name, value) if isinstance(value, str) else ():
             remember(secret)
 
 
 def is_secret(setting: str) -> bool:
-    """Going by the name of a header, a parameter or an account's setting."""
+    """Whether a header, a parameter or an account's setting is named like a secret."""
     return bool(_SECRET_SETTING.search(setting))
 
 
 def known() -> frozenset[str]:
-    """What a worker process has to remember too."""
-    return frozenset(_told)
+    """The secrets remembered so far, which a worker process has to remember too."""
+    return frozenset(_remembered)
 
 
 def redact(text: str) -> str:
-    # AWS's clients and users' functions read the environment without telling us.
+    """The text with `***` in place of each secret."""
+    # AWS's clients and users' functions read the environment without calling `remember`.
     remember_named(os.environ.copy())
     text = _URL_PASSWORD.sub(r"\1:***@", text)
     suspects = [secret for secret, part in _hidden.copy().items() if part in text]
@@ -69,9 +70,10 @@ def redact(text: str) -> str:
 
 @lru_cache(4096)
 def _secrets_in(name: str, value: str) -> tuple[str, ...]:
-    found = [unquote(match[2]) for match in _URL_PASSWORD.finditer(value)]
-    found += [value.strip()] * bool(_SECRET_NAME.search(name))
-    return tuple(secret for secret in found if len(secret) >= _SHORT)
+    candidates = [unquote(match[2]) for match in _URL_PASSWORD.finditer(value)]
+    if _SECRET_NAME.search(name):
+        candidates.append(value.strip())
+    return tuple(secret for secret in candidates if len(secret) >= _SHORT)
 
 
 @lru_cache(1024)
@@ -81,12 +83,12 @@ def _spellings(secret: str) -> re.Pattern[str]:
     return re.compile(edge + "".join(map(_any_spelling, secret)) + edge)
 
 
-def _any_spelling(sign: str) -> str:
-    """As a URL, JSON, Python, SQL or XML has it. Each escapes another set of signs."""
-    if sign.isascii() and sign.isalnum():
-        return sign
-    code, octets = ord(sign), sign.encode(errors="replace")
-    units = sign.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+def _any_spelling(char: str) -> str:
+    """A pattern for a character, plain or as a URL, JSON, Python, SQL or XML escapes it."""
+    if char.isascii() and char.isalnum():
+        return char
+    code, octets = ord(char), char.encode(errors="replace")
+    units = char.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     slashes = r"\\{1,4}"  # more than one, where a message quotes a message
     escaped = (
         "".join(f"%(?:25)?{octet:02x}" for octet in octets),
@@ -103,6 +105,6 @@ def _any_spelling(sign: str) -> str:
         "\r": f"{slashes}r",
         "\t": f"{slashes}t",
     }
-    own = special.get(sign, re.escape(escape(sign)))
-    plain = "" if sign == "\\" else rf"|\\{{0,3}}{re.escape(sign)}"
-    return f"(?:(?i:{'|'.join(escaped)})|{own}{plain})"
+    other = special.get(char, re.escape(escape(char)))
+    plain = "" if char == "\\" else rf"|\\{{0,3}}{re.escape(char)}"
+    return f"(?:(?i:{'|'.join(escaped)})|{other}{plain})"

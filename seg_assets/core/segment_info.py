@@ -1,4 +1,4 @@
-"""One segment, as a function or a request is told of it."""
+"""The description of a segment that a user's function, or an API request, is given."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,9 +11,11 @@ ACCOUNT_COLUMN = "_account"
 
 @dataclass(frozen=True)
 class Account:
+    """One of a connection's accounts. `account["token"]` gives one of its settings."""
+
     name: str
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """Its own, with each `${NAME}` filled in."""
+    """The account's own settings, with each `${NAME}` filled in."""
 
     def __getitem__(self, setting: str) -> Any:
         return self.settings[setting]
@@ -24,7 +26,7 @@ class Account:
 
 @dataclass(frozen=True)
 class SegmentInfo:
-    """What the mode does not use is None."""
+    """A segment to read. The fields that the table's mode does not use are None."""
 
     table: str
     key: str
@@ -34,20 +36,20 @@ class SegmentInfo:
 
     first_day: date | None = None
     last_day: date | None = None
-    """Of a window. Both are in it."""
+    """The first and the last day of a window, both included."""
     start: datetime | None = None
     end: datetime | None = None
-    """Of a window, in the project's zone. `end` is the first moment after it."""
+    """The ends of a window, in the project's zone. `end` is the first moment after it."""
 
     values: tuple[Any, ...] | None = None
-    """The keys in it, where None is NULL."""
+    """The split key's values in this segment, where None is NULL."""
     other_than: tuple[Any, ...] | None = None
-    """For the rest: the keys that other segments have."""
+    """For the `(rest)` segment: the values that the other segments have."""
 
     lower: Any = None
     upper: Any = None
     upper_included: bool = False
-    """Of a range. `lower` is in it, and None is an open end."""
+    """The ends of a range. `lower` is included, and None is an open end."""
 
     lines: range | None = None
     """Positions of rows, from 0."""

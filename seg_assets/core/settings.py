@@ -1,4 +1,4 @@
-"""What all settings models share."""
+"""The base class of all settings models, and the expansion of `${NAME}` in their values."""
 
 import re
 from collections.abc import Mapping
@@ -25,6 +25,8 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 class Settings(BaseModel):
+    """A block of settings: immutable, and with no unknown keys."""
+
     # Inputs are hidden because a URL may hold a password.
     model_config = ConfigDict(
         frozen=True,
@@ -62,12 +64,12 @@ def expand(text: str, environment: Mapping[str, str]) -> str:
 
 
 def code(value: object) -> str:
-    """A setting within a description, which is Markdown. Whatever it holds stays text."""
+    """A setting as inline code in Markdown, for a description. Whatever it holds stays text."""
     return f"`{' '.join(str(value).replace('`', ' ').split())}`"
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
 
-Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list)]

@@ -23,7 +23,7 @@ def stored_as(name: str, field_names: str = "") -> Callable[[T], T]:
             raise TypeError(f"{cls.__name__} is stored with the fields {expected}: see format.md")
 
         def as_text(self: Any) -> str:
-            return f"{name}({', '.join(f'{own}={getattr(self, own)!r}' for own in expected)})"
+            return f"{name}({', '.join(f'{key}={getattr(self, key)!r}' for key in expected)})"
 
         cls.__repr__ = as_text  # type: ignore[method-assign, assignment]
         _NAMES[cls] = name

@@ -10,7 +10,7 @@ def sums_by_label(
     labels: NDArray[np.int64], hashes: NDArray[np.uint64]
 ) -> Iterator[tuple[int, int, int]]:
     """Each label, its number of rows, and their sum modulo 2**64."""
-    found, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    totals = np.zeros(len(found), np.uint64)
-    np.add.at(totals, places, hashes)
-    return zip(found.tolist(), counts.tolist(), totals.tolist(), strict=True)
+    distinct, positions, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    totals = np.zeros(len(distinct), np.uint64)
+    np.add.at(totals, positions, hashes)
+    return zip(distinct.tolist(), counts.tolist(), totals.tolist(), strict=True)

@@ -1,4 +1,4 @@
-"""Users' values, typed for the key that they are compared with, and spelled as segment keys."""
+"""Convert users' values to the type of a split key, and to segment keys."""
 
 import hashlib
 import re
@@ -13,13 +13,13 @@ NULL_SEGMENT = "(null)"
 REST_SEGMENT = "(rest)"
 
 _LONGEST_KEY = 100
-_TRUTHS = {"true": 1, "false": 0}
+_BOOLEANS_AS_NUMBERS = {"true": 1, "false": 0}
 # Dagster's own syntax for ranges and lists of partitions, and what would not show.
 _UNSAFE = re.compile(r"""[%|,\[\]"\\\x00-\x1f\x7f]|(?<=\.)\.|^[(.\s]|[.\s]$""")
 
 
 def spell(value: Value | None) -> str:
-    """A segment key that Dagster accepts. Different texts give different keys."""
+    """The value as a segment key that Dagster accepts. Different texts give different keys."""
     if value is None:
         return NULL_SEGMENT
     text = as_text(value)
@@ -52,7 +52,7 @@ def as_number(value: Value, key: Key) -> int | Decimal:
 
 
 def as_time(value: Value, key: Key) -> date:
-    """A date, or a datetime if the value has a time of day."""
+    """The value as a date, or as a datetime if it has a time of day."""
     if isinstance(value, date):
         return value
     text = as_text(value).strip()
@@ -75,7 +75,7 @@ def local(value: date, zone: tzinfo) -> datetime:
 
 
 def time_for(key: Key, value: date, zone: tzinfo) -> date:
-    """A moment in the terms of a time key."""
+    """The moment as a value of this key: a UTC instant, a wall-clock time or a date."""
     moment = local(value, zone)
     if key.kind == "instant":
         return moment.astimezone(UTC)
@@ -90,7 +90,7 @@ def value_for(key: Key, value: Value | None, zone: tzinfo) -> Value | None:
     if text in key.null_values:
         return None
     if key.kind in NUMBER_KINDS:
-        return as_number(_TRUTHS.get(text.lower(), value), key)
+        return as_number(_BOOLEANS_AS_NUMBERS.get(text.lower(), value), key)
     if key.kind in TIME_KINDS:
         return time_for(key, as_time(value, key), zone)
     if key.kind == "binary":

@@ -21,6 +21,8 @@ _STEPS = {
 
 @dataclass(frozen=True, slots=True)
 class Window:
+    """One hour, day, week or month: its segment key, and its ends in UTC."""
+
     key: str
     start: datetime
     stop: datetime
@@ -28,7 +30,10 @@ class Window:
 
 @dataclass(frozen=True)
 class Calendar:
-    """Weeks start on Monday. A day has 23, 24 or 25 hourly windows."""
+    """The windows of one granularity in one time zone.
+
+    Weeks start on Monday. A day has 23, 24 or 25 hourly windows.
+    """
 
     granularity: Granularity
     zone: ZoneInfo

@@ -1,4 +1,4 @@
-"""`accounts`: buckets of a connection's accounts. Each stays in its bucket."""
+"""`accounts`: buckets of a connection's accounts. An account stays in its bucket."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Literal
@@ -10,6 +10,8 @@ from seg_assets.modes.value_list import fill_buckets
 
 
 class Accounts(Mode):
+    """One segment for each account of the connection, or for each `chunksize` accounts."""
+
     type: Literal["accounts"] = "accounts"
     values: Texts = ()
     chunksize: ChunkSize = 1
@@ -24,6 +26,7 @@ class Accounts(Mode):
         return in_buckets("account", self.chunksize)
 
     def place(self, buckets: dict[str, list[str]], new: Sequence[str]) -> None:
+        """Add the new accounts to the last bucket, and to more buckets as needed."""
         if not self.active:
             buckets.setdefault("all", []).extend(new)
             return

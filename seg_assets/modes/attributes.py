@@ -21,6 +21,8 @@ _FINER_THAN_MICROSECONDS = re.compile(r":\d\d\.\d{6}0*[1-9]")
 
 
 class DwhAttributes(Mode):
+    """Segments by the values of `column` that a reference table lists."""
+
     type: Literal["dwh_attributes"] = "dwh_attributes"
     column: str
     object: str
@@ -35,21 +37,21 @@ class DwhAttributes(Mode):
 
     def members(self, source: Keyed, key: Key, context: Context) -> list[Value | None]:
         """The reference values in order, NULL last."""
-        found = context.project_values(self.object, self.attribute)
-        if found is None:
-            found = source.distinct(self.object, self.attribute, key, MAX_VALUES + 1)
-        if len(found) > MAX_VALUES:
+        reference = context.project_values(self.object, self.attribute)
+        if reference is None:
+            reference = source.distinct(self.object, self.attribute, key, MAX_VALUES + 1)
+        if len(reference) > MAX_VALUES:
             raise ConfigError(
                 f"{self.object}.{self.attribute} has more than {MAX_VALUES:,} values. "
                 "Split by `range`, and filter with a `join`."
             )
         if key.kind in TIME_KINDS:
-            self._check_precision(found, key)
-        values: set[Any] = set(typed_values(source, key, found, context))
+            self._check_precision(reference, key)
+        values: set[Any] = set(typed_values(source, key, reference, context))
         return sorted(values - {None}) + ([None] if None in values else [])
 
     def _check_precision(self, values: Sequence[Value | None], key: Key) -> None:
-        """A time that was cut to microseconds would find other rows than its own."""
+        """Refuse a time that is finer than microseconds: once cut, it would match other rows."""
         for value in values:
             if isinstance(value, str) and _FINER_THAN_MICROSECONDS.search(value):
                 raise UnfitValueError(
@@ -72,12 +74,13 @@ class DwhAttributes(Mode):
             kept = {name: [v for v in old if v in present] for name, old in earlier.items()}
             earlier = {name: values for name, values in kept.items() if values}
         placed = {value for values in earlier.values() for value in values}
-        fresh = [value for value in current if value not in placed]
-        check_buckets(len(placed) + len(fresh), self.chunksize)
+        unplaced = [value for value in current if value not in placed]
+        check_buckets(len(placed) + len(unplaced), self.chunksize)
         buckets = earlier
         if not self._fits(earlier, context):
-            buckets, fresh = {}, [value for values in earlier.values() for value in values] + fresh
-        fill_buckets(buckets, fresh, self.chunksize)
+            buckets = {}
+            unplaced = [value for values in earlier.values() for value in values] + unplaced
+        fill_buckets(buckets, unplaced, self.chunksize)
         segments = [Segment(name, ValueSet(tuple(values))) for name, values in buckets.items()]
         return with_rest(segments, key, self.rest)
 

@@ -19,16 +19,18 @@ from seg_assets.modes.splitting import (
     rows_per_segment,
 )
 
-_AIM = 32
-_FEWEST_PAGES, _MOST_PAGES = 128, 8192
-_FEWEST_ROWS = 10_000
-_SLACK = 4
-_FEWEST_PAGES_FOR_RECENT = 8192
-_MOST_RECENT = 0.05
+_TARGET_SEGMENTS = 32
+_MIN_PAGES, _MAX_PAGES = 128, 8192
+_MIN_ROWS = 10_000
+_TOLERANCE = 4
+_MIN_PAGES_FOR_RECENT = 8192
+_MAX_RECENT_FRACTION = 0.05
 RECENT_SEGMENT = "(recent)"
 
 
 class Auto(Mode):
+    """The default mode, which splits a table evenly and needs no settings."""
+
     type: Literal["auto"] = "auto"
 
     def in_words(self) -> str:
@@ -46,35 +48,40 @@ class Auto(Mode):
         edges = _page_edges(pages, earlier)
         segments = numbered(between(KeyRange(), edges))
         horizon = source.horizon() if isinstance(source, Versioned) else None
-        if horizon and edges and pages >= _FEWEST_PAGES_FOR_RECENT:
+        if horizon and edges and pages >= _MIN_PAGES_FOR_RECENT:
             segments.append(Segment(RECENT_SEGMENT, _recent(horizon, edges[-1], previous)))
         return Cut(tuple(segments), key)
 
 
 def _recent(horizon: int, last_edge: int, previous: Sequence[tuple[Segment, int]]) -> Recent:
-    """It grows until it is too large to read again and again. Rows at the end do not count."""
+    """The slice for recently written rows, which grows until it is too large to read each run.
+
+    Rows past the last edge are not in it.
+    """
     for segment, rows in previous[-1:]:
-        small = rows <= _MOST_RECENT * sum(count for _, count in previous)
+        small = rows <= _MAX_RECENT_FRACTION * sum(count for _, count in previous)
         if isinstance(old := segment.slice, Recent) and small and 0 <= horizon - old.since < 2**30:
             return old
     return Recent(horizon, last_edge)
 
 
 def _page_edges(pages: int, earlier: list[tuple[KeyRange, int]]) -> list[int]:
-    fitting = min(max(pages // _AIM, _FEWEST_PAGES), _MOST_PAGES)
+    """Edges at equal numbers of pages, spaced as in the earlier cut while that is near enough."""
+    fitting = min(max(pages // _TARGET_SEGMENTS, _MIN_PAGES), _MAX_PAGES)
     size = 1 << (max(fitting, pages // MOST_AUTOMATIC_SEGMENTS) - 1).bit_length()
     if earlier and isinstance(first_stop := earlier[0][0].stop, int):
         before = first_stop // ROWS_PER_PAGE
-        if size // _SLACK <= before <= size * _SLACK:
+        if size // _TOLERANCE <= before <= size * _TOLERANCE:
             size = before
     return [page * ROWS_PER_PAGE for page in range(size, pages, size)]
 
 
 def _quantiles(source: Keyed, key: Key, earlier: list[tuple[KeyRange, int]]) -> list[Value]:
+    """Edges at equal numbers of rows. The earlier cut's stay, and its large ranges are split."""
     rows = source.count(None, Whole())
-    size = min(max(ceil(rows / _AIM), _FEWEST_ROWS), rows_per_segment(rows))
+    size = min(max(ceil(rows / _TARGET_SEGMENTS), _MIN_ROWS), rows_per_segment(rows))
     loaded = sum(count for _, count in earlier)
-    if not earlier or len(earlier) > _SLACK * ceil(rows / size):
+    if not earlier or len(earlier) > _TOLERANCE * ceil(rows / size):
         return source.every_nth(key, KeyRange(), size)
     edges: list[Value] = []
     for piece, count in earlier:

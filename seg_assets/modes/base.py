@@ -1,5 +1,6 @@
-"""What every mode has, and what it is told when it cuts."""
+"""The base class of every mode, and the context in which a mode cuts a table."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -24,6 +25,8 @@ RestPolicy = Literal["load", "skip", "fail"]
 
 @dataclass(frozen=True)
 class Context:
+    """What a mode may use besides the source: the run's time and perimeter, and the last cut."""
+
     now: datetime
     zone: ZoneInfo
     parameters: Mapping[str, Value] = field(default_factory=dict)
@@ -43,13 +46,15 @@ class Context:
 
 
 class Mode(Settings):
+    """A table's `segmentation` block: a way to cut the table into segments."""
+
     type: str
     active: bool = True
     attribute_type: str | None = Field(default=None, exclude=True)
     """Accepted so that OVHcloud's blocks paste in. It has no effect."""
 
     cuts_by_key: ClassVar[bool] = True
-    """It has `_cut`. The others put accounts or files in buckets."""
+    """Whether it implements `_cut`. The other modes put accounts or files in buckets."""
     _accumulates: ClassVar[bool] = False
 
     @property
@@ -59,7 +64,7 @@ class Mode(Settings):
 
     @property
     def date_column(self) -> str | None:
-        """What `--from` and `--to` apply to if the table has no date perimeter."""
+        """The column that `--from` and `--to` apply to, if the table has no date perimeter."""
         return None
 
     def cut(self, source: Keyed, context: Context) -> Cut:
@@ -69,12 +74,12 @@ class Mode(Settings):
         return self._keys(context) if self.active else StaticKeys(("all",))
 
     def layout(self) -> str:
-        """What the slices mean. Those of an earlier run are of use only while this is the same."""
+        """What the segment keys mean. An earlier run's segments are of use only while it stays."""
         return f"{self.type} {getattr(self, 'column', '')}".strip() if self.active else "whole"
 
+    @abstractmethod
     def in_words(self) -> str:
-        """How it cuts, to follow what is cut."""
-        raise NotImplementedError
+        """How it cuts, as a phrase that follows the source in a description: "by file"."""
 
     def _cut(self, source: Keyed, context: Context) -> Cut:
         raise NotImplementedError
@@ -84,16 +89,17 @@ class Mode(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _respell(cls, given: Any) -> Any:
+    def _resolve_aliases(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        for theirs, ours in VENDOR_SPELLINGS.items():
-            if theirs in given and ours in given:
-                raise ValueError(f"`{theirs}` and `{ours}` mean the same. Keep one")
+        for alias, key in VENDOR_SPELLINGS.items():
+            if alias in given and key in given:
+                raise ValueError(f"`{alias}` and `{key}` mean the same. Keep one")
         return {VENDOR_SPELLINGS.get(name, name): value for name, value in given.items()}
 
 
 def with_rest(segments: Sequence[Segment], key: Key | None, rest: RestPolicy) -> Cut:
+    """A cut of these segments that loads, skips or refuses the rows that match none."""
     if rest == "load":
         return Cut((*segments, Segment(REST_SEGMENT, Rest())), key)
     return Cut(tuple(segments), key, leftover=Rest(), leftover_fails=rest == "fail")

@@ -23,10 +23,14 @@ _UNITS = {
 
 
 class Parameter(Settings):
+    """A bound that one of the project's parameters gives."""
+
     parameter: str
 
 
 class Query(Settings):
+    """A bound that a SQL query of the source gives."""
+
     query: str
 
 
@@ -34,7 +38,7 @@ Bound = Scalar | Parameter | Query
 
 
 def resolve(bound: Bound | None, key: Key, source: Keyed, context: Context) -> Value | None:
-    """A number, a date (a whole day) or a datetime, as suits the key. None is an open end."""
+    """A bound's value: a number, a date (a whole day) or a datetime. None is an open end."""
     value: Value | None
     match bound:
         case None:
@@ -59,6 +63,7 @@ def resolve(bound: Bound | None, key: Key, source: Keyed, context: Context) -> V
 
 
 def typed(value: Value, key: Key, context: Context) -> Value:
+    """The value in the key's type, with `now` and offsets such as `now-365d` worked out."""
     if key.kind in NUMBER_KINDS:
         return as_number(value, key)
     text = value.lower().replace(" ", "") if isinstance(value, str) else ""

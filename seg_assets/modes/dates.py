@@ -19,6 +19,8 @@ _TICK = timedelta(microseconds=1)
 
 
 class WorkflowDates(Mode):
+    """One segment for each hour, day, week or month. Earlier ones stay in the table."""
+
     type: Literal["workflow_dates"] = "workflow_dates"
     column: str = ""
     start: date | None = None
@@ -40,7 +42,7 @@ class WorkflowDates(Mode):
         return f"by the {self.granularity}" + (f" of {code(self.column)}" if self.column else "")
 
     def first_day(self, context: Context) -> date | None:
-        """`start`, or else the earliest day that a perimeter has asked for."""
+        """The first day to load: `start`, or else the earliest that a perimeter has asked for."""
         loaded = [date.fromisoformat(s.key[:10]) for s, _ in context.previous[:1] if s.closes_at]
         return self.start or min(filter(None, (context.first_day, *loaded)), default=None)
 
@@ -96,7 +98,10 @@ class WorkflowDates(Mode):
 
 
 def _edge(key: Key, moment: datetime, zone: ZoneInfo) -> date:
-    """Wall-clock times that clocks skip, such as some midnights, go with the window after."""
+    """A window's edge as a value of the key.
+
+    Wall-clock times that clocks skip, such as some midnights, go with the window after.
+    """
     edge = time_for(key, moment, zone)
     if key.kind != "timestamp":
         return edge

@@ -15,6 +15,8 @@ _FULL_BYTES = 128 * 2**20
 
 
 class Files(Mode):
+    """One segment for each file, or for each `chunksize` files."""
+
     type: Literal["files"] = "files"
     values: Texts = ()
     chunksize: ChunkSize | Literal["auto"] = 1
@@ -36,16 +38,16 @@ class Files(Mode):
             buckets.setdefault("all", []).extend(new)
             return
         if self.chunksize == "auto":
-            most = ceil(len(sizes) / _AUTOMATIC_BUCKETS)
-            full = max(_FULL_BYTES, sum(sizes.values()) // _AUTOMATIC_BUCKETS)
+            max_files = ceil(len(sizes) / _AUTOMATIC_BUCKETS)
+            max_bytes = max(_FULL_BYTES, sum(sizes.values()) // _AUTOMATIC_BUCKETS)
         else:
-            check_buckets(len(sizes), most := self.chunksize)
-            full = sum(sizes.values()) + 1
+            check_buckets(len(sizes), max_files := self.chunksize)
+            max_bytes = sum(sizes.values()) + 1
         last = next(reversed(buckets.values()), [])
         size = sum(sizes.get(name, 0) for name in last)
         for name in new:
-            if not last or len(last) >= most or size >= full:
-                key = bucket_key(name, most)
+            if not last or len(last) >= max_files or size >= max_bytes:
+                key = bucket_key(name, max_files)
                 while key in buckets:  # named for a file that left it, and has come back
                     key += "+"
                 last, size = buckets.setdefault(key, []), 0

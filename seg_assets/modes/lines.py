@@ -11,6 +11,8 @@ from seg_assets.modes.splitting import between
 
 
 class Lines(Mode):
+    """Segments of `chunksize` rows each."""
+
     type: Literal["lines"] = "lines"
     chunksize: ChunkSize = 1
 

@@ -16,7 +16,7 @@ from seg_assets.modes.base import Context, Mode, RestPolicy, static_keys, with_r
 MAX_FILTERS = 1_000
 
 
-def _named(filters: Any) -> Any:
+def _filters_by_name(filters: Any) -> Any:
     if isinstance(filters, str):
         filters = [filters]
     if isinstance(filters, list | tuple):
@@ -25,9 +25,13 @@ def _named(filters: Any) -> Any:
 
 
 class Manual(Mode):
+    """One segment for each SQL condition in `filters`."""
+
     type: Literal["manual"] = "manual"
     filters: Annotated[
-        Mapping[str, str], Field(min_length=1, max_length=MAX_FILTERS), BeforeValidator(_named)
+        Mapping[str, str],
+        Field(min_length=1, max_length=MAX_FILTERS),
+        BeforeValidator(_filters_by_name),
     ]
     rest: RestPolicy = "fail"
 

@@ -1,4 +1,4 @@
-"""The perimeter: which rows a run is about. It filters, where segmentation splits."""
+"""A table's `perimeter`: the rows that a run replaces. It filters, where a mode splits."""
 
 from datetime import date, timedelta
 from typing import Annotated, Any, Self
@@ -15,7 +15,7 @@ _DaysAgo = Annotated[int, Field(ge=-36_500, le=36_500)]
 
 
 class Days(Settings):
-    """From `min` days ago through `max` days ago."""
+    """A span of days relative to today: from `min` days ago through `max` days ago."""
 
     min: _DaysAgo
     max: _DaysAgo = 0
@@ -31,6 +31,8 @@ class Days(Settings):
 
 
 class DatePerimeter(Settings):
+    """A perimeter of days: either fixed dates, or `days` relative to today."""
+
     column: str | None = None
     dateMin: date | None = None
     dateMax: date | None = None
@@ -64,7 +66,7 @@ Perimeter = Annotated[
 
 
 def check_fits(perimeter: Perimeter, mode: Mode, setting: str) -> None:
-    """Refuse a perimeter whose outside the mode could not keep."""
+    """Refuse a perimeter if the mode could not keep the rows outside it."""
     if not isinstance(perimeter, DatePerimeter):
         if extra := sorted(perimeter.model_fields_set & {"chunksize", "rest"}):
             raise ConfigError(

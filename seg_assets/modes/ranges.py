@@ -21,6 +21,8 @@ _NULLS = Segment(NULL_SEGMENT, NULL_KEY)
 
 
 class Range(Mode):
+    """Adjacent ranges of a date or a number, from `lower` through `upper`."""
+
     type: Literal["range"] = "range"
     column: str
     lower: Bound | None = None
@@ -50,6 +52,8 @@ class Range(Mode):
 
 
 class TimeFilter(Mode):
+    """Adjacent ranges between the bounds that the source's `where` sets."""
+
     type: Literal["time_filter"] = "time_filter"
     partitions: Count = "auto"
     balance: Balance = "width"
@@ -59,11 +63,11 @@ class TimeFilter(Mode):
 
     def _cut(self, source: Keyed, context: Context) -> Cut:
         with blaming("source.where"):
-            found = source.time_filter()
-            key = range_key(source, found.key.name, self.type)
-        lower, upper = (_readable(bound, key, context) for bound in (found.lower, found.upper))
+            bounds = source.time_filter()
+            key = range_key(source, bounds.key.name, self.type)
+        lower, upper = (_readable(bound, key, context) for bound in (bounds.lower, bounds.upper))
         whole = span(key, lower, upper, context)
-        if whole.stop is not None and not found.upper_included:
+        if whole.stop is not None and not bounds.upper_included:
             if key.kind in TIME_KINDS and isinstance(upper, date):
                 upper = time_for(key, upper, context.zone)
             whole = replace(whole, stop=upper, closed=False)
@@ -71,11 +75,14 @@ class TimeFilter(Mode):
         # The `where` itself bounds the rows. With open ends, how we read it cannot lose one.
         for at, end in ((0, {"start": None}), (-1, {"stop": None, "closed": False})):
             segments[at] = replace(segments[at], slice=replace(segments[at].slice, **end))
-        return Cut((*segments, _NULLS) if found.admits_null else tuple(segments), key)
+        return Cut((*segments, _NULLS) if bounds.admits_null else tuple(segments), key)
 
 
 def _readable(bound: Value | None, key: Key, context: Context) -> Value | None:
-    """The source reads more spellings than we do. For those, the rows show where the range ends."""
+    """A bound of the `where` in the key's type, or None if only the source can parse it.
+
+    Then the rows show where the range ends.
+    """
     try:
         return None if bound is None else typed(bound, key, context)
     except ConfigError:

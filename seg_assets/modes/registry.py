@@ -30,7 +30,7 @@ _Modes = (
 )
 
 
-def _typed(given: Any) -> Any:
+def _with_type(given: Any) -> Any:
     if isinstance(given, str):
         return {"type": given}
     if isinstance(given, dict) and given.keys() <= {"active"}:
@@ -38,10 +38,10 @@ def _typed(given: Any) -> Any:
     return given
 
 
-AnyMode = Annotated[_Modes, Field(discriminator="type"), BeforeValidator(_typed)]
+AnyMode = Annotated[_Modes, Field(discriminator="type"), BeforeValidator(_with_type)]
 
 
 def mode_names(declared: Sequence[str]) -> list[str]:
     """The modes that a source or an engine takes, with `KEY_MODES` spelled out."""
     keyed = [mode.model_fields["type"].default for mode in get_args(_Modes) if mode.cuts_by_key]
-    return [name for own in declared for name in (keyed if own == KEY_MODES else [own])]
+    return [name for entry in declared for name in (keyed if entry == KEY_MODES else [entry])]

@@ -27,7 +27,7 @@ Balance = Literal["width", "rows"]
 
 
 def range_key(source: Keyed, column: str, mode: str, kinds: Sequence[str] = ()) -> Key:
-    """The key, if it is of a kind that the mode can cut."""
+    """The column as a split key. Refused, with the columns that would do, if it has no ranges."""
     key = source.key(column, ordered=True)
     if key.kind in (kinds or TIME_KINDS + NUMBER_KINDS):
         return key
@@ -57,6 +57,7 @@ def span(key: Key, lower: Value | None, upper: Value | None, context: Context) -
 
 
 def between(whole: KeyRange, edges: Sequence[Value]) -> list[KeyRange]:
+    """The adjacent ranges into which these edges cut `whole`."""
     ranges = [KeyRange(a, b) for a, b in pairwise([whole.start, *edges, whole.stop])]
     return [*ranges[:-1], replace(ranges[-1], closed=whole.closed)]
 
@@ -77,6 +78,7 @@ def split(
     balance: Balance,
     context: Context,
 ) -> list[Segment]:
+    """Cut `whole` into `parts` segments of equal width, or of equal numbers of rows."""
     if parts == "auto" and key.kind in TIME_KINDS and balance == "width":
         return _quarters(source, key, whole, context)
     if parts == "auto" or balance == "rows":
@@ -106,10 +108,10 @@ def _ends(source: Keyed, key: Key, whole: KeyRange, context: Context) -> tuple[A
         elif key.kind == "integer":
             least, most = -(2**63), 2**64
         likely = KeyRange(least if first is None else first, most if last is None else last, True)
-        if not (found := source.extremes(key, likely)):
+        if not (extremes := source.extremes(key, likely)):
             return None
-        first = found[0] if first is None else first
-        last, included = (found[1], True) if last is None else (last, included)
+        first = extremes[0] if first is None else first
+        last, included = (extremes[1], True) if last is None else (last, included)
     if included and key.kind == "integer":
         last += 1
     elif included and key.kind in TIME_KINDS:
@@ -135,6 +137,7 @@ def _even_edges(key: Key, first: Any, stop: Any, parts: int) -> list[Value]:
 
 
 def _quarters(source: Keyed, key: Key, whole: KeyRange, context: Context) -> list[Segment]:
+    """One segment for each calendar quarter."""
     ends = _ends(source, key, whole, context)
     if ends is None:
         known = whole.start or whole.stop or context.now.astimezone(UTC)
@@ -150,6 +153,7 @@ def _quarters(source: Keyed, key: Key, whole: KeyRange, context: Context) -> lis
 
 
 def check_order(lower: Any, upper: Any, context: Context) -> None:
+    """Refuse a lower bound that is above the upper one."""
     if lower is None or upper is None:
         return
     first, last = lower, upper

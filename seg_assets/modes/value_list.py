@@ -32,11 +32,12 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:]+)?")
 
 
 def bucket_key(first: Value | None, chunksize: int) -> str:
+    """The segment key of a bucket, which is named for its first value."""
     return spell(first) if chunksize == 1 else f"{spell(first)} +"
 
 
 def fill_buckets(buckets: dict[str, list[V]], new: Sequence[V], chunksize: int) -> None:
-    """Add to the last bucket, and to more as needed."""
+    """Add the new values to the last bucket, and to more buckets as needed."""
     last = next(reversed(buckets.values()), None)
     for value in new:
         if last is None or len(last) >= chunksize:
@@ -61,6 +62,8 @@ def typed_values(
 
 
 class PredefinedSet(Mode):
+    """Segments by the listed `values` of `column`."""
+
     type: Literal["predefined_set"] = "predefined_set"
     column: str
     values: Annotated[tuple[Scalar | None, ...], Field(min_length=1)]

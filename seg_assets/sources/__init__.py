@@ -1,1 +1,1 @@
-"""Sources. Each describes its rows and reads the slices that a mode cut."""
+"""The sources that tables are read from: their settings, and the code that reads them."""

@@ -1,4 +1,4 @@
-"""Any Arrow array in a type that Delta has. Any other type is carried as text."""
+"""Convert Arrow arrays to the types that Delta has. A type with no match becomes text."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,54 +15,62 @@ def unknown_type(field: pa.Field) -> str | None:
 
     A pandas period, for one, would be a bare number.
     """
-    kind = field.type
+    data_type = field.type
     # Until pandas has registered its types in this process, they are only named in the metadata.
     name: bytes = (field.metadata or {}).get(b"ARROW:extension:name", b"")
     if name.startswith(b"pandas."):
         return name.decode(errors="replace")
-    if isinstance(kind, pa.BaseExtensionType):
-        is_text = kind.storage_type in (pa.string(), pa.large_string(), pa.string_view())
-        return None if is_text or kind.extension_name in _KNOWN_EXTENSIONS else kind.extension_name
-    if pa.types.is_dictionary(kind):
-        return unknown_type(field.with_type(kind.value_type))
-    if pa.types.is_interval(kind):
-        return str(kind)
-    return next(filter(None, (unknown_type(kind.field(at)) for at in range(kind.num_fields))), None)
+    if isinstance(data_type, pa.BaseExtensionType):
+        is_text = data_type.storage_type in (pa.string(), pa.large_string(), pa.string_view())
+        is_known = is_text or data_type.extension_name in _KNOWN_EXTENSIONS
+        return None if is_known else data_type.extension_name
+    if pa.types.is_dictionary(data_type):
+        return unknown_type(field.with_type(data_type.value_type))
+    if pa.types.is_interval(data_type):
+        return str(data_type)
+    children = (data_type.field(at) for at in range(data_type.num_fields))
+    return next(filter(None, map(unknown_type, children)), None)
 
 
 def for_delta(array: pa.Array) -> pa.Array:
     """The array in a type that Delta has. The caller has refused any `unknown_type`."""
-    kind, types = array.type, pa.types
-    if types.is_dictionary(kind):
+    data_type, types = array.type, pa.types
+    if types.is_dictionary(data_type):
         return for_delta(array.dictionary_decode())
-    if types.is_unsigned_integer(kind):
-        return array.cast(_SIGNED[kind.bit_width])
-    if types.is_timestamp(kind):
+    if types.is_unsigned_integer(data_type):
+        return array.cast(_SIGNED[data_type.bit_width])
+    if types.is_timestamp(data_type):
         try:
-            return array.cast(INSTANT if kind.tz else TIMESTAMP)
+            return array.cast(INSTANT if data_type.tz else TIMESTAMP)
         except pa.ArrowInvalid:
-            if kind.unit != "ns":
+            if data_type.unit != "ns":
                 raise OverflowError from None
             return array.cast(pa.string())
-    if types.is_duration(kind):
-        return pc.binary_join_element_wise(array.cast(pa.int64()).cast(pa.string()), kind.unit, " ")
-    if types.is_date(kind):
+    if types.is_duration(data_type):
+        return pc.binary_join_element_wise(
+            array.cast(pa.int64()).cast(pa.string()), data_type.unit, " "
+        )
+    if types.is_date(data_type):
         return array.cast(pa.date32())
-    if types.is_float16(kind):
+    if types.is_float16(data_type):
         return array.cast(pa.float32())
-    if types.is_decimal(kind) and 0 <= kind.scale <= kind.precision <= MAX_PRECISION:
-        return array.cast(pa.decimal128(kind.precision, kind.scale))
+    if types.is_decimal(data_type) and 0 <= data_type.scale <= data_type.precision <= MAX_PRECISION:
+        return array.cast(pa.decimal128(data_type.precision, data_type.scale))
     if (
-        types.is_large_binary(kind)
-        or types.is_fixed_size_binary(kind)
-        or types.is_binary_view(kind)
+        types.is_large_binary(data_type)
+        or types.is_fixed_size_binary(data_type)
+        or types.is_binary_view(data_type)
     ):
         return array.cast(pa.binary())
-    if types.is_signed_integer(kind) or types.is_floating(kind) or types.is_null(kind):
+    if (
+        types.is_signed_integer(data_type)
+        or types.is_floating(data_type)
+        or types.is_null(data_type)
+    ):
         return array
-    if kind in (pa.bool_(), pa.string(), pa.binary()):
+    if data_type in (pa.bool_(), pa.string(), pa.binary()):
         return array
-    if types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
-        spell = to_json if types.is_nested(kind) else str
-        return pa.array([v if v is None else spell(v) for v in array.to_pylist()], pa.string())
+    if types.is_nested(data_type) or isinstance(data_type, pa.BaseExtensionType):
+        to_text = to_json if types.is_nested(data_type) else str
+        return pa.array([v if v is None else to_text(v) for v in array.to_pylist()], pa.string())
     return array.cast(pa.string())

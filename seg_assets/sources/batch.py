@@ -1,4 +1,4 @@
-"""Rows that came with no catalogue, and what their values need of each column's type."""
+"""Batches of rows from a feed, each with the shape that its values need of a column's type."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,13 +27,16 @@ MAX_COLUMNS = 5_000
 
 @dataclass(frozen=True)
 class Batch:
+    """Some of a feed's rows, with the shape of each column."""
+
     table: pa.Table
     shapes: tuple[Shape, ...]
     spelled: bool = False
-    """Each value is still the text that was sent, so a column can stay text and lose nothing."""
+    """Whether each value is still the text that was sent, so that a column can stay text."""
 
 
 def of_arrow(table: pa.Table) -> Batch:
+    """A batch of an Arrow table's rows, in types that Delta has."""
     _check_names(table.column_names)
     arrays = []
     for name, column in zip(table.column_names, table.columns, strict=True):
@@ -46,14 +49,14 @@ def of_arrow(table: pa.Table) -> Batch:
 
 
 def of_json(objects: Sequence[Mapping[str, Any]]) -> Batch:
-    """From objects as `json_text.loads` gives them. Nested values stay JSON."""
-    names = list(dict.fromkeys(key for found in objects for key in found))
+    """A batch of objects as `json_text.loads` gives them. Nested values stay JSON."""
+    names = list(dict.fromkeys(key for record in objects for key in record))
     _check_names(names)
     if objects and not names:
         raise UnfitValueError("the records are empty objects. Check that they are the rows.")
     arrays, shapes = [], []
     for name in names:
-        values = [found.get(name) for found in objects]
+        values = [record.get(name) for record in objects]
         kinds = set(map(type, values)) - {NoneType}
         try:
             arrays.append(text := pa.array(as_texts(values, kinds), pa.string()))
@@ -64,15 +67,15 @@ def of_json(objects: Sequence[Mapping[str, Any]]) -> Batch:
 
 
 def of_pages(pages: Iterable[Sequence[Mapping[str, Any]]]) -> Iterator[Batch]:
-    """Typing costs by the batch, so small pages are put together."""
-    held: list[Mapping[str, Any]] = []
+    """Batches of an API's pages. Small pages are joined, since typing has a cost for each batch."""
+    pending: list[Mapping[str, Any]] = []
     for page in pages:
-        held += page
-        if len(held) >= BATCH_OBJECTS:
-            yield of_json(held)
-            held = []
-    if held:
-        yield of_json(held)
+        pending += page
+        if len(pending) >= BATCH_OBJECTS:
+            yield of_json(pending)
+            pending = []
+    if pending:
+        yield of_json(pending)
 
 
 def _check_names(names: Sequence[str]) -> None:
@@ -108,5 +111,5 @@ def _shape_of_json(text: pa.Array, kinds: set[type]) -> Shape:
 
 
 def _without_nan(numbers: pa.Array) -> pa.Array:
-    """Infinity needs the same type, and in a file NaN is a word for NULL."""
+    """The numbers with infinity for NaN, which needs the same type: in a file, NaN means NULL."""
     return pc.replace_substring(numbers, "NaN", "inf")

@@ -1,4 +1,4 @@
-"""A feed is a source that tells nothing before it is read: no count, and no column types."""
+"""The protocol of a feed: a source that tells neither counts nor types before it is read."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -29,41 +29,46 @@ class FeedContext:
     """The project's variables, for `${NAME}`."""
     workers: int = 1
     processes: bool = False
-    """The user asked for that many workers, so the work is worth their start."""
+    """Whether the user asked for several workers, so that processes are worth starting."""
     shares: int = 1
-    """Processes like this one that read at the same time, and share its limits."""
+    """How many processes read the table at the same time, and divide its limits."""
     retries: int = 3
     declared: Mapping[str, pa.DataType] = field(default_factory=dict)
     resources: Mapping[str, Any] = field(default_factory=dict)
 
     def slot(self, pause: Callable[[float], None]) -> AbstractContextManager[None]:
-        """Keep to `max_parallel` together with the other runs on this machine."""
+        """A slot of `max_parallel`, which is shared with the other runs on this machine."""
         limit, patience = self.connection.max_parallel, self.connection.max_wait
         return Slots(self.connection_name, limit, str(self.folder), patience=patience).taken(pause)
 
 
 @dataclass(frozen=True)
 class Sink:
+    """Where a feed sends the batches of one read."""
+
     emit: Callable[[Batch], None]
     pause: Callable[[float], None]
-    """How to wait. It raises if the run is stopped."""
+    """Waits for that many seconds. It raises if the run is stopped."""
     fingerprint: str | None = None
-    """Of the rows that the table holds for this read."""
+    """The fingerprint of the rows that the table already has for this read."""
 
 
 class Feed(Protocol):
-    """Several threads read at once. Failures are `LoadError`s; transient ones are retried."""
+    """The reader of a source, which `registry.open_feed` makes as `Feed(source, context)`.
+
+    Several threads read at once. Failures are `LoadError`s, and transient ones are retried.
+    """
 
     @property
     def portable(self) -> bool:
-        """Whether it is plain data, and better read in worker processes."""
+        """Whether the feed can be pickled, and is better read in worker processes."""
 
     @property
     def spare(self) -> int:
-        """Reads that can go on beyond the site's workers, since it keeps to that limit itself."""
+        """How many reads may run beyond `workers`, for a feed that keeps to that limit itself."""
 
     def read(self, segment: SegmentInfo, sink: Sink) -> str | None:
-        """Emit every row, and give their fingerprint if there is one.
+        """Emit every row of the segment, and return their fingerprint if there is one.
 
         If that equals the sink's, the rows need not be emitted.
         """

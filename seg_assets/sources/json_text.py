@@ -1,4 +1,4 @@
-"""JSON in which numbers keep their digits."""
+"""Parse and write JSON so that numbers keep their digits."""
 
 import json
 from collections import Counter
@@ -7,11 +7,11 @@ from json.encoder import encode_basestring
 from types import NoneType
 from typing import Any
 
-_WORDS = {None: "null", True: "true", False: "false"}
+_LITERALS = {None: "null", True: "true", False: "false"}
 
 
 class Number(str):
-    """As it was written."""
+    """A JSON number, as the text that it was written in."""
 
     __slots__ = ()
 
@@ -30,10 +30,10 @@ class RepeatedKeyError(Exception):
 
 def unique_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """An `object_pairs_hook` that refuses a repeated key."""
-    found = dict(pairs)
-    if len(found) < len(pairs):
+    result = dict(pairs)
+    if len(result) < len(pairs):
         raise RepeatedKeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
-    return found
+    return result
 
 
 loads_unique = json.JSONDecoder(
@@ -42,7 +42,7 @@ loads_unique = json.JSONDecoder(
 
 
 def as_texts(values: list[Any], kinds: set[type]) -> list[Any]:
-    """Of a column whose values have these types. Whatever is no text or NULL becomes JSON."""
+    """A column's values, whose types are `kinds`, as text. All but text and NULL become JSON."""
     if kinds <= TEXTS:
         return values
     return [
@@ -56,7 +56,7 @@ def to_json(value: Any) -> str:
     if isinstance(value, str):
         return encode_basestring(value)
     if value is None or isinstance(value, bool):
-        return _WORDS[value]
+        return _LITERALS[value]
     if isinstance(value, dict):
         pairs = [f"{encode_basestring(str(k))}:{to_json(v)}" for k, v in value.items()]
         return f"{{{','.join(pairs)}}}"

@@ -1,4 +1,4 @@
-"""A database for each account. Each is read at one instant of its own."""
+"""Read a table from the database of each account of a connection."""
 
 import re
 from contextlib import closing
@@ -29,28 +29,30 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 @dataclass(frozen=True)
 class AccountDatabases:
+    """The feed of a table that each account has in its own database, read in its own snapshot."""
+
     source: DatabaseSource
-    site: FeedContext
+    context: FeedContext
     spare = 0
 
     @property
     def portable(self) -> bool:
-        return self.site.processes
+        return self.context.processes
 
     def read(self, segment: SegmentInfo, sink: Sink) -> str | None:
         assert segment.account
-        site = self.site
-        name = f"{site.connection_name}.accounts.{segment.account}"
+        context = self.context
+        name = f"{context.connection_name}.accounts.{segment.account}"
         url = self._url(name, segment.account)
-        waits = site.connection.waits
-        opening = ConnectionSpec(name, url, None, site.folder, site.zone, site.now, waits)
+        waits = context.connection.waits
+        spec = ConnectionSpec(name, url, None, context.folder, context.zone, context.now, waits)
         with (
-            site.slot(sink.pause),
-            closing(open_snapshot(opening)) as session,
+            context.slot(sink.pause),
+            closing(open_snapshot(spec)) as session,
         ):
             session.pause = sink.pause
-            typing = TypeHints(site.declared, thorough=True)
-            view = session.view(self.source, typing)
+            hints = TypeHints(context.declared, thorough=True)
+            view = session.view(self.source, hints)
             tally = view.survey(_WHOLE, [0], prove=True)[0]
             proof = tally.proof if tally.rows else 0
             fingerprint = None if proof is None else f"{view.basis}:{tally.rows}:{proof:x}"
@@ -76,13 +78,16 @@ class AccountDatabases:
         pass
 
     def _url(self, name: str, account: Account) -> "URL":
-        """Placeholders are filled in part by part, so that a value stays a value."""
-        if own := account.settings.get("url"):
-            return url_of(name, str(own))
+        """The account's own URL, or else the connection's with the account's values filled in.
+
+        Each part is filled in separately, so that a value cannot change another part.
+        """
+        if account_url := account.settings.get("url"):
+            return url_of(name, str(account_url))
         values = {key: as_text(value) for key, value in account.settings.items()}
         values["account"] = account.name
-        template = expand(self.site.connection.url or "sqlite://", self.site.environment)
-        url = url_of(self.site.connection_name, template)
+        template = expand(self.context.connection.url or "sqlite://", self.context.environment)
+        url = url_of(self.context.connection_name, template)
         parts = {part: getattr(url, part) for part in ("username", "password", "host", "database")}
         used = {key for text in parts.values() for key in _PLACEHOLDER.findall(text or "")}
         if not used:
@@ -99,7 +104,7 @@ class AccountDatabases:
                     raise LoadError(
                         f"its {key} cannot be part of a {part}'s name. Give it a `url`."
                     )
-            return _PLACEHOLDER.sub(lambda found: values[found[1]], text)
+            return _PLACEHOLDER.sub(lambda match: values[match[1]], text)
 
         changes: dict[str, Any] = {part: filled(part, text) for part, text in parts.items() if text}
         return url.set(**changes)

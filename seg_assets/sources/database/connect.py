@@ -27,26 +27,26 @@ def connection_spec(
     return ConnectionSpec(name, url, connection.max_parallel, folder, zone, now, connection.waits)
 
 
-def open_snapshot(opening: ConnectionSpec) -> Snapshot:
-    """Each engine's modules load only when it is used."""
-    engine = engine_for(opening.url.drivername)
+def open_snapshot(spec: ConnectionSpec) -> Snapshot:
+    """Open a snapshot. An engine's modules are imported only when it is used."""
+    engine = engine_for(spec.url.drivername)
     try:
         opener: Callable[[ConnectionSpec], Snapshot] = resolve_name(
             f"seg_assets.sources.{engine.snapshot}"
         )
-        return opener(opening)
+        return opener(spec)
     except ModuleNotFoundError as error:
         if engine.extra is None:
             raise
         raise ConfigError(
-            f"connection {opening.name} needs a driver ({error.name}): "
+            f"connection {spec.name} needs a driver ({error.name}): "
             f"pip install 'seg-assets[{engine.extra}]'"
         ) from None
 
 
-def open_session(opening: ConnectionSpec) -> Session:
-    """For work that takes SQL."""
-    if isinstance(snapshot := open_snapshot(opening), Session):
+def open_session(spec: ConnectionSpec) -> Session:
+    """Open a snapshot that takes SQL, or refuse the connection."""
+    if isinstance(snapshot := open_snapshot(spec), Session):
         return snapshot
     snapshot.close()
-    raise ConfigError(f"connection {opening.name} takes no SQL. Name one that does.")
+    raise ConfigError(f"connection {spec.name} takes no SQL. Name one that does.")

@@ -11,14 +11,16 @@ _SEARCH_MODES = ("auto", "lines", "range", "predefined_set", "dwh_attributes", "
 
 @dataclass(frozen=True)
 class Engine:
+    """A database product: the URLs that name it, the class that reads it, and what it offers."""
+
     name: str
     schemes: tuple[str, ...]
-    """Of its URLs. `name+*` is that name with any driver."""
+    """The schemes of its URLs. `name+*` is that name with any driver."""
     snapshot: str
-    """The class that opens one from an `Opening`, below `seg_assets.sources`."""
+    """The class that opens a snapshot from a `ConnectionSpec`, below `seg_assets.sources`."""
     consistency: str
     tested_on: str | None = None
-    """The real server, if there was one."""
+    """The real server that it was tested on, if any."""
     extra: str | None = None
     modes: tuple[str, ...] = SQL_MODES
 

@@ -21,11 +21,15 @@ def _known_format(text: str) -> str:
 
 
 class Join(Settings):
+    """An inner join with one other table, which only filters unless `columns` names its columns."""
+
     table: str
     condition: str
 
 
 class DatabaseSource(Source):
+    """A table or a query in a database."""
+
     connection: str
     table: str | None = None
     query: str | None = None

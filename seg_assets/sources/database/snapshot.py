@@ -1,4 +1,4 @@
-"""What the engine asks of a connection for the length of a run, whether or not it speaks SQL."""
+"""The protocol of a snapshot: a connection for the length of a run, with or without SQL."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ConnectionSpec:
+    """All that an engine needs to open a snapshot, with the URL expanded and parsed."""
+
     name: str
     url: "URL" = field(repr=False)
     max_parallel: int | None
@@ -33,22 +35,24 @@ class TypeHints:
     """What is known of the columns' types before any value is seen."""
 
     declared: Mapping[str, pa.DataType] = field(default_factory=dict)
-    """By the user, in `types`."""
+    """The types that the user set in `types`."""
     published: Mapping[str, pa.DataType] = field(default_factory=dict)
     thorough: bool = False
-    """Look at the values, even where the declared or published type is likely to do."""
+    """Whether to look at the values, even where the declared or published type is likely to do."""
     rows_stay: bool = False
-    """Published rows outlast the run, and may need a wider type than the source now does."""
+    """Whether published rows outlast the run. They may need a wider type than the source does."""
 
 
 class Snapshot(Protocol):
+    """A database as it was at one instant, as far as its engine offers that."""
+
     opened_at: datetime
     pause: Callable[[float], None]
-    """How to wait for a slot. It may raise, to give up."""
+    """Sleeps while the snapshot waits for a slot. It may raise, to give up."""
 
     def view(self, source: DatabaseSource, typing: TypeHints) -> View: ...
 
     def interrupt(self) -> None:
-        """From another thread, end what it waits for."""
+        """End, from another thread, whatever the snapshot is waiting for."""
 
     def close(self) -> None: ...

@@ -53,6 +53,8 @@ def _format(name: Any) -> Any:
 
 
 class FileSource(Source):
+    """A file, a folder or a glob, and how its files are parsed."""
+
     path: str = Field(min_length=1, repr=False)
     format: Annotated[Format, BeforeValidator(_format)] | None = None
     separator: Annotated[str, AfterValidator(_separator)] | None = None

@@ -1,4 +1,4 @@
-"""Call a function for a segment, and take the tables that it gives."""
+"""Read a segment by calling a user's function, and convert what it returns to Arrow."""
 
 import inspect
 import sys
@@ -20,7 +20,7 @@ from seg_assets.sources.function.user_code import Function, explained, resolve
 from seg_assets.sql.convert import ARROW_ERRORS
 
 _BATCH_ROWS = 131_072
-_SECONDS_BETWEEN_LOOKS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class FunctionFeed:
@@ -36,7 +36,7 @@ class FunctionFeed:
         self._arguments(resolve(self.function, context.folder))  # refuses a bad signature early
 
     def read(self, segment: SegmentInfo, sink: Sink) -> None:
-        """Nothing can interrupt a function, so a run that is stopped leaves it behind."""
+        """Call the function in a thread, which a stopped run abandons: nothing can interrupt it."""
         function, done = resolve(self.function, self.context.folder), Future[None]()
 
         def call() -> None:
@@ -50,7 +50,7 @@ class FunctionFeed:
 
         with self.context.slot(sink.pause):
             threading.Thread(target=call, daemon=True).start()
-            while not wait([done], _SECONDS_BETWEEN_LOOKS).done:
+            while not wait([done], _POLL_SECONDS).done:
                 sink.pause(0)
         done.result()
 
@@ -58,18 +58,19 @@ class FunctionFeed:
         pass
 
     def _tables(self, function: Function, segment: SegmentInfo) -> Iterator[pa.Table]:
-        with explained(function, _reminder(segment)):
-            given = function(segment, **self._arguments(function))
-            several = isinstance(given, Iterator | list | tuple | pa.RecordBatchReader)
-            items: Iterable[Any] = given if several else [given]
-            if isinstance(given, pa.RecordBatchReader):
-                _check_types(given.schema)
-                yield given.schema.empty_table()
+        with explained(function, _null_segment_advice(segment)):
+            result = function(segment, **self._arguments(function))
+            several = isinstance(result, Iterator | list | tuple | pa.RecordBatchReader)
+            items: Iterable[Any] = result if several else [result]
+            if isinstance(result, pa.RecordBatchReader):
+                _check_types(result.schema)
+                yield result.schema.empty_table()
             for table in map(_as_arrow, items):
                 _check_types(table.schema)
                 yield table
 
     def _arguments(self, function: Function) -> dict[str, Any]:
+        """The resources that the function takes after the segment, by name."""
         name = getattr(function, "__name__", "the function")
         parameters = list(inspect.signature(function).parameters.values())
         if not parameters or inspect.iscoroutinefunction(function):
@@ -77,7 +78,7 @@ class FunctionFeed:
                 f"{name} has to be a plain function that takes the segment: def {name}(segment).",
                 "source.function",
             )
-        given = {
+        arguments = {
             p.name: self.context.resources[p.name]
             for p in parameters[1:]
             if p.name in self.context.resources
@@ -85,7 +86,7 @@ class FunctionFeed:
         for parameter in parameters[1:]:
             optional = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
             if (
-                parameter.name not in given
+                parameter.name not in arguments
                 and parameter.default is parameter.empty
                 and not optional
             ):
@@ -94,11 +95,11 @@ class FunctionFeed:
                     "in Dagster with that resource, or give the argument a default.",
                     "source.function",
                 )
-        return given
+        return arguments
 
 
-def _reminder(segment: SegmentInfo) -> str:
-    """A function for ranges seldom expects a segment with no bounds."""
+def _null_segment_advice(segment: SegmentInfo) -> str:
+    """Advice for a failure on the NULL segment, which a function for ranges seldom expects."""
     if segment.values != (None,):
         return ""
     return (
@@ -107,22 +108,22 @@ def _reminder(segment: SegmentInfo) -> str:
     )
 
 
-def _as_arrow(given: Any) -> pa.Table:
+def _as_arrow(result: Any) -> pa.Table:
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     try:
-        if pandas and isinstance(given, pandas.DataFrame):
+        if pandas and isinstance(result, pandas.DataFrame):
             # An index with a name holds data, as after `groupby`. One without only numbers rows.
-            named = [name for name in given.index.names if name not in (None, *given.columns)]
-            frame = given.reset_index(named) if named else given
+            named = [name for name in result.index.names if name not in (None, *result.columns)]
+            frame = result.reset_index(named) if named else result
             return pa.Table.from_pandas(frame, preserve_index=False)
-        if polars and isinstance(given, polars.LazyFrame):
-            given = given.collect()
-        if polars and isinstance(given, polars.DataFrame):
-            for name, kind in given.schema.items():
+        if polars and isinstance(result, polars.LazyFrame):
+            result = result.collect()
+        if polars and isinstance(result, polars.DataFrame):
+            for name, kind in result.schema.items():
                 if kind == polars.Object:  # Arrow would get each object's address in memory
-                    raise _refusal(name, "Object")
-        if hasattr(given, "__arrow_c_stream__"):
-            return pa.table(given)
+                    raise _unloadable_type(name, "Object")
+        if hasattr(result, "__arrow_c_stream__"):
+            return pa.table(result)
     except (*ARROW_ERRORS, ValueError, OverflowError) as error:
         causes = "; ".join(map(str, error.args))
         raise UnfitValueError(
@@ -130,7 +131,7 @@ def _as_arrow(given: Any) -> pa.Table:
             "one type."
         ) from None
     raise LoadError(
-        f"the function gave {type(given).__name__}. Return or yield a pandas, Polars or Arrow "
+        f"the function gave {type(result).__name__}. Return or yield a pandas, Polars or Arrow "
         "table, and an empty list for no rows."
     )
 
@@ -138,10 +139,10 @@ def _as_arrow(given: Any) -> pa.Table:
 def _check_types(schema: pa.Schema) -> None:
     for field in schema:
         if kind := unknown_type(field):
-            raise _refusal(field.name, kind)
+            raise _unloadable_type(field.name, kind)
 
 
-def _refusal(column: str, kind: str) -> LoadError:
+def _unloadable_type(column: str, kind: str) -> LoadError:
     return LoadError(
         f"column {column} has the type {kind}, which cannot be loaded exactly. Have the function "
         "convert it to text, or leave it out."

@@ -24,7 +24,10 @@ Function = Annotated[
 
 
 class FunctionSource(Source):
-    """`table`, `query` and `path` name what is cut. The function does the reading."""
+    """A Python function that returns the rows of each segment.
+
+    `table`, `query` or `path` name what is cut into segments. The function does the reading.
+    """
 
     function: Function
     table: str | None = None

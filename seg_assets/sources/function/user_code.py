@@ -1,4 +1,4 @@
-"""Find a user's function, and report what it raises."""
+"""Import a user's function, and report what it raises."""
 
 import inspect
 import pkgutil
@@ -18,27 +18,27 @@ Function = Callable[..., Any]
 
 
 def resolve(function: str | Function, folder: Path) -> Function:
-    """A module is looked for where Python looks, and then in the project's folder."""
+    """The function that `module:name` names, from Python's path or else the project's folder."""
     allow_pandas()
     if not isinstance(function, str):
         return function
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
     try:
-        found = pkgutil.resolve_name(function)
+        imported = pkgutil.resolve_name(function)
     except Exception as error:
         raise ConfigError(
             f"cannot import {function}: {type(error).__name__}: {error}. Correct the name or the "
             "module, which has to be installed or beside the project's file.",
             "source.function",
         ) from None
-    if not callable(found):
+    if not callable(imported):
         raise ConfigError(f"{function} is not a function. Name one.", "source.function")
-    return found  # type: ignore[no-any-return]
+    return imported  # type: ignore[no-any-return]
 
 
 def code_version(function: Function) -> str | None:
-    """Of the whole module that defines it."""
+    """A hash of the whole module that defines the function, if its file can be read."""
     with suppress(OSError, TypeError):
         return xxh3_64_hexdigest(Path(inspect.getfile(inspect.unwrap(function))).read_bytes())
     return None
@@ -46,15 +46,18 @@ def code_version(function: Function) -> str | None:
 
 @contextmanager
 def explained(function: Function, advice: str = "") -> Iterator[None]:
-    """Nothing tells a passing failure of the user's code from a lasting one, so all are retried."""
+    """Report an exception of the function, with its line, as a `TransientError`.
+
+    Nothing tells a passing failure of the user's code from a lasting one, so all are retried.
+    """
     try:
         yield
     except SegAssetsError:
         raise
     except (Exception, SystemExit) as error:
-        own = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", None)
+        its_file = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", None)
         frames = traceback.extract_tb(error.__traceback__)
-        last = next((frame for frame in reversed(frames) if frame.filename == own), frames[-1])
+        last = next((frame for frame in reversed(frames) if frame.filename == its_file), frames[-1])
         raise TransientError(
             f"{Path(last.filename).name}:{last.lineno}: {last.name} raised "
             f"{type(error).__name__}: {error}{advice}"

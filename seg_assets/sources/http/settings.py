@@ -17,7 +17,7 @@ Word = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, 
 
 
 class OAuth(Settings):
-    """Each key is optional, since a connection and an account may each give a part."""
+    """OAuth 2 credentials. All are optional: a connection and an account may each give some."""
 
     token_url: str | None = None
     client_id: str | None = None
@@ -44,12 +44,16 @@ class _Pagination(Settings):
 
 
 class NextLink(_Pagination):
+    """Pagination in which each response links to the next page."""
+
     type: Literal["next_link"] = "next_link"
     path: Text | None = None
-    """Of the link in the response. Without it, the link is in the Link header."""
+    """The path of the link in the response. Without it, the link is in the Link header."""
 
 
 class Cursor(_Pagination):
+    """Pagination in which each response has a cursor, which the next request sends."""
+
     type: Literal["cursor"] = "cursor"
     path: Text
     param: Text = "cursor"
@@ -62,6 +66,8 @@ class _Numbered(_Pagination):
 
 
 class Page(_Numbered):
+    """Pagination by page number."""
+
     type: Literal["page"] = "page"
     param: Text = "page"
     start: int = Field(default=1, ge=0)
@@ -69,6 +75,8 @@ class Page(_Numbered):
 
 
 class Offset(_Numbered):
+    """Pagination by the number of records read so far."""
+
     type: Literal["offset"] = "offset"
     param: Text = "offset"
     start: int = Field(default=0, ge=0)
@@ -76,7 +84,7 @@ class Offset(_Numbered):
 
 
 class OnePage(Settings):
-    """Only the first response is wanted, whatever it says of further pages."""
+    """No pagination: only the first response is read, whatever it says of further pages."""
 
     type: Literal["none"] = "none"
 
@@ -85,6 +93,7 @@ Pagination = NextLink | Cursor | Page | Offset
 
 
 def seconds_apart(rate: str) -> float:
+    """The seconds between requests at a rate such as 10/s."""
     match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) */ *([a-z]+)", rate.strip().lower())
     unit = next((name for name in _SECONDS if match and name.startswith(match[2])), None)
     if not (match and unit and float(match[1]) * 3600 >= _SECONDS[unit]):
@@ -93,6 +102,8 @@ def seconds_apart(rate: str) -> float:
 
 
 class Request(Settings):
+    """A request to an endpoint, and how to find the records and the pages in its responses."""
+
     endpoint: str
     records: Text | None = None
     pagination: Annotated[Pagination | OnePage, Field(discriminator="type")] | None = None
@@ -130,6 +141,8 @@ class Request(Settings):
 
 
 class HttpSource(Request, Source):
+    """An endpoint of a JSON API."""
+
     connection: str
 
     label: ClassVar = "an API"

@@ -17,21 +17,21 @@ EXACT = {
     "enable.auto.offset.store": "false",
     "allow.auto.create.topics": "false",
 }
-"""What it takes to read each committed message once, and to change nothing in the cluster."""
+"""The client properties that read each committed message once, and leave the cluster unchanged."""
 
-_OURS = {*EXACT, "auto.commit.enable", "bootstrap.servers", "metadata.broker.list"}
+_RESERVED = {*EXACT, "auto.commit.enable", "bootstrap.servers", "metadata.broker.list"}
 
 
 class KafkaAccess(Settings):
-    """What a connection needs to reach its brokers, beside `url`."""
+    """The client properties that a connection needs to reach its brokers, beside `url`."""
 
     kafka: Mapping[str, str | bool] = Field(default={}, repr=False)
 
     @field_validator("kafka")
     @classmethod
-    def _leave_ours_alone(cls, given: Mapping[str, str | bool]) -> Mapping[str, str | bool]:
+    def _refuse_reserved(cls, given: Mapping[str, str | bool]) -> Mapping[str, str | bool]:
         for name in given:
-            if name.removeprefix("topic.") in _OURS:
+            if name.removeprefix("topic.") in _RESERVED:
                 raise ValueError(f"seg-assets sets {name} itself. Remove it")
         return given
 
@@ -46,6 +46,8 @@ def _start(given: Any) -> Any:
 
 
 class KafkaSource(Source):
+    """A Kafka topic, and the offsets at which its first load starts."""
+
     connection: str
     topic: str = Field(min_length=1)
     start: Annotated[Literal["earliest", "latest"] | Mapping[int, int], BeforeValidator(_start)] = (
