@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pyarrow.parquet as pq
 
 from seg_assets.core.errors import LoadError
-from seg_assets.lake.store import Store
+from seg_assets.lake.store import LocalStore
 from seg_assets.lake.table import LakeTable
 from seg_assets_tests.contract.conftest import over
 from seg_assets_tests.contract.kinds import SERVERS
@@ -29,7 +29,7 @@ def test_a_source_that_fails_leaves_the_table_as_it_was(loaded, sandbox):
 
 @over()
 def test_a_lake_that_fails_from_any_write_on_shows_the_old_table_or_the_new(loaded, sandbox):
-    create = Store.create
+    create = LocalStore.create
     for allowed in count():
         before, writes = loaded.published(), count()
         loaded.add(0)
@@ -40,7 +40,7 @@ def test_a_lake_that_fails_from_any_write_on_shows_the_old_table_or_the_new(load
                 raise LoadError("the disk is full")
             return create(store, path)
 
-        with patch.object(Store, "create", failing):
+        with patch.object(LocalStore, "create", failing):
             report = sandbox.attempt()
         assert loaded.published() == (in_order(loaded.rows) if report.published else before)
         if report.published:

@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-from seg_assets.lake.store import Store
+from seg_assets.lake.store import LocalStore
 from seg_assets.lake.writer import SegmentSink
 from seg_assets_tests.contract.conftest import over
 from seg_assets_tests.contract.kinds import KINDS, SERVERS, Feed
@@ -74,7 +74,9 @@ def test_ten_times_the_segments_take_at_most_ten_times_the_requests(name, make, 
         with ExitStack() as stack:
             spies = [
                 stack.enter_context(
-                    patch.object(Store, call, autospec=True, side_effect=getattr(Store, call))
+                    patch.object(
+                        LocalStore, call, autospec=True, side_effect=getattr(LocalStore, call)
+                    )
                 )
                 for call in ("list", "entry", "read", "write", "create", "delete")
             ]

@@ -20,7 +20,8 @@ from deltalake import DeltaTable
 from seg_assets import load_definitions
 from seg_assets.cli.main import main
 from seg_assets.destinations.database import Database
-from seg_assets.lake.store import Store
+from seg_assets.lake.remote_store import RemoteStore
+from seg_assets.lake.store import LocalStore
 from seg_assets.runtime.control import RunControl
 
 # Imported once, in the process that the runs are forked from.
@@ -79,8 +80,9 @@ def enter(pipe, environment, command, hold):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     points = _Points(pipe, hold)
     points.around(RunControl, "emit", lambda _, event: type(event).__name__)
-    points.around(Store, "write", "write")
-    points.around(Store, "create", "create")
+    for store in (LocalStore, RemoteStore):
+        points.around(store, "write", "write")
+        points.around(store, "create", "create")
     points.around(Database, "execute", "destination")
     points.around(
         DeltaTable, "create_write_transaction", "commit", lambda *_: points.reach("committed")

@@ -18,7 +18,7 @@ from seg_assets.core.plan import Segment
 from seg_assets.core.slices import KeyRange, ValueSet, Whole
 from seg_assets.lake import codec
 from seg_assets.lake.records import DataFile, Manifest, SegmentRecord
-from seg_assets.lake.store import Store
+from seg_assets.lake.store import LocalStore
 from seg_assets.lake.table import MANIFESTS, LakeTable
 from seg_assets.lake.writer import SegmentSink, columns_of
 from seg_assets_tests.database.scenes import before
@@ -160,15 +160,17 @@ def test_a_reader_whose_manifest_was_removed_takes_the_new_one(table, monkeypatc
             publish(table, n=[n, n])
 
     publish(table, n=[1])
-    before(monkeypatch, many_commits, Store, "read")
+    before(monkeypatch, many_commits, LocalStore, "read")
 
     assert table.published().manifest.rows == 2
 
 
 def test_a_manifest_that_was_rewritten_while_it_was_read_is_read_again(table, monkeypatch):
     publish(table, n=[1])
-    read, ends = Store.read, [-1]
-    monkeypatch.setattr(Store, "read", lambda *args: read(*args)[: ends.pop() if ends else None])
+    read, ends = LocalStore.read, [-1]
+    monkeypatch.setattr(
+        LocalStore, "read", lambda *args: read(*args)[: ends.pop() if ends else None]
+    )
 
     assert table.published().manifest.rows == 1
 
