@@ -1,4 +1,4 @@
-"""Read single segments from the lake, whether they are published or still wait for a merge."""
+"""Read single segments from the lake, whether they are published or only staged."""
 
 from collections.abc import Sequence
 
@@ -16,8 +16,8 @@ from seg_assets.schema.evolve import conformed
 def read_segments(project: Project, name: str, keys: Sequence[str] | None) -> pa.Table:
     """The rows that were last read for these segments, or for all. Touches no source."""
     state = read_state(project, name)
-    waiting = state.staged(layout_of(project, name)).records
-    records = {**state.by_key, **waiting}
+    staged = state.staged(layout_of(project, name)).records
+    records = {**state.by_key, **staged}
     published = state.manifest.columns if state.manifest else ()
     tables = []
     for key in records if keys is None else keys:
@@ -27,7 +27,7 @@ def read_segments(project: Project, name: str, keys: Sequence[str] | None) -> pa
             raise LoadError(f"{name}: the file of segment {key} is gone or damaged. Load it again.")
         data_file = records[key].data_file
         # A published file may lack columns that the table has gained since.
-        schema = schema_of(data_file.columns if key in waiting else published)
+        schema = schema_of(data_file.columns if key in staged else published)
         tables.append(schema.empty_table())
         tables += [conformed(rows, schema) for rows in tables_in(state.table.store, data_file.path)]
     try:

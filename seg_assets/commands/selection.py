@@ -1,4 +1,4 @@
-"""The tables that a request is about."""
+"""Choose the tables that a command works on, and name the table in its errors."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -13,7 +13,7 @@ from seg_assets.pipeline.options import RunOptions
 
 
 def delivered_files(project: Project, name: str) -> set[str]:
-    """Called early, it refuses a version of a newer format before the lake has been changed."""
+    """The data files that the table's destination was given. Refuses a record of a newer format."""
     if not project.names[name].destination:
         return set()
     from seg_assets.delivery.versions import Versions  # late: most tables have none
@@ -22,7 +22,7 @@ def delivered_files(project: Project, name: str) -> set[str]:
 
 
 def select(project: Project, names: Sequence[str], options: RunOptions) -> list[str]:
-    """In the order to load them. Dates choose the tables that have some, unless they are named."""
+    """The tables to work on, in order. With dates and no names, those that dates apply to."""
     chosen = project.select(names)
     check_days(options.first_day, options.last_day)
     known = {*project.parameters, *project.bounds()}

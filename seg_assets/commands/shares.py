@@ -1,7 +1,7 @@
-"""Read one share of some tables' segments, for a merge that another process makes.
+"""Stage one share of some tables' segments, for a run in another process to publish.
 
-A share only saves the merge some reading. The merge checks each segment under its own snapshot,
-and reads whatever is missing or has changed, so a share that fails or dies loses nothing.
+A share only saves that run some reading. The run checks each segment under its own snapshot, and
+reads whatever is missing or has changed, so a share that fails or dies loses nothing.
 """
 
 from collections.abc import Generator, Sequence
@@ -27,16 +27,16 @@ def read_share(
         count = min(project.spread, limit or project.spread)
         if number >= count:
             continue
-        own = list(tables)
-        most = limit // count + (number < limit % count)
-        workers = min(options.workers or most, most) if limit else options.workers
+        group = list(tables)
+        allowed = limit // count + (number < limit % count)
+        workers = min(options.workers or allowed, allowed) if limit else options.workers
         share = replace(
-            options, stage_only=frozenset(own), share=Share(number, count), workers=workers
+            options, stage_only=frozenset(group), share=Share(number, count), workers=workers
         )
-        yield from run(project, own, share)
+        yield from run(project, group, share)
 
 
 def _can_be_spread(project: Project, name: str, names: Sequence[str], options: RunOptions) -> bool:
-    """A topic partition takes one reader, and some tables wait for others of the same run."""
-    waits = set(project.upstream(name)) & set(names)
-    return project.kind(name).can_be_spread and not (waits or options.waiting_only)
+    """Not if its kind cannot be, or if it needs another table of the same run to be published."""
+    inputs_in_run = set(project.upstream(name)) & set(names)
+    return project.kind(name).can_be_spread and not (inputs_in_run or options.waiting_only)

@@ -21,6 +21,7 @@ def status(project: Project, names: Sequence[str] = ()) -> list[TableStatus]:
 
 
 def partitions(project: Project, name: str) -> Partitions:
+    """The table's segment keys as far as its settings tell them, for Dagster's partitions."""
     if name in project.transforms:
         return DynamicKeys()
     mode, state = project.tables[name].segmentation, None
@@ -34,25 +35,25 @@ def partitions(project: Project, name: str) -> Partitions:
 
 
 def status_of(project: Project, name: str, state: State) -> TableStatus:
-    manifest, waiting = state.manifest, state.staged(layout_of(project, name))
+    manifest, staged = state.manifest, state.staged(layout_of(project, name))
     segments = {
         r.key: SegmentStatus(
             r.key, "published", r.data_file.rows, r.checked_at, r.data_file.version
         )
         for r in state.records
     }
-    for key, r in waiting.records.items():
+    for key, r in staged.records.items():
         segments[key] = SegmentStatus(
             key, "waiting", r.data_file.rows, r.checked_at, r.data_file.version
         )
     failed = failed_runs(project, state)
     # A segment that failed under other settings says nothing about these.
     outdated = any(run.step == "load" and run.settings_changed for run in failed)
-    for key, failure in () if outdated else waiting.failures.items():
+    for key, failure in () if outdated else staged.failures.items():
         rows = segments[key].rows if key in segments else 0
         segments[key] = SegmentStatus(key, "failed", rows, failure.at, error=failure.error)
-    picked = [r.checked_at for key, r in waiting.records.items() if key in waiting.picked]
-    every = project.tables[name].expect_every if name in project.tables else None
+    picked = [r.checked_at for key, r in staged.records.items() if key in staged.picked]
+    expect_every = project.tables[name].expect_every if name in project.tables else None
     in_order = sorted(segments) if len(segments) > len(state.records) else segments
     return TableStatus(
         name,
@@ -61,7 +62,10 @@ def status_of(project: Project, name: str, state: State) -> TableStatus:
         dict(manifest.columns) if manifest else {},
         manifest.version if manifest else None,
         manifest.checked_at if manifest else None,
-        overdue=bool(every and (not manifest or datetime.now(UTC) - manifest.checked_at > every)),
+        overdue=bool(
+            expect_every
+            and (not manifest or datetime.now(UTC) - manifest.checked_at > expect_every)
+        ),
         picked_at=max(picked, default=None),
         segments=tuple(segments[key] for key in in_order),
         failed_runs=failed,

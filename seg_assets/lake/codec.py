@@ -62,36 +62,49 @@ def dump_manifest(manifest: Manifest) -> bytes:
 
 
 def load_manifest(data: bytes) -> Manifest:
-    found, records = _load(data)
-    keep_rules = found.get("keep_rules")
+    stored, records = _load(data)
     return Manifest(
-        _columns(found["columns"]),
+        _columns(stored["columns"]),
         records,
-        datetime.fromisoformat(found["checked_at"]),
-        found["layout"],
-        found["key"],
-        found["perimeter"],
-        tuple(found["primary_key"]),
-        found["memo"],
-        _typed(found.get("border")),
-        keep_rules and KeepRules(*(keep_rules[own.name] for own in fields(KeepRules))),
-        tuple(found.get("reopened", ())),
+        datetime.fromisoformat(stored["checked_at"]),
+        stored["layout"],
+        stored["key"],
+        stored["perimeter"],
+        tuple(stored["primary_key"]),
+        stored["memo"],
+        _typed(stored.get("border")),
+        _keep_rules(stored),
+        tuple(stored.get("reopened", ())),
     )
 
 
-def dump_journal_entry(note: JournalEntry) -> bytes:
-    failures = [(f.key, f.error, f.at.isoformat()) for f in note.failures]
-    run = note.run and asdict(note.run) | {"at": note.run.at.isoformat()}
-    return _dump(note.records, layout=note.layout, failures=failures, picked=note.picked, run=run)
+def dump_journal_entry(entry: JournalEntry) -> bytes:
+    return _dump(
+        entry.records,
+        layout=entry.layout,
+        failures=[(f.key, f.error, f.at.isoformat()) for f in entry.failures],
+        picked=entry.picked,
+        run=entry.run and asdict(entry.run) | {"at": entry.run.at.isoformat()},
+        keep_rules=entry.keep_rules and asdict(entry.keep_rules),
+    )
 
 
 def load_journal_entry(data: bytes) -> JournalEntry:
-    found, records = _load(data)
-    failures = (Failure(k, error, datetime.fromisoformat(at)) for k, error, at in found["failures"])
-    if run := found.get("run"):
+    stored, records = _load(data)
+    failures = (
+        Failure(k, error, datetime.fromisoformat(at)) for k, error, at in stored["failures"]
+    )
+    if run := stored.get("run"):
         at = datetime.fromisoformat(run["at"])
         run = RunFailure(run["step"], run["error"], at, run["settings"])
-    return JournalEntry(found["layout"], records, tuple(failures), found["picked"], run)
+    return JournalEntry(
+        stored["layout"], records, tuple(failures), stored["picked"], run, _keep_rules(stored)
+    )
+
+
+def _keep_rules(stored: Any) -> KeepRules | None:
+    rules = stored.get("keep_rules")
+    return KeepRules(rules["accumulation"], rules["perimeter"], rules["start"]) if rules else None
 
 
 def dump_retired(paths: list[str]) -> bytes:
@@ -102,7 +115,7 @@ def load_retired(data: bytes) -> list[str]:
     return list(parse(data)["paths"])
 
 
-def _dump(records: tuple[SegmentRecord, ...], **own: Any) -> bytes:
+def _dump(records: tuple[SegmentRecord, ...], **entries: Any) -> bytes:
     schemas: dict[Columns, int] = {}
     segments = [
         {
@@ -124,25 +137,25 @@ def _dump(records: tuple[SegmentRecord, ...], **own: Any) -> bytes:
         }
         for r in records
     ]
-    whole = {"format": FORMAT, **own, "schemas": list(schemas), "segments": segments}
+    whole = {"format": FORMAT, **entries, "schemas": list(schemas), "segments": segments}
     return json.dumps(whole, separators=(",", ":")).encode()
 
 
 def parse(data: bytes) -> Any:
-    """Any record, unless it is of a newer format."""
-    found = json.loads(data)
-    if found["format"] > FORMAT:
+    """The JSON of a manifest, a journal entry or a marker. Refuses one of a newer format."""
+    stored = json.loads(data)
+    if stored["format"] > FORMAT:
         raise NewerFormatError(
-            f"the lake has format {found['format']}, and this seg-assets reads up to {FORMAT}. "
+            f"the lake has format {stored['format']}, and this seg-assets reads up to {FORMAT}. "
             "Upgrade it: pip install --upgrade seg-assets"
         )
-    return found
+    return stored
 
 
 def _load(data: bytes) -> tuple[Any, tuple[SegmentRecord, ...]]:
-    found = parse(data)
-    schemas = [_columns(columns) for columns in found["schemas"]]
-    return found, tuple(
+    stored = parse(data)
+    schemas = [_columns(columns) for columns in stored["schemas"]]
+    return stored, tuple(
         SegmentRecord(
             Segment(
                 s["key"],
@@ -164,7 +177,7 @@ def _load(data: bytes) -> tuple[Any, tuple[SegmentRecord, ...]]:
             tuple(FileRecord(*file) for file in s["files"]),
             tuple(Member(*member) for member in s.get("members", ())),
         )
-        for s in found["segments"]
+        for s in stored["segments"]
     )
 
 

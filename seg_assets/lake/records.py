@@ -1,4 +1,4 @@
-"""What the lake remembers of a table, beside its rows."""
+"""The records that the lake stores about a table, beside its rows. `codec` spells them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -39,7 +39,7 @@ KEPT = Segment("(kept)", Rest())
 
 @dataclass(frozen=True, slots=True)
 class DataFile:
-    """A segment's rows: one Parquet file, or none if there are no rows."""
+    """The Parquet file with one segment's rows, and what is known of them. No rows, no `path`."""
 
     columns: Columns
     rows: int = 0
@@ -64,11 +64,13 @@ class Member:
     """When its last good read began, if there was one."""
     fingerprint: str | None = None
     failed: bool = False
-    """A later read failed."""
+    """Whether a read after that one failed."""
 
 
 @dataclass(frozen=True, slots=True)
 class SegmentRecord:
+    """What the lake stores about one segment: its data file, and what the source said of it."""
+
     segment: Segment
     data_file: DataFile
     checked_at: datetime
@@ -76,7 +78,7 @@ class SegmentRecord:
     fingerprint: str | None = None
     stamp: str | None = None
     as_read: str | None = None
-    """The part's version before rows that came again later were taken out of it."""
+    """The data file's version before `primary_key` took outdated rows out of it."""
     files: tuple[FileRecord, ...] = ()
     members: tuple[Member, ...] = ()
 
@@ -95,7 +97,7 @@ Step = Literal["load", "delivery"]
 
 @dataclass(frozen=True, slots=True)
 class RunFailure:
-    """Why the last load of a table failed, or the last merge into its destination."""
+    """Why the last load of a table failed, or its last delivery."""
 
     step: Step
     error: str
@@ -122,6 +124,8 @@ class KeepRules:
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """Why one segment could not be read."""
+
     key: str
     error: str
     at: datetime
@@ -134,13 +138,13 @@ class Border:
 
     key: Key
     zone: str
-    """In which a day starts."""
+    """The time zone in which a day starts."""
     perimeter: Slice | None = None
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """The segments that one Delta commit publishes."""
+    """One version of a table: the segments that one Delta commit publishes."""
 
     columns: Columns
     records: tuple[SegmentRecord, ...]
@@ -148,8 +152,9 @@ class Manifest:
     layout: str
     """What the segments' keys mean."""
     key: str = ""
+    """The split key's name and kind."""
     perimeter: str = ""
-    """What narrowed a full load."""
+    """A hash of the perimeter of a full load, or empty."""
     primary_key: tuple[str, ...] = ()
     memo: Mapping[str, Any] = field(default_factory=dict)
     """What a transform was computed from, a topic's offsets, or the source's own types."""
@@ -168,7 +173,7 @@ class Manifest:
 
     @property
     def accumulates(self) -> bool:
-        """Whether it may have rows that the source has no more."""
+        """Whether segments stay from run to run, with rows that the source may no longer have."""
         return self.accumulation is not None
 
     @property
@@ -186,18 +191,20 @@ class Manifest:
 
     @property
     def version(self) -> str:
-        """The same for the same rows, however they are cut."""
+        """A hash of the table's columns and rows, however they are cut into segments."""
         total = sum(record.data_file.digest for record in self.records) % 2**64
         return DataFile(self.columns, self.rows, total).version
 
 
 @dataclass(frozen=True)
 class JournalEntry:
-    """Segments that were read or failed, and that no merge has taken in yet."""
+    """Segments that were staged or have failed since the table was last published."""
 
     layout: str
     records: tuple[SegmentRecord, ...] = ()
     failures: tuple[Failure, ...] = ()
     picked: bool = False
-    """They were asked for by name, so the next merge takes them in whatever its perimeter."""
+    """They were asked for by name, so the next run publishes them whatever its perimeter."""
     run: RunFailure | None = None
+    keep_rules: KeepRules | None = None
+    """The settings under which the segments were read."""

@@ -1,4 +1,4 @@
-"""Work on rows that are in the lake already, and may be in the source no more."""
+"""Write data files anew from rows that are in the lake, which the source may no longer have."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -21,16 +21,16 @@ _BATCH_ROWS = 16_384
 
 
 class Rewriter:
-    """Conditions are DuckDB's SQL on the view `kept`."""
+    """Filters and regroups data files with DuckDB. Conditions are SQL on the view `kept`."""
 
     def __init__(self, table: LakeTable, connection: duckdb.DuckDBPyConnection) -> None:
         self.table = table
         self.connection = connection
 
     def show(self, name: str, columns: Columns, paths: Iterable[str | None]) -> None:
-        """As a view, with the column `duck.FILE`."""
-        found = filter(None, paths)
-        duck.attach(self.connection, name, self.table, schema_of(columns), found, with_file=True)
+        """Make these files a view, with each row's file in the column `duck.FILE`."""
+        existing = filter(None, paths)
+        duck.attach(self.connection, name, self.table, schema_of(columns), existing, with_file=True)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql).fetchall()
@@ -53,34 +53,35 @@ class Rewriter:
     def write(
         self, sql: str, columns: Columns, labels: Sequence[int] = (0,), *, keep: bool = True
     ) -> dict[int, DataFile]:
-        """A query's rows. With several labels, its last column has each row's."""
+        """Write a query's rows as data files. With several labels, its last column is the label."""
         schema = schema_of(columns)
         with Router(self.table.store if keep else None, schema, labels) as router:
             for batch in self.connection.sql(sql).to_arrow_reader(_BATCH_ROWS):
-                own = batch.columns[-1].to_numpy() if len(labels) > 1 else None
-                router.add(conform(pa.Table.from_batches([batch]), schema), own)
+                row_labels = batch.columns[-1].to_numpy() if len(labels) > 1 else None
+                router.add(conform(pa.Table.from_batches([batch]), schema), row_labels)
             return router.finish()
 
     def without(
-        self, records: Sequence[SegmentRecord], columns: Columns, doomed: str
+        self, records: Sequence[SegmentRecord], columns: Columns, condition: str
     ) -> list[SegmentRecord]:
         """The same segments, less the rows that match. Files with no such row stay as they are."""
         self.show("kept", columns, (record.data_file.path for record in records))
         hit = {
-            file for (file,) in self.rows(f"SELECT DISTINCT {duck.FILE} FROM kept WHERE {doomed}")
+            file
+            for (file,) in self.rows(f"SELECT DISTINCT {duck.FILE} FROM kept WHERE {condition}")
         }
         rest = []
         for record in records:
             old = record.data_file
             if old.path and self.table.store.locate(old.path) in hit:
-                left = self.regroup([old.path], (columns, columns), where=f"{flag(doomed)} = 0")
+                left = self.regroup([old.path], (columns, columns), where=f"{flag(condition)} = 0")
                 record = rewritten(record, left[0])
             rest.append(record)
         return rest
 
 
 def rewritten(record: SegmentRecord, data_file: DataFile) -> SegmentRecord:
-    """The source no longer vouches for these rows, so a run that covers them reads them."""
+    """The record with fewer rows. It loses its fingerprint, so a run that covers it reads it."""
     as_read = record.as_read or record.data_file.version
     return replace(record, data_file=data_file, fingerprint=None, stamp=None, as_read=as_read)
 

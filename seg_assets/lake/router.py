@@ -24,6 +24,8 @@ _HELD_BYTES = 32 * 2**20
 
 
 class Router:
+    """Writes the rows of one scan or query to several segments, by the label of each row."""
+
     def __init__(self, store: Store | None, schema: pa.Schema, labels: Sequence[int]) -> None:
         self._schema = schema
         self._writers = {label: SegmentSink(store, schema) for label in labels}

@@ -1,7 +1,7 @@
 """All that the lake knows of a table: what is published, and what is staged in the journal."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -17,6 +17,7 @@ from seg_assets.lake.records import (
     DataFile,
     Failure,
     JournalEntry,
+    KeepRules,
     Manifest,
     RunFailure,
     SegmentRecord,
@@ -149,7 +150,9 @@ class State:
         self.table.store.write(path, codec.dump_journal_entry(entry))
         self.journal[path] = entry
 
-    def compact_journal(self, layout: str, keys: Collection[str]) -> None:
+    def compact_journal(
+        self, layout: str, keys: Collection[str], keep_rules: KeepRules | None
+    ) -> None:
         """Replace the entries that this state knows with the latest on each of these segments."""
         staged, old_paths = self.staged(layout), list(self.journal)
         for picked in (False, True):
@@ -157,8 +160,11 @@ class State:
             records = tuple(r for key, r in staged.records.items() if key in chosen)
             failures = tuple(f for key, f in staged.failures.items() if key in chosen)
             if records or failures:
-                self.add_entry(JournalEntry(layout, records, failures, picked))
-        for path in old_paths:
+                self.add_entry(JournalEntry(layout, records, failures, picked, None, keep_rules))
+        self.remove_entries(old_paths)
+
+    def remove_entries(self, paths: Iterable[str]) -> None:
+        for path in paths:
             self.table.store.delete(path)
             del self.journal[path]
 

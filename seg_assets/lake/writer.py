@@ -119,14 +119,15 @@ def write_segment(store: Store | None, schema: pa.Schema, tables: Iterable[pa.Ta
 
 def read_back(store: Store, data_file: DataFile, schema: pa.Schema) -> DataFile | None:
     """What a file really holds of these columns, or None if it cannot be read."""
-    writer, own = SegmentSink(None, schema), dict(data_file.columns)
+    writer, stored = SegmentSink(None, schema), dict(data_file.columns)
     if data_file.path is None:
         return writer.close()
     try:
         with store.open(data_file.path) as file:
             for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches():
                 arrays = [
-                    batch[f.name] if f.name in own else pa.nulls(len(batch), f.type) for f in schema
+                    batch[f.name] if f.name in stored else pa.nulls(len(batch), f.type)
+                    for f in schema
                 ]
                 writer.write(pa.Table.from_arrays(arrays, schema=schema))
     except (OSError, KeyError, ValueError, pa.ArrowException):
@@ -138,10 +139,10 @@ def digest_of_files(store: Store, paths: Iterable[str], schema: pa.Schema) -> Da
     """The rows and the digest of files that have these columns, or None if one cannot be read."""
     columns = columns_of(schema)
     data_files = [read_back(store, DataFile(columns, path=path), schema) for path in paths]
-    found = [data_file for data_file in data_files if data_file]
-    if len(found) < len(data_files):
+    readable = [data_file for data_file in data_files if data_file]
+    if len(readable) < len(data_files):
         return None
-    return DataFile(columns, sum(p.rows for p in found), sum(p.digest for p in found) % 2**64)
+    return DataFile(columns, sum(p.rows for p in readable), sum(p.digest for p in readable) % 2**64)
 
 
 def _encodings(table: pa.Table) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from seg_assets.sql.types import kind_of, parse_type
 def border_on(
     key: Key, columns: Columns, zone: str, perimeter: Slice | None = None
 ) -> Border | None:
-    """If a published column of this name can be compared with the key's bounds."""
+    """The border, if the table has a column that can be compared with the split key's bounds."""
     for name, declared in columns:
         kind = key.kind if key.stored_as else kind_of(parse_type(declared))
         finer = key.kind == "date" and kind in TIME_KINDS and not isinstance(perimeter, ValueSet)

@@ -11,14 +11,20 @@ from seg_assets.core.errors import LoadError
 from seg_assets.lake.records import Manifest, SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.pipeline.contracts import Draft, TableContext
-from seg_assets.pipeline.kept_rows_guard import check_kept_rows, with_keep_rules
+from seg_assets.pipeline.kept_rows_guard import (
+    check_kept_rows,
+    unstage_reads_of_other_settings,
+    with_keep_rules,
+)
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.other_tools import check_foreign_rows
 
 
 def check_published(context: TableContext) -> None:
-    """Before a run builds on the published table, find out what has been done to it."""
+    """Before a run builds on what the lake holds, find out whether it can be trusted."""
     state, options = context.state, context.options
+    if state.manifest and context.name in context.project.tables:
+        unstage_reads_of_other_settings(context.project, state)
     if state.manifest is None or context.stage_only:
         return
     if options.full and state.manifest.keeps_rows and not options.is_partial:

@@ -1,4 +1,4 @@
-"""Protect retained rows: those that the lake keeps from earlier runs, and the source may not have.
+"""Protect kept rows: those from earlier runs, which the source may no longer have.
 
 A table's segmentation and perimeter decide which rows a run replaces. The manifest records them,
 and the first run after they change may not remove a row unless it is allowed to.
@@ -24,7 +24,7 @@ def with_keep_rules(
     project: Project, state: State, manifest: Manifest, options: RunOptions
 ) -> Manifest:
     """The new manifest, with what the next run needs in order to protect its rows."""
-    before, keep_rules = state.manifest, _keep_rules_of(project, state.table.name)
+    before, keep_rules = state.manifest, keep_rules_of(project, state.table.name)
     if before is None:
         return replace(manifest, keep_rules=keep_rules)
     # A run of some days or segments has not yet replaced all that the new settings replace.
@@ -35,11 +35,23 @@ def with_keep_rules(
     return replace(manifest, keep_rules=keep_rules, reopened=reopened)
 
 
+def unstage_reads_of_other_settings(project: Project, state: State) -> None:
+    """Forget what was staged under another perimeter, which a run might publish unchecked."""
+    rules = keep_rules_of(project, state.table.name)
+    state.remove_entries(
+        [
+            path
+            for path, entry in state.journal.items()
+            if rules.accumulation and entry.keep_rules not in (None, rules) and not entry.picked
+        ]
+    )
+
+
 def check_kept_rows(project: Project, state: State, after: Manifest) -> None:
     before = state.manifest
     assert before
     _check_windows_read_again(project, state, after)
-    setting = _changed_setting(before, _keep_rules_of(project, state.table.name))
+    setting = _changed_setting(before, keep_rules_of(project, state.table.name))
     if not (setting and (leaving := _kept_files(project, state) - after.paths)):
         return
     from seg_assets.lake.row_difference import missing_rows  # late: most runs need no DuckDB
@@ -84,11 +96,11 @@ def _check_windows_read_again(project: Project, state: State, after: Manifest) -
 
 
 def kept_rows_warning(project: Project, state: State, plan: TablePlan) -> str | None:
-    """What `plan` says of a run that `check_retained_rows` may stop."""
+    """What `plan` says of a run that `check_kept_rows` may stop."""
     before = state.manifest
     if before is None or plan.name not in project.tables:
         return None
-    if not (setting := _changed_setting(before, now := _keep_rules_of(project, plan.name))):
+    if not (setting := _changed_setting(before, now := keep_rules_of(project, plan.name))):
         return None
     if not (kept := _kept_records(project, state)):
         return None
@@ -107,7 +119,7 @@ def kept_rows_warning(project: Project, state: State, plan: TablePlan) -> str | 
     return f"{setting} changed, so a run will stop if it would remove rows that only the lake has."
 
 
-def _keep_rules_of(project: Project, name: str) -> KeepRules:
+def keep_rules_of(project: Project, name: str) -> KeepRules:
     table = project.tables[name]
     perimeter, start = table.perimeter, getattr(table.segmentation, "start", None)
     applies = perimeter and getattr(perimeter, "active", True)
@@ -150,7 +162,7 @@ def _kept_records(project: Project, state: State) -> list[SegmentRecord]:
     """
     manifest = state.manifest
     assert manifest
-    then, now = _recorded(manifest), _keep_rules_of(project, state.table.name)
+    then, now = _recorded(manifest), keep_rules_of(project, state.table.name)
     if not then.accumulation:
         return [record for record in manifest.records if record.key == KEPT.key]
     had_windows = accumulation_of(then.accumulation) == "windows"
@@ -173,7 +185,7 @@ def _kept_records(project: Project, state: State) -> list[SegmentRecord]:
 
 
 def _kept_files(project: Project, state: State) -> set[str]:
-    """The files that hold the retained rows, even if another tool has compacted ours."""
+    """The files that hold the kept rows, even if another tool has compacted ours."""
     assert state.published
     kept = [r for r in _kept_records(project, state) if r.data_file.path]
     ours = {record.data_file.path or "" for record in kept if state.holds(record)}

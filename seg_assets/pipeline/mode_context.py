@@ -18,6 +18,7 @@ from seg_assets.sources.files.settings import FileSource
 
 
 def layout_of(project: Project, name: str) -> str:
+    """The layout that the table's segments have under its present settings. It is stored."""
     if fixed := project.kind(name).layout:
         return fixed
     mode = project.tables[name].segmentation
@@ -29,8 +30,9 @@ def layout_of(project: Project, name: str) -> str:
 
 
 def date_column(table: Table) -> str | None:
-    own = table.perimeter.column if isinstance(table.perimeter, DatePerimeter) else None
-    return own or table.segmentation.date_column
+    """The column that `--from` and `--to` apply to."""
+    of_perimeter = table.perimeter.column if isinstance(table.perimeter, DatePerimeter) else None
+    return of_perimeter or table.segmentation.date_column
 
 
 def context_of(

@@ -10,7 +10,7 @@ from seg_assets.core.s3 import S3Access
 
 @dataclass(frozen=True)
 class Share:
-    """One of `count` processes that read a table's segments ahead of its merge."""
+    """One of `count` processes that each stage some segments, for another to publish."""
 
     number: int
     count: int
@@ -18,6 +18,8 @@ class Share:
 
 @dataclass(frozen=True)
 class RunOptions:
+    """What the command line, Python or Dagster asks of one run."""
+
     first_day: date | None = None
     last_day: date | None = None
     """With `first_day`, replaces the perimeter's dates. Either may stand alone."""
@@ -29,21 +31,21 @@ class RunOptions:
     workers: int | None = None
     allow_shrink: bool = False
     picked: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Segment keys by table. A merge of a full load still takes in all the others."""
+    """The segments that were asked for, by table. Publishing a full load still needs the others."""
     stage_only: frozenset[str] = frozenset()
-    """Tables whose segments are read and left waiting, with no merge."""
+    """The tables whose segments are staged, and not published."""
     waiting_only: bool = False
-    """Where segments accumulate, merge the waiting ones and leave the perimeter alone."""
+    """Where segments accumulate, publish the staged ones and leave the perimeter alone."""
     settled_only: bool = False
     """Leave a file that is still being written for a later run, and do not wait for it."""
     new_only: bool = False
     """Read only the accounts that have not been read yet."""
     share: Share | None = None
-    """Of the segments of `read_only` tables."""
+    """The share of the segments to stage, for `stage_only` tables."""
     begun_at: datetime | None = None
     """When a run in shares began. What they have read since counts as read by this one."""
     resources: Mapping[str, Any] = field(default_factory=dict)
-    """For the arguments of a table's function, by name."""
+    """Dagster's resources by name, for the arguments of a table's function."""
     s3: S3Access | None = None
     """For files on S3, where their connection does not say."""
 
@@ -58,7 +60,7 @@ class RunOptions:
         return self.has_dates or bool(self.picked) or restrained
 
     def only(self, table: str, keys: Iterable[str]) -> set[str]:
-        """Those of the table's keys to keep to: all, unless segments are read with no merge."""
+        """The keys that this run works on: all, unless it only stages picked ones or a share."""
         chosen, picked = set(keys), self.picked.get(table)
         if table in self.stage_only and picked is not None:
             chosen.intersection_update(picked)
@@ -66,8 +68,9 @@ class RunOptions:
         return set(sorted(chosen)[share.number :: share.count]) if share else chosen
 
     def picks(self, table: str) -> bool:
-        """Whether what is read waits for the next merge, whatever that one's perimeter."""
+        """Whether what this run stages is for the next one to publish, whatever its perimeter."""
         return table in self.stage_only and self.share is None
 
     def has_read(self, at: datetime) -> bool:
+        """Whether a segment that was read at this time was read by one of this run's shares."""
         return self.begun_at is not None and at >= self.begun_at

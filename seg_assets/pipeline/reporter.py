@@ -66,7 +66,9 @@ class TableReporter:
                 rows=data_file.rows,
                 bytes=data_file.size,
                 version=data_file.version,
-                profile={name: ColumnProfile(*own) for name, own in data_file.profile.items()},
+                profile={
+                    name: ColumnProfile(*column) for name, column in data_file.profile.items()
+                },
             )
         self._segments[key], self._results[key] = run, result
         self._context.control.emit(run)

@@ -1,4 +1,4 @@
-"""What the engine tells its callers. Plain data, with no secret in it."""
+"""The events and results that commands give their callers. Plain data, with no secret in it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ _LONGEST_FILTER = 2_000
 
 @dataclass(frozen=True)
 class ColumnProfile:
-    """The least and greatest values are text, and None where they are not known."""
+    """A column's count of NULLs, and its least and greatest value as text if they are known."""
 
     nulls: int
     min: str | None
@@ -22,7 +22,7 @@ class ColumnProfile:
 
 @dataclass(frozen=True)
 class FailedRun:
-    """The last load of a table, or the last merge into its destination, which failed."""
+    """The last load or the last delivery of a table, if it failed."""
 
     step: Literal["load", "delivery"]
     error: str
@@ -33,10 +33,12 @@ class FailedRun:
 
 @dataclass(frozen=True)
 class SegmentPlan:
+    """What a run would do with one segment, and why."""
+
     key: str
     filter: str
     rows: int | None
-    """In the source, now. None for files that have yet to be read."""
+    """The source's count, or None if only reading would tell."""
     read: bool
     reason: str
     """Why it is read, or why it need not be."""
@@ -44,11 +46,13 @@ class SegmentPlan:
 
 @dataclass(frozen=True)
 class TablePlan:
+    """How a table is cut, and which of its segments a run would read."""
+
     name: str
     strategy: str
     tasks: int
     segments: tuple[SegmentPlan, ...]
-    """Those in the run's perimeter."""
+    """The segments in the run's perimeter."""
     keys: tuple[str, ...]
     """Every key of the table in order, those outside the perimeter too."""
     left_out: int
@@ -62,6 +66,8 @@ class TablePlan:
 
 @dataclass(frozen=True)
 class SegmentRun:
+    """What a run did with one segment."""
+
     table: str
     key: str
     outcome: Outcome
@@ -85,6 +91,8 @@ class RowsRead:
 
 @dataclass(frozen=True)
 class Retrying:
+    """Some work failed, and is tried again after this many seconds."""
+
     table: str
     error: str
     seconds: float
@@ -92,12 +100,14 @@ class Retrying:
 
 @dataclass(frozen=True)
 class TableRun:
+    """The result of running one table."""
+
     name: str
     published: bool = False
-    """The merge succeeded, so the table is current; `changed` says whether it took a commit."""
+    """The table is up to date; `changed` says whether it took a commit."""
     changed: bool = False
     rows: int = 0
-    """In the published table, which after a failure is the previous one."""
+    """The rows of the published table, which after a failure is the previous one."""
     source_rows: int = 0
     """What the source counted in the perimeter, under the run's snapshot."""
     loaded_rows: int = 0
@@ -111,7 +121,7 @@ class TableRun:
     sent: int | None = None
     """The rows that went to its destination, if it has one and that is up to date."""
     warnings: tuple[str, ...] = ()
-    """Beyond those of its plan."""
+    """Warnings beyond those of its plan."""
     seconds: float = 0.0
     error: str | None = None
     misconfigured: bool = False
@@ -146,6 +156,8 @@ sends its `TableRun` alone.
 
 @dataclass(frozen=True)
 class SegmentStatus:
+    """The state of one segment in the lake. A staged one is `waiting`."""
+
     key: str
     state: Literal["published", "waiting", "failed"]
     rows: int
@@ -157,6 +169,8 @@ class SegmentStatus:
 
 @dataclass(frozen=True)
 class TableStatus:
+    """What the lake holds of a table, and whether its last run failed."""
+
     name: str
     uri: str
     rows: int | None
@@ -164,11 +178,11 @@ class TableStatus:
     columns: Mapping[str, str]
     version: str | None
     checked_at: datetime | None
-    """The last successful merge, with or without a change."""
+    """When the last successful run looked at the source, with or without a change."""
     overdue: bool
-    """That merge is older than `expect_every`."""
+    """That run is older than `expect_every`."""
     picked_at: datetime | None
-    """When segments were last read without a merge, if they are still waiting for one."""
+    """When picked segments were last staged, if they are not published yet."""
     segments: tuple[SegmentStatus, ...]
     failed_runs: tuple[FailedRun, ...] = ()
     foreign_changes: str | None = None
@@ -177,6 +191,8 @@ class TableStatus:
 
 @dataclass(frozen=True)
 class SegmentVerdict:
+    """How one segment compares with its source. It matches if there is no `problem`."""
+
     key: str
     source_rows: int
     table_rows: int
@@ -185,15 +201,17 @@ class SegmentVerdict:
 
 @dataclass(frozen=True)
 class TableVerdict:
+    """How a table compares with its source, and its destination with the table."""
+
     name: str
     segments: tuple[SegmentVerdict, ...] = ()
     problem: str | None = None
     destination: SegmentVerdict | None = None
-    """Its source is the published table."""
+    """The comparison of the destination's target with the published table."""
 
     @property
     def faults(self) -> list[SegmentVerdict]:
-        return [own for own in (*self.segments, self.destination) if own and own.problem]
+        return [v for v in (*self.segments, self.destination) if v and v.problem]
 
     @property
     def ok(self) -> bool:
@@ -202,16 +220,19 @@ class TableVerdict:
 
 @dataclass(frozen=True)
 class Cleaned:
+    """What `clean` removed of one table."""
+
     name: str
     files: int
     bytes: int
     busy: bool = False
     """A load is running, so no data file was removed."""
     tables: int = 0
-    """Numbered ones, in its destination."""
+    """The numbered tables that were dropped in its destination."""
 
 
 def some(names: Sequence[str]) -> str:
+    """The first names, and how many more there are."""
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(names[:_NAMES_SHOWN]) + more
 

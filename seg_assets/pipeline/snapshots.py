@@ -21,6 +21,8 @@ from seg_assets.sql.types import parse_types
 
 
 class Snapshots:
+    """The database snapshots of one command. Each opens when a table first needs it."""
+
     def __init__(self, project: Project, control: RunControl[Any]) -> None:
         self.project = project
         self.control = control

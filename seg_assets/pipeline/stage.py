@@ -11,6 +11,7 @@ from seg_assets.core.errors import LoadError
 from seg_assets.lake.records import Failure, JournalEntry, Manifest, SegmentRecord
 from seg_assets.lake.state import Staged
 from seg_assets.pipeline.contracts import SegmentResult, TableContext
+from seg_assets.pipeline.kept_rows_guard import keep_rules_of
 from seg_assets.pipeline.reporter import TableReporter
 from seg_assets.pipeline.reports import TablePlan
 
@@ -23,6 +24,8 @@ class Stage:
         self._layout = context.layout
         self._is_picked = context.options.picks(context.name)
         self._seconds = context.project.kind(context.name).journal_seconds
+        is_table = context.name in context.project.tables
+        self._keep_rules = keep_rules_of(context.project, context.name) if is_table else None
         self._records: list[SegmentRecord] = []
         self._failures: list[Failure] = []
         self._written_at = time.monotonic()
@@ -50,12 +53,16 @@ class Stage:
         records, failures = tuple(self._records), tuple(self._failures)
         self._records, self._failures, self._written_at = [], [], time.monotonic()
         if records or failures:
-            entry = JournalEntry(self._layout, records, failures, self._is_picked)
+            entry = JournalEntry(
+                self._layout, records, failures, self._is_picked, None, self._keep_rules
+            )
             self._context.state.add_entry(entry)
 
     def compact(self) -> None:
         """After a failed run, leave in the journal only the latest entry on each segment."""
-        self._context.state.compact_journal(self._layout, self._reporter.plan.keys)
+        self._context.state.compact_journal(
+            self._layout, self._reporter.plan.keys, self._keep_rules
+        )
 
     def clear(self, published: Manifest) -> None:
         """After a commit, leave in the journal only the segments that it has not settled."""
@@ -64,7 +71,7 @@ class Stage:
         unsettled.update(segment.key for segment in self._reporter.failed_segments)
         unsettled.update(r.key for r in published.records if any(m.failed for m in r.members))
         with suppress(LoadError):  # an entry that is older than the manifest has no effect
-            self._context.state.compact_journal(self._layout, unsettled)
+            self._context.state.compact_journal(self._layout, unsettled, self._keep_rules)
 
     def _is_new(self, result: SegmentResult) -> bool:
         if result.was_read or result.needs_staging:

@@ -33,6 +33,6 @@ def windows_asked(
 
 
 def fills_holes(table: Table, options: RunOptions) -> bool:
-    """A relative perimeter also takes in what is missing before it."""
+    """Whether the run also reads missing windows before its perimeter, as a relative one does."""
     perimeter = table.perimeter
     return isinstance(perimeter, DatePerimeter) and bool(perimeter.days) and not options.has_dates

@@ -12,24 +12,27 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 
 _PATIENCE_SECONDS = 10
-_BRAKES_A_SECOND = 4
+_INTERRUPTS_A_SECOND = 4
 
 
 class Stopped(BaseException):
-    """The caller no longer listens."""
+    """Raised in the working thread once the caller has stopped the run."""
 
 
 class RunControl(Generic[T]):
+    """The link between a run's thread and its caller: events go out, and a stop comes in."""
+
     def __init__(self) -> None:
         self.events: queue.SimpleQueue[tuple[T] | BaseException | None] = queue.SimpleQueue()
         self._stopped = threading.Event()
-        self._brakes: list[Callable[[], None]] = []
+        self._interrupts: list[Callable[[], None]] = []
 
     def emit(self, event: T) -> None:
         self.check()
         self.events.put((event,))
 
     def check(self) -> None:
+        """Raise `Stopped` if the run was stopped."""
         self.sleep(0)
 
     def sleep(self, seconds: float) -> None:
@@ -37,19 +40,19 @@ class RunControl(Generic[T]):
             raise Stopped
 
     @contextmanager
-    def braking(self, brake: Callable[[], None]) -> Iterator[None]:
+    def braking(self, interrupt: Callable[[], None]) -> Iterator[None]:
         """Have `stop` call this, to end whatever the block waits for."""
-        self._brakes.append(brake)
+        self._interrupts.append(interrupt)
         try:
             self.check()
             yield
         finally:
-            self._brakes.remove(brake)
+            self._interrupts.remove(interrupt)
 
     def stop(self) -> None:
         self._stopped.set()
-        for brake in list(self._brakes):
-            brake()
+        for interrupt in list(self._interrupts):
+            interrupt()
 
 
 def in_background(work: Callable[[RunControl[T]], Any]) -> Generator[T, None, None]:
@@ -70,9 +73,9 @@ def in_background(work: Callable[[RunControl[T]], Any]) -> Generator[T, None, No
                 raise item
             yield item[0]
     finally:
-        # A brake has no effect between two statements, so it is applied until the work ends.
-        for _ in range(_PATIENCE_SECONDS * _BRAKES_A_SECOND):
+        # An interrupt has no effect between two statements, so it is repeated until the work ends.
+        for _ in range(_PATIENCE_SECONDS * _INTERRUPTS_A_SECOND):
             control.stop()
-            thread.join(1 / _BRAKES_A_SECOND)
+            thread.join(1 / _INTERRUPTS_A_SECOND)
             if not thread.is_alive():
                 break

@@ -16,13 +16,13 @@ DEFAULT_WORKERS = 4
 
 
 def allowed_workers(asked: int | None, limit: int | None) -> int:
-    """What was asked for or else the default, within a connection's `max_parallel`."""
+    """The workers that were asked for, or else the default, within `max_parallel`."""
     workers = asked or limit or min(os.cpu_count() or 1, DEFAULT_WORKERS)
     return min(workers, limit or workers)
 
 
 class Pool:
-    """Leaving it ends whatever still runs."""
+    """Runs up to `size` jobs at once, in threads or worker processes. Leaving it ends them."""
 
     def __init__(
         self, size: int, control: RunControl[Any], progress: Callable[[int], None]
@@ -47,6 +47,7 @@ class Pool:
                 worker.close()
 
     def submit(self, job: Runnable[T], *, here: bool, delay: float = 0) -> Future[T]:
+        """`here` runs the job in this process, and `delay` is the wait before a retry."""
         return self._threads.submit(self._run, job, here, delay)
 
     def _run(self, job: Runnable[T], here: bool, delay: float) -> T:

@@ -24,12 +24,14 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class Runnable(Protocol[T_co]):
-    """Plain data, so that it can be sent to a worker."""
+    """A job that a pool can run. It is plain data, so that it can be sent to a worker."""
 
     def run(self, progress: Callable[[int], None]) -> T_co: ...
 
 
 class Worker:
+    """The parent's end of one worker process, which runs one job at a time."""
+
     def __init__(self) -> None:
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),

@@ -5,8 +5,19 @@ from datetime import UTC, datetime
 
 import pytest
 
+from seg_assets.core.errors import LoadError
 from seg_assets.pipeline.lake_tables import read_state
-from seg_assets_tests.database.scenes import DAYS, KINDS, RECENT, day, fill, loaded, only, plain
+from seg_assets_tests.database.scenes import (
+    DAYS,
+    KINDS,
+    RECENT,
+    day,
+    failing,
+    fill,
+    loaded,
+    only,
+    plain,
+)
 
 ONLY_A = {"type": "predefined_set", "column": "kind", "values": ["a"]}
 BY_DAYS = {"segmentation": DAYS, "perimeter": RECENT}
@@ -52,6 +63,20 @@ def test_a_change_of_settings_that_would_drop_them_stops(source, sandbox, before
     sandbox.run(allow_shrink=True)
     assert loaded(sandbox) == plain(source)
     assert "will stop" not in "".join(sandbox.plan().warnings)
+
+
+def test_what_the_stopped_run_has_read_is_not_published_once_the_setting_is_back(
+    source, sandbox, monkeypatch
+):
+    load_then_purge(sandbox, source, BY_DAYS)
+    assert "would remove" in sandbox.define(source, DAYS).attempt().error
+    sandbox.define(source, **BY_DAYS)
+    source.execute("update t set n = -1 where day = '2024-01-10'")
+    with monkeypatch.context() as patch:
+        failing(patch, LoadError("broken"), bool)
+        assert sandbox.attempt().count("failed") == 1
+
+    assert sandbox.run(failed=True).rows == 40
 
 
 def test_a_run_of_some_days_does_not_use_up_the_check(source, sandbox):
