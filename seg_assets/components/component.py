@@ -13,6 +13,7 @@ from seg_assets.config.project import Project
 from seg_assets.config.yaml_reader import read_document
 from seg_assets.core.errors import ConfigError
 from seg_assets.definitions import load_definitions
+from seg_assets.orchestration import dagster_internals
 from seg_assets.orchestration.specs import AssetOf
 
 _INLINE = ("attributes", "project")
@@ -29,7 +30,7 @@ class SegAssetsComponent(dg.Component, dg.Resolvable):
     config: str | None = None
     project: Annotated[
         dict[str, Any] | None,
-        dg.Resolver.passthrough(description="What segments.yaml would hold. Takes no templates."),
+        dagster_internals.untemplated("What segments.yaml would hold. Takes no templates."),
     ] = None
     name: str | None = None
     key_prefix: str | list[str] | None = None
@@ -42,7 +43,7 @@ class SegAssetsComponent(dg.Component, dg.Resolvable):
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         return load_definitions(
-            self._project(context.path if context.path.is_dir() else context.path.parent),
+            self._project(dagster_internals.component_folder(context)),
             name=self.name,
             key_prefix=self.key_prefix,
             group_name=self.group_name,

@@ -8,6 +8,7 @@ from typing import Any
 import dagster as dg
 
 from seg_assets.config.schema import MODELINE, write_schema
+from seg_assets.orchestration import dagster_internals
 
 FILE_NAME = "segments.yaml"
 
@@ -29,11 +30,11 @@ tables:
 
 class ProjectScaffolder(dg.Scaffolder[Any]):
     def scaffold(self, request: dg.ScaffoldRequest[Any]) -> None:
-        folder = request.target_path.parent if request.append else request.target_path
+        folder, root = dagster_internals.scaffold_folders(request)
         dg.scaffold_component(request, {"config": FILE_NAME})
         write_schema(folder)
         if not (file := folder / FILE_NAME).exists():
             # At the root, so that the data is not packaged with the code.
-            lake = Path(os.path.relpath((request.project_root or folder) / "lake", folder))
+            lake = Path(os.path.relpath(root / "lake", folder))
             text = MODELINE + _PROJECT.format(lake=json.dumps(lake.as_posix()))
             file.write_text(text, encoding="utf-8")

@@ -42,7 +42,7 @@ def automated(project: Project, assets: dg.AssetsDefinition, s3: S3) -> dg.Defin
     scheduled = [table for table, given in project.names.items() if given.schedule is not None]
     watched = [table for table in tables if project.is_watched(table)]
     expected = [table for table in tables if tables[table].expect_every is not None]
-    versions = {t: assets.specs_by_key[names.table(t)].code_version for t in project.transforms}
+    versions = {t: assets.get_asset_spec(names.table(t)).code_version for t in project.transforms}
     following = [transforms_job(project, names)] if project.transforms else []
     return dg.Definitions(
         assets=[assets],

@@ -16,6 +16,7 @@ from typing import Any
 import dagster as dg
 
 from seg_assets.config.project import Project
+from seg_assets.orchestration import dagster_internals
 from seg_assets.orchestration.checks import check_specs
 from seg_assets.orchestration.inputs import LakeInputs
 from seg_assets.orchestration.names import Names
@@ -46,8 +47,11 @@ def project_assets(
         options = replace(run_options(config), s3=s3_access(s3), resources=resources)
         if project.spread == 1:
             return options
-        run = context.instance.get_run_record_by_id(context.run.run_id)
-        return replace(options, begun_at=datetime.fromtimestamp(run.start_time or time.time(), UTC))
+        run = dagster_internals.run_by_id(
+            context.instance, dagster_internals.current_run_id(context)
+        )
+        started_at = (run.started_at if run else None) or time.time()
+        return replace(options, begun_at=datetime.fromtimestamp(started_at, UTC))
 
     def load(context: dg.AssetExecutionContext, config: LoadConfig) -> Iterator[Result]:
         yield from execute(context, project, partial(options_of, context, config))
@@ -69,8 +73,8 @@ def project_assets(
             },
         )(load)
     # `internal_asset_deps` has no place for a partition mapping.
-    assets = assets.map_asset_specs(
-        lambda spec: spec.replace_attributes(deps=by_key[spec.key].deps)
+    [assets] = dg.map_asset_specs(
+        lambda spec: spec.replace_attributes(deps=by_key[spec.key].deps), [assets]
     )
     if project.spread == 1:
         return assets

@@ -48,7 +48,7 @@ def completeness_of_verdict(names: Names, verdict: TableVerdict) -> dg.AssetChec
     )
 
 
-def freshness(names: Names, status: TableStatus) -> dg.AssetCheckEvaluation:
+def freshness(names: Names, status: TableStatus) -> dg.AssetCheckResult:
     if status.checked_at is None:
         description = "The table is not published yet."
     else:
@@ -58,24 +58,25 @@ def freshness(names: Names, status: TableStatus) -> dg.AssetCheckEvaluation:
             f"{verdict} `expect_every`."
         )
     key = names.freshness(status.name)
-    return dg.AssetCheckEvaluation(
+    return dg.AssetCheckResult(
         asset_key=key.asset_key,
         check_name=key.name,
         passed=status.checked_at is not None and not status.overdue,
-        metadata={},
         severity=dg.AssetCheckSeverity.WARN,
         description=description,
     )
 
 
-def freshness_in_run(names: Names, status: TableStatus) -> dg.AssetCheckResult:
-    found = freshness(names, status)
-    return dg.AssetCheckResult(
-        asset_key=found.asset_key,
-        check_name=found.check_name,
-        passed=found.passed,
-        severity=found.severity,
-        description=found.description,
+def as_sensor_event(result: dg.AssetCheckResult) -> dg.AssetCheckEvaluation:
+    """A check's result in the form in which a sensor reports it."""
+    assert result.asset_key and result.check_name
+    return dg.AssetCheckEvaluation(
+        asset_key=result.asset_key,
+        check_name=result.check_name,
+        passed=result.passed,
+        metadata={},
+        severity=result.severity,
+        description=result.description,
     )
 
 

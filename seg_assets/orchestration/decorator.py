@@ -1,7 +1,6 @@
 """`@segmented_asset`: a function as the source of a project with one table."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
@@ -11,6 +10,7 @@ import dagster as dg
 from seg_assets import api, models
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, did_you_mean
+from seg_assets.orchestration import dagster_internals
 from seg_assets.orchestration.assembly import automated
 from seg_assets.orchestration.assets import project_assets
 from seg_assets.orchestration.names import Names, identifier
@@ -35,14 +35,14 @@ class SegmentedAsset(dg.AssetsDefinition):
     @property
     def key(self) -> dg.AssetKey:
         """The table's."""
-        keys = self.node_keys_by_output_name
+        keys = dagster_internals.keys_by_output(self)
         return next(key for output, key in keys.items() if output.startswith("table__"))
 
     @property
     def segments(self) -> dg.AssetSpec:
         """For the key and the partitions of `X_segments`."""
         [table] = self.project.tables
-        return self.specs_by_key[Names.of(self).segments(table)]
+        return self.get_asset_spec(Names.of(self).segments(table))
 
     def read(self, format: api.Format = "arrow", limit: int | None = None) -> Any:
         """The published table."""
@@ -135,9 +135,7 @@ def segmented_asset(
 
         specs = project_specs(project, None, group_name, shape)
         plain = project_assets(project, specs, table, s3, required_resource_keys)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", dg.BetaWarning)
-            assets = SegmentedAsset(**plain.get_attributes_dict())
+        assets = dagster_internals.copy_assets(plain, SegmentedAsset)
         assets.function, assets.project = function, project
         assets.definitions = automated(project, assets, s3)
         return assets

@@ -10,7 +10,7 @@ from seg_assets.commands.query import read_table
 from seg_assets.commands.segment_rows import read_segments
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, SegAssetsError, masked
-from seg_assets.orchestration.names import SEGMENTS_ENTRY, TABLE_ENTRY
+from seg_assets.orchestration.names import SEGMENTS_ENTRY, TABLE_ENTRY, key_text
 
 _FORMATS: dict[tuple[str, str], Format] = {
     ("typing", "Any"): "pandas",
@@ -49,7 +49,7 @@ def _format(context: dg.InputContext) -> Format:
     known = (wanted.__module__.partition(".")[0], getattr(wanted, "__name__", ""))
     if known not in _FORMATS:
         raise ConfigError(
-            f"{context.asset_key.to_user_string()} cannot be given as "
+            f"{key_text(context.asset_key)} cannot be given as "
             f"{context.dagster_type.display_name}. Annotate the argument as pandas.DataFrame, "
             "polars.DataFrame or pyarrow.Table, or use `deps` if the rows are not needed."
         )

@@ -7,6 +7,8 @@ from typing import Literal, Self
 
 import dagster as dg
 
+from seg_assets.orchestration import dagster_internals
+
 AssetPart = Literal["table", "segments"]
 
 PART_TAG = "seg_assets/part"
@@ -24,8 +26,13 @@ def identifier(key: dg.AssetKey) -> str:
     return re.sub(r"\W", "_", "__".join(key.path), flags=re.ASCII)
 
 
-def job_name(asset: dg.AssetKey | str) -> str:
-    return f"load_{identifier(dg.AssetKey.from_coercible(asset))}"
+def key_text(key: dg.AssetKey) -> str:
+    """An asset's key as Dagster's UI shows it."""
+    return "/".join(key.path)
+
+
+def job_name(asset: dg.AssetKey) -> str:
+    return f"load_{identifier(asset)}"
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ class Names:
     @classmethod
     def of(cls, assets: dg.AssetsDefinition) -> Self:
         """As they are now: Dagster's module loaders may have put a prefix before the keys."""
-        return cls(assets.node_def.name, assets.node_keys_by_output_name)
+        return cls(assets.node_def.name, dagster_internals.keys_by_output(assets))
 
     def has_segments(self, table: str) -> bool:
         """A full reduction has none."""

@@ -11,15 +11,9 @@ import dagster as dg
 
 from seg_assets.core.secrets import redact
 from seg_assets.lake.state import State
-from seg_assets.orchestration import metadata
+from seg_assets.orchestration import dagster_internals, metadata
 from seg_assets.orchestration.partitions import register_keys
 from seg_assets.pipeline.reports import SegmentRun, TablePlan, TableStatus
-
-DATA_VERSION = "dagster/data_version"
-
-
-def version_tags(version: str | None) -> dict[str, str]:
-    return {DATA_VERSION: version or "", "dagster/data_version_is_user_provided": "true"}
 
 
 class PartitionMirror:
@@ -31,7 +25,7 @@ class PartitionMirror:
         self._asset = asset
         self._picked = frozenset(picked)
         self._owed = set(picked)
-        partitions = context.assets_def.specs_by_key[self._asset].partitions_def
+        partitions = context.assets_def.get_asset_spec(asset).partitions_def
         assert partitions is not None
         self._partitions = partitions
 
@@ -64,62 +58,37 @@ class PartitionMirror:
             yield self._event(segment.key, segment.version, shown)
 
     def mark_failed(self, errors: Mapping[str, str]) -> None:
-        """Have these partitions show as failed once the run has failed.
-
-        Dagster calls a partition failed if a failed run planned it and did not log it. An
-        unpartitioned run plans none, and there is no call to plan one, so the event is made from
-        one of the run's own.
-        """
+        """Make these partitions show as failed, each with its error, once the run has failed."""
         for key, error in errors.items():
             # A partition's page shows observations, and of a failed run only a link.
             why = {"failed_because": redact(error)}
             self._context.log_event(dg.AssetObservation(self._asset, partition=key, metadata=why))
-        if not (unplanned := [key for key in errors if key not in self._picked]):
-            return
-        run_id = self._context.run.run_id
-        planned = self._instance.get_records_for_run(
-            run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED, limit=1
-        )
-        for record in planned.records:
-            model = record.event_log_entry.get_dagster_event()
-            for key in unplanned:
-                data = model.asset_materialization_planned_data._replace(
-                    asset_key=self._asset, partition=key, partitions_subset=None
-                )
-                message = redact(f"Segment {key} failed: {errors[key]}")
-                event = model._replace(event_specific_data=data, message=message)
-                self._instance.report_dagster_event(event, run_id)
+        # A run has planned the partitions that were picked for it.
+        unplanned = {
+            key: redact(f"Segment {key} failed: {error}")
+            for key, error in errors.items()
+            if key not in self._picked
+        }
+        if unplanned:
+            dagster_internals.plan_partitions(self._context, self._asset, unplanned)
 
     def provenance(self) -> dict[str, str]:
-        """Tags that tell Dagster that the merge has taken in every partition logged so far.
-
-        It notes a step's inputs before the step starts, and would call the table stale.
-        """
-        name = self._asset.to_user_string()
-        latest = self._instance.fetch_materializations(self._asset, limit=1).records
-        return {f"dagster/input_event_pointer/{name}": str(r.storage_id) for r in latest}
+        """The tags that tell Dagster that the table holds every partition logged so far."""
+        return dagster_internals.latest_input_tags(self._instance, self._asset)
 
     @cached_property
     def _shown(self) -> dict[str, str]:
-        """The data version of each partition that the instance does not show as failed."""
-        tags = self._instance.event_log_storage.get_latest_tags_by_partition(
-            self._asset, dg.DagsterEventType.ASSET_MATERIALIZATION, [DATA_VERSION]
-        )
-        states = self._instance.get_status_by_partition(self._asset, list(tags), self._partitions)
-        return {
-            key: found[DATA_VERSION]
-            for key, found in tags.items()
-            if (states or {}).get(key) != dg.AssetPartitionStatus.FAILED
-        }
+        return dagster_internals.partition_versions(self._instance, self._asset, self._partitions)
 
     def _is_news(self, key: str, version: str | None) -> bool:
         if key in self._owed:
             return True
         if self._shown.get(key) == (version or ""):
             return False
-        # The engine has the hours of today that are still to come. Dagster has not.
-        windows = isinstance(self._partitions, dg.TimeWindowPartitionsDefinition)
-        return not windows or self._partitions.has_partition_key(key)
+        if isinstance(self._partitions, dg.TimeWindowPartitionsDefinition):
+            # The lake has segments for the hours of today that are still to come. Dagster has not.
+            return dagster_internals.has_window(self._partitions, key)
+        return True
 
     def _event(
         self, key: str, version: str | None, shown: metadata.Metadata
@@ -132,5 +101,5 @@ class PartitionMirror:
             description=redact(f"Segment {key}: {shown[metadata.PARTITION_ROW_COUNT]:,} rows."),
             partition=key,
             metadata=shown,
-            tags=version_tags(version),
+            tags=dagster_internals.data_version_tags(version),
         )

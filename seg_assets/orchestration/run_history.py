@@ -9,12 +9,13 @@ import json
 import time
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Any
 
 import dagster as dg
 
 from seg_assets.config.project import Project
 from seg_assets.lake.retention import LEASE_SECONDS, is_leased
+from seg_assets.orchestration import dagster_internals
+from seg_assets.orchestration.dagster_internals import Backfill, StoredRun
 from seg_assets.orchestration.names import Names
 from seg_assets.pipeline.lake_tables import lake_table
 
@@ -33,17 +34,10 @@ _LAUNCHED = (
 )
 
 
-def latest_runs(
-    instance: dg.DagsterInstance, assets: Sequence[dg.AssetKey]
-) -> dict[dg.AssetKey, str | None]:
-    """The id of the run that last planned or materialised each asset."""
-    entries = [record.asset_entry for record in instance.get_asset_records(assets)]
-    return {entry.asset_key: entry.last_run_id for entry in entries}
-
-
-def latest_run(instance: dg.DagsterInstance, asset: dg.AssetKey) -> dg.RunRecord | None:
-    run_id = latest_runs(instance, [asset]).get(asset)
-    return instance.get_run_record_by_id(run_id) if run_id else None
+def latest_run(instance: dg.DagsterInstance, asset: dg.AssetKey) -> StoredRun | None:
+    """The run that last planned or materialised an asset."""
+    run_id = dagster_internals.latest_run_ids(instance, [asset]).get(asset)
+    return dagster_internals.run_by_id(instance, run_id) if run_id else None
 
 
 def loading_run(
@@ -54,17 +48,18 @@ def loading_run(
         names.table(table),
         *([names.segments(table)] if names.has_segments(table) else []),
     ]:
-        run = latest_run(instance, asset)
-        if run and not run.dagster_run.is_finished and not _was_killed(run, project, table):
-            return run.dagster_run.run_id
+        latest = latest_run(instance, asset)
+        if latest and not latest.run.is_finished and not _was_killed(latest, project, table):
+            return latest.run.run_id
     return None
 
 
-def backfill_with(instance: dg.DagsterInstance, run: dg.DagsterRun, table: dg.AssetKey) -> Any:
-    """The run's backfill, if that includes the table. Dagster does not export its type."""
-    backfill_id = run.tags.get("dagster/backfill")
-    backfill = instance.get_backfill(backfill_id) if backfill_id else None
-    return backfill if backfill and table in (backfill.asset_selection or ()) else None
+def backfill_with(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, table: dg.AssetKey
+) -> Backfill | None:
+    """The backfill that launched a run, if that backfill includes the table."""
+    backfill = dagster_internals.backfill_of(instance, run)
+    return backfill if backfill and table in backfill.assets else None
 
 
 def digest(news: Sequence[str | None]) -> str:
@@ -76,10 +71,10 @@ def reason_to_wait(
 ) -> str | None:
     """Runs from before `since` do not count: their news was dealt with, and has come again."""
     same = dg.RunsFilter(job_name=job, tags=tags)
-    runs = instance.get_run_records(same, limit=len(RETRY_SECONDS))
+    runs = dagster_internals.newest_runs(instance, same, limit=len(RETRY_SECONDS))
     if not (runs := [run for run in runs if run.storage_id > since]):
         return None
-    last = runs[0].dagster_run
+    last = runs[0].run
     if BAD_FILES_TAG in last.tags:
         return f"Run {last.run_id} could not read these files. They are tried again on a change."
     if (seconds := RETRY_SECONDS[len(runs) - 1] - _age(runs[0])) > 0:
@@ -93,7 +88,7 @@ def reason_to_wait(
 def reason_to_wait_unlisted(instance: dg.DagsterInstance, job: str) -> str | None:
     """Spaces out the runs that stand in for a slow listing, and more so while they fail."""
     same = dg.RunsFilter(job_name=job, tags=UNLISTED)
-    if not (runs := instance.get_run_records(same, limit=len(RETRY_SECONDS))):
+    if not (runs := dagster_internals.newest_runs(instance, same, limit=len(RETRY_SECONDS))):
         return None
     failures = len(list(takewhile(_has_failed, runs)))
     pause = max([UNLISTED_SECONDS, *RETRY_SECONDS[:failures]])
@@ -104,23 +99,23 @@ def reason_to_wait_unlisted(instance: dg.DagsterInstance, job: str) -> str | Non
 
 def newest_attempt(instance: dg.DagsterInstance, job: str) -> int:
     """The `since` that leaves out every run so far."""
-    runs = instance.get_run_records(dg.RunsFilter(job_name=job), limit=1)
+    runs = dagster_internals.newest_runs(instance, dg.RunsFilter(job_name=job), limit=1)
     return runs[0].storage_id if runs else 0
 
 
-def _has_failed(run: dg.RunRecord) -> bool:
+def _has_failed(stored: StoredRun) -> bool:
     """A bad file does not count, since it must not delay the files that come after it."""
-    return not run.dagster_run.is_success and BAD_FILES_TAG not in run.dagster_run.tags
+    return not stored.run.is_success and BAD_FILES_TAG not in stored.run.tags
 
 
-def _was_killed(run: dg.RunRecord, project: Project, table: str) -> bool:
+def _was_killed(stored: StoredRun, project: Project, table: str) -> bool:
     """Without run monitoring, Dagster shows a run that died with its launcher as started."""
     return (
-        run.dagster_run.status in _LAUNCHED
-        and _age(run) > LEASE_SECONDS
+        stored.run.status in _LAUNCHED
+        and _age(stored) > LEASE_SECONDS
         and not is_leased(lake_table(project, table))
     )
 
 
-def _age(run: dg.RunRecord) -> float:
-    return time.time() - run.update_timestamp.timestamp()
+def _age(stored: StoredRun) -> float:
+    return time.time() - stored.updated_at

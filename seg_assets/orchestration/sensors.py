@@ -18,8 +18,8 @@ from seg_assets.core.errors import ConfigError, SegAssetsError, masked
 from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.settings import expand
 from seg_assets.modes.files import Files
-from seg_assets.orchestration import run_history
-from seg_assets.orchestration.checks import freshness
+from seg_assets.orchestration import dagster_internals, run_history
+from seg_assets.orchestration.checks import as_sensor_event, freshness
 from seg_assets.orchestration.jobs import Job
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.partitions import register_keys
@@ -46,7 +46,7 @@ def merge_sensor(project: Project, names: Names, jobs: Mapping[str, Job]) -> dg.
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         seen = json.loads(context.cursor or "{}")
-        latest = run_history.latest_runs(
+        latest = dagster_internals.latest_run_ids(
             context.instance, [names.segments(table) for table in jobs]
         )
         requests = []
@@ -54,11 +54,11 @@ def merge_sensor(project: Project, names: Names, jobs: Mapping[str, Job]) -> dg.
             run_id = latest.get(names.segments(table))
             if run_id is None or run_id == seen.get(table):
                 continue
-            run = context.instance.get_run_record_by_id(run_id)
-            if run and _is_under_way(context.instance, names.table(table), run):
+            reading = dagster_internals.run_by_id(context.instance, run_id)
+            if reading and _is_under_way(context.instance, names.table(table), reading):
                 continue
             seen[table] = run_id
-            if run and _wants_merge(context.instance, project, names, table, run.dagster_run):
+            if reading and _wants_merge(context.instance, project, names, table, reading.run):
                 config = {"ops": {names.op: {"config": {"waiting_only": True}}}}
                 requests.append(dg.RunRequest(job_name=jobs[table].name, run_config=config))
         reason = None if requests else "No segments are ready to be merged."
@@ -95,7 +95,9 @@ def keys_sensor(
         # A run with a restraint loads only what is new, so it can do the listing in our place.
         found = time_limit.call(look) if restraint else look()
         if found is None:
-            context.log.warning(f"Listing the source of {table} is too slow for a sensor's tick.")
+            dagster_internals.sensor_log(context).warning(
+                f"Listing the source of {table} is too slow for a sensor's tick."
+            )
             if reason := run_history.reason_to_wait_unlisted(instance, job.name):
                 return dg.SensorResult(skip_reason=reason)
             return dg.SensorResult([dg.RunRequest(run_config=config, tags=run_history.UNLISTED)])
@@ -125,11 +127,12 @@ def freshness_sensor(project: Project, names: Names, tables: Sequence[str]) -> d
     """A table goes stale by nothing happening, so no run would tell. Reports only changes."""
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        told = json.loads(context.cursor or "{}")
-        found = {table.name: freshness(names, table) for table in status(project, tables)}
+        reported = json.loads(context.cursor or "{}")
+        results = {table.name: freshness(names, table) for table in status(project, tables)}
+        changed = [r for table, r in results.items() if r.description != reported.get(table)]
         return dg.SensorResult(
-            asset_events=[c for table, c in found.items() if c.description != told.get(table)],
-            cursor=json.dumps({table: check.description for table, check in found.items()}),
+            asset_events=[as_sensor_event(result) for result in changed],
+            cursor=json.dumps({table: result.description for table, result in results.items()}),
         )
 
     description = "Fails a table's freshness check when its last merge is older than expected."
@@ -144,7 +147,7 @@ def sensor(
         try:
             return tick(context)
         except SegAssetsError as error:
-            context.log.warning(str(error))
+            dagster_internals.sensor_log(context).warning(str(error))
             return dg.SkipReason(str(error))
 
     return dg.SensorDefinition(
@@ -193,14 +196,14 @@ def _seconds_between_looks(project: Project, table: Table) -> int:
     return FOLDER_SECONDS if is_local else SERVER_SECONDS
 
 
-def _is_under_way(instance: dg.DagsterInstance, table: dg.AssetKey, reading: dg.RunRecord) -> bool:
+def _is_under_way(
+    instance: dg.DagsterInstance, table: dg.AssetKey, reading: dagster_internals.StoredRun
+) -> bool:
     """Whether the segments are still being read, or a later run is about to merge them."""
-    if not reading.dagster_run.is_finished:
+    if not reading.run.is_finished:
         return True
     merge = run_history.latest_run(instance, table)
-    return bool(
-        merge and merge.storage_id > reading.storage_id and not merge.dagster_run.is_finished
-    )
+    return bool(merge and merge.storage_id > reading.storage_id and not merge.run.is_finished)
 
 
 def _wants_merge(

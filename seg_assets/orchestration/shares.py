@@ -15,6 +15,7 @@ from seg_assets.commands.shares import read_share
 from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.secrets import redact
+from seg_assets.orchestration import dagster_internals
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.run_config import LoadConfig
 from seg_assets.orchestration.step import check_sole_writer
@@ -32,33 +33,12 @@ def spread(
     assets: dg.AssetsDefinition, project: Project, options_of: OptionsOf, resources: Collection[str]
 ) -> dg.AssetsDefinition:
     """The same assets, on a graph that takes the same run config as their op."""
-    name, merge = assets.op.name, assets.op
-    inputs = [own.name for own in merge.input_defs]
+    name, inputs = assets.op.name, list(assets.op.ins)
     shares = {
         f"share_{number + 1}": _share(name, number, inputs, project, options_of, resources)
         for number in range(project.spread)
     }
-    ins = {**merge.ins, **dict.fromkeys(shares, dg.In(dg.Nothing))}
-    steps = {**shares, _MERGE: merge.with_replaced_properties(f"{name}_{_MERGE}", ins=ins)}
-    after = {share: dg.DependencyDefinition(share) for share in shares}
-    graph = dg.GraphDefinition(
-        name=name,
-        node_defs=list(steps.values()),
-        dependencies={
-            dg.NodeInvocation(op.name, step): after if step == _MERGE else {}
-            for step, op in steps.items()
-        },
-        input_mappings=[
-            own.mapping_to(step, own.name) for own in merge.input_defs for step in steps
-        ],
-        output_mappings=[own.mapping_from(_MERGE, own.name) for own in merge.output_defs],
-        config=dg.ConfigMapping(
-            lambda config: {step: {"config": config} for step in steps},
-            LoadConfig.to_config_schema(),
-        ),
-    )
-    attributes: dict[str, Any] = assets.get_attributes_dict() | {"node_def": graph}
-    return dg.AssetsDefinition(**attributes)
+    return dagster_internals.with_earlier_steps(assets, shares, _MERGE, LoadConfig)
 
 
 def _share(

@@ -59,7 +59,7 @@ def project_specs(
     for of in assets:
         if (other := owners.setdefault(key := shaped[of.output].key, of)) is not of:
             raise ConfigError(
-                f"`get_asset_spec` gives the key {key.to_user_string()} to the {other.part} of "
+                f"`get_asset_spec` gives the key {names.key_text(key)} to the {other.part} of "
                 f"{other.name} and to the {of.part} of {of.name}. Give each a key of its own."
             )
     renamed = {given[output].key: spec.key for output, spec in shaped.items()}

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, assert_never
+from typing import assert_never
 
 import dagster as dg
 
@@ -20,9 +20,9 @@ from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.core.secrets import redact
 from seg_assets.modes.files import Files
-from seg_assets.orchestration import checks, metadata, transforms
-from seg_assets.orchestration.names import LAKE_ENTRY, TABLE_ENTRY, Names
-from seg_assets.orchestration.partition_mirror import PartitionMirror, version_tags
+from seg_assets.orchestration import checks, dagster_internals, metadata, transforms
+from seg_assets.orchestration.names import LAKE_ENTRY, TABLE_ENTRY, Names, key_text
+from seg_assets.orchestration.partition_mirror import PartitionMirror
 from seg_assets.orchestration.run_history import BAD_FILES_TAG
 from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.pipeline.options import RunOptions
@@ -31,9 +31,9 @@ from seg_assets.sources.files.settings import FileSource
 
 Result = dg.AssetMaterialization | dg.MaterializeResult[None] | dg.AssetCheckResult
 
-# Dagster logs no materialisation for an output with this entry. The mirror has logged each
-# partition with its own metadata, and with no output Dagster would skip the assets below.
-_ALREADY_LOGGED = {"__source_asset_observation__": True}
+# For an output whose events we log ourselves. Without the output, Dagster would skip the assets
+# downstream.
+_ALREADY_LOGGED = dagster_internals.NO_MATERIALIZATION
 
 
 def execute(
@@ -83,8 +83,7 @@ class _Step:
             )
         if names := [n for n in self._project.tables if self._names.freshness(n) in self._checks]:
             yield from (
-                checks.freshness_in_run(self._names, found)
-                for found in status(self._project, names)
+                checks.freshness(self._names, found) for found in status(self._project, names)
             )
 
     def _checked_alone(self) -> list[str]:
@@ -110,7 +109,9 @@ class _Step:
     def _stop_if_cancelled(self) -> None:
         """Dagster cancels by a signal, whose exception Python drops if a finalizer is running."""
         self._looked_for_cancel = time.monotonic()
-        record = self._context.instance.get_run_by_id(self._context.run.run_id)
+        record = self._context.instance.get_run_by_id(
+            dagster_internals.current_run_id(self._context)
+        )
         if record and record.status == dg.DagsterRunStatus.CANCELING:
             raise dg.DagsterExecutionInterruptedError
 
@@ -147,7 +148,7 @@ class _Step:
                 mirror.mark_failed({segment.key: segment.error or "" for segment in failed})
             settings = self._project.tables.get(name)
             if settings and _files_are_at_fault(settings, table):
-                self._context.instance.add_run_tags(self._context.run.run_id, {BAD_FILES_TAG: name})
+                dagster_internals.tag_current_run(self._context, {BAD_FILES_TAG: name})
             self.problems.append(_explain(table, failed))
             self._context.log.error(redact(self.problems[-1]))
         elif name in self._segmented:
@@ -175,7 +176,8 @@ class _Step:
         key = self._names.table(name)
         if self._segmented and not self._partitioned:
             # For an output, Dagster would look up this run's partitions, and fail for want of any.
-            yield dg.AssetMaterialization(key, metadata=shown, tags=version_tags(table.version))
+            tags = dagster_internals.data_version_tags(table.version)
+            yield dg.AssetMaterialization(key, metadata=shown, tags=tags)
             yield dg.MaterializeResult(asset_key=key, metadata=_ALREADY_LOGGED)
             return
         yield dg.MaterializeResult(
@@ -186,18 +188,19 @@ class _Step:
         )
 
 
-def check_sole_writer(context: Any, names: list[str]) -> None:
+def check_sole_writer(context: dagster_internals.StepContext, names: list[str]) -> None:
     """With different keys, Dagster would let two projects overwrite each other's table."""
-    graph: Any = context.job_def.asset_layer.asset_graph
-    nodes = getattr(graph, "source_asset_graph", graph).asset_nodes
-    places = {n.key: (n.metadata.get(LAKE_ENTRY), n.metadata.get(TABLE_ENTRY)) for n in nodes}
+    places = {
+        key: (entries.get(LAKE_ENTRY), entries.get(TABLE_ENTRY))
+        for key, entries in dagster_internals.metadata_of_all_assets(context).items()
+    }
     ours = {
         places[key]: key for key in map(Names.of(context.assets_def).table, names) if key in places
     }
     for key, place in places.items():
         if place[1] and ours.get(place, key) != key:
             raise ConfigError(
-                f"{ours[place].to_user_string()} and {key.to_user_string()} are both the table "
+                f"{key_text(ours[place])} and {key_text(key)} are both the table "
                 f"{place[1]} in {place[0]}. Give one of the projects another `lake`."
             )
 

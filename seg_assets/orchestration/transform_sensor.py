@@ -97,12 +97,11 @@ def _work_under_way(
     if is_leased(lake_table(project, name)):
         return "A run is using it."
     for table in project.upstream(name):
-        run = run_history.latest_run(instance, names.table(table))
-        backfill = (
-            run_history.backfill_with(instance, run.dagster_run, names.table(name)) if run else None
-        )
-        if backfill and backfill.status.value == "REQUESTED":
-            return f"Backfill {backfill.backfill_id} is about to compute it."
+        if not (latest := run_history.latest_run(instance, names.table(table))):
+            continue
+        backfill = run_history.backfill_with(instance, latest.run, names.table(name))
+        if backfill and backfill.in_progress:
+            return f"Backfill {backfill.id} is about to compute it."
     return None
 
 

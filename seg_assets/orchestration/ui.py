@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from seg_assets.config.loader import load_project
 from seg_assets.core.errors import ConfigError
+from seg_assets.orchestration import dagster_internals
 from seg_assets.orchestration.assembly import assemble
 from seg_assets.orchestration.home import prepare_home
 
@@ -33,7 +34,7 @@ def serve(config: Path, port: int) -> int:
         "SEG_ASSETS_CONFIG": str(config.resolve()),
     }
     # `dagster dev` advises `dg dev`, which is of no use here.
-    command = [sys.executable, "-W", "ignore:Function `dev_command`", "-m", "dagster", "dev"]
+    command = [sys.executable, "-W", dagster_internals.DEV_WARNING_FILTER, "-m", "dagster", "dev"]
     command += ["--host", HOST, "--port", str(port), "--workspace", str(home / "workspace.yaml")]
     with _alone(home):
         # In a session of its own, Dagster hears of Ctrl-C once. Twice would cut its shutdown short.

@@ -1,0 +1,252 @@
+"""Everything that we use of Dagster beyond its public API.
+
+That API is the names that `dagster` exports, their members that are marked `@public`, and the
+documented metadata keys. Any release may change the rest. So each use is here, with a test in
+`test_dagster_internals.py`, and `pyproject.toml` caps Dagster at the newest release that passed.
+"""
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import dagster as dg
+
+Assets = TypeVar("Assets", bound=dg.AssetsDefinition)
+StepContext = dg.AssetExecutionContext | dg.OpExecutionContext
+
+NO_MATERIALIZATION = {"__source_asset_observation__": True}
+"""The metadata of an output for which Dagster logs no materialisation."""
+DEV_WARNING_FILTER = "ignore:Function `dev_command`"
+"""For `python -W`: hides the advice of `dagster dev` to use `dg dev`."""
+
+_BACKFILL_TAG = "dagster/backfill"
+_DATA_VERSION_TAG = "dagster/data_version"
+_USER_PROVIDED_TAG = "dagster/data_version_is_user_provided"
+_INPUT_EVENT_TAG = "dagster/input_event_pointer"
+
+
+# Definitions
+
+
+def keys_by_output(assets: dg.AssetsDefinition) -> Mapping[str, dg.AssetKey]:
+    """The key of each output's asset, including those that a run has not selected."""
+    return assets.node_keys_by_output_name
+
+
+def copy_assets(assets: dg.AssetsDefinition, cls: type[Assets], **changes: Any) -> Assets:
+    """Copy an assets definition into an instance of `cls`, with some arguments replaced."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dg.BetaWarning)
+        return cls(**assets.get_attributes_dict() | changes)
+
+
+def with_earlier_steps(
+    assets: dg.AssetsDefinition,
+    earlier: Mapping[str, dg.OpDefinition],
+    last_step: str,
+    config: type[dg.Config],
+) -> dg.AssetsDefinition:
+    """Back the assets by a graph in which their op, as `last_step`, follows the `earlier` steps.
+
+    The graph has the op's name, and passes its inputs and its run config on to every step.
+    """
+    op = assets.op
+    ins = {**op.ins, **dict.fromkeys(earlier, dg.In(dg.Nothing))}
+    steps = {**earlier, last_step: op.with_replaced_properties(f"{op.name}_{last_step}", ins=ins)}
+    after = {step: dg.DependencyDefinition(step) for step in earlier}
+    graph = dg.GraphDefinition(
+        name=op.name,
+        node_defs=list(steps.values()),
+        dependencies={
+            dg.NodeInvocation(step_op.name, step): after if step == last_step else {}
+            for step, step_op in steps.items()
+        },
+        input_mappings=[
+            input_def.mapping_to(step, input_def.name)
+            for input_def in op.input_defs
+            for step in steps
+        ],
+        output_mappings=[output.mapping_from(last_step, output.name) for output in op.output_defs],
+        config=dg.ConfigMapping(
+            lambda values: {step: {"config": values} for step in steps}, config.to_config_schema()
+        ),
+    )
+    return copy_assets(assets, dg.AssetsDefinition, node_def=graph)
+
+
+def metadata_of_all_assets(context: StepContext) -> dict[dg.AssetKey, Mapping[str, Any]]:
+    """The metadata of every asset in the code location, and not only of those in the job."""
+    graph: Any = context.job_def.asset_layer.asset_graph
+    nodes = getattr(graph, "source_asset_graph", graph).asset_nodes
+    return {node.key: node.metadata for node in nodes}
+
+
+def has_window(windows: dg.TimeWindowPartitionsDefinition, key: str) -> bool:
+    """Whether a time window is a partition by now. Faster than listing every key."""
+    return windows.has_partition_key(key)
+
+
+# Runs
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """A Dagster run, with what the instance's run storage knows about it."""
+
+    run: dg.DagsterRun
+    storage_id: int
+    """Grows with each new run."""
+    started_at: float | None
+    updated_at: float
+
+
+@dataclass(frozen=True)
+class Backfill:
+    """A Dagster backfill of assets."""
+
+    id: str
+    assets: Sequence[dg.AssetKey]
+    in_progress: bool
+
+
+def current_run_id(context: StepContext) -> str:
+    return context.run.run_id
+
+
+def run_by_id(instance: dg.DagsterInstance, run_id: str) -> StoredRun | None:
+    record = instance.get_run_record_by_id(run_id)
+    return _stored_run(record) if record else None
+
+
+def newest_runs(instance: dg.DagsterInstance, which: dg.RunsFilter, limit: int) -> list[StoredRun]:
+    """The runs that match a filter, newest first."""
+    return [_stored_run(record) for record in instance.get_run_records(which, limit=limit)]
+
+
+def latest_run_ids(
+    instance: dg.DagsterInstance, assets: Sequence[dg.AssetKey]
+) -> dict[dg.AssetKey, str | None]:
+    """The id of the run that last planned or materialised each asset."""
+    entries = [record.asset_entry for record in instance.get_asset_records(assets)]
+    return {entry.asset_key: entry.last_run_id for entry in entries}
+
+
+def backfill_of(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Backfill | None:
+    """The backfill that launched a run, if one did."""
+    backfill_id = run.tags.get(_BACKFILL_TAG)
+    if not backfill_id or not (backfill := instance.get_backfill(backfill_id)):
+        return None
+    return Backfill(
+        backfill_id, backfill.asset_selection or (), backfill.status.value == "REQUESTED"
+    )
+
+
+def tag_current_run(context: StepContext, tags: Mapping[str, str]) -> None:
+    context.instance.add_run_tags(current_run_id(context), tags)
+
+
+def sensor_log(context: dg.SensorEvaluationContext) -> logging.Logger:
+    return context.log
+
+
+def open_instance(home: Path) -> dg.DagsterInstance:
+    """The instance in a folder, whatever `DAGSTER_HOME` says."""
+    return dg.DagsterInstance.from_config(str(home))
+
+
+def execute_job(
+    definitions: dg.Definitions,
+    name: str,
+    instance: dg.DagsterInstance,
+    run_config: Mapping[str, Any],
+) -> str | None:
+    """Run a job in this process. Returns why it failed, or None if it succeeded."""
+    job = definitions.resolve_job_def(name)
+    result = job.execute_in_process(run_config, instance=instance, raise_on_error=False)
+    if result.success:
+        return None
+    failures = [e.step_failure_data.user_failure_data for e in result.get_step_failure_events()]
+    return "\n".join(f.description or "" for f in failures if f) or f"job {name} failed."
+
+
+def _stored_run(record: dg.RunRecord) -> StoredRun:
+    updated_at = record.update_timestamp.timestamp()
+    return StoredRun(record.dagster_run, record.storage_id, record.start_time, updated_at)
+
+
+# Asset events
+
+
+def data_version_tags(version: str | None) -> dict[str, str]:
+    """The tags that give an `AssetMaterialization` a data version, for which it has no argument."""
+    return {_DATA_VERSION_TAG: version or "", _USER_PROVIDED_TAG: "true"}
+
+
+def partition_versions(
+    instance: dg.DagsterInstance, asset: dg.AssetKey, partitions: dg.PartitionsDefinition
+) -> dict[str, str]:
+    """The data version of each materialised partition that Dagster does not show as failed."""
+    tags = instance.event_log_storage.get_latest_tags_by_partition(
+        asset, dg.DagsterEventType.ASSET_MATERIALIZATION, [_DATA_VERSION_TAG]
+    )
+    states = instance.get_status_by_partition(asset, list(tags), partitions) or {}
+    return {
+        key: partition_tags[_DATA_VERSION_TAG]
+        for key, partition_tags in tags.items()
+        if states.get(key) != dg.AssetPartitionStatus.FAILED
+    }
+
+
+def latest_input_tags(instance: dg.DagsterInstance, upstream: dg.AssetKey) -> dict[str, str]:
+    """The tags that mark a materialisation as made from the latest one of `upstream`.
+
+    Dagster notes a step's inputs before the step starts. Without these tags, it would show an
+    asset as stale whose upstream partitions were logged by the same step.
+    """
+    latest = instance.fetch_materializations(upstream, limit=1).records
+    tag = f"{_INPUT_EVENT_TAG}/{upstream.to_user_string()}"
+    return {tag: str(latest[0].storage_id)} if latest else {}
+
+
+def plan_partitions(context: StepContext, asset: dg.AssetKey, messages: Mapping[str, str]) -> None:
+    """Add partitions to those that the current run has planned, each with a line for its log.
+
+    Dagster shows a partition as failed if a failed run planned it and did not materialise it. An
+    unpartitioned run plans none, and there is no call to plan one, so each event is a changed
+    copy of one that the run has logged.
+    """
+    instance, run_id = context.instance, current_run_id(context)
+    planned = instance.get_records_for_run(
+        run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED, limit=1
+    )
+    for record in planned.records:
+        original = record.event_log_entry.get_dagster_event()
+        for key, message in messages.items():
+            data = original.asset_materialization_planned_data._replace(
+                asset_key=asset, partition=key, partitions_subset=None
+            )
+            event = original._replace(event_specific_data=data, message=message)
+            instance.report_dagster_event(event, run_id)
+
+
+# Components
+
+
+def untemplated(description: str) -> dg.Resolver:
+    """The resolver of a component's attribute whose `{{ }}` are left as they are."""
+    resolver: dg.Resolver = dg.Resolver.passthrough(description=description)
+    return resolver
+
+
+def component_folder(context: dg.ComponentLoadContext) -> Path:
+    """The folder of the component that is being loaded."""
+    return context.path if context.path.is_dir() else context.path.parent
+
+
+def scaffold_folders(request: dg.ScaffoldRequest[Any]) -> tuple[Path, Path]:
+    """The folder of a new component, and the root of its Dagster project."""
+    folder = request.target_path.parent if request.append else request.target_path
+    return folder, request.project_root or folder
