@@ -3,18 +3,18 @@
 import os
 import sys
 import time
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, assert_never
 
 from seg_assets.cli.text import LISTED, count, note
+from seg_assets.commands.causes import CauseLog
 from seg_assets.pipeline.reports import Event, Retrying, RowsRead, SegmentRun, TablePlan, TableRun
 
 if TYPE_CHECKING:
     import rich.progress
 
 SECONDS_BETWEEN_LINES = 5
-FAILURES_LISTED = 10
+REPEATED_FAILURES_LISTED = 10
 
 
 @dataclass
@@ -24,7 +24,8 @@ class _Tally:
     total_rows: int | None
     rows: int = 0
     done: int = 0
-    errors: Counter[str | None] = field(default_factory=Counter)
+    repeated_failures: int = 0
+    """How many segments have failed for a cause that was already shown."""
     noted_at: float = field(default_factory=time.monotonic)
 
     def __str__(self) -> str:
@@ -34,11 +35,15 @@ class _Tally:
 
 
 class Progress:
-    """After a table's last event the bar is gone, so the caller may print."""
+    """Shows a run's events on stderr, with each cause of a failure once.
+
+    After a table's last event the bar is gone, so the caller may print.
+    """
 
     def __init__(self) -> None:
         self._draws = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._tallies: dict[str, _Tally] = {}
+        self._causes = CauseLog()
         self._bar: rich.progress.Progress | None = None
 
     def show(self, event: Event) -> None:
@@ -49,11 +54,11 @@ class Progress:
                 self._tallies[event.table].rows += event.rows
                 self._advance(event.table)
             case SegmentRun():
-                self._finish(event)
+                self._finish_segment(event)
             case Retrying():
-                self._note(f"{event.table}: trying again in {event.seconds:.1f} s: {event.error}")
+                self._note(f"{event.table}: {self._causes.of_retry(event.seconds, event.error)}")
             case TableRun():
-                self.close()
+                self._finish_table(event)
             case _:
                 assert_never(event)
 
@@ -76,20 +81,32 @@ class Progress:
             )
         self._advance(plan.name)
 
-    def _finish(self, segment: SegmentRun) -> None:
+    def _finish_segment(self, segment: SegmentRun) -> None:
         name, tally = segment.table, self._tallies[segment.table]
         tally.done += segment.key in tally.keys
         if segment.outcome == "failed":
-            tally.errors[segment.error] += 1
-            if (failures := tally.errors.total()) <= FAILURES_LISTED:
-                cause = f": {segment.error}" if tally.errors[segment.error] == 1 else ", as above"
-                self._note(f"{name}: {segment.key} failed{cause}")
-            elif failures == FAILURES_LISTED + 1:
-                self._note(f"{name}: more segments failed; `seg-assets status {name}` lists them")
+            self._note_failure(segment)
         elif segment.key in tally.keys and len(tally.keys) <= LISTED and not self._draws:
             self._note(f"{name}: {segment.key} {segment.outcome}, {count(segment.rows, 'row')}")
             tally.noted_at = time.monotonic()
         self._advance(name)
+
+    def _note_failure(self, segment: SegmentRun) -> None:
+        name, error, tally = segment.table, segment.error or "", self._tallies[segment.table]
+        if self._causes.has_shown(error):
+            tally.repeated_failures += 1
+            if tally.repeated_failures == REPEATED_FAILURES_LISTED + 1:
+                self._note(f"{name}: more segments failed; `seg-assets status {name}` lists them")
+            if tally.repeated_failures > REPEATED_FAILURES_LISTED:
+                return
+        self._note(f"{name}: {self._causes.of_segments(name, [segment.key], error)}")
+
+    def _finish_table(self, table: TableRun) -> None:
+        self.close()
+        for warning in table.warnings:
+            note(f"{table.name}: warning: {warning}")
+        if table.error:
+            note(f"Error: {self._causes.of_table(table.name, table.error)}")
 
     def _advance(self, name: str) -> None:
         tally = self._tallies[name]

@@ -32,11 +32,8 @@ def run(names: tuple[str, ...], config: str | None, as_json: bool, **asked: Any)
             if not isinstance(event, TableRun):
                 continue
             result.tables.append(event.as_json())
-            for warning in event.warnings:
-                note(f"{event.name}: warning: {warning}")
             if event.error:
                 result.fail(MISUSED if event.misconfigured else FAILED, event.error)
-                note(f"Error: {event.error}")
             (note if as_json else say)(_summary(event))
     if not result.tables:
         note_nothing_to_do(asked["failed"])

@@ -6,7 +6,6 @@ from dataclasses import asdict
 import click
 
 from seg_assets.cli import options
-from seg_assets.cli.progress import FAILURES_LISTED
 from seg_assets.cli.result import current_result
 from seg_assets.cli.text import (
     age,
@@ -15,7 +14,10 @@ from seg_assets.cli.text import (
     say_failed_runs,
     say_segments,
 )
-from seg_assets.pipeline.reports import TableStatus, some
+from seg_assets.commands.causes import CauseLog, keys_by_error
+from seg_assets.pipeline.reports import TableStatus
+
+CAUSES_LISTED = 10
 
 
 @click.command(short_help="Show each segment's state, rows and age.")
@@ -55,8 +57,6 @@ def _say_status(table: TableStatus, show_all: bool) -> None:
     if states:
         say(f"  Segments: {', '.join(f'{n:,} {state}' for state, n in sorted(states.items()))}.")
     _say_errors(table, show_all)
-    # The error of a run whose segments failed only repeats theirs.
-    say_failed_runs([r for r in table.failed_runs if r.step != "load" or not states["failed"]])
     if states["failed"]:
         say(f"  Try the failed ones again with `seg-assets run {table.name} --failed`.")
     elif table.failed_runs:
@@ -68,15 +68,21 @@ def _say_status(table: TableStatus, show_all: bool) -> None:
 
 
 def _say_errors(table: TableStatus, show_all: bool) -> None:
-    """Each one once and whole, since the way out is at its end."""
-    keys: dict[str, list[str]] = {}
-    for segment in table.segments:
-        if segment.error:
-            keys.setdefault(segment.error, []).append(segment.key)
-    shown = list(keys)[: None if show_all else FAILURES_LISTED]
-    for error in shown:
-        say(f"  {some(keys[error])} failed:")
-        for line in error.split("\n"):
+    """Print each cause of a failure once. None is cut short, since the way out is at its end."""
+    causes = CauseLog()
+    messages = [
+        causes.of_segments(table.name, keys, error)
+        for error, keys in keys_by_error(table.segments).items()
+    ]
+    shown = messages if show_all else messages[:CAUSES_LISTED]
+    for message in shown:
+        first_line, *more = message.split("\n")
+        say(f"  {first_line}")
+        for line in more:
             say(f"    {line}")
-    if hidden := len(keys) - len(shown):
+    if hidden := len(messages) - len(shown):
         say(f"  {count(hidden, 'more error')} not listed; --all lists them.")
+    # A run's error that quotes a segment's adds nothing to it.
+    say_failed_runs(
+        [run for run in table.failed_runs if causes.without_segment_errors(run.error) == run.error]
+    )

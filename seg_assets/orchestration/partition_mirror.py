@@ -65,9 +65,7 @@ class PartitionMirror:
             self._context.log_event(dg.AssetObservation(self._asset, partition=key, metadata=why))
         # A run has planned the partitions that were picked for it.
         unplanned = {
-            key: redact(f"Segment {key} failed: {error}")
-            for key, error in errors.items()
-            if key not in self._picked
+            key: redact(f"Segment {key} failed.") for key in errors if key not in self._picked
         }
         if unplanned:
             dagster_internals.plan_partitions(self._context, self._asset, unplanned)

@@ -8,10 +8,12 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from textwrap import indent
 from typing import assert_never
 
 import dagster as dg
 
+from seg_assets.commands.causes import CauseLog, keys_by_error
 from seg_assets.commands.run import run
 from seg_assets.commands.status import status, status_of
 from seg_assets.commands.verify import verify
@@ -44,6 +46,11 @@ def execute(
     step = _Step(context, project)
     try:
         yield from step.results(options())
+    except dg.DagsterExecutionInterruptedError:
+        # A cancelled step has no failure message.
+        for problem in step.problems:
+            context.log.error(redact(problem))
+        raise
     except SegAssetsError as error:
         step.problems.append(str(error))
     except Exception as error:
@@ -68,6 +75,8 @@ class _Step:
         self._mirrors: dict[str, PartitionMirror] = {}
         """A full reduction has none."""
         self._plans: dict[str, TablePlan] = {}
+        # Two, since the failure message is also read without the log, as in an alert.
+        self._logged_causes, self._failure_causes = CauseLog(), CauseLog()
         self._looked_for_cancel = time.monotonic()
 
     def results(self, options: RunOptions) -> Iterator[Result]:
@@ -130,7 +139,8 @@ class _Step:
                 if mirror := self._mirrors.get(event.table):
                     yield from mirror.take_segment(event)
             case Retrying():
-                log.warning(redact(f"{event.table}: retry in {event.seconds:g} s: {event.error}"))
+                retry = self._logged_causes.of_retry(event.seconds, event.error)
+                log.warning(redact(f"{event.table}: {retry}"))
             case TableRun():
                 for warning in event.warnings:
                     log.warning(redact(f"{event.name}: {warning}"))
@@ -149,8 +159,8 @@ class _Step:
             settings = self._project.tables.get(name)
             if settings and _files_are_at_fault(settings, table):
                 dagster_internals.tag_current_run(self._context, {BAD_FILES_TAG: name})
-            self.problems.append(_explain(table, failed))
-            self._context.log.error(redact(self.problems[-1]))
+            self.problems.append(_failure_message(table, self._failure_causes))
+            self._context.log.error(f"{name} failed. The cause follows when this step ends.")
         elif name in self._segmented:
             yield dg.MaterializeResult(
                 asset_key=self._names.segments(name), metadata=_ALREADY_LOGGED
@@ -214,11 +224,15 @@ def _files_are_at_fault(settings: Table, table: TableRun) -> bool:
     return table.published or not has_good_buckets
 
 
-def _explain(table: TableRun, failed: list[SegmentRun]) -> str:
-    headline = table.error or "some segments failed."
+def _failure_message(table: TableRun, causes: CauseLog) -> str:
+    """A table's error, and below it each distinct cause of its failed segments."""
+    reasons = [
+        causes.of_segments(table.name, keys, error)
+        for error, keys in keys_by_error(table.segments).items()
+    ]
+    headline = causes.of_table(table.name, table.error) if table.error else "some segments failed."
     lines = [headline if table.name in headline else f"{table.name}: {headline}"]
-    reasons = (f"{segment.key}: {segment.error}" for segment in failed[: checks.MOST_PROBLEMS])
-    lines += [f"  {reason}" for reason in reasons if reason not in headline]
-    if len(failed) > checks.MOST_PROBLEMS:
-        lines.append(f"  `seg-assets status {table.name}` lists all {len(failed):,}.")
+    lines += [indent(reason, "  ") for reason in reasons[: checks.MOST_PROBLEMS]]
+    if len(reasons) > checks.MOST_PROBLEMS:
+        lines.append(f"  `seg-assets status {table.name} --all` lists all {len(reasons):,} errors.")
     return "\n".join(lines)

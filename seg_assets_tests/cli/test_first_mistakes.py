@@ -131,7 +131,8 @@ def test_an_account_that_fails_in_each_window_is_told_once_and_whole(cli, sandbo
 
     assert ended.status == 1
     assert "4 rows; segments: 4 read but for the failed accounts, 0 unchanged (" in ended.out
-    assert ended.err.count("failed, as above") == 3
+    assert ended.err.count(cause) == 1
+    assert ended.err.count("failed for the same reason as ") == 3
     assert cli("status").out.count(cause) == 1
 
 

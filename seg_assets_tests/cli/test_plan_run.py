@@ -73,7 +73,8 @@ def test_a_failed_segment_gives_status_1_and_still_one_object(cli, broken):
     assert (ended.status, ended.table["published"]) == (1, False)
     assert ended.table["segments"] == {"read": 1, "unchanged": 0, "failed": 1}
     assert list(ended.table["failures"]) == ["DE"]
-    assert f"Error: {ended.json['error']}" in ended.err
+    cause = ended.table["failures"]["DE"]
+    assert cause in ended.json["error"] and ended.err.count(cause) == 1
 
 
 def test_failed_takes_up_what_failed(cli, broken, sandbox):

@@ -83,8 +83,12 @@ def test_a_bad_file_fails_its_partition_and_the_others_reach_the_assets_below(sh
 
     result = launch(shop, shop.tick(KEYS))
 
-    assert "b.csv, line 3" in failure(result)
-    assert "Segment b.csv failed: b.csv, line 3" in shop.everything_logged()
+    summary, cause = failure(result).split("\n")
+    assert summary == "orders: 1 file could not be loaded, and the others are published."
+    assert cause.startswith("  b.csv, line 3") and cause.count("b.csv") == 1
+    log = [entry.user_message for entry in shop.instance.all_logs(result.run_id)]
+    # Dagster logs the check's description, which has to stand alone on the check's page.
+    assert all(line.startswith("Asset check") for line in log if "line 3" in line)
     assert (shop.ids(), shop.states()) == ([1], {"a.csv": "MATERIALIZED", "b.csv": "FAILED"})
     assert [check.passed for check in result.get_asset_check_evaluations()] == [False]
     after = dg.evaluate_automation_conditions(both, shop.instance, cursor=before.cursor)

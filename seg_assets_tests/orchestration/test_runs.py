@@ -135,12 +135,12 @@ def test_a_failed_partition_alone_shows_as_failed_until_it_is_loaded(shop, picke
 
     result = shop.materialize("orders_segments", keys=("DE", "FR")) if picked else shop.load()
 
-    assert failure(result).count("ES: ") == 1
+    assert failure(result).count("ES failed: ") == 1
     assert shop.states() == {**GREEN, "ES": "FAILED"}
     [seen] = shop.instance.fetch_observations(dg.AssetKey("orders_segments"), limit=9).records
     why = seen.asset_observation
     assert why.partition == "ES"
-    assert f"ES: {why.metadata['failed_because'].value}" in failure(result)
+    assert failure(result).count(why.metadata["failed_because"].value) == 1
     assert logged(result, "orders") == {}
     assert [c.passed for c in result.get_asset_check_evaluations()] == ([] if picked else [False])
 
