@@ -243,7 +243,7 @@ def project(ports, sandbox, monkeypatch, caplog):
 
 def forget(monkeypatch):
     """As in a new process, so that no source is covered by what another has made known."""
-    monkeypatch.setattr(secrets, "_told", set())
+    monkeypatch.setattr(secrets, "_remembered", set())
     monkeypatch.setattr(secrets, "_hidden", {})
 
 

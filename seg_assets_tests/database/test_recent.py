@@ -9,8 +9,8 @@ from seg_assets.modes import auto
 
 @pytest.fixture
 def gappy(sandbox, postgres, monkeypatch):
-    monkeypatch.setattr(auto, "_FEWEST_PAGES", 4)
-    monkeypatch.setattr(auto, "_FEWEST_PAGES_FOR_RECENT", 8)
+    monkeypatch.setattr(auto, "_MIN_PAGES", 4)
+    monkeypatch.setattr(auto, "_MIN_PAGES_FOR_RECENT", 8)
     postgres.execute(
         "create table t as select n as id, 0 as v from generate_series(1, 5000) n",
         "delete from t where id % 50 = 0",

@@ -20,7 +20,7 @@ from seg_assets_tests.projects import Sandbox
 
 @pytest.fixture(autouse=True)
 def _like_a_new_process(monkeypatch):
-    monkeypatch.setattr(secrets, "_told", set())
+    monkeypatch.setattr(secrets, "_remembered", set())
     monkeypatch.setattr(secrets, "_hidden", {})
     oauth._grant_of.cache_clear()
     for name in ("https_proxy", "no_proxy"):
