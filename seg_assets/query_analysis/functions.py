@@ -45,9 +45,8 @@ def kind_of(name: str) -> FunctionKind | None:
     """The least safe kind among a function's overloads. None if DuckDB has no such function."""
     overloads = _catalogue().get(name, [])
     # `histogram` is a table macro too, which cannot name an input.
-    kinds = [
-        _overload_kind(name, *o) for o in [o for o in overloads if o[0] == "aggregate"] or overloads
-    ]
+    aggregates = [overload for overload in overloads if overload[0] == "aggregate"]
+    kinds = [_overload_kind(name, *overload) for overload in aggregates or overloads]
     return max(kinds, key=_RANKS.index, default=None)
 
 

@@ -111,9 +111,8 @@ class DatabaseKeys:
         facts = self.session.table(table)
         columns = {c.name: c for c in self.session.columns_of(facts)}
         described = columns[match_name(column, list(columns), f"column of {table} named")]
-        listed = described.listed_as.replace(
-            "{}", described.at(self.session.dialect.quote(described.name)).sql
-        )
+        sql = described.at(self.session.dialect.quote(described.name)).sql
+        listed = described.listed_as.replace("{}", sql)
         rows = self.session.scan(f"SELECT DISTINCT {listed} FROM {facts.name}", limit)
         self.session.check_unchanged(facts.name)
         return [self._as_key_value(key, value) for (value,) in rows]
@@ -164,10 +163,10 @@ class DatabaseKeys:
         is_known = name.casefold() in map(str.casefold, relation.names())
         if is_known or _PLAIN_NAME.fullmatch(name):
             described = relation.column(name)
-            is_own = described in relation.origin_columns
-            facts = relation.table if is_own else relation.partner
+            on_origin = described in relation.origin_columns
+            facts = relation.table if on_origin else relation.partner
             indexed = facts is not None and described.name in facts.indexed
-            on_partner = relation.only_filters and not is_own
+            on_partner = relation.only_filters and not on_origin
             kind, single = self._kind(described), described.type == pa.float32()
             return Key(
                 column, (described.sql,), kind, indexed, on_partner=on_partner, single=single
@@ -213,12 +212,9 @@ class DatabaseKeys:
         return dated
 
     def _evaluate_bound(self, sql: str | None, key: Key) -> Value | None:
-        with suppress(RejectedError):  # it only guides the cut
-            return (
-                self.scalar(f"SELECT {sql}{self.session.dialect.from_no_table}", key)
-                if sql
-                else None
-            )
+        if sql:
+            with suppress(RejectedError):  # it only guides the cut
+                return self.scalar(f"SELECT {sql}{self.session.dialect.from_no_table}", key)
         return None
 
     def _as_key_value(self, key: Key, value: Any) -> Value | None:

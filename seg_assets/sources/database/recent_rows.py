@@ -25,7 +25,6 @@ def with_recent(
     if written_since == NEVER:
         return label, inside
     if recent_index in indexes:
-        return f"CASE WHEN {is_recent} THEN {recent_index} ELSE {label} END", any_of(
-            [is_recent, inside]
-        )
+        label = f"CASE WHEN {is_recent} THEN {recent_index} ELSE {label} END"
+        return label, any_of([is_recent, inside])
     return label, all_of(inside, f"NOT ({is_recent})")

@@ -123,21 +123,17 @@ class GenericSession(ProbingSession):
             if kind is None:
                 inner = f"SELECT {sql} AS v FROM {origin}"
                 first = self.rows(f"SELECT v FROM ({inner}) t WHERE v IS NOT NULL", limit=1)
-                kind = (
-                    _TYPES_BY_CLASS.get(type(first[0][0]), _FALLBACK_TYPES)[0]
-                    if first
-                    else pa.string()
-                )
-                if first and getattr(first[0][0], "tzinfo", None) and kind == TIMESTAMP:
+                sample = first[0][0] if first else None
+                kind = _TYPES_BY_CLASS.get(type(sample), _FALLBACK_TYPES)[0]
+                if getattr(sample, "tzinfo", None) and kind == TIMESTAMP:
                     kind = INSTANT
             columns.append(SqlColumn(name, "", kind, unresolved=True))
         return columns
 
     def candidates(self, column: SqlColumn) -> tuple[list[pa.DataType], bool]:
         wider = next((types for types in _TYPES_BY_CLASS.values() if types[0] == column.type), [])
-        return list(
-            dict.fromkeys([column.type, *wider, *_FALLBACK_TYPES])
-        ), column.type != ANY_DECIMAL
+        types = list(dict.fromkeys([column.type, *wider, *_FALLBACK_TYPES]))
+        return types, column.type != ANY_DECIMAL
 
     def proof_rules(
         self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
