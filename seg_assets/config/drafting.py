@@ -41,7 +41,7 @@ _TAIL = """
 
 
 @dataclass(frozen=True)
-class Draft:
+class ProjectDraft:
     """A drafted project's text, and how many tables it lists and how many are commented out."""
 
     text: str
@@ -51,7 +51,7 @@ class Draft:
     """The environment variable that has to hold the URL, if that has a secret."""
 
 
-def draft(given: str, folder: Path) -> Draft:
+def draft(given: str, folder: Path) -> ProjectDraft:
     """A project, to be saved in `folder`, for the database at this URL or SQLite path."""
     given = _as_url(given)
     with _blaming_the_argument():
@@ -75,7 +75,7 @@ def draft(given: str, folder: Path) -> Draft:
     tables = "\n".join(_entry(name, proposal) for name, proposal in names.items())
     head = _HEAD.format(connection=_CONNECTION, url=_value(written_url))
     text = head + tables + _TAIL.format(name=next(iter(names)))
-    return Draft(text, len(usable), len(proposals) - len(usable), variable)
+    return ProjectDraft(text, len(usable), len(proposals) - len(usable), variable)
 
 
 def _as_url(given: str) -> str:

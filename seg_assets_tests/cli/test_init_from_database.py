@@ -1,17 +1,6 @@
 """`init URL` writes a project that runs as it is."""
 
-import os
-
-import pytest
-
-from seg_assets.config import environment
 from seg_assets.sources.database import proposals
-
-
-@pytest.fixture(autouse=True)
-def _own_environment(monkeypatch):
-    monkeypatch.setattr(os, "environ", os.environ.copy())
-    monkeypatch.setattr(environment, "_origins", {})
 
 
 def test_each_table_gets_a_segmentation_and_a_reason(cli, sandbox, database, monkeypatch):

@@ -81,6 +81,16 @@ def test_a_command_puts_the_file_in_the_process_until_it_ends(tmp_path):
     assert "OUR_WORD" not in os.environ
 
 
+def test_a_decorated_function_has_the_environment_of_its_config(tmp_path):
+    project = project_with(tmp_path, "OUR_LAKE=shared", lake="${OUR_LAKE}")
+
+    @seg_assets.segmented_asset(config=project)
+    def rates(segment):
+        return []
+
+    assert rates.project.lake_uri == str(tmp_path / "shared")
+
+
 def test_a_parameter_becomes_a_secret_where_it_is_given_to_a_run(tmp_path):
     parameters = {"api_token": "parameter-t0ken"}
 
