@@ -1,4 +1,4 @@
-"""Carry rows that are in the lake into a segment that is written anew, in its columns."""
+"""Copy rows that are in the lake into a segment that is being rewritten."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -18,7 +18,7 @@ def carried_rows(
     only: tuple[str, Sequence[str]] | None = None,
     conform: Callable[[pa.Table, pa.Schema], pa.Table] = conformed,
 ) -> Iterator[pa.Table]:
-    """`only` is a column and the values that it has in the rows to carry."""
+    """A data file's rows in this schema. `only` is a column, and its values in the rows to copy."""
     for table in tables_in(store, data_file.path):
         if only:
             table = table.filter(pc.is_in(table[only[0]], pa.array(only[1])))

@@ -1,93 +1,173 @@
-"""The columns of a table whose source has no catalogue: the narrowest that hold all rows so far.
+"""Widen the columns of a table whose source has no catalogue, so that they hold all rows so far.
 
-Columns match by name, whatever the letter case. Types only widen, and no value changes.
+Feeds, topics and files all follow this one rule. Columns match by name, a type only widens, and a
+typed column does not turn into text once the spelling of its values is lost: 1.50 would become 1.5.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
 from seg_assets.core.errors import UnfitValueError
 from seg_assets.lake.records import Columns, DataFile
 from seg_assets.lake.writer import columns_of
-from seg_assets.schema.shapes import EMPTY, MARKS, TEXT, Shape, shape_of_nulls
+from seg_assets.schema.shapes import EMPTY, NULL_WORDS, TEXT, Shape, shape_of_nulls
 from seg_assets.schema.stored_shapes import stored_shapes
 from seg_assets.sql.convert import convert, types_setting
 from seg_assets.sql.types import MAX_PRECISION, type_name
 
+Needs = Iterable[tuple[str, Shape]]
+"""The columns of some rows: each one's name, and the shape of its values."""
+
+
+class ColumnShape(NamedTuple):
+    """A column's name as it was first spelled, and what its values need of its type."""
+
+    name: str
+    shape: Shape
+
+
+class TypeConflictError(UnfitValueError):
+    """New values would turn a typed column into text."""
+
+    column: str = ""
+
+
+@dataclass(frozen=True)
+class TableColumns:
+    """The narrowest columns that hold all of a table's rows so far. Each mapping is by `key`."""
+
+    declared: Mapping[str, pa.Field]
+    """The columns in the table's `types`, which keep that type whatever their values."""
+    key: Callable[[str], str] = str.lower
+    """Two names with the same key are one column."""
+    added: pa.Schema = field(default_factory=lambda: pa.schema([]))
+    """The columns that the loader adds, which come last."""
+    inferred: Mapping[str, ColumnShape] = field(default_factory=dict)
+    locked: frozenset[str] = frozenset()
+    """The typed columns whose values cannot be read again as they were spelled."""
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        fields = {key: pa.field(name, shape.type) for key, (name, shape) in self.inferred.items()}
+        for key, declared in self.declared.items():
+            fields[key] = declared.with_name(fields.get(key, declared).name)
+        return pa.schema([*fields.values(), *self.added])
+
+    def shape(self, name: str) -> Shape:
+        column = self.inferred.get(self.key(name))
+        return column.shape if column else EMPTY
+
+    def locking(self, published: Needs) -> Self:
+        """These columns, with a ban on turning those into text that are published with a type."""
+        keys = {self.key(name) for name, shape in published if shape.is_typed}
+        return replace(self, locked=self.locked | keys.difference(self.declared))
+
+    def widened(self, needs: Needs) -> Self:
+        """These columns with room for more rows, even if some have to become text for it."""
+        return self._widened(needs, lambda key, before, need: True)
+
+    def admitting(self, needs: Needs, *, spelled: bool) -> Self:
+        """These columns with room for more rows. Raises `TypeConflictError` if values would change.
+
+        If the rows are `spelled`, they can be read again as text, so only a locked column stands in
+        the way. If not, any column does that is typed on either side.
+        """
+
+        def may_be_text(key: str, before: Shape, need: Shape) -> bool:
+            if spelled:
+                return key not in self.locked
+            return key in self.declared or not (before.is_typed or need.is_typed)
+
+        return self._widened(needs, may_be_text)
+
+    def _widened(self, needs: Needs, may_be_text: Callable[[str, Shape, Shape], bool]) -> Self:
+        inferred = dict(self.inferred)
+        for name, need in needs:
+            key = self.key(name)
+            first_name, before = inferred.get(key) or (name, EMPTY)
+            shape = self._joined(before, need)
+            if not may_be_text(key, before, need) and shape.is_text:
+                raise _conflict(name, before, need)
+            inferred[key] = ColumnShape(first_name, shape)
+        return self if inferred == self.inferred else replace(self, inferred=inferred)
+
+    def _joined(self, before: Shape, need: Shape) -> Shape:
+        # A column of NULLs keeps the type that it came with until a value needs another.
+        return before if need.is_open and before.native is not None else before | need
+
 
 class EvolvingSchema:
-    def __init__(self, declared: Mapping[str, pa.DataType], own: pa.Schema) -> None:
-        """`own` are the columns that we add, which come last."""
-        self._declared = {name.lower(): pa.field(name, kind) for name, kind in declared.items()}
-        self._own = own
-        self._names: dict[str, str] = {}
-        self._shapes: dict[str, Shape] = {}
-        self._firm: set[str] = set()
-        self._schema: pa.Schema | None = None
+    """A feed's columns during one run, which widen as its segments are read."""
+
+    def __init__(self, declared: Mapping[str, pa.DataType], added: pa.Schema) -> None:
+        fields = {name.lower(): pa.field(name, data_type) for name, data_type in declared.items()}
+        self._columns = TableColumns(fields, added=added)
 
     def hold(self, columns: Columns, data_files: Sequence[DataFile], *, firm: bool = True) -> None:
-        """Make room for rows in the lake. Their spelling is lost, so `firm` ones stay typed."""
-        theirs = tuple(column for column in columns if column[0] not in self._own.names)
-        for name, stored in stored_shapes(theirs, data_files).items():
-            key, shape = name.lower(), TEXT if stored == MARKS else stored
-            if not any(_has_values(data_file, name) for data_file in data_files):
-                shape = shape_of_nulls(stored.type)
-            self._names.setdefault(key, name)
-            self._shapes[key] = _joined(self._shapes.get(key, EMPTY), shape)
-            if firm and not (shape.is_open or shape.is_text):
-                self._firm.add(key)
-        self._schema = None
+        """Make room for rows in the lake. If they are `firm`, their typed columns are locked."""
+        needs = [
+            (name, shape)
+            if any(_has_values(data_file, name) for data_file in data_files)
+            else (name, shape_of_nulls(shape.type))
+            for name, shape in stored_needs(columns, data_files, self._columns.added)
+        ]
+        self._columns = self._columns.widened(needs).locking(needs if firm else ())
 
-    def admit(self, needs: Iterable[tuple[str, Shape]], *, spelled: bool) -> None:
-        """Widen for these columns or, if one of them cannot be held, raise and change nothing."""
-        names, shapes = dict(self._names), dict(self._shapes)
-        for name, shape in needs:
-            if not name.strip() or (key := name.lower()) in self._own.names:
-                cause = (
-                    f"is named {name}, as the one that we add" if name.strip() else "has no name"
+    def admit(self, needs: Needs, *, spelled: bool) -> None:
+        """Make room for new rows or, if a column cannot take them, raise and change nothing."""
+        needs = list(needs)
+        for name, _ in needs:
+            if not name.strip():
+                raise UnfitValueError("a column has no name. Rename it in the source.")
+            if name.lower() in self._columns.added.names:
+                raise UnfitValueError(
+                    f"a column is named {name}, as the one that we add. Rename it in the source."
                 )
-                raise UnfitValueError(f"a column {cause}. Rename it in the source.")
-            before = shapes.get(key, EMPTY)
-            names.setdefault(key, name)
-            shapes[key] = _joined(before, shape)
-            typed = [own for own in (before, shape) if not (own.is_open or own.is_text)]
-            lossy = key in self._firm if spelled else bool(typed)
-            if lossy and shapes[key].is_text and key not in self._declared:
-                raise _conflict(name, before, shape)
-        if (names, shapes) != (self._names, self._shapes):
-            self._names, self._shapes, self._schema = names, shapes, None
+        self._columns = self._columns.admitting(needs, spelled=spelled)
 
     @property
     def schema(self) -> pa.Schema:
-        if self._schema is None:
-            fields = {key: pa.field(n, self._shapes[key].type) for key, n in self._names.items()}
-            for key, field in self._declared.items():
-                fields[key] = field.with_name(self._names.get(key, field.name))
-            self._schema = pa.schema([*fields.values(), *self._own])
-        return self._schema
+        return self._columns.schema
 
     @property
     def columns(self) -> Columns:
         return columns_of(self.schema)
 
     def fits(self, data_file: DataFile) -> bool:
-        """Whether it can be published as it is. A column that it lacks is NULL."""
-        return not data_file.rows or set(data_file.columns) <= set(self.columns)
+        return fits_columns(data_file, self.columns)
 
     def lost_spelling(self, data_file: DataFile) -> bool:
-        """Whether it has typed values in a column that has since turned out to be text."""
+        """Whether a data file has typed values in a column that has since become text."""
         return any(
-            kind != "text"
-            and (key := name.lower()) not in self._declared
-            and self._shapes.get(key, EMPTY).is_text
+            stored_type != "text"
+            and name.lower() not in self._columns.declared
+            and self._columns.shape(name).is_text
             and _has_values(data_file, name)
-            for name, kind in data_file.columns
+            for name, stored_type in data_file.columns
         )
 
 
+def stored_needs(
+    columns: Columns, data_files: Sequence[DataFile], added: pa.Schema
+) -> list[tuple[str, Shape]]:
+    """What rows in the lake need, for a source in which a word such as NA is text, not NULL."""
+    from_source = tuple(column for column in columns if column[0] not in added.names)
+    shapes = stored_shapes(from_source, data_files)
+    return [(name, TEXT if shape == NULL_WORDS else shape) for name, shape in shapes.items()]
+
+
+def fits_columns(data_file: DataFile, columns: Columns) -> bool:
+    """Whether a data file can be published as it is. A column that it lacks is NULL."""
+    return not data_file.rows or set(data_file.columns) <= set(columns)
+
+
 def typed(array: pa.Array, field: pa.Field) -> pa.Array:
+    """An array in the field's type. Raises `UnfitValueError` if that would change a value."""
     try:
         return convert(array, field)
     except UnfitValueError:
@@ -115,19 +195,17 @@ def conformed(
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
-def _joined(before: Shape, shape: Shape) -> Shape:
-    return before if shape.is_open and before != EMPTY else before | shape
-
-
 def _has_values(data_file: DataFile, name: str) -> bool:
     nulls = data_file.profile[name][0] if name in data_file.profile else 0
     return nulls < data_file.rows and (name in data_file.profile or name in dict(data_file.columns))
 
 
-def _conflict(name: str, before: Shape, shape: Shape) -> UnfitValueError:
-    way_out = "double" if before.kind == shape.kind == "number" else "text"
-    return UnfitValueError(
-        f"column {name} is {type_name(before.type)} in the table, and {type_name(shape.type)} "
+def _conflict(name: str, before: Shape, need: Shape) -> TypeConflictError:
+    way_out = "double" if before.kind == need.kind == "number" else "text"
+    error = TypeConflictError(
+        f"column {name} is {type_name(before.type)} in the table, and {type_name(need.type)} "
         f"here, and no one type holds both exactly. Correct the source, or set "
         f"{types_setting(name, way_out)}."
     )
+    error.column = name
+    return error

@@ -1,7 +1,7 @@
-"""The ways in which text can be a number, a date or a boolean.
+"""The notations in which text can be a number, a date or a boolean.
 
-A way is a decimal mark, an order of day and month, or the user's date format. `respell` writes
-values plainly if all of them make sense that way, and `shape_of` says what type they then need.
+A notation is a decimal mark, an order of day and month, or the user's date format. `respell` writes
+values plainly if all of them are valid in a notation, and `shape_of` says what type they then need.
 """
 
 import re
@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 from seg_assets.schema.dates import day_follows_year, respeller
 from seg_assets.schema.shapes import PLACES_OF_AMOUNTS, TEXT, Shape
 from seg_assets.sql.convert import ARROW_ERRORS
-from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
+from seg_assets.sql.types import MAX_PRECISION
 
-MARKS = (".", ",")
-ORDERS = ("dmy", "mdy")
+DECIMAL_MARKS = (".", ",")
+DATE_ORDERS = ("dmy", "mdy")
 THOUSANDS_PLACES = 3
+"""With this many places, a decimal mark may as well be a thousands separator."""
 
 NO_VALUE = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N", "-"]
 _GROUPING = "[ '\u2019\u00a0\u202f{other}]"
@@ -27,8 +28,8 @@ _NUMBER = (
     r"((0|[1-9]\d*|[1-9]\d{0,2}(GROUP\d{3})+|[1-9]\d?(,\d\d)+,\d{3}LAKH)(MARK\d+)?|MARK\d+)"
     r"([eE][-+]?\d{1,3})?$|^-?(inf|Inf|Infinity)$"
 )
-_ADDRESS = r"^(\d\d?|OCTET)(\.(OCTET)){3}$".replace("OCTET", r"1\d\d|2[0-4]\d|25[0-5]")
-_OWED = r"^\((\d[^()]*MARK\d+)\)$|^(\d.*MARK\d+)-$"
+_IP_ADDRESS = r"^(\d\d?|OCTET)(\.(OCTET)){3}$".replace("OCTET", r"1\d\d|2[0-4]\d|25[0-5]")
+_LEDGER_NEGATIVE = r"^\((\d[^()]*MARK\d+)\)$|^(\d.*MARK\d+)-$"
 """A negative amount, as ledgers write it. Without a fraction, (1) is more often a label."""
 _PLAIN = r"^-?(0|[1-9]\d*)(\.\d+)?$"
 _PHONE = r"^\+((\d ?){7,}|\d{1,3}\.\d{7,})$"
@@ -38,11 +39,11 @@ _BOOLEAN = r"^(?i:true|false)$"
 ISO = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
 _SURE_DIGITS = 15
 _DIGITS_OF_ANY_DOUBLE = 17
-_SHORT = 100  # Python's matcher may take quadratic time
+_LONGEST_PRETESTED = 100  # Python's matcher may take quadratic time
 
 
-def values_of(text: pa.Array) -> pa.Array:
-    """Without padding, and with the words for no value as NULL."""
+def cleaned(text: pa.Array) -> pa.Array:
+    """The values without padding, and with words such as NA as NULL."""
     text = pc.utf8_trim_whitespace(text)
     return pc.if_else(pc.is_in(text, pa.array(NO_VALUE)), pa.scalar(None, pa.string()), text)
 
@@ -51,16 +52,17 @@ def all_match(values: pa.Array, pattern: str) -> bool:
     # Arrow compiles a pattern for each call, and most columns that fail do so at once.
     values = values.drop_null()
     first = values[0].as_py() if len(values) else None
-    if first is not None and len(first) <= _SHORT and not re.search(pattern, first):
+    if first is not None and len(first) <= _LONGEST_PRETESTED and not re.search(pattern, first):
         return False
     return bool(pc.all(pc.match_substring_regex(values, pattern), min_count=0).as_py())
 
 
-def respell(values: pa.Array, way: str) -> pa.Array | None:
-    if way in MARKS:
-        return _numbers(values, way)
-    read = respeller(way)
-    if day_follows_year(way):
+def respell(values: pa.Array, notation: str) -> pa.Array | None:
+    """The values as plain numbers or ISO dates. None if any is not valid in this notation."""
+    if notation in DECIMAL_MARKS:
+        return _numbers(values, notation)
+    read = respeller(notation)
+    if day_follows_year(notation):
         return _mapped(values, read)
     if all_match(values, ISO):
         return values
@@ -71,13 +73,11 @@ def respell(values: pa.Array, way: str) -> pa.Array | None:
     return None if others is None else pc.coalesce(others, values)
 
 
-def shape_of(plain: pa.Array, way: str) -> Shape:
-    """Of what `respell` gave, which has a value."""
-    if way not in MARKS:
+def shape_of(plain: pa.Array, notation: str) -> Shape:
+    """The shape of values that `respell` gave, of which at least one is not NULL."""
+    if notation not in DECIMAL_MARKS:
         for shape in (Shape("date"), Shape("timestamp"), Shape("instant")):
-            if _casts(
-                plain, {"timestamp": TIMESTAMP, "instant": INSTANT}.get(shape.kind, pa.date32())
-            ):
+            if _can_cast(plain, shape.type):
                 return shape
         return TEXT
     if all_match(plain, _BOOLEAN):
@@ -91,7 +91,7 @@ def shape_of(plain: pa.Array, way: str) -> Shape:
         "number",
         whole,
         scale,
-        wide=whole > 18 and not _casts(pc.if_else(has_point, None, plain), pa.int64()),
+        wide=whole > 18 and not _can_cast(pc.if_else(has_point, None, plain), pa.int64()),
         doubles=are_doubles(plain),
         floats=pc.any(pc.match_substring_regex(plain, "[ei]")).as_py(),
         fixed_point=scale > PLACES_OF_AMOUNTS and has_padding(plain),
@@ -124,7 +124,7 @@ def are_doubles(plain: pa.Array) -> bool:
 
 
 def _is_double(text: str) -> bool:
-    """In its shortest spelling or, as C and NumPy save fractions, with 17 digits or more."""
+    """Whether a number is a double in its shortest form, or in full as C and NumPy save it."""
     number, double = Decimal(text), float(text)
     if Decimal(repr(double)) == number:
         return True
@@ -138,26 +138,26 @@ def _numbers(values: pa.Array, mark: str) -> pa.Array | None:
         return values
     if mark == "." and (plain := plain_numbers(values)).true_count:
         # As in a column of floats, of which only the smallest have an exponent.
-        odd = pc.invert(plain).fill_null(False)
-        if not odd.true_count:
+        is_irregular = pc.invert(plain).fill_null(False)
+        if not is_irregular.true_count:
             return values
-        others = _respelled(values.filter(odd), mark)
-        return None if others is None else pc.replace_with_mask(values, odd, others)
-    return _respelled(values, mark)
+        others = _respelled_numbers(values.filter(is_irregular), mark)
+        return None if others is None else pc.replace_with_mask(values, is_irregular, others)
+    return _respelled_numbers(values, mark)
 
 
-def _respelled(values: pa.Array, mark: str) -> pa.Array | None:
+def _respelled_numbers(values: pa.Array, mark: str) -> pa.Array | None:
     grouping = _GROUPING.format(other="," if mark == "." else ".")
     lakh = "" if mark == "." else r"\b\B"  # 12,34,567 goes with a decimal point only
     pattern = _NUMBER.replace("GROUP", grouping).replace("MARK", f"[{mark}]").replace("LAKH", lakh)
     if not all_match(values, pattern):
-        owed = _OWED.replace("MARK", f"[{mark}]")
-        if not all_match(values, f"{pattern}|{owed}"):
+        negative = _LEDGER_NEGATIVE.replace("MARK", f"[{mark}]")
+        if not all_match(values, f"{pattern}|{negative}"):
             return None
-        values = pc.replace_substring_regex(values, owed, r"-\1\2")
+        values = pc.replace_substring_regex(values, negative, r"-\1\2")
         if not all_match(values, pattern):
             return None
-    if mark == "," and pc.match_substring_regex(values, _ADDRESS).true_count:
+    if mark == "," and pc.match_substring_regex(values, _IP_ADDRESS).true_count:
         return None
     if pc.starts_with(values, "+").true_count:
         if pc.match_substring_regex(values, _PHONE).true_count:
@@ -172,7 +172,7 @@ def _respelled(values: pa.Array, mark: str) -> pa.Array | None:
 
 
 def _expanded(text: str) -> str:
-    """Without an exponent, if a decimal can then hold it."""
+    """A number without its exponent, if a decimal can then hold it."""
     number = Decimal(text)
     if not number.is_finite():
         return "-inf" if number < 0 else "inf"
@@ -183,18 +183,18 @@ def _expanded(text: str) -> str:
 
 
 def _mapped(values: pa.Array, change: Callable[[str], str | None]) -> pa.Array | None:
-    """None if any value has no counterpart."""
+    """Apply `change` once to each distinct value. None if it gives None for any."""
     coded, changed = values.dictionary_encode(), []
     for value in coded.dictionary.to_pylist():
-        if (other := change(value)) is None:
+        if (new_value := change(value)) is None:
             return None
-        changed.append(other)
+        changed.append(new_value)
     return pa.array(changed, pa.string()).take(coded.indices)
 
 
-def _casts(values: pa.Array, kind: pa.DataType) -> bool:
+def _can_cast(values: pa.Array, data_type: pa.DataType) -> bool:
     try:
-        values.cast(kind)
+        values.cast(data_type)
     except ARROW_ERRORS:
         return False
     return True

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from seg_assets.sql.types import DIGITS_IN_64_BITS, INSTANT, MAX_PRECISION, TIMESTAMP
 
-Kind = Literal[
+ShapeKind = Literal[
     "empty",  # only NULLs
-    "marks",  # only words such as NA, which are NULL unless the column is text
+    "null_words",  # only words such as NA, which are NULL unless the column is text
     "boolean",
     "number",
     "date",
@@ -26,7 +26,7 @@ Kind = Literal[
     "text",
 ]
 
-_TYPES: dict[Kind, pa.DataType] = {
+_TYPES: dict[ShapeKind, pa.DataType] = {
     "boolean": pa.bool_(),
     "date": pa.date32(),
     "timestamp": TIMESTAMP,
@@ -41,7 +41,9 @@ PLACES_OF_AMOUNTS = 6
 
 @dataclass(frozen=True)
 class Shape:
-    kind: Kind = "empty"
+    """What a column's values need of its type. `a | b` is the shape that holds both."""
+
+    kind: ShapeKind = "empty"
     whole: int = 0
     """Digits before the point."""
     scale: int = 0
@@ -60,7 +62,7 @@ class Shape:
     quantities: bool = False
     """Some number is negative or has a fraction, which speaks against codes."""
     styles: frozenset[str] | None = None
-    """Of a primary key in text files, the `key_styles` that all its values share."""
+    """For a primary key in text files, the `key_styles` that all its values share."""
 
     @property
     def type(self) -> pa.DataType:
@@ -80,12 +82,17 @@ class Shape:
 
     @property
     def is_open(self) -> bool:
-        """No value has decided its type yet."""
-        return self.kind in ("empty", "marks")
+        """Whether no value has decided the type yet."""
+        return self.kind in ("empty", "null_words")
 
     @property
     def is_text(self) -> bool:
         return not self.is_open and self.type == pa.string()
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether values have decided on a type other than text."""
+        return not (self.is_open or self.is_text)
 
     def __or__(self, other: "Shape") -> "Shape":
         if self.is_open or other.is_open:
@@ -111,37 +118,40 @@ class Shape:
         )
 
 
-EMPTY, MARKS, TEXT = Shape(), Shape("marks"), Shape("text")
+EMPTY, NULL_WORDS, TEXT = Shape(), Shape("null_words"), Shape("text")
 
 
-def shape_of_type(kind: pa.DataType, whole: int | None = None) -> Shape:
-    """Of any values of this type or, if that is known, of those with up to `whole` digits."""
-    if pa.types.is_floating(kind):
-        return Shape("number", floats=True, native=kind)
-    if pa.types.is_integer(kind) or pa.types.is_decimal(kind):
-        decimal = pa.types.is_decimal(kind)
-        scale = kind.scale if decimal else 0
+def shape_of_type(data_type: pa.DataType, whole: int | None = None) -> Shape:
+    """The shape of any values of a type or, if that is known, of those with `whole` digits."""
+    if pa.types.is_floating(data_type):
+        return Shape("number", floats=True, native=data_type)
+    if pa.types.is_integer(data_type) or pa.types.is_decimal(data_type):
+        decimal = pa.types.is_decimal(data_type)
+        scale = data_type.scale if decimal else 0
         if whole is None:
-            whole = kind.precision - scale if decimal else len(str(2 ** (kind.bit_width - 1)))
+            whole = (
+                data_type.precision - scale if decimal else len(str(2 ** (data_type.bit_width - 1)))
+            )
         wide = decimal and not scale and whole > DIGITS_IN_64_BITS
         doubles, fixed = whole + scale <= 15, scale > PLACES_OF_AMOUNTS
-        return Shape("number", whole, scale, wide, doubles, native=kind, fixed_point=fixed)
-    return EMPTY if pa.types.is_null(kind) else Shape(_KINDS.get(kind, "text"))
+        return Shape("number", whole, scale, wide, doubles, native=data_type, fixed_point=fixed)
+    return EMPTY if pa.types.is_null(data_type) else Shape(_KINDS.get(data_type, "text"))
 
 
-def shape_of_nulls(kind: pa.DataType) -> Shape:
-    """They have this type until a value needs another."""
-    return EMPTY if kind in (pa.null(), pa.string()) else Shape(native=kind)
+def shape_of_nulls(data_type: pa.DataType) -> Shape:
+    """The shape of a column of NULLs, which has this type until a value needs another."""
+    return EMPTY if data_type in (pa.null(), pa.string()) else Shape(native=data_type)
 
 
 def shape_of_array(array: pa.Array) -> Shape:
-    """Going by the values, so that small integers join floats whatever their declared width."""
-    kind = array.type
-    if not (pa.types.is_integer(kind) or pa.types.is_decimal(kind)):
-        return shape_of_type(kind)
-    return shape_of_type(kind, whole_digits(pc.min_max(array).as_py().values()))
+    """The shape of an array's values, so that small integers join floats whatever their type."""
+    data_type = array.type
+    if not (pa.types.is_integer(data_type) or pa.types.is_decimal(data_type)):
+        return shape_of_type(data_type)
+    return shape_of_type(data_type, whole_digits(pc.min_max(array).as_py().values()))
 
 
 def whole_digits(bounds: Iterable[int | str | Decimal | None]) -> int:
+    """The most digits before the point that any of these numbers has."""
     largest = max(Decimal(bound or 0).copy_abs() for bound in bounds)
     return largest.adjusted() + 1 if largest >= 1 else 0

@@ -13,12 +13,12 @@ from seg_assets.loaders.files.key_styles import styles_of
 from seg_assets.loaders.files.quick_cast import plainly
 from seg_assets.schema.dates import day_follows_year
 from seg_assets.schema.notation import (
-    MARKS,
-    ORDERS,
+    DATE_ORDERS,
+    DECIMAL_MARKS,
     THOUSANDS_PLACES,
+    cleaned,
     has_codes,
     respell,
-    values_of,
 )
 from seg_assets.schema.shapes import Shape, shape_of_array
 from seg_assets.sources.files.formats.chunk import UNNAMED, Chunk, column_key
@@ -127,7 +127,7 @@ class Caster:
         if reading.whole:
             if way and as_written and (typed := plainly(array, kind)) is not None:
                 return typed
-            return self._exactly(file, values_of(array), column, chunk, way)
+            return self._exactly(file, cleaned(array), column, chunk, way)
 
         commas = chunk.spelling.semicolons or "," in reading.ways.values()
         places = THOUSANDS_PLACES if pa.types.is_floating(kind) else getattr(kind, "scale", 0)
@@ -138,7 +138,7 @@ class Caster:
             raise MisfitError
         values = array
         if not as_written or (typed := plainly(array, kind)) is None:
-            values = values_of(array)
+            values = cleaned(array)
             plain = respell(values, way) if way else values
             if plain is None or (typed := plainly(plain, kind)) is None:
                 raise MisfitError
@@ -156,7 +156,7 @@ class Caster:
         if not (way and way.replace("%", "").isalpha()) or column.declared:
             return False
         first = text.drop_null()[:_FIRST_VALUES] if _is_number(column.type) else ()
-        return len(first) > 0 and respell(values_of(first), way) is not None
+        return len(first) > 0 and respell(cleaned(first), way) is not None
 
     def _exactly(
         self, file: str, array: pa.Array, column: Column, chunk: Chunk, way: str | None
@@ -168,7 +168,7 @@ class Caster:
                 return convert(values, field)
             plain = respell(values, way) if way else None
             if plain is None and _is_number(column.type):
-                plain = _declared_numbers(values, field, [way] if way else MARKS)
+                plain = _declared_numbers(values, field, [way] if way else DECIMAL_MARKS)
             return convert(values if plain is None else plain, field)
 
         def first_unfit(way: str | None) -> int:
@@ -186,7 +186,7 @@ class Caster:
             return typed(array, way)
         except UnfitValueError:
             undecided = way is None and pa.types.is_temporal(field.type)
-            start = max(map(first_unfit, ORDERS)) if undecided else first_unfit(way)
+            start = max(map(first_unfit, DATE_ORDERS)) if undecided else first_unfit(way)
             value = shown(array[start].as_py())
             problem = f"{column.name} holds {value}, which is not an exact {type_name(field.type)}"
             notation = "date_format" if pa.types.is_temporal(field.type) else "decimal"
@@ -217,8 +217,8 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def _has_value(text: pa.Array) -> bool:
-    return bool(values_of(text).null_count < len(text))
+    return bool(cleaned(text).null_count < len(text))
 
 
 def _suits(way: str, kind: pa.DataType) -> bool:
-    return (way in MARKS) != bool(pa.types.is_temporal(kind))
+    return (way in DECIMAL_MARKS) != bool(pa.types.is_temporal(kind))

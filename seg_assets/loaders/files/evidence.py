@@ -14,18 +14,17 @@ import pyarrow.compute as pc
 from seg_assets.loaders.files.key_styles import styles_of
 from seg_assets.schema.dates import DOTTED, SHORT_YEAR
 from seg_assets.schema.notation import (
-    MARKS,
-    ORDERS,
+    DATE_ORDERS,
+    DECIMAL_MARKS,
     THOUSANDS_PLACES,
     all_match,
+    cleaned,
     has_codes,
     plain_numbers,
     respell,
     shape_of,
-    values_of,
 )
-from seg_assets.schema.shapes import EMPTY, TEXT, Shape, shape_of_array
-from seg_assets.schema.shapes import MARKS as ONLY_MARKS
+from seg_assets.schema.shapes import EMPTY, NULL_WORDS, TEXT, Shape, shape_of_array
 from seg_assets.sources.files.formats.chunk import UNNAMED, Chunk, column_key
 from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file, shown
 from seg_assets.sql.convert import types_setting
@@ -123,7 +122,7 @@ def proved(evidence: Evidence, as_text: Collection[str]) -> set[str]:
         for key, seen in evidence.items()
         if key not in as_text and len(seen.ways or ()) == 1
         for way in seen.ways or ()
-        if way in ORDERS or (way in MARKS and not seen.given_mark)
+        if way in DATE_ORDERS or (way in DECIMAL_MARKS and not seen.given_mark)
     }
 
 
@@ -160,7 +159,7 @@ def decide(
                 f"{seen.name} holds {shown(value)}, a date with a short year. Set the source's "
                 f"`date_format`, such as DD/MM/YY, or {types_setting(seen.name, 'text')}.",
             )
-        choices = [way for way in seen.ways if way not in MARKS] or list(seen.ways)
+        choices = [way for way in seen.ways if way not in DECIMAL_MARKS] or list(seen.ways)
         certain = len(seen.ways) == 1
         if len(choices) > 1 and seen.doubt:
             by_file = [way for way in choices if way in sure]
@@ -195,8 +194,8 @@ def _ambiguous(file: str, seen: Seen) -> AmbiguousError:
 
 def ways_for(name: str, chunk: Chunk, options: ReadOptions) -> list[str]:
     mark = "." if name in chunk.spelling.pointed else options.decimal
-    marks = () if name in chunk.textual else (mark,) if mark else MARKS
-    return [*((options.date_format,) if options.date_format else ORDERS), *marks]
+    marks = () if name in chunk.textual else (mark,) if mark else DECIMAL_MARKS
+    return [*((options.date_format,) if options.date_format else DATE_ORDERS), *marks]
 
 
 def _in_context(
@@ -210,7 +209,7 @@ def _in_context(
         if seen.name in chunk.spelling.labels:
             ways[way] = replace(shape, codes=True, quantities=False)
         if is_key:
-            styles = styles_of(values_of(column), way)
+            styles = styles_of(cleaned(column), way)
             ways[way] = replace(ways[way], styles=styles, fixed_point=True)
     given_mark = bool(options.decimal) or seen.name in chunk.spelling.pointed
     return replace(seen, ways=ways, given_mark=given_mark)
@@ -241,7 +240,7 @@ def _look_quickly(
     shape = shape_of(values.filter(is_plain), ".")
     if shape.is_text or (shape.scale == THOUSANDS_PLACES and "," in ways):
         return None
-    marks = ["."] if shape.scale else [way for way in ways if way in MARKS]
+    marks = ["."] if shape.scale else [way for way in ways if way in DECIMAL_MARKS]
     seen = Seen(name, ways=dict.fromkeys(marks, shape))
     if not is_plain.false_count:
         return seen
@@ -259,13 +258,13 @@ def _only(wanted: pa.Array, column: pa.Array, chunk: Chunk) -> tuple[pa.Array, C
 def _look_closely(
     name: str, column: pa.Array, chunk: Chunk, options: ReadOptions, possible: Sequence[str]
 ) -> Seen:
-    values = values_of(column)
+    values = cleaned(column)
     if values.null_count == len(values):
-        return Seen(name, EMPTY if column.null_count == len(column) else ONLY_MARKS)
+        return Seen(name, EMPTY if column.null_count == len(column) else NULL_WORDS)
     plain: dict[str, pa.Array] = {}
     ways: dict[str, Shape] = {}
     for way in possible:
-        is_iso = way in ORDERS and any(plain.get(order) is values for order in ORDERS)
+        is_iso = way in DATE_ORDERS and any(plain.get(order) is values for order in DATE_ORDERS)
         if (spelled := values if is_iso else respell(values, way)) is not None:
             twin = next(
                 (other for other in plain if _same(plain[other], other, spelled, way)), None
@@ -276,11 +275,11 @@ def _look_closely(
     if not ways and not options.date_format and all_match(values, SHORT_YEAR):
         at = pc.index(values.is_valid(), True).as_py()
         return Seen(name, ways={_SHORT: Shape("date")}, doubt=_place(chunk, values, at))
-    numbers = [way for way in ways if way in MARKS]
+    numbers = [way for way in ways if way in DECIMAL_MARKS]
     if numbers and name not in chunk.spelling.pointed and has_codes(values):
         ways |= {way: replace(ways[way], codes=True) for way in numbers}
     dotted = len(ways) > len(numbers) and pc.match_substring_regex(values, DOTTED).true_count > 0
-    for first, second in (MARKS, ORDERS):
+    for first, second in (DECIMAL_MARKS, DATE_ORDERS):
         if first in plain and second in plain:
             differs = pc.not_equal(plain[first], plain[second])
             if (at := pc.index(differs, True).as_py()) >= 0:
@@ -290,7 +289,7 @@ def _look_closely(
 
 
 def _same(one: pa.Array, way: str, other: pa.Array, other_way: str) -> bool:
-    return (way in MARKS) == (other_way in MARKS) and bool(one.equals(other))
+    return (way in DECIMAL_MARKS) == (other_way in DECIMAL_MARKS) and bool(one.equals(other))
 
 
 def _place(chunk: Chunk, values: pa.Array, at: int) -> Place:

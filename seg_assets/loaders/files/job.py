@@ -16,7 +16,7 @@ from seg_assets.loaders.files.cast import Caster, MisfitError
 from seg_assets.loaders.files.evidence import Evidence, Reading, survey
 from seg_assets.schema.carry import carried_rows
 from seg_assets.schema.evolve import conformed
-from seg_assets.schema.notation import values_of
+from seg_assets.schema.notation import cleaned
 from seg_assets.sources.files.folders.base import Folder
 from seg_assets.sources.files.formats.chunk import Chunk, column_key
 from seg_assets.sources.files.options import BadFileError
@@ -145,7 +145,7 @@ def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
 def _cast_kept(array: pa.Array, target: pa.Field) -> pa.Array:
     try:
         return convert(
-            values_of(array) if array.type == pa.string() != target.type else array, target
+            cleaned(array) if array.type == pa.string() != target.type else array, target
         )
     except UnfitValueError as error:
         raise LoadError(

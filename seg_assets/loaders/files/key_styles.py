@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seg_assets.schema.notation import MARKS
+from seg_assets.schema.notation import DECIMAL_MARKS
 
 _Rules = tuple[tuple[str, str], ...]
 """Patterns and their replacements, which take out of a text what its value alone decides."""
@@ -35,9 +35,9 @@ def styles_of(values: pa.Array, way: str) -> frozenset[str]:
     """The styles that all these values share. They make sense that `way`, and not all are NULL."""
     outlines = _outlines(values.drop_null())
     candidates: dict[str, _Rules] = {}
-    if way in MARKS:
+    if way in DECIMAL_MARKS:
         candidates["fixed"] = _WORDS
-        for mark in MARKS:
+        for mark in DECIMAL_MARKS:
             if mark == way or not pc.match_substring(outlines, mark).true_count:
                 candidates[f"short{mark}"] = ((rf"(\d)[{mark}]\d*1$", r"\1"), *_WORDS)
     else:

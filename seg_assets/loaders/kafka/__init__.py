@@ -1,1 +1,1 @@
-"""Tables that are read from a Kafka topic."""
+"""The loader for Kafka topics: each message becomes one row."""

@@ -12,15 +12,16 @@ from seg_assets.loaders.kafka.segments import TopicSegment
 from seg_assets.schema.evolve import conformed
 
 
-def rescued(state: State, span: TopicSegment) -> DataFile | None:
-    """Only if they hold exactly its rows."""
-    if (record := state.by_key.get(span.key)) is None:
+def recover_segment(state: State, segment: TopicSegment) -> DataFile | None:
+    """A new data file for the segment, or None unless the compacted files have just its rows."""
+    if (record := state.by_key.get(segment.key)) is None:
         return None
     store, schema = state.table.store, schema_of(record.data_file.columns)
     offset = pc.field("_offset")
-    own = (pc.field("_partition") == span.partition) & (offset >= span.start) & (offset < span.stop)
+    in_range = (offset >= segment.start) & (offset < segment.stop)
+    in_segment = (pc.field("_partition") == segment.partition) & in_range
     paths = state.compacted_files
-    tables = (table.filter(own) for path in paths for table in tables_in(store, path))
+    tables = (table.filter(in_segment) for path in paths for table in tables_in(store, path))
     try:
         data_file = write_segment(store, schema, (conformed(table, schema) for table in tables))
     except LoadError:  # they are lost too

@@ -1,20 +1,18 @@
-"""The columns of a topic's table. A type widens, but never to text: a read cannot be repeated."""
+"""The columns of a topic's table: one for each field of its messages, and those that we add."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 import pyarrow as pa
 
 from seg_assets.lake.records import Columns, DataFile
-from seg_assets.schema.evolve import EvolvingSchema
-from seg_assets.schema.shapes import EMPTY, MARKS, TEXT, Shape
-from seg_assets.schema.stored_shapes import stored_shapes
+from seg_assets.schema.evolve import TableColumns, TypeConflictError, stored_needs
+from seg_assets.schema.shapes import Shape
 from seg_assets.sql.convert import DIGITS_OF_A_DOUBLE
 from seg_assets.sql.types import INSTANT
 
-OWN = pa.schema(
+ADDED_COLUMNS = pa.schema(
     {
         "_partition": pa.int32(),
         "_offset": pa.int64(),
@@ -29,49 +27,31 @@ OWN = pa.schema(
 
 
 @dataclass(frozen=True)
-class Fields:
-    declared: Mapping[str, pa.Field]
-    found: Mapping[str, tuple[str, Shape]] = field(default_factory=dict)
-    """Both are by the name in lower case."""
+class Fields(TableColumns):
+    """A topic's columns. No typed one becomes text, since a read may not be repeatable."""
 
-    @cached_property
-    def schema(self) -> pa.Schema:
-        widening = EvolvingSchema({own.name: own.type for own in self.declared.values()}, OWN)
-        widening.admit(self.found.values(), spelled=True)
-        return widening.schema
+    added: pa.Schema = field(default_factory=lambda: ADDED_COLUMNS)
 
-    def shape(self, name: str) -> Shape:
-        return self.found.get(name.lower(), (name, EMPTY))[1]
+    def with_published(self, columns: Columns, data_files: Sequence[DataFile]) -> Self:
+        """These columns with room for the table's published rows."""
+        return self.widened(stored_needs(columns, data_files, self.added))
 
-    def widened(self, needs: Mapping[str, Shape]) -> Self:
-        found = dict(self.found)
-        for name, need in needs.items():
-            name, before = found.get(name.lower(), (name, EMPTY))
-            shape = before | need
-            if shape.whole + shape.scale > DIGITS_OF_A_DOUBLE and shape.type != pa.float64():
-                shape = replace(shape, doubles=False)  # a later run could not tell either
-            found[name.lower()] = name, shape
-        return self if found == self.found else replace(self, found=found)
+    def with_data_file(self, data_file: DataFile) -> Self | None:
+        """These columns with room for rows that another reader typed. None if the types clash."""
+        needs = stored_needs(data_file.columns, [data_file], self.added)
+        try:
+            return self.admitting(needs, spelled=False)
+        except TypeConflictError:
+            return None
 
-    def holding(self, columns: Columns, data_files: Sequence[DataFile]) -> Self:
-        return self.widened(_needs(columns, data_files))
-
-    def joined(self, data_file: DataFile) -> Self | None:
-        """With room for rows that were typed elsewhere, or None if a column would become text."""
-        needs = _needs(data_file.columns, [data_file])
-        for name, need in needs.items():
-            pair = self.shape(name), need
-            typed = any(not (shape.is_open or shape.is_text) for shape in pair)
-            if typed and (pair[0] | need).is_text and name.lower() not in self.declared:
-                return None
-        return self.widened(needs)
+    def _joined(self, before: Shape, need: Shape) -> Shape:
+        shape = super()._joined(before, need)
+        if shape.whole + shape.scale > DIGITS_OF_A_DOUBLE and shape.type != pa.float64():
+            # A later run could not tell from the lake that a double holds these numbers.
+            return replace(shape, doubles=False)
+        return shape
 
 
-def _needs(columns: Columns, data_files: Sequence[DataFile]) -> dict[str, Shape]:
-    shapes = stored_shapes(tuple(own for own in columns if own[0] not in OWN.names), data_files)
-    return {name: TEXT if shape == MARKS else shape for name, shape in shapes.items()}
-
-
-def unparsed(data_file: DataFile) -> int:
-    """How many of its rows have an `_error`."""
+def unparsed_rows(data_file: DataFile) -> int:
+    """How many rows of a data file have an `_error`."""
     return data_file.rows - data_file.profile.get("_error", (data_file.rows,))[0]

@@ -24,89 +24,94 @@ Progress = Callable[[int], None]
 
 @dataclass(frozen=True)
 class TopicJob:
+    """The work of writing or verifying one segment, as plain data for a worker process."""
+
     topic: Topic
     store: Store
     fields: Fields
     partition: int
     offsets: range
     carry: tuple[DataFile, ...] = ()
+    """Data files whose rows go into the segment too."""
     overlaps: bool = False
     """The carried rows may come again. Those that do not are kept."""
 
     def run(self, progress: Progress) -> tuple[DataFile, str | None]:
-        """The rows, and the witness of the last message that was read."""
-        seen = _Seen()
-        return self._written(self._tables(seen, progress)), seen.witness
+        """Write the segment. Returns its data file, and the stamp of the last message read."""
+        offsets_read = _OffsetsRead()
+        return self._written(self._tables(offsets_read, progress)), offsets_read.stamp
 
-    def _written(self, every: Iterable[pa.Table]) -> DataFile:
-        """A file has one schema, so each widening starts another, and the last takes in all."""
+    def _written(self, batches: Iterable[pa.Table]) -> DataFile:
+        """Write one data file. Each widening starts a draft, and the drafts are then joined."""
         with ExitStack() as drafts:
             data_files: list[DataFile] = []
-            for schema, tables in groupby(every, lambda table: table.schema):
+            for schema, tables in groupby(batches, lambda table: table.schema):
                 if data_files:
                     drafts.callback(self.store.delete, data_files[-1].path or "")
                 data_files.append(write_segment(self.store, schema, tables))
-            if len(data_files) < 2:
-                return (
-                    data_files[0]
-                    if data_files
-                    else write_segment(self.store, self.fields.schema, ())
-                )
+            if not data_files:
+                return write_segment(self.store, self.fields.schema, ())
+            if len(data_files) == 1:
+                return data_files[0]
             drafts.callback(self.store.delete, data_files[-1].path or "")
             return write_segment(self.store, schema, carried(self.store, data_files, schema))
 
     def compare(self, progress: Progress) -> tuple[int, bool]:
-        """How many messages the topic still has, and whether the carried rows say the same."""
-        schema, seen = self.fields.schema, _Seen()
-        read = self._read(Parser(self.fields), seen, progress)
+        """How many messages the topic still has, and whether the carried rows equal them."""
+        schema, offsets_read = self.fields.schema, _OffsetsRead()
+        read = self._read(Parser(self.fields), offsets_read, progress)
         try:
-            theirs = write_segment(None, schema, (conformed(table, schema) for table in read))
+            in_topic = write_segment(None, schema, (conformed(table, schema) for table in read))
         except UnfitValueError:
             return 0, False
-        ours = write_segment(
-            None, schema, seen.among(carried(self.store, self.carry, schema), True)
-        )
-        return theirs.rows, theirs.version == ours.version
+        stored = carried(self.store, self.carry, schema)
+        in_lake = write_segment(None, schema, offsets_read.filter(stored, was_read=True))
+        return in_topic.rows, in_topic.version == in_lake.version
 
-    def _tables(self, seen: "_Seen", progress: Progress) -> Iterator[pa.Table]:
+    def _tables(self, offsets_read: "_OffsetsRead", progress: Progress) -> Iterator[pa.Table]:
         parser = Parser(self.fields)
         if self.overlaps:
-            yield from self._read(parser, seen, progress)
-            yield from seen.among(carried(self.store, self.carry, parser.fields.schema), False)
+            yield from self._read(parser, offsets_read, progress)
+            stored = carried(self.store, self.carry, parser.fields.schema)
+            yield from offsets_read.filter(stored, was_read=False)
         else:
             yield from carried(self.store, self.carry, self.fields.schema)
-            yield from self._read(parser, seen, progress)
+            yield from self._read(parser, offsets_read, progress)
 
-    def _read(self, parser: Parser, seen: "_Seen", progress: Progress) -> Iterator[pa.Table]:
+    def _read(
+        self, parser: Parser, offsets_read: "_OffsetsRead", progress: Progress
+    ) -> Iterator[pa.Table]:
         start, stop = self.offsets.start, self.offsets.stop
         for messages in self.topic.read(self.partition, start, stop, lambda: progress(0)):
             progress(len(messages.offsets))
             table = parser.rows(self.partition, messages)
-            seen.note(table, messages.witness)
+            offsets_read.add(table, messages.stamp)
             yield table
 
 
-class _Seen:
+class _OffsetsRead:
     """The offsets that a read gave, in ascending order."""
 
     def __init__(self) -> None:
         self._offsets = [np.array([-1])]
-        self.witness: str | None = None
+        self.stamp: str | None = None
 
-    def note(self, table: pa.Table, witness: str) -> None:
+    def add(self, table: pa.Table, stamp: str) -> None:
         self._offsets.append(table["_offset"].to_numpy())
-        self.witness = witness
+        self.stamp = stamp
 
-    def among(self, tables: Iterable[pa.Table], wanted: bool) -> Iterator[pa.Table]:
-        seen = np.concatenate(self._offsets)
+    def filter(self, tables: Iterable[pa.Table], *, was_read: bool) -> Iterator[pa.Table]:
+        """The rows whose offsets the read gave, or else those whose offsets it did not."""
+        known = np.concatenate(self._offsets)
         for table in tables:
-            own = table["_offset"].to_numpy()
-            found = seen[np.searchsorted(seen, own, "right") - 1] == own
-            if len(left := table.filter(found == wanted)):
-                yield left
+            offsets = table["_offset"].to_numpy()
+            is_known = known[np.searchsorted(known, offsets, "right") - 1] == offsets
+            if len(rows := table.filter(is_known == was_read)):
+                yield rows
 
 
 def carried(store: Store, data_files: Iterable[DataFile], schema: pa.Schema) -> Iterator[pa.Table]:
+    """The rows of these data files in this schema, which `types` may have made too narrow."""
     try:
         for data_file in data_files:
             yield from carried_rows(store, data_file, schema)

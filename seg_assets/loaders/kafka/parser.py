@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seg_assets.core.errors import UnfitValueError
-from seg_assets.loaders.kafka.fields import OWN, Fields
+from seg_assets.loaders.kafka.fields import ADDED_COLUMNS, Fields
 from seg_assets.loaders.kafka.topic import Messages
 from seg_assets.loaders.kafka.typed_columns import typed_columns
 from seg_assets.loaders.kafka.wire_format import split_prefix, without_prefixes
@@ -27,7 +27,7 @@ from seg_assets.sql.types import INSTANT
 MAX_FIELDS, MAX_NAME, MAX_DEPTH = 1_000, 255, 100
 _SAMPLE = 500
 _LAST_MILLISECOND = 253_402_300_799_999
-_OWN_NAMES = frozenset(OWN.names)
+_OWN_NAMES = frozenset(ADDED_COLUMNS.names)
 _ISO = re.compile(ISO, re.ASCII)
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
@@ -44,7 +44,7 @@ class Parser:
     def rows(self, partition: int, messages: Messages) -> pa.Table:
         """With the columns as they are after these messages."""
         values, count = pa.array(messages.values, pa.binary()), len(messages.values)
-        if count > _SAMPLE and not self.fields.found:
+        if count > _SAMPLE and not self.fields.inferred:
             self._learn(messages.values[:_SAMPLE])
         columns, errors = self.quickly(values) or self.exactly(messages.values)
         times = pa.array(messages.times, pa.int64())
@@ -65,7 +65,7 @@ class Parser:
         """Let the first messages type the columns, unless they disagree: then all have a say."""
         trial = Parser(self.fields)
         _, errors = trial.exactly(sample)
-        if not errors and not any(map(_is_open, trial.fields.found.values())):
+        if not errors and not any(map(_is_open, trial.fields.inferred.values())):
             self.fields = trial.fields
 
     def quickly(self, values: pa.Array) -> tuple[dict[str, pa.Array], Errors] | None:
@@ -73,7 +73,7 @@ class Parser:
         wanted = [
             own.with_type(pa.null()) if self._needs_a_look(own.name) else own
             for own in fields.schema
-            if own.name.lower() in fields.found
+            if own.name.lower() in fields.inferred
         ]
         if (arrays := typed_columns(without_prefixes(values), wanted)) is None:
             return None
@@ -84,7 +84,7 @@ class Parser:
                 for name, array in columns.items()
                 if fields.shape(name).kind == "number" and array.null_count < len(array)
                 if name.lower() not in fields.declared
-            }
+            }.items()
         )
         return columns, {}
 
@@ -118,7 +118,7 @@ class Parser:
                 array = pc.if_else(pa.array(n in misfits for n in range(len(own))), None, text)
             declared = name.lower() in self.fields.declared
             columns[name], needs[name] = array, EMPTY if declared else shape
-        self.fields = self.fields.widened(needs)
+        self.fields = self.fields.widened(needs.items())
         return columns, errors
 
     def _named(self, found: dict[str, Any]) -> dict[str, Any] | str:
@@ -131,7 +131,7 @@ class Parser:
             known |= {name.lower(): name for name in names.values()}
             columns = {name: name + "_" * (name.lower() in _OWN_NAMES) for name in new}
             columns = {name: known.setdefault(own.lower(), own) for name, own in columns.items()}
-            if len(known) > MAX_FIELDS + len(OWN):
+            if len(known) > MAX_FIELDS + len(ADDED_COLUMNS):
                 return f"the table would have over {MAX_FIELDS:,} fields"
             names |= columns
         named = dict(zip(map(names.__getitem__, found), found.values(), strict=True))

@@ -19,20 +19,24 @@ UNCHANGED = "unchanged"
 
 @dataclass(frozen=True)
 class TopicSegment:
-    """A segment, and what it takes to have it."""
+    """A range of one topic partition's offsets, and where its rows are to come from."""
 
     generation: int
-    """How often the table has gone on with another topic."""
+    """How often the table has switched to another topic, or to a recreated one."""
     partition: int
     start: int
     stop: int
     carry: tuple[DataFile, ...] = ()
+    """Data files that have some or all of its rows."""
     read: range = range(0)
+    """The offsets to read from the topic."""
     reason: str = UNCHANGED
     overlaps: bool = False
-    at_least: int = 0
-    """The rows of a file that is lost."""
-    witness: str | None = None
+    """The offsets to read include those of carried rows."""
+    lost_rows: int = 0
+    """How many rows its data file had, if that is missing or damaged."""
+    stamp: str | None = None
+    """The offset and hash of its last message, which show if the topic was recreated."""
 
     @property
     def key(self) -> str:
@@ -40,48 +44,52 @@ class TopicSegment:
         return f"{prefix}p{self.partition:03}-{self.start:012}"
 
     @property
-    def segment(self) -> Segment:
-        log = self.generation, self.partition
-        return Segment(self.key, KeyRange((*log, self.start), (*log, self.stop)))
+    def log(self) -> tuple[int, int]:
+        """The generation and partition, within which offsets can be compared."""
+        return self.generation, self.partition
 
     @property
-    def is_done(self) -> bool:
+    def segment(self) -> Segment:
+        return Segment(self.key, KeyRange((*self.log, self.start), (*self.log, self.stop)))
+
+    @property
+    def is_unchanged(self) -> bool:
         return self.reason == UNCHANGED
 
     @property
     def rows(self) -> int:
-        """At most, since not every offset is a message."""
-        held = sum(data_file.rows for data_file in self.carry)
-        return max(held, len(self.read)) if self.overlaps else held + len(self.read)
+        """An upper bound on its rows, since not every offset is a message."""
+        carried = sum(data_file.rows for data_file in self.carry)
+        return max(carried, len(self.read)) if self.overlaps else carried + len(self.read)
 
 
-def span_of(record: SegmentRecord) -> TopicSegment:
-    piece = cast(KeyRange, record.segment.slice)
+def segment_of(record: SegmentRecord) -> TopicSegment:
+    key_range = cast(KeyRange, record.segment.slice)
     (generation, partition, start), (*_, stop) = cast(
-        tuple[tuple[int, ...], ...], (piece.start, piece.stop)
+        tuple[tuple[int, ...], ...], (key_range.start, key_range.stop)
     )
-    return TopicSegment(
-        generation, partition, start, stop, (record.data_file,), witness=record.stamp
-    )
+    return TopicSegment(generation, partition, start, stop, (record.data_file,), stamp=record.stamp)
 
 
 def extended(
-    held: Sequence[TopicSegment], new: TopicSegment, pinned: Collection[str]
+    stored: Sequence[TopicSegment], new: TopicSegment, pinned: Collection[str]
 ) -> list[TopicSegment]:
     """A partition's segments once it has the `new` offsets. The `pinned` keys stay."""
-    spans, added = list(held), []
+    segments, added = list(stored), []
     for start in range(new.start, new.stop, MOST_OFFSETS):
         read = range(start, min(start + MOST_OFFSETS, new.stop))
         added.append(replace(new, start=start, stop=read.stop, read=read, reason="new messages"))
-    while added and spans and added[0].key not in pinned and _joins(spans[-1], added[0]):
-        last = spans.pop()
-        carry, witness = last.carry + added[0].carry, added[0].witness or last.witness
-        added[0] = replace(added[0], start=last.start, carry=carry, witness=witness)
-    return spans + added
+    while (
+        added and segments and added[0].key not in pinned and _should_join(segments[-1], added[0])
+    ):
+        last = segments.pop()
+        carry, stamp = last.carry + added[0].carry, added[0].stamp or last.stamp
+        added[0] = replace(added[0], start=last.start, carry=carry, stamp=stamp)
+    return segments + added
 
 
-def _joins(last: TopicSegment, new: TopicSegment) -> bool:
+def _should_join(last: TopicSegment, new: TopicSegment) -> bool:
     size = sum(data_file.size for data_file in last.carry)
-    if not last.is_done or size >= LARGE_BYTES:
+    if not last.is_unchanged or size >= LARGE_BYTES:
         return False
     return size < SMALL_BYTES or last.rows <= 2 * new.rows

@@ -55,7 +55,7 @@ class Messages:
     size: int = 0
 
     @property
-    def witness(self) -> str:
+    def stamp(self) -> str:
         """The last one's offset and hash, by which a topic that was made anew is told apart."""
         last = repr((self.times[-1], self.keys[-1], self.values[-1]))
         return f"{self.offsets[-1]} {xxh3_64_hexdigest(last.encode())}"
@@ -104,18 +104,18 @@ class Topic:
             with self._consumer() as consumer:
                 yield from self._read(consumer, partition, start, stop, check)
 
-    def disowned(self, witnesses: Sequence[tuple[int, str]], extent: Extent) -> list[int]:
-        """The partitions that have another message where their witness was."""
-        offsets = ((number, int(own.split()[0]), own) for number, own in witnesses)
+    def rewritten_partitions(self, stamps: Sequence[tuple[int, str]], extent: Extent) -> list[int]:
+        """The partitions that have another message where their stamp was."""
+        offsets = ((number, int(own.split()[0]), own) for number, own in stamps)
         left = [w for w in offsets if w[0] in extent and w[1] in range(*extent[w[0]])]
         if not left:
             return []
         with self._consumer() as consumer:
             return [
                 partition
-                for partition, offset, witness in left
+                for partition, offset, stamp in left
                 for found in self._read(consumer, partition, offset, offset + 1, lambda: None)
-                if found.witness != witness
+                if found.stamp != stamp
             ]
 
     def _read(
