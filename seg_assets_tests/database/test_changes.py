@@ -306,7 +306,7 @@ def test_the_plan_says_why_and_changes_nothing(database, sandbox):
     assert sandbox.run(full=True).count("read") == 4
 
     database.execute("alter table t add column extra integer")
-    assert set(reasons(sandbox)) == {"the columns changed"}
+    assert set(reasons(sandbox)) == {"column extra was added"}
 
 
 def test_fewer_segments_leave_nothing_of_the_earlier_load(database, sandbox):

@@ -132,7 +132,7 @@ def test_a_perimeter_on_a_column_that_is_not_loaded_is_refused(sqlite, sandbox):
 
     report = sandbox.define(sqlite, source={"columns": ["id"]}, perimeter=kinds("a")).attempt()
 
-    assert "the table does not show kind" in report.error
+    assert "kind is not loaded" in report.error
 
 
 def test_rest_is_skipped_loaded_or_refused(database, sandbox):

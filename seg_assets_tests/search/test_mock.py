@@ -138,7 +138,7 @@ def test_an_interrupt_ends_the_wait_for_an_answer(mock, sandbox):
         (200, NO_HITS | {"timed_out": True}, "ran out of time"),
         (200, NO_HITS | {"_shards": {"total": 2, "successful": 1, "failed": 1}}, "some shards"),
         (200, NO_HITS | {"_shards": {"total": 2, "successful": 1, "failed": 0}}, "some shards"),
-        (200, NO_HITS, "other rows than the source had counted"),
+        (200, NO_HITS, "does not match the source's count"),
         (404, EXPIRED, "expired"),
         (429, {"error": {"reason": "too busy"}}, "too busy"),
         (307, {}, "no redirect is followed"),

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 
 from seg_assets.lake.records import KEPT, Border, Columns, Manifest, SegmentRecord
 from seg_assets.loaders.database.cut import CutTable
-from seg_assets.loaders.database.kept_rows import keep
+from seg_assets.loaders.database.kept_rows import kept_records
 from seg_assets.pipeline.border import border_on
 
 if TYPE_CHECKING:
     from seg_assets.lake.rewriting import Rewriter
 
 
-def assemble(table: CutTable, fresh: Sequence[SegmentRecord], *, allow_shrink: bool) -> Manifest:
+def assemble(table: CutTable, fresh: Sequence[SegmentRecord]) -> Manifest:
+    """The manifest to publish. `fresh` has a record for each segment in the run's scope."""
     settings, state, cut = table.settings, table.state, table.cut
     with ExitStack() as stack:
 
@@ -27,7 +28,7 @@ def assemble(table: CutTable, fresh: Sequence[SegmentRecord], *, allow_shrink: b
 
             return stack.enter_context(rewriting(state.table, table.project.timezone))
 
-        kept, columns = keep(table, fresh, rewriter, allow_shrink=allow_shrink)
+        kept, columns = kept_records(table, fresh, rewriter)
     # A full load holds what the source holds, with any repeated keys.
     primary_key = settings.primary_key if settings.segmentation.accumulates or kept else ()
     records = [
@@ -48,6 +49,7 @@ def assemble(table: CutTable, fresh: Sequence[SegmentRecord], *, allow_shrink: b
 
 
 def _border(table: CutTable, columns: Columns) -> Border | None:
+    """The published column that the table's windows or its perimeter are on, if any."""
     key, narrowing = table.cut.key, table.narrowing
     if narrowing:
         key = narrowing.key

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import cached_property
 
 from xxhash import xxh3_64_hexdigest
 
@@ -11,76 +12,102 @@ from seg_assets.core.errors import ConfigError, blaming
 from seg_assets.core.plan import TIME_KINDS, Cut, Key
 from seg_assets.core.protocols import View
 from seg_assets.core.slices import Slice, ValueSet
+from seg_assets.lake.records import Columns
 from seg_assets.lake.state import State
+from seg_assets.lake.writer import columns_of
 from seg_assets.modes.base import Context
 from seg_assets.modes.perimeter import DatePerimeter
 from seg_assets.modes.splitting import range_key, span
 from seg_assets.pipeline.contracts import TableContext
-from seg_assets.pipeline.mode_context import context_of, date_column, layout_of
+from seg_assets.pipeline.mode_context import context_of, date_column
 from seg_assets.pipeline.options import RunOptions
 
 
 @dataclass(frozen=True)
 class Narrowing:
-    """The perimeter of a full load, on the published columns."""
+    """The perimeter that narrows a full load, as a slice of a key on the published columns."""
 
     key: Key
     slice: Slice
 
     @property
     def identity(self) -> str:
+        """A hash of the perimeter. Manifests store it, so its inputs must not change."""
         return xxh3_64_hexdigest(repr((self.key.sql, self.slice)).encode())
 
 
 @dataclass(frozen=True)
 class CutTable:
-    name: str
-    project: Project
-    state: State
+    """A database's table under one snapshot, cut into segments."""
+
+    context: TableContext
     view: View
+    """The source's rows, less those that `narrowing` leaves out."""
     snapshot_at: datetime
-    context: Context
+    mode_context: Context
     cut: Cut
     narrowing: Narrowing | None
+
+    @property
+    def name(self) -> str:
+        return self.context.name
+
+    @property
+    def project(self) -> Project:
+        return self.context.project
+
+    @property
+    def state(self) -> State:
+        return self.context.state
+
+    @property
+    def options(self) -> RunOptions:
+        return self.context.options
+
+    @property
+    def layout(self) -> str:
+        return self.context.layout
 
     @property
     def settings(self) -> Table:
         return self.project.tables[self.name]
 
-    @property
-    def layout(self) -> str:
-        return layout_of(self.project, self.name)
+    @cached_property
+    def columns(self) -> Columns:
+        """The columns that the source has now."""
+        return columns_of(self.view.schema)
 
 
-def cut_table(table: TableContext) -> CutTable:
-    name, state, snapshots, options = table.name, table.state, table.snapshots, table.options
-    project = snapshots.project
-    mode = project.tables[name].segmentation
-    context = context_of(project, name, snapshots.now, options, state)
-    view, snapshot_at = snapshots.view(name, state, thorough=table.thorough or options.full)
+def cut_table(context: TableContext) -> CutTable:
+    name, state, options = context.name, context.state, context.options
+    settings, snapshots = context.project.tables[name], context.snapshots
+    mode_context = context_of(context.project, name, snapshots.now, options, state)
+    view, snapshot_at = snapshots.view(name, state, thorough=context.thorough or options.full)
     narrowing = None
-    if not mode.accumulates:
+    if not settings.segmentation.accumulates:
         with blaming("perimeter"):
-            if perimeter := _perimeter(project.tables[name], view, context, options):
+            if perimeter := _perimeter(settings, view, mode_context, options):
                 key, within = perimeter
-                narrowing = Narrowing(in_lake(view, key), within)
+                narrowing = Narrowing(published_key(view, key), within)
                 view = view.narrowed(key, within)
-    cut = mode.cut(view, context)
-    return CutTable(name, project, state, view, snapshot_at, context, cut, narrowing)
+    cut = settings.segmentation.cut(view, mode_context)
+    return CutTable(context, view, snapshot_at, mode_context, cut, narrowing)
 
 
-def in_lake(view: View, key: Key) -> Key:
-    if (found := view.in_lake(key)) is None:
+def published_key(view: View, key: Key) -> Key:
+    """The source's key as an expression on the published columns."""
+    if (published := view.in_lake(key)) is None:
         raise ConfigError(
-            f"the table does not show {key.name}, so the rows to keep cannot be told from the "
+            f"{key.name} is not loaded, so the rows to keep cannot be told from the "
             "others. Use a column that is loaded, or filter with the source's `where`."
         )
-    return found
+    return published
 
 
 def days_of(
     view: View, column: str, first: date | None, last: date | None, context: Context
 ) -> tuple[Key, Slice]:
+    """The column as a key, and the slice of it that covers these days."""
     key = range_key(view, column, "perimeter", TIME_KINDS)
     return key, span(key, first, last, context)
 

@@ -12,7 +12,12 @@ from seg_assets.core.errors import LoadError, UnfitValueError
 from seg_assets.core.slices import ValueSet
 from seg_assets.lake.records import KEPT, Columns, DataFile, Manifest, SegmentRecord
 from seg_assets.lake.writer import columns_of
-from seg_assets.loaders.database.coverage import checked_windows, ends_of, window_key, window_label
+from seg_assets.loaders.database.coverage import (
+    checked_windows,
+    window_bounds,
+    window_key,
+    window_label,
+)
 from seg_assets.loaders.database.cut import CutTable, Narrowing
 from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.predicates import Predicates, flag
@@ -23,35 +28,33 @@ if TYPE_CHECKING:
     from seg_assets.lake.rewriting import Rewriter
 
 
-def keep(
-    table: CutTable,
-    fresh: Sequence[SegmentRecord],
-    rewriter: "Callable[[], Rewriter]",
-    *,
-    allow_shrink: bool,
+def kept_records(
+    table: CutTable, fresh: Sequence[SegmentRecord], rewriter: "Callable[[], Rewriter]"
 ) -> tuple[list[SegmentRecord], Columns]:
-    """The receipts to publish beside the fresh ones, and the table's columns."""
-    columns, manifest = columns_of(table.view.schema), table.state.manifest
+    """The records to publish beside the fresh ones, and the table's columns."""
+    columns, manifest = table.columns, table.state.manifest
     if manifest is None or not (table.settings.segmentation.accumulates or table.narrowing):
         return [], columns
-    keeper = _Keeper(table, manifest, fresh, rewriter)
-    if not allow_shrink:
-        keeper.check_files()
+    rows = _PublishedRows(table, manifest, fresh, rewriter)
+    if not table.options.allow_shrink:
+        rows.refuse_lost_files()
     try:
-        kept = keeper.outside(table.narrowing) if table.narrowing else keeper.other_windows()
+        kept = rows.outside(table.narrowing) if table.narrowing else rows.other_windows()
     except UnfitValueError as error:
         raise LoadError(
             f"rows outside the perimeter do not fit a column's new type: {error} To read them "
             "again instead, run with --from and an early date."
         ) from None
     # A column that left the source stays for as long as a kept row has it.
-    held = {
+    in_use = {
         name for record in kept if record.data_file.rows for name, _ in record.data_file.columns
     }
-    return kept, columns + tuple(c for c in keeper.columns[len(columns) :] if c[0] in held)
+    return kept, columns + tuple(c for c in rows.columns[len(columns) :] if c[0] in in_use)
 
 
-class _Keeper:
+class _PublishedRows:
+    """The rows of the last manifest, from which those to keep are taken."""
+
     def __init__(
         self,
         table: CutTable,
@@ -60,11 +63,13 @@ class _Keeper:
         rewriter: "Callable[[], Rewriter]",
     ) -> None:
         self.table, self.manifest, self.fresh, self.rewriter = table, manifest, fresh, rewriter
-        new = columns_of(table.view.schema)
-        self.by_name = {name.lower(): (name, kind) for name, kind in new}
-        self.columns = new + tuple(c for c in manifest.columns if c[0].lower() not in self.by_name)
+        new = table.columns
+        self.source_columns = {name.lower(): (name, kind) for name, kind in new}
+        self.columns = new + tuple(
+            c for c in manifest.columns if c[0].lower() not in self.source_columns
+        )
 
-    def check_files(self) -> None:
+    def refuse_lost_files(self) -> None:
         """Refuse to go on without a lost file, unless this run has read all its rows again."""
         table, manifest, state = self.table, self.manifest, self.table.state
         if table.narrowing:
@@ -81,6 +86,7 @@ class _Keeper:
                 )
 
     def other_windows(self) -> list[SegmentRecord]:
+        """The published windows that this run does not replace, and the rows in no window."""
         table, cut = self.table, self.table.cut
         replaced = {record.key for record in self.fresh}
         old = [record for record in self.manifest.records if record.key not in replaced]
@@ -91,18 +97,21 @@ class _Keeper:
             paths = self._all_paths(dispensable=replaced if same_layout else ())
             return self._into_windows(paths, replaced)
         old = [self._conformed(record) for record in old]
-        loose = next((record for record in old if record.key == KEPT.key), None)
-        if loose is None:
+        unsegmented = next((record for record in old if record.key == KEPT.key), None)
+        if unsegmented is None:
             return old
-        old.remove(loose)
+        old.remove(unsegmented)
         windows = Predicates(DUCKDB, window_key(table)).union([r.segment.slice for r in self.fresh])
-        return old + self.rewriter().without([loose], self.columns, windows)
+        return old + self.rewriter().without([unsegmented], self.columns, windows)
 
     def outside(self, perimeter: Narrowing) -> list[SegmentRecord]:
+        """The rows outside a full load's perimeter, as the one segment `(kept)`."""
         manifest = self.manifest
-        loose = [record for record in manifest.records if record.key == KEPT.key]
-        if manifest.perimeter == perimeter.identity and all(map(self.table.state.holds, loose)):
-            return [self._conformed(record) for record in loose]
+        unsegmented = [record for record in manifest.records if record.key == KEPT.key]
+        if manifest.perimeter == perimeter.identity and all(
+            map(self.table.state.holds, unsegmented)
+        ):
+            return [self._conformed(record) for record in unsegmented]
         rewriter = self.rewriter()
         inside = Predicates(DUCKDB, perimeter.key).union([perimeter.slice])
         if isinstance(perimeter.slice, ValueSet):
@@ -123,11 +132,9 @@ class _Keeper:
         else:  # rows inside the perimeter are replaced, so they need not fit a new type
             paths = list(manifest.paths)
         data_file = rewriter.regroup(paths, (stored, stored), where=outside)[0]
-        return (
-            [self._conformed(SegmentRecord(KEPT, data_file, manifest.checked_at))]
-            if data_file.rows
-            else []
-        )
+        if not data_file.rows:
+            return []
+        return [self._conformed(SegmentRecord(KEPT, data_file, manifest.checked_at))]
 
     def _all_paths(self, dispensable: Collection[str] = ()) -> list[str | None]:
         """Files that hold all the table's rows, in the new types.
@@ -151,49 +158,57 @@ class _Keeper:
         return paths
 
     def _into_windows(self, paths: list[str | None], replaced: set[str]) -> list[SegmentRecord]:
+        """Sort the rows of these files into the current windows, except the replaced ones."""
         label, segments = window_label(self.table), [*self.table.cut.segments, KEPT]
-        wanted = [at for at, segment in enumerate(segments) if segment.key not in replaced]
+        wanted = [index for index, segment in enumerate(segments) if segment.key not in replaced]
         only = f"{label} = {wanted[0]}" if len(wanted) == 1 else "true"
         data_files = self.rewriter().regroup(
             paths, (self.columns, self.columns), label, wanted, only
         )
-        checked, merged_at = checked_windows(self.table), self.manifest.checked_at
+        checked, published_at = checked_windows(self.table), self.manifest.checked_at
         old = {record.key: record for record in self.manifest.records}
         # Only an earlier window shows that a day has no rows.
         had_windows = any(record.segment.closes_at for record in old.values())
         records = []
-        for at, data_file in data_files.items():
-            segment = segments[at]
+        for index, data_file in data_files.items():
+            segment = segments[index]
             same = old.get(segment.key)
             if same and same.segment == segment and same.data_file.version == data_file.version:
                 records.append(replace(same, data_file=data_file))
             elif data_file.rows:
-                # A window that is held in part counts as read when it opened, so it is a hole.
-                opened = ends_of(segment, self.table)[0] if segment.closes_at else merged_at
-                checked_at = checked.get(segment.key, min(opened, merged_at))
+                # A window with only some of its rows counts as read when it opened, so as missing.
+                opened = (
+                    window_bounds(segment, self.table)[0] if segment.closes_at else published_at
+                )
+                checked_at = checked.get(segment.key, min(opened, published_at))
                 records.append(SegmentRecord(segment, data_file, checked_at))
             elif segment.key in checked and had_windows:
                 records.append(SegmentRecord(segment, data_file, checked[segment.key]))
         return records
 
-    def _renewed(self, columns: Columns) -> Columns:
-        return tuple(self.by_name.get(name.lower(), (name, kind)) for name, kind in columns)
+    def _current_columns(self, columns: Columns) -> Columns:
+        """These columns, with the names and types that the source now gives them."""
+        return tuple(self.source_columns.get(name.lower(), (name, kind)) for name, kind in columns)
 
     def _conformed(self, record: SegmentRecord) -> SegmentRecord:
+        """The record, with its file rewritten if a column's name or type has changed."""
         old = record.data_file
-        if not old.rows or self._renewed(old.columns) == old.columns:
+        if not old.rows or self._current_columns(old.columns) == old.columns:
             return record
         data_file = self._retyped([old.path], old.columns)
         return replace(record, data_file=data_file, fingerprint=None, stamp=None)
 
     def _retyped(self, paths: Iterable[str | None], old: Columns) -> DataFile:
-        new = self._renewed(old)
+        """Rewrite these files as one, in the source's current types."""
+        new = self._current_columns(old)
         declared = {name.lower() for name in self.table.settings.types}
-        for (_, was), (name, kind) in zip(old, new, strict=True):
-            rezoned = "timestamptz" in (was, kind) and bool({was, kind} & {"timestamp", "date"})
-            if rezoned and name.lower() not in declared:
+        for (_, old_type), (name, kind) in zip(old, new, strict=True):
+            zone_changed = "timestamptz" in (old_type, kind) and bool(
+                {old_type, kind} & {"timestamp", "date"}
+            )
+            if zone_changed and name.lower() not in declared:
                 raise UnfitValueError(
-                    f"column {name} went from {was} to {kind}, in a time zone that is not known. "
-                    f"If it is UTC, say so with `types: {{{name}: {kind}}}`."
+                    f"column {name} went from {old_type} to {kind}, in a time zone that is not "
+                    f"known. If it is UTC, say so with `types: {{{name}: {kind}}}`."
                 )
         return self.rewriter().regroup(paths, (old, new))[0]

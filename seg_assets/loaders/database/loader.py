@@ -7,9 +7,9 @@ from functools import cached_property
 from seg_assets.lake.records import SegmentRecord
 from seg_assets.loaders.database.assemble import assemble
 from seg_assets.loaders.database.cut import CutTable, cut_table
-from seg_assets.loaders.database.plan import describe
+from seg_assets.loaders.database.plan import ReadPlan, plan_reads
+from seg_assets.loaders.database.plan_report import report_of
 from seg_assets.loaders.database.read import SegmentReader, results_of
-from seg_assets.loaders.database.survey import Survey, assess
 from seg_assets.loaders.database.verify import verify
 from seg_assets.pipeline.check import without_duplicate_file
 from seg_assets.pipeline.contracts import (
@@ -37,21 +37,19 @@ class DatabaseLoader:
         return cut_table(self._context)
 
     @cached_property
-    def _survey(self) -> Survey:
-        return assess(self._table, self._context.options)
+    def _plan(self) -> ReadPlan:
+        return plan_reads(self._table)
 
     def plan(self) -> TablePlan:
-        return describe(self._survey, self._context.options)
+        return report_of(self._plan)
 
     def read(self) -> Reading:
-        context, survey, cut = self._context, self._survey, self._table.cut
+        context, plan, cut = self._context, self._plan, self._table.cut
         state, options = context.state, context.options
-        self._records |= survey.current
-        yield results_of(cut, {**survey.current, **survey.errors}, was_read=False)
-        reader = SegmentReader(
-            survey, state.table.store, context.control, may_retype=not context.thorough
-        )
-        with closing(reader.run(survey.to_read, options)) as scans:
+        self._records |= plan.unchanged
+        yield results_of(cut, {**plan.unchanged, **plan.survey.errors}, was_read=False)
+        reader = SegmentReader(plan.survey, state.table.store, may_retype=not context.thorough)
+        with closing(reader.run(plan.to_read)) as scans:
             for outcomes in scans:
                 for index, outcome in outcomes.items():
                     if isinstance(outcome, SegmentRecord):
@@ -63,11 +61,11 @@ class DatabaseLoader:
         return False
 
     def assemble(self) -> Draft:
-        fresh = [self._records[index] for index in self._survey.scope]
-        return Draft(assemble(self._table, fresh, allow_shrink=self._context.options.allow_shrink))
+        fresh = [self._records[index] for index in self._plan.survey.scope]
+        return Draft(assemble(self._table, fresh))
 
     def verify(self) -> TableVerdict:
-        return verify(self._table, self._context)
+        return verify(self._table)
 
     def pending_changes(self) -> PendingChanges:
         """Segments that are new, such as those of a value that a reference table has gained."""

@@ -1,111 +1,142 @@
-"""An assessment as a plan for people to read."""
+"""Decide which segments of a database's table have to be read, and why.
 
-from contextlib import suppress
-from math import ceil
+A segment is unchanged only if the source proves that it holds the same rows. In doubt it is read.
+"""
 
-from seg_assets.core.errors import LoadError
-from seg_assets.core.protocols import Tally
-from seg_assets.core.slices import KeyRange
-from seg_assets.core.values import NULL_SEGMENT
-from seg_assets.loaders.database.scans import workers_for
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from seg_assets.lake.records import Columns, SegmentRecord
+from seg_assets.loaders.database.cut import CutTable
+from seg_assets.loaders.database.scope import scope_of
 from seg_assets.loaders.database.survey import Survey
-from seg_assets.pipeline.options import RunOptions
-from seg_assets.pipeline.reports import SegmentPlan, TablePlan, shortened
-
-_SKEW = 3
-_FEWEST_SKEWED_ROWS = 100
+from seg_assets.pipeline.reports import some
 
 
-def describe(found: Survey, options: RunOptions) -> TablePlan:
-    table, cut = found.table, found.table.cut
-    segments = tuple(
-        SegmentPlan(
-            cut.segments[index].key,
-            shortened(table.view.condition(cut, index)),
-            found.tallies.get(index, Tally(0)).rows,
-            index not in found.current,
-            found.reasons[index],
-        )
-        for index in found.scope
+@dataclass
+class ReadPlan:
+    """What a run does with each segment in its scope, by the segment's index in the cut."""
+
+    survey: Survey
+    unchanged: dict[int, SegmentRecord] = field(default_factory=dict)
+    """The records of the segments that need no read."""
+    reasons: dict[int, str] = field(default_factory=dict)
+    """Why each segment is read or not, as `seg-assets plan` prints it."""
+
+    @property
+    def to_read(self) -> list[int]:
+        return [index for index in self.survey.counted if index not in self.unchanged]
+
+
+def plan_reads(table: CutTable) -> ReadPlan:
+    """Survey the source, and compare each segment with its published and staged records."""
+    state, cut, options = table.state, table.cut, table.options
+    staged, published = state.staged(table.layout), state.by_key
+    survey = Survey(table, scope_of(table, staged))
+    keys = {index: cut.segments[index].key for index in survey.scope}
+
+    # Rows by position fit together only if they come from one scan, as published ones do.
+    stored = [published] if cut.by_position else [published, staged.records]
+    candidates = {
+        index: [records[key] for records in stored if key in records] for index, key in keys.items()
+    }
+    read_by_shares = {
+        index: record
+        for index, key in keys.items()
+        if (record := staged.records.get(key))
+        if options.has_read(record.checked_at) and not cut.by_position
+    }
+    picked = options.picked.get(table.name)
+    forced = {i for i, key in keys.items() if options.full and (picked is None or key in picked)}
+    # What a share has read is checked like any other segment, and stands in for no other read.
+    candidates |= {index: [read_by_shares[index]] for index in forced & read_by_shares.keys()}
+    forced -= read_by_shares.keys()
+
+    needs_proofs = any(
+        records and index not in forced and not any(map(survey.has_same_stamp, records))
+        for index, records in candidates.items()
     )
-    tasks = ceil(sum(segment.read for segment in segments) / cut.segments_per_task)
-    workers = workers_for(found, options)
-    warnings = [_skew(found, segments), _no_index(found), _crowding(found, options)]
-    warnings += [_before_start(found), _idle_key(found), *table.view.warnings]
-    return TablePlan(
-        table.name,
-        table.settings.segmentation.type,
-        tasks,
-        segments,
-        tuple(segment.key for segment in cut.segments),
-        found.left_out,
-        max(min(workers, tasks), 1),
-        table.view.consistency,
-        tuple(filter(None, warnings)),
-    )
+    survey.run(prove=needs_proofs, count_left_out=not table.context.stage_only)
+
+    plan = ReadPlan(survey)
+    plan.reasons |= dict.fromkeys(survey.errors, "the source would not count its rows")
+    for index in survey.tallies:
+        segment = cut.segments[index]
+        matching = _matching(survey, index, candidates[index], read_by_shares.get(index))
+        usable = next(filter(state.holds, matching), None)
+        if index in forced:
+            reason = "a full read was asked for"
+        elif usable:
+            plan.unchanged[index] = replace(
+                usable, segment=segment, checked_at=table.snapshot_at, stamp=survey.stamp
+            )
+            is_published = usable is published.get(segment.key)
+            reason = "unchanged" if is_published else "read earlier, and unchanged since"
+        elif matching:
+            reason = "its file is missing or damaged"
+        elif segment.key in staged.failures:
+            reason = "it failed last time"
+        elif candidates[index]:
+            reason = _what_changed(survey, index, candidates[index][-1])
+        else:
+            reason = "not loaded yet"
+        plan.reasons[index] = reason
+    if cut.by_position and plan.to_read:
+        plan.reasons |= dict.fromkeys(plan.unchanged, "with no key, all rows are read together")
+        plan.unchanged.clear()
+    return plan
 
 
-def _skew(found: Survey, segments: tuple[SegmentPlan, ...]) -> str | None:
-    counted = [segment for segment in segments if segment.rows or segment.key != NULL_SEGMENT]
-    total = sum(segment.rows or 0 for segment in counted)
-    if len(counted) < 2 or total < _FEWEST_SKEWED_ROWS:
-        return None
-    largest = max(counted, key=lambda segment: segment.rows or 0)
-    share = (largest.rows or 0) / total
-    if share < min(max(_SKEW / len(counted), 0.25), 0.9):
-        return None
-    by_width = getattr(found.table.settings.segmentation, "balance", None) == "width"
-    return (
-        f"the segments are skewed: {largest.key} has {share:.0%} of the rows, and one worker "
-        f"reads it. {'Set `balance: rows`' if by_width else 'Split it further'}, or use `auto`."
-    )
+def _matching(
+    survey: Survey,
+    index: int,
+    candidates: Sequence[SegmentRecord],
+    read_by_share: SegmentRecord | None,
+) -> list[SegmentRecord]:
+    """The records that have the rows which the source now holds in this segment."""
+    tally = survey.tallies[index]
+    fingerprint = survey.fingerprint(tally)
+    matching = [
+        record
+        for record in candidates
+        if survey.has_same_stamp(record) or (fingerprint and record.fingerprint == fingerprint)
+    ]
+    segment = survey.table.cut.segments[index]
+    if fingerprint is None and read_by_share and read_by_share.segment == segment:
+        # With no fingerprint, the count is all that any read is checked by.
+        data_file = read_by_share.data_file
+        if (data_file.rows, data_file.columns) == (tally.rows, survey.table.columns):
+            matching.append(read_by_share)
+    return matching
 
 
-def _no_index(found: Survey) -> str | None:
-    table, key = found.table, found.table.cut.key
-    if (
-        key is None
-        or key.indexed
-        or len(table.cut.segments) < 2
-        or getattr(table.settings.source, "query", None)
-    ):
-        return None
-    shared = "Segments share their scans, but an" if table.view.labels_rows(table.cut) else "An"
-    return (
-        f"there is no index on {key.name}, so each scan reads the whole table. "
-        f"{shared} index would make small loads quicker."
-    )
+def _what_changed(survey: Survey, index: int, last: SegmentRecord) -> str:
+    tally = survey.tallies[index]
+    if last.data_file.columns != survey.table.columns:
+        return describe_column_changes(last.data_file.columns, survey.table.columns)
+    if last.data_file.rows != tally.rows:
+        return "rows were added" if tally.rows > last.data_file.rows else "rows were removed"
+    if tally.proof is None or last.fingerprint is None:
+        return "nothing proves that it is unchanged"
+    if not last.fingerprint.startswith(survey.basis):
+        return "the table was rewritten or altered, or its server restarted"
+    return "rows changed"
 
 
-def _crowding(found: Survey, options: RunOptions) -> str | None:
-    workers = workers_for(found, options)
-    connection = found.table.settings.source.connection
-    limit = found.table.project.max_parallel(found.table.name)
-    if limit and options.workers and options.workers > limit:
-        return f"{options.workers} workers were asked for, and `max_parallel` allows {limit}."
-    free = found.table.view.free_connections() if workers > 1 else None
-    if free is None or workers <= free:
-        return None
-    return (
-        f"{workers} workers are more than the database can serve: it has {max(free, 0)} "
-        f"connections free. Lower `connections.{connection}.max_parallel` or --workers."
-    )
-
-
-def _before_start(found: Survey) -> str | None:
-    """Only before the first load, since counting may take a scan."""
-    table, cut = found.table, found.table.cut
-    start = getattr(table.settings.segmentation, "start", None)
-    if table.state.manifest or not start or not isinstance(first := cut.slices[0], KeyRange):
-        return None
-    with suppress(LoadError):  # the load does not depend on these rows
-        if rows := table.view.count(cut.key, KeyRange(stop=first.start)):
-            return f"{rows:,} rows are before `start`, {start}. Move it back to load them too."
-    return None
-
-
-def _idle_key(found: Survey) -> str | None:
-    settings = found.table.settings
-    if not settings.primary_key or settings.segmentation.accumulates or found.table.narrowing:
-        return None
-    return "`primary_key` removes no row from a full load, which holds what the source holds."
+def describe_column_changes(before: Columns, after: Columns) -> str:
+    """How two lists of columns differ, such as "column amt was removed, and amount added"."""
+    old, new = dict(before), dict(after)
+    changes = {
+        "removed": [name for name in old if name not in new],
+        "added": [name for name in new if name not in old],
+    }
+    for name, sql_type in after:
+        if old.get(name, sql_type) != sql_type:
+            changes.setdefault(f"changed from {old[name]} to {sql_type}", []).append(name)
+    happened = [(names, change) for change, names in changes.items() if names]
+    if not happened:
+        return "the order of the columns changed"
+    (names, change), *others = happened
+    subject = f"column {names[0]} was" if len(names) == 1 else f"columns {some(names)} were"
+    clauses = [f"{subject} {change}", *(f"{some(names)} {change}" for names, change in others)]
+    return ", and ".join(clauses)

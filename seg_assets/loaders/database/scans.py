@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from math import ceil
 
 from seg_assets.core.slices import KeyRange
+from seg_assets.loaders.database.cut import CutTable
 from seg_assets.loaders.database.survey import Survey
-from seg_assets.pipeline.options import RunOptions
 from seg_assets.runtime.pool import allowed_workers
 
 _SMALL_ROWS = 100_000
@@ -17,43 +17,45 @@ _WORTH_A_PROCESS_CELLS = 1_500_000
 _SLOW_SURVEY_SECONDS = 0.5
 
 
-def workers_for(found: Survey, options: RunOptions) -> int:
-    table = found.table
+def workers_for(table: CutTable) -> int:
+    """How many scans of this table may run at once."""
     if table.cut.by_position or not table.view.shareable(table.cut):
         return 1
-    return allowed_workers(options.workers, table.project.max_parallel(table.name))
+    return allowed_workers(table.options.workers, table.project.max_parallel(table.name))
 
 
-def needs_processes(found: Survey, indexes: Sequence[int], options: RunOptions) -> bool:
+def needs_processes(survey: Survey, indexes: Sequence[int]) -> bool:
     """Whether the reads would outlast the start of a worker."""
-    cells = sum(found.tallies[index].rows for index in indexes) * len(found.table.view.schema)
-    slow = found.survey_seconds * len(indexes) >= _SLOW_SURVEY_SECONDS * len(found.scope)
-    return bool(options.workers) or slow or cells >= _WORTH_A_PROCESS_CELLS
+    cells = sum(survey.tallies[index].rows for index in indexes) * len(survey.table.view.schema)
+    slow = survey.seconds * len(indexes) >= _SLOW_SURVEY_SECONDS * len(survey.scope)
+    return bool(survey.table.options.workers) or slow or cells >= _WORTH_A_PROCESS_CELLS
 
 
-def pack(found: Survey, indexes: Sequence[int], workers: int) -> list[list[int]]:
-    """Scans that cover these segments, the largest first. Empty ones may be thrown in."""
-    cut = found.table.cut
-    rows = {index: tally.rows for index, tally in found.tallies.items()}
+def group_into_scans(survey: Survey, indexes: Sequence[int], workers: int) -> list[list[int]]:
+    """Group these segments into scans, the largest first. A scan may span empty segments too."""
+    cut = survey.table.cut
+    rows = {index: tally.rows for index, tally in survey.tallies.items()}
     if not indexes or cut.by_position:
         return [list(indexes)] if indexes else []
-    if not found.table.view.labels_rows(cut):
+    if not survey.table.view.labels_rows(cut):
         return [[index] for index in indexes]
     total = sum(rows[index] for index in indexes)
     indexed = cut.key is not None and cut.key.indexed
     if indexed:
-        alone = _SMALL_ROWS
-        target = min(max(_SMALL_ROWS, total // (8 * workers)), ceil(total / workers))
+        own_scan_rows = _SMALL_ROWS
+        rows_per_scan = min(max(_SMALL_ROWS, total // (8 * workers)), ceil(total / workers))
     else:
-        alone = max(sum(rows.values()) // _ROUTING_COST, _SMALL_ROWS)
-        shared = sum(rows[index] for index in indexes if rows[index] < alone)
-        target = ceil(shared / max(workers, ceil(shared / _MOST_SHARED_ROWS)))
+        own_scan_rows = max(sum(rows.values()) // _ROUTING_COST, _SMALL_ROWS)
+        shared = sum(rows[index] for index in indexes if rows[index] < own_scan_rows)
+        rows_per_scan = ceil(shared / max(workers, ceil(shared / _MOST_SHARED_ROWS)))
 
-    scans = [[index] for index in indexes if rows[index] >= alone and cut.segments_per_task == 1]
-    taken = {scan[0] for scan in scans}
+    scans = [
+        [index] for index in indexes if rows[index] >= own_scan_rows and cut.segments_per_task == 1
+    ]
+    scanned_alone = {scan[0] for scan in scans}
     scan: list[int] = []
     size = 0
-    for index in (index for index in indexes if index not in taken):
+    for index in (index for index in indexes if index not in scanned_alone):
         between = range(scan[-1] + 1, index) if scan else range(0)
         adjacent = all(rows.get(other) == 0 for other in between)
         # An index serves one range well, and many poorly.
@@ -61,7 +63,7 @@ def pack(found: Survey, indexes: Sequence[int], workers: int) -> list[list[int]]
         same_task = (
             bool(scan) and scan[-1] // cut.segments_per_task == index // cut.segments_per_task
         )
-        full = size >= target or len(scan) >= _MOST_SHARED_SEGMENTS
+        full = size >= rows_per_scan or len(scan) >= _MOST_SHARED_SEGMENTS
         if not scan or apart or (full and not same_task):
             scans.append(scan := [])
             size = 0

@@ -4,41 +4,39 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from seg_assets.lake.records import KEPT, DataFile, SegmentRecord
-from seg_assets.lake.writer import columns_of, read_back
+from seg_assets.lake.writer import read_back
 from seg_assets.loaders.database.cut import CutTable
 from seg_assets.loaders.database.read import Outcomes, SegmentReader, results_of
 from seg_assets.loaders.database.scope import scope_of
-from seg_assets.loaders.database.survey import Survey, survey
+from seg_assets.loaders.database.survey import Survey
 from seg_assets.pipeline.compare import compare_segments
-from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.reports import TableVerdict
 from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.predicates import Predicates
 
 
-def verify(table: CutTable, context: TableContext) -> TableVerdict:
-    name, state, options = context.name, context.state, context.options
+def verify(table: CutTable) -> TableVerdict:
+    name, state, options = table.name, table.state, table.options
     cut, manifest = table.cut, state.manifest
     assert manifest
-    if missing := set(columns_of(table.view.schema)) - set(manifest.columns):
+    if missing := set(table.columns) - set(manifest.columns):
         return TableVerdict(
             name, problem=f"the source's column {min(missing)[0]} is new or changed."
         )
     accumulates = table.settings.segmentation.accumulates
-    extra = set(manifest.columns) - set(columns_of(table.view.schema))
+    extra = set(manifest.columns) - set(table.columns)
     if extra and not (accumulates or table.narrowing):
         return TableVerdict(name, problem=f"the source no longer has the column {min(extra)[0]}.")
     if accumulates and manifest.layout != table.layout:
-        return TableVerdict(name, problem="its segmentation changed. A run cuts it anew.")
+        return TableVerdict(name, problem="its segmentation changed. Run it first.")
 
-    scope = scope_of(table, state.staged(table.layout), options)
+    scope = scope_of(table, state.staged(table.layout))
     if accumulates and not options.has_dates:
         scope = sorted({*scope, *(i for i, s in enumerate(cut.segments) if s.key in state.by_key)})
-    counted = Survey(table, scope)
-    survey(counted, prove=False, leftover=False)
-    outcomes: Outcomes = dict(counted.errors)
-    reader = SegmentReader(counted, None, context.control, may_retype=False)
-    for finished in reader.run(counted.to_read, options):
+    survey = Survey(table, scope)
+    survey.run(prove=False, count_left_out=False)
+    outcomes: Outcomes = dict(survey.errors)
+    for finished in SegmentReader(survey, None, may_retype=False).run(survey.counted):
         outcomes |= finished
     results = results_of(cut, {index: outcomes[index] for index in scope}, was_read=True)
     if accumulates:
@@ -52,29 +50,33 @@ def verify(table: CutTable, context: TableContext) -> TableVerdict:
     return TableVerdict(name, verdicts)
 
 
-def _stored(record: SegmentRecord, table: CutTable) -> DataFile | None:
-    """What the file holds of the source's columns."""
+def _read_back(record: SegmentRecord, table: CutTable) -> DataFile | None:
+    """The record's file as it is read back, in the source's columns. None if it is damaged."""
     return read_back(table.state.table.store, record.data_file, table.view.schema)
 
 
 def _in_perimeter(table: CutTable) -> list[DataFile | None]:
-    """What the table holds of a full load's perimeter, which the last run may not have had."""
+    """The published rows inside a full load's perimeter, which may differ from the last run's."""
     state, narrowing = table.state, table.narrowing
     assert state.manifest
     if narrowing is None or narrowing.identity == state.manifest.perimeter:
-        return [_stored(r, table) for r in state.records if not (narrowing and r.key == KEPT.key)]
+        return [
+            _read_back(r, table) for r in state.records if not (narrowing and r.key == KEPT.key)
+        ]
     if not all(map(state.holds, state.records)):
         return [None]
     from seg_assets.lake.rewriting import rewriting  # late: most checks need no DuckDB
 
     inside = Predicates(DUCKDB, narrowing.key).union([narrowing.slice])
-    columns = columns_of(table.view.schema)
+    columns = table.columns
     with rewriting(state.table, table.project.timezone) as rewriter:
         paths = state.manifest.paths
         return [rewriter.regroup(paths, (columns, columns), where=inside, write=False)[0]]
 
 
 def _total(data_files: Sequence[DataFile | None]) -> tuple[int, int] | None:
+    """The row count and the digest of these files together. None if one is damaged."""
     if None in data_files:
         return None
-    return sum(p.rows for p in data_files if p), sum(p.digest for p in data_files if p) % 2**64
+    files = [data_file for data_file in data_files if data_file]
+    return sum(file.rows for file in files), sum(file.digest for file in files) % 2**64

@@ -1,4 +1,4 @@
-"""One scan into the lake, the same in a worker and in the process that holds the snapshot."""
+"""Run one scan and write its segments, in a worker or in the process that holds the snapshot."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,16 +14,18 @@ from seg_assets.lake.store import Store
 
 @dataclass(frozen=True)
 class ScanJob:
+    """One query whose rows are sorted into a data file for each of the segments in `indexes`."""
+
     scan: Callable[[Emit], None]
     indexes: Sequence[int]
     schema: pa.Schema
     store: Store | None
-    """None to count and hash the rows, and keep nothing."""
+    """Where the files go. With None, the rows are only counted and hashed."""
 
     def run(self, progress: Callable[[int], None]) -> "ScanResult":
         proofs: dict[int, int] = {}
 
-        def take(rows: Rows) -> None:
+        def add_rows(rows: Rows) -> None:
             router.add(rows.table, rows.labels)
             if rows.proofs is not None:
                 sums = [(self.indexes[0], 0, int(rows.proofs.sum()))]
@@ -34,11 +36,13 @@ class ScanJob:
             progress(len(rows.table))
 
         with Router(self.store, self.schema, self.indexes) as router:
-            self.scan(take)
+            self.scan(add_rows)
             return ScanResult(router.finish(), proofs)
 
 
 @dataclass(frozen=True)
 class ScanResult:
+    """Each segment's data file and the sum of its proofs, by the segment's index in the cut."""
+
     data_files: dict[int, DataFile]
     proofs: dict[int, int]
