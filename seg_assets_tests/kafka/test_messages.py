@@ -209,8 +209,8 @@ def _both_ways(values):
     quick, exact = Parser(Fields(DECLARED)), Parser(Fields(DECLARED))
     for parser in (quick, exact):
         parsed(parser, SEED)
-    found = quick.quickly(pa.array(values, pa.binary()))
-    expected = exact.exactly(values)
+    found = quick.parse_flat(pa.array(values, pa.binary()))
+    expected = exact.parse_each(values)
     if found is None:
         return False
     assert quick.fields == exact.fields and not expected[1]
@@ -223,17 +223,17 @@ def _both_ways(values):
 
 
 @given(st.lists(GOOD, min_size=1, max_size=4))
-def test_plain_messages_take_the_quick_way_to_the_same_rows(values):
+def test_plain_messages_take_the_fast_path_to_the_same_rows(values):
     assert _both_ways(values)
 
 
-def test_prefixed_messages_take_the_quick_way_too():
+def test_prefixed_messages_take_the_fast_path_too():
     assert _both_ways([None, PREFIX + b'{"i":1}', b'{"i":2}', b'\x00\xff\n\x00\x80{"s":"a"}'])
 
 
 @settings(max_examples=200)
 @given(st.lists(ANY, min_size=1, max_size=2))
-def test_the_quick_way_gives_the_same_rows_or_none(values):
+def test_the_fast_path_gives_the_same_rows_or_none(values):
     _both_ways(values)
 
 
@@ -247,7 +247,7 @@ def test_the_quick_way_gives_the_same_rows_or_none(values):
         b'{"s":"\xff"}',
     ],
 )
-def test_the_quick_way_declines_what_its_pattern_cannot_see(value):
+def test_the_fast_path_declines_what_its_pattern_cannot_see(value):
     assert not _both_ways([value])
 
 

@@ -317,7 +317,7 @@ def test_a_year_of_small_runs_leaves_few_files_and_rewrites_little():
         ({"primary_key": "n"}, "takes no `primary_key`"),
         ({"types": {"_offset": "text"}}, "is fixed"),
         ({"source": {"topic": "event"}}, "Did you mean events?"),
-        ({"source": {"topic": "^ev.*"}}, "no name of a topic"),
+        ({"source": {"topic": "^ev.*"}}, "not a valid name for a topic"),
         ({"url": "kafka://me:hunter2@127.0.0.1:1"}, "needs a `url` such as"),
         ({"kafka": {"sasl.pasword": "hunter2"}}, "sasl.pasword"),
     ],

@@ -1,4 +1,4 @@
-"""From a connection's settings to a topic that can be read."""
+"""Build a Kafka client's configuration from a connection's settings."""
 
 import re
 from collections.abc import Mapping
@@ -33,29 +33,28 @@ _DEFAULTS = {
 def topic_of(
     source: KafkaSource, connection: Connection, environment: Mapping[str, str]
 ) -> "Topic":
+    """The source's topic, with the settings checked and their variables filled in."""
     if find_spec("confluent_kafka") is None:
         raise ConfigError("Kafka needs its driver: pip install 'seg-assets[kafka]'")
     from seg_assets.loaders.kafka.topic import Topic
 
-    if not (
-        url := re.fullmatch(rf"kafka://({_HOST}(,{_HOST})*)/?", expand(connection.url, environment))
-    ):
+    url = re.fullmatch(rf"kafka://({_HOST}(,{_HOST})*)/?", expand(connection.url, environment))
+    if not url:
         raise ConfigError(
             f"connection {source.connection} needs a `url` such as kafka://host:9092,other:9092. "
             "Put a user and a password under its `kafka`.",
             "source.connection",
         )
-    given = {
+    user_config = {
         name: str(value).lower() if isinstance(value, bool) else expand(value, environment)
         for name, value in KafkaConnection.of(connection).kafka.items()
     }
-    for name in filter(_SECRET.search, given):
-        remember(given[name])
-    if not re.fullmatch(
-        r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}", name := expand(source.topic, environment)
-    ):
+    for name in filter(_SECRET.search, user_config):
+        remember(user_config[name])
+    name = expand(source.topic, environment)
+    if not re.fullmatch(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}", name):
         raise ConfigError(
-            f"{name!r} is no name of a topic. Give one, in letters, digits and . _ -",
+            f"{name!r} is not a valid name for a topic. Use only letters, digits and . _ -",
             "source.topic",
         )
-    return Topic(name, _DEFAULTS | given | EXACT | {"bootstrap.servers": url[1]})
+    return Topic(name, _DEFAULTS | user_config | EXACT | {"bootstrap.servers": url[1]})

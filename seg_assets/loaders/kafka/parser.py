@@ -27,32 +27,34 @@ from seg_assets.sql.types import INSTANT
 MAX_FIELDS, MAX_NAME, MAX_DEPTH = 1_000, 255, 100
 _SAMPLE = 500
 _LAST_MILLISECOND = 253_402_300_799_999
-_OWN_NAMES = frozenset(ADDED_COLUMNS.names)
+_RESERVED_NAMES = frozenset(ADDED_COLUMNS.names)
 _ISO = re.compile(ISO, re.ASCII)
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 Errors = dict[int, str]
-"""By the message's place in its batch."""
+"""Why messages do not fit, by their position in the batch."""
 
 
 class Parser:
+    """Parses batches of JSON messages, and widens the table's columns as their values need."""
+
     def __init__(self, fields: Fields) -> None:
         self.fields = fields
         self._names: dict[str, str] = {}
-        """The column of each field that has been met."""
+        """The column of each field that has been seen."""
 
     def rows(self, partition: int, messages: Messages) -> pa.Table:
-        """With the columns as they are after these messages."""
+        """Turn a batch into rows, with the table's columns as they are after it."""
         values, count = pa.array(messages.values, pa.binary()), len(messages.values)
         if count > _SAMPLE and not self.fields.inferred:
-            self._learn(messages.values[:_SAMPLE])
-        columns, errors = self.quickly(values) or self.exactly(messages.values)
+            self._type_from_sample(messages.values[:_SAMPLE])
+        columns, errors = self.parse_flat(values) or self.parse_each(messages.values)
         times = pa.array(messages.times, pa.int64())
-        known = pc.and_(pc.greater_equal(times, 0), pc.less_equal(times, _LAST_MILLISECOND))
+        has_time = pc.and_(pc.greater_equal(times, 0), pc.less_equal(times, _LAST_MILLISECOND))
         columns |= {
             "_partition": pa.repeat(pa.scalar(partition, pa.int32()), count),
             "_offset": pa.array(messages.offsets, pa.int64()),
-            "_timestamp": pc.multiply(pc.if_else(known, times, None), 1000).cast(INSTANT),
+            "_timestamp": pc.multiply(pc.if_else(has_time, times, None), 1000).cast(INSTANT),
             "_tombstone": values.is_null(),
             **_keys(messages.keys),
         }
@@ -61,23 +63,24 @@ class Parser:
             columns["_raw"] = pc.if_else(columns["_error"].is_valid(), values, None)
         return conformed(pa.table(columns), self.fields.schema)
 
-    def _learn(self, sample: Sequence[bytes | None]) -> None:
-        """Let the first messages type the columns, unless they disagree: then all have a say."""
+    def _type_from_sample(self, sample: Sequence[bytes | None]) -> None:
+        """Type the columns from the first messages. If those disagree, the whole batch decides."""
         trial = Parser(self.fields)
-        _, errors = trial.exactly(sample)
-        if not errors and not any(map(_is_open, trial.fields.inferred.values())):
+        _, errors = trial.parse_each(sample)
+        if not errors and not any(shape.is_open for _, shape in trial.fields.inferred.values()):
             self.fields = trial.fields
 
-    def quickly(self, values: pa.Array) -> tuple[dict[str, pa.Array], Errors] | None:
+    def parse_flat(self, values: pa.Array) -> tuple[dict[str, pa.Array], Errors] | None:
+        """Parse a batch by the fast path. None if it needs `parse_each`."""
         fields = self.fields
         wanted = [
-            own.with_type(pa.null()) if self._needs_a_look(own.name) else own
-            for own in fields.schema
-            if own.name.lower() in fields.inferred
+            field.with_type(pa.null()) if self._is_undecided(field.name) else field
+            for field in fields.schema
+            if field.name.lower() in fields.inferred
         ]
         if (arrays := typed_columns(without_prefixes(values), wanted)) is None:
             return None
-        columns = {own.name: array for own, array in zip(wanted, arrays, strict=True)}
+        columns = {field.name: array for field, array in zip(wanted, arrays, strict=True)}
         self.fields = fields.widened(
             {
                 name: Shape("number", whole_digits(pc.min_max(array).as_py().values()))
@@ -88,54 +91,61 @@ class Parser:
         )
         return columns, {}
 
-    def _needs_a_look(self, name: str) -> bool:
+    def _is_undecided(self, name: str) -> bool:
         """Whether a value may yet decide the column's type, or be rounded by it."""
         shape = self.fields.shape(name)
         is_float = pa.types.is_floating(shape.type)
         return (shape.is_open or is_float) and name.lower() not in self.fields.declared
 
-    def exactly(self, values: Sequence[bytes | None]) -> tuple[dict[str, pa.Array], Errors]:
+    def parse_each(self, values: Sequence[bytes | None]) -> tuple[dict[str, pa.Array], Errors]:
+        """Parse the messages one by one, which handles any value."""
         errors: Errors = {}
         objects: list[dict[str, Any]] = []
-        for place, value in enumerate(values):
-            found = {} if value is None else _decoded(value)
-            if isinstance(found, dict):
-                found = self._named(found)
-            if isinstance(found, str):
-                errors[place], found = found, {}
-            objects.append(found)
+        for position, value in enumerate(values):
+            message = {} if value is None else _decoded(value)
+            if isinstance(message, dict):
+                message = self._by_column(message)
+            if isinstance(message, str):
+                errors[position], message = message, {}
+            objects.append(message)
         if not any(objects):
             return {}, errors
         batch, columns, needs = of_json(objects), {}, {}
         for name, shape in zip(batch.table.column_names, batch.shapes, strict=True):
             text = batch.table[name].combine_chunks()
             if (array := self._fitted(name, text, self.fields.shape(name), shape)) is None:
-                own = [found.get(name) for found in objects]
-                shape, misfits = self._sort_out(name, own)
-                for place in misfits:
+                field_values = [message.get(name) for message in objects]
+                shape, misfits = self._find_misfits(name, field_values)
+                for position in misfits:
                     cause = f"field {name} does not fit its column"
-                    errors[place] = min(errors.get(place, cause), cause)
-                array = pc.if_else(pa.array(n in misfits for n in range(len(own))), None, text)
+                    errors[position] = min(errors.get(position, cause), cause)
+                array = pc.if_else(
+                    pa.array(n in misfits for n in range(len(field_values))), None, text
+                )
             declared = name.lower() in self.fields.declared
             columns[name], needs[name] = array, EMPTY if declared else shape
         self.fields = self.fields.widened(needs.items())
         return columns, errors
 
-    def _named(self, found: dict[str, Any]) -> dict[str, Any] | str:
-        """By the names of the columns, or why it cannot be."""
+    def _by_column(self, message: dict[str, Any]) -> dict[str, Any] | str:
+        """An object keyed by the names of its columns, or the reason why it cannot be."""
         names = self._names
-        if new := [name for name in found if name not in names]:
+        if new := [name for name in message if name not in names]:
             if not all(n.strip() and n.isprintable() and len(n) <= MAX_NAME for n in new):
                 return "a field's name cannot be that of a column"
-            known = {own.name.lower(): own.name for own in self.fields.schema}
+            known = {column.name.lower(): column.name for column in self.fields.schema}
             known |= {name.lower(): name for name in names.values()}
-            columns = {name: name + "_" * (name.lower() in _OWN_NAMES) for name in new}
-            columns = {name: known.setdefault(own.lower(), own) for name, own in columns.items()}
+            columns = {
+                name: f"{name}_" if name.lower() in _RESERVED_NAMES else name for name in new
+            }
+            columns = {
+                name: known.setdefault(column.lower(), column) for name, column in columns.items()
+            }
             if len(known) > MAX_FIELDS + len(ADDED_COLUMNS):
                 return f"the table would have over {MAX_FIELDS:,} fields"
             names |= columns
-        named = dict(zip(map(names.__getitem__, found), found.values(), strict=True))
-        return named if len(named) == len(found) else "two fields would share one column"
+        named = dict(zip(map(names.__getitem__, message), message.values(), strict=True))
+        return named if len(named) == len(message) else "two fields would share one column"
 
     def _fitted(self, name: str, text: pa.Array, before: Shape, need: Shape) -> pa.Array | None:
         """The values in their column's type. None if it would have to become text, or change."""
@@ -148,24 +158,27 @@ class Parser:
             return typed(text, field)
         return None
 
-    def _sort_out(self, name: str, values: list[Any]) -> tuple[Shape, set[int]]:
-        """The column's shape, and who does not fit. In a new column, the commonest kind wins."""
+    def _find_misfits(self, name: str, values: list[Any]) -> tuple[Shape, set[int]]:
+        """A column's shape, and the positions that do not fit it.
+
+        In a new column, the commonest kind of value decides the type.
+        """
         shape, declared = self.fields.shape(name), name.lower() in self.fields.declared
         kinds: dict[str, list[int]] = defaultdict(list)
-        for place, value in enumerate(values):
+        for position, value in enumerate(values):
             if value is not None:
-                kinds[_kind(value)].append(place)
+                kinds[_kind(value)].append(position)
         misfits: set[int] = set()
-        for kind, places in sorted(kinds.items(), key=lambda pair: -len(pair[1])):
+        for kind, positions in sorted(kinds.items(), key=lambda pair: -len(pair[1])):
             if not declared and shape.is_open and kind == "text":
                 return TEXT, set()
             if not (declared or shape.is_open or kind == shape.kind.replace("timestamp", "date")):
-                misfits.update(places)
+                misfits.update(positions)
                 continue
-            groups = [places]
+            groups = [positions]
             while groups:
                 group = groups.pop()
-                batch = of_json([{name: values[place]} for place in group])
+                batch = of_json([{name: values[position]} for position in group])
                 text, need = batch.table[0].combine_chunks(), batch.shapes[0]
                 if self._fitted(name, text, shape, need) is not None:
                     shape |= need
@@ -176,23 +189,19 @@ class Parser:
         return (TEXT, set()) if shape.is_open and not declared else (shape, misfits)
 
 
-def _is_open(found: tuple[str, Shape]) -> bool:
-    return found[1].is_open
-
-
 def _decoded(value: bytes) -> dict[str, Any] | str:
-    """The object, or why there is none."""
+    """A message's JSON object, or the reason why it has none."""
     schema_id, value = split_prefix(value)
     if schema_id is not None and not value.lstrip().startswith((b"{", b"[")):
         return f"the value is Avro or Protobuf (schema {schema_id} in Schema Registry), not JSON"
     try:
-        found = loads_unique(value.decode().removeprefix("\ufeff"))
-        if not isinstance(found, dict):
+        document = loads_unique(value.decode().removeprefix("\ufeff"))
+        if not isinstance(document, dict):
             return "the value is JSON, but no object"
-        if value.count(b"[") + value.count(b"{") > MAX_DEPTH and _is_deep(found):
+        if value.count(b"[") + value.count(b"{") > MAX_DEPTH and _is_deep(document):
             raise RecursionError
         if _SURROGATE.search(value):
-            to_json(found).encode()
+            to_json(document).encode()
     except RepeatedKeyError as error:
         return f"an object has the key {error.key[:MAX_NAME]!r} twice"
     except UnicodeError:
@@ -201,13 +210,15 @@ def _decoded(value: bytes) -> dict[str, Any] | str:
         return "the value is not JSON"
     except RecursionError:
         return f"the value is nested over {MAX_DEPTH} deep"
-    return found
+    return document
 
 
-def _is_deep(found: Any) -> bool:
-    level = [found]
+def _is_deep(document: Any) -> bool:
+    level = [document]
     for _ in range(MAX_DEPTH):
-        inside = (v for own in level for v in (own.values() if isinstance(own, dict) else own))
+        inside = (
+            v for parent in level for v in (parent.values() if isinstance(parent, dict) else parent)
+        )
         level = [value for value in inside if isinstance(value, dict | list)]
     return bool(level)
 

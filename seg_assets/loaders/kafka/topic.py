@@ -43,11 +43,13 @@ _REFUSALS = {
 
 
 Extent = dict[int, tuple[int, int]]
-"""By partition: the first offset, and the one after the last that is decided."""
+"""By partition: the first offset, and the end offset, which is before any open transaction."""
 
 
 @dataclass
 class Messages:
+    """A batch of one partition's messages, as a list for each attribute."""
+
     offsets: list[int] = field(default_factory=list)
     keys: list[Any] = field(default_factory=list)
     values: list[Any] = field(default_factory=list)
@@ -56,7 +58,7 @@ class Messages:
 
     @property
     def stamp(self) -> str:
-        """The last one's offset and hash, by which a topic that was made anew is told apart."""
+        """The last message's offset and hash, which show later if the topic was recreated."""
         last = repr((self.times[-1], self.keys[-1], self.values[-1]))
         return f"{self.offsets[-1]} {xxh3_64_hexdigest(last.encode())}"
 
@@ -75,6 +77,8 @@ _offset: Callable[[Any], int] = Message.offset  # type: ignore[assignment]
 
 @dataclass(frozen=True)
 class Topic:
+    """A Kafka topic and the client's configuration for it, as plain data for a worker."""
+
     name: str
     config: Mapping[str, str] = field(repr=False)
 
@@ -83,14 +87,17 @@ class Topic:
         return int(self.config["socket.timeout.ms"], 0) / 1000
 
     def extent(self) -> Extent:
+        """Ask the brokers which offsets each partition holds."""
         with self._consumer() as consumer:
-            found = consumer.list_topics(self.name, self._seconds).topics[self.name]
-            if found.error and found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                others = did_you_mean(self.name, consumer.list_topics(None, self._seconds).topics)
-                raise ConfigError(f"there is no topic {self.name}. {others}", "source.topic")
-            if found.error:
-                raise KafkaException(found.error)
-            numbers = sorted(found.partitions)
+            metadata = consumer.list_topics(self.name, self._seconds).topics[self.name]
+            if metadata.error and metadata.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                suggestion = did_you_mean(
+                    self.name, consumer.list_topics(None, self._seconds).topics
+                )
+                raise ConfigError(f"there is no topic {self.name}. {suggestion}", "source.topic")
+            if metadata.error:
+                raise KafkaException(metadata.error)
+            numbers = sorted(metadata.partitions)
             firsts = self._offsets(consumer, numbers, OFFSET_BEGINNING)
             ends = self._offsets(consumer, numbers, OFFSET_END)
             # The log may start within a transaction that is still open.
@@ -99,65 +106,65 @@ class Topic:
     def read(
         self, partition: int, start: int, stop: int, check: Callable[[], None]
     ) -> Iterator[Messages]:
-        """`check` is called between waits, and may raise to end the read."""
+        """Yield the messages from `start` up to `stop`. `check` may raise to end the read."""
         if start < stop:
             with self._consumer() as consumer:
                 yield from self._read(consumer, partition, start, stop, check)
 
     def rewritten_partitions(self, stamps: Sequence[tuple[int, str]], extent: Extent) -> list[int]:
-        """The partitions that have another message where their stamp was."""
-        offsets = ((number, int(own.split()[0]), own) for number, own in stamps)
-        left = [w for w in offsets if w[0] in extent and w[1] in range(*extent[w[0]])]
-        if not left:
+        """The partitions in which a message that was read earlier no longer has its stamp."""
+        offsets = ((number, int(stamp.split()[0]), stamp) for number, stamp in stamps)
+        retained = [w for w in offsets if w[0] in extent and w[1] in range(*extent[w[0]])]
+        if not retained:
             return []
         with self._consumer() as consumer:
             return [
                 partition
-                for partition, offset, stamp in left
-                for found in self._read(consumer, partition, offset, offset + 1, lambda: None)
-                if found.stamp != stamp
+                for partition, offset, stamp in retained
+                for messages in self._read(consumer, partition, offset, offset + 1, lambda: None)
+                if messages.stamp != stamp
             ]
 
     def _read(
         self, consumer: Any, partition: int, start: int, stop: int, check: Callable[[], None]
     ) -> Iterator[Messages]:
         consumer.assign([TopicPartition(self.name, partition, start)])
-        batch, at, moved = Messages(), start, time.monotonic()
-        while at < stop:
+        batch, position, moved_at = Messages(), start, time.monotonic()
+        while position < stop:
             check()
-            found = consumer.consume(min(_MESSAGES_A_CALL, stop - at), _SECONDS_A_CALL)
-            messages, reached = _sifted(found)
+            events = consumer.consume(min(_MESSAGES_A_CALL, stop - position), _SECONDS_A_CALL)
+            messages, reached = _messages_among(events)
             batch.add(messages[: bisect_left(messages, stop, key=_offset)])
             if len(batch.offsets) >= BATCH_MESSAGES or batch.size >= _BATCH_BYTES:
                 yield batch
                 batch = Messages()
-            if reached > at:
-                at, moved = reached, time.monotonic()
-            elif time.monotonic() - moved > self._seconds:
-                cause = f"partition {partition} sent nothing from offset {at} on"
+            if reached > position:
+                position, moved_at = reached, time.monotonic()
+            elif time.monotonic() - moved_at > self._seconds:
+                cause = f"partition {partition} sent nothing from offset {position} on"
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, cause))
         if batch.offsets:
             yield batch
 
     def _offsets(self, consumer: Any, partitions: list[int], which: int) -> dict[int, int]:
-        """Asked for in this way, the end stops short of any open transaction."""
-        asked = [TopicPartition(self.name, number, which) for number in partitions]
-        found = consumer.offsets_for_times(asked, self._seconds)
-        for own in found:
-            if own.error or own.offset < 0:
-                raise KafkaException(own.error or KafkaError(KafkaError.OFFSET_NOT_AVAILABLE))
-        return {own.partition: own.offset for own in found}
+        """Each partition's first or end offset. This call stops short of any open transaction."""
+        requests = [TopicPartition(self.name, number, which) for number in partitions]
+        answers = consumer.offsets_for_times(requests, self._seconds)
+        for answer in answers:
+            if answer.error or answer.offset < 0:
+                raise KafkaException(answer.error or KafkaError(KafkaError.OFFSET_NOT_AVAILABLE))
+        return {answer.partition: answer.offset for answer in answers}
 
     @contextmanager
     def _consumer(self) -> Iterator[Any]:
-        heard: dict[int, Any] = {}
+        background_errors: dict[int, Any] = {}
 
-        def hear(error: Any) -> None:
+        def on_error(error: Any) -> None:
             if error.code() != KafkaError._ALL_BROKERS_DOWN:
-                heard[error.code()] = error
+                background_errors[error.code()] = error
 
         try:
-            consumer = Consumer({**self.config, "error_cb": hear})
+            consumer = Consumer({**self.config, "error_cb": on_error})
         except (KafkaException, TypeError, ValueError) as error:
             cause = error.args[0].str() if isinstance(error, KafkaException) else error
             raise ConfigError(
@@ -167,8 +174,8 @@ class Topic:
             try:
                 yield consumer
             except KafkaException as error:
-                consumer.poll(0)  # what lies behind a timeout is told only now
-                raise self._explained([error.args[0], *heard.values()]) from None
+                consumer.poll(0)  # the cause of a timeout reaches `on_error` only now
+                raise self._explained([error.args[0], *background_errors.values()]) from None
 
     def _explained(self, errors: list[Any]) -> SegAssetsError:
         place = f"topic {self.name} at {self.config['bootstrap.servers']}"
@@ -190,14 +197,14 @@ class Topic:
         return TransientError(f"cannot read {place}: {causes}. Check the `url` and the brokers.")
 
 
-def _sifted(found: list[Any]) -> tuple[list[Any], int]:
+def _messages_among(events: list[Any]) -> tuple[list[Any], int]:
     """The messages among these events, and the offset that they show the read to have reached."""
     reached = 0
-    if any(map(Message.error, found)):
-        for event in found:
+    if any(map(Message.error, events)):
+        for event in events:
             if (error := event.error()) is not None:
                 if error.code() != KafkaError._PARTITION_EOF:
                     raise KafkaException(error)
                 reached = event.offset()
-        found = [event for event in found if event.error() is None]
-    return found, max(reached, found[-1].offset() + 1 if found else 0)
+        events = [event for event in events if event.error() is None]
+    return events, max(reached, events[-1].offset() + 1 if events else 0)

@@ -18,6 +18,7 @@ def split_prefix(value: bytes) -> tuple[int | None, bytes]:
 
 
 def without_prefixes(values: pa.Array) -> pa.Array:
+    """Remove the prefix from each value that has one."""
     has_prefix = pc.starts_with(values, _MAGIC)
     if not has_prefix.true_count:
         return values
