@@ -1,1 +1,1 @@
-"""Time limits, connection slots and HTTP, for any source or destination."""
+"""Network plumbing for any source or destination: HTTP, timeouts and connection slots."""

@@ -1,7 +1,7 @@
-"""At most so many at once, in any run.
+"""Limit how many reads or merges go on at once, across all runs.
 
-A slot is a lock of the server's where it has them, which holds across machines and ends with its
-connection. Otherwise it is a file, which holds on one machine.
+A slot is an advisory lock where the server has those, which holds across machines and ends with
+its connection. Otherwise it is a lock file, which holds on one machine.
 """
 
 import hashlib
@@ -28,52 +28,57 @@ Ask = Callable[[str], list[tuple[Any, ...]]]
 
 @dataclass(frozen=True)
 class Slots:
+    """A named set of `limit` locks, of which each piece of work holds one."""
+
     name: str
     limit: int | None
     scope: str = field(default="", repr=False)
     """Tells apart the databases that would otherwise share a lock."""
     engine: str | None = None
     patience: float = MAX_WAIT
+    """The most seconds to wait for a free slot."""
 
     @contextmanager
     def taken(self, pause: Callable[[float], None], ask: Ask | None = None) -> Iterator[None]:
+        """Hold a slot, waiting for one if need be. `ask` runs SQL, for the server's locks."""
         if self.limit is None:
             yield
             return
         deadline = time.monotonic() + self.patience
         while True:
             for number in range(self.limit):
-                own = f"seg-assets {self.name} {self.scope} {number}"
-                lock = int.from_bytes(hashlib.sha256(own.encode()).digest()[:7])
+                slot_name = f"seg-assets {self.name} {self.scope} {number}"
+                lock = int.from_bytes(hashlib.sha256(slot_name.encode()).digest()[:7])
                 with (
-                    self._on_server(lock, ask)
+                    self._server_lock(lock, ask)
                     if ask and self.engine in _LOCKS
-                    else _file(lock) as free
+                    else _file_lock(lock) as acquired
                 ):
-                    if free:
+                    if acquired:
                         yield
                         return
             if time.monotonic() > deadline:
                 raise TransientError(
                     f"{self.name} gave this run no turn in {self.patience:g} s, since other runs "
-                    "hold all of them. End one that hangs, or raise the connection's `max_wait`."
+                    "hold all of its slots. End one that hangs, or raise the connection's "
+                    "`max_wait`."
                 )
             pause(_POLL_SECONDS)
 
     @contextmanager
-    def _on_server(self, lock: int, ask: Ask) -> Iterator[bool]:
+    def _server_lock(self, lock: int, ask: Ask) -> Iterator[bool]:
         take, release = _LOCKS[self.engine or ""]
         [(taken,)] = ask(take.format(lock))
         try:
             yield bool(taken)
         finally:
             if taken:
-                with suppress(Exception):  # then it goes with the connection
+                with suppress(Exception):  # then it ends with the connection
                     ask(release.format(lock))
 
 
 @contextmanager
-def _file(lock: int) -> Iterator[bool]:
+def _file_lock(lock: int) -> Iterator[bool]:
     from filelock import FileLock, Timeout  # late: most runs take no such slot
 
     path = Path(tempfile.gettempdir(), f"seg-assets-{os.getuid()}-{lock}.lock")

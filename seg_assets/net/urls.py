@@ -1,4 +1,8 @@
-"""URLs, taken apart by the parser that also sends them, so that the two agree on the host."""
+"""HTTP URLs, and the rule that a link may not leave its origin.
+
+They are parsed by urllib3, which also sends them, so that the check and the request agree on the
+host.
+"""
 
 from collections.abc import Mapping
 from urllib.parse import quote, unquote_plus, urlencode, urljoin
@@ -11,7 +15,7 @@ _PORTS = {"http": 80, "https": 443}
 
 
 def origin(url: str) -> str | None:
-    """The scheme, host and port, or None if it is no HTTP URL."""
+    """A URL's scheme, host and port, or None if it is not an HTTP URL."""
     try:
         parts = parse_url(url)
     except ValueError:
@@ -23,7 +27,7 @@ def origin(url: str) -> str | None:
 
 
 def follow(url: str, link: str, what: str) -> str:
-    """Where a link leads, provided that it stays at the same origin."""
+    """Resolve a link against a URL, and refuse another origin. `what` names it in the error."""
     try:
         target = urljoin(url, link)
     except ValueError:
@@ -37,7 +41,7 @@ def follow(url: str, link: str, what: str) -> str:
 
 
 def with_query(url: str, values: Mapping[str, str]) -> str:
-    """Set these parameters, and leave the others spelled as they are."""
+    """Set these parameters in a URL, and leave its others spelled as they are."""
     if not values:
         return url
     path, _, query = url.partition("#")[0].partition("?")

@@ -23,20 +23,24 @@ _BYTES_ACKED_AND_RECEIVED = slice(120, 136)  # of Linux's `struct tcp_info`
 
 @dataclass(frozen=True)
 class Waits:
+    """A connection's time limits, in seconds."""
+
     timeout: float = 60
     longest: float = MAX_WAIT
-    """For a slot, for a table's lock, and for a statement that the server cannot vouch for."""
+    """The limit for a slot, a table's lock, and a statement whose progress cannot be checked."""
 
     @property
     def to_connect(self) -> int:
         return min(math.ceil(self.timeout), 15)
 
     def is_over(self, silence: float, at_work: AtWork) -> bool:
+        """Whether to give up on a server that has been silent for so many seconds."""
         working = at_work()
         return silence >= self.longest if working is None else not working
 
     @property
     def complaint(self) -> str:
+        """The message for a wait that was given up."""
         return (
             f"the server sent nothing for {self.timeout:g} s, and did not show that it was at "
             "work. Check the network, or raise the connection's `timeout`"
@@ -56,15 +60,15 @@ class Watchdog:
 
     @contextmanager
     def waiting(self, on_server: bool = True) -> Iterator[None]:
-        """With False, the time is our own, as when a driver calls back with rows."""
+        """Watch the socket in this block. False suspends that, as while we handle rows."""
         was_waiting = self._since is not None
-        self._set(on_server)
+        self._set_waiting(on_server)
         try:
             yield
         finally:
-            self._set(was_waiting)
+            self._set_waiting(was_waiting)
 
-    def _set(self, waiting: bool) -> None:
+    def _set_waiting(self, waiting: bool) -> None:
         with self._lock:
             self._since = time.monotonic() if waiting else None
             if waiting and not self._running:
@@ -72,7 +76,7 @@ class Watchdog:
                 threading.Thread(target=self._watch, daemon=True).start()
 
     def _watch(self) -> None:
-        seen, heard, asked = None, 0.0, 0.0
+        last_state, changed_at, asked_at = None, 0.0, 0.0
         while True:
             time.sleep(min(self._waits.timeout / 4, 1))
             with self._lock:
@@ -80,25 +84,25 @@ class Watchdog:
                     self._running = False
                     return
                 state, now = self._state(), time.monotonic()
-            if state != seen:
-                seen, heard, asked = state, now, now
-            elif now - asked >= self._waits.timeout:
-                if self._waits.is_over(now - heard, self._at_work):
+            if state != last_state:
+                last_state, changed_at, asked_at = state, now, now
+            elif now - asked_at >= self._waits.timeout:
+                if self._waits.is_over(now - changed_at, self._at_work):
                     self.fire(state)
-                asked = time.monotonic()
+                asked_at = time.monotonic()
 
     def fire(self, state: object = None) -> None:
         """End the wait that is under way, unless something has happened since `state`."""
         with self._lock, suppress(OSError):
             if self._since is not None and state in (None, self._state()):
                 self.fired = True
-                with self._socket() as own:
-                    own.shutdown(socket.SHUT_RDWR)
+                with self._socket() as duplicate:
+                    duplicate.shutdown(socket.SHUT_RDWR)
 
     def _state(self) -> tuple[float | None, bytes]:
-        """It changes with each new wait and, where the system counts them, with each byte."""
-        with suppress(OSError, AttributeError), self._socket() as own:
-            info = own.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 256)
+        """A value that changes with each new wait and, on Linux, with each byte on the socket."""
+        with suppress(OSError, AttributeError), self._socket() as duplicate:
+            info = duplicate.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 256)
             return self._since, info[_BYTES_ACKED_AND_RECEIVED]
         return self._since, b""
 

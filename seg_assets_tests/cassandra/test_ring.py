@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from seg_assets.core.slices import KeyRange
 from seg_assets.modes.splitting import between
-from seg_assets.sources.cassandra.cells import CqlType, integer
-from seg_assets.sources.cassandra.ring import RINGS, Census
+from seg_assets.sources.cassandra.cql_types import CqlType, decode_integer
+from seg_assets.sources.cassandra.ring import RINGS, TokenIndex
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 rings = st.sampled_from(list(RINGS.values()))
@@ -30,11 +30,11 @@ def selects(ring, bounds, token):
 @given(rings, st.data())
 def test_any_edges_leave_no_gap_and_no_overlap_and_never_wrap(ring, data):
     edges = sorted(data.draw(st.lists(tokens(ring, beyond=2))))
-    found = [b for piece in between(KeyRange(), edges) if (b := ring.bounds(piece))]
+    ranges = [b for piece in between(KeyRange(), edges) if (b := ring.bounds(piece))]
 
-    assert (found[0][0], found[-1][1]) == (ring.minimum, ring.maximum)
-    assert all(a[1] == b[0] for a, b in pairwise(found))
-    assert all(after < last for after, last in found)
+    assert (ranges[0][0], ranges[-1][1]) == (ring.minimum, ring.maximum)
+    assert all(a[1] == b[0] for a, b in pairwise(ranges))
+    assert all(after < last for after, last in ranges)
 
 
 @seeded
@@ -46,17 +46,17 @@ def test_a_node_selects_just_the_tokens_of_a_range(ring, data, closed):
 
     assert selects(ring, bounds, token) == (start <= token < stop + closed)
     for bound in bounds or ():
-        assert integer(CqlType(ring.token_type).encode(bound)) == bound
+        assert decode_integer(CqlType(ring.token_type).encode(bound)) == bound
 
 
 @seeded
 @given(rings, st.data(), st.integers(1, 8))
-def test_a_census_cuts_between_partitions_and_counts_each_row_once(ring, data, n):
+def test_a_token_index_cuts_between_partitions_and_counts_each_row_once(ring, data, n):
     rows = sorted(data.draw(st.lists(tokens(ring), max_size=40)))
     with TemporaryFile() as file:
-        census = Census(ring, [rows[:3], [], rows[3:]], file)
-        pieces = between(KeyRange(), census.every_nth(KeyRange(), n))
-        counts = [census.count(piece) for piece in pieces]
+        index = TokenIndex(ring, [rows[:3], [], rows[3:]], file)
+        pieces = between(KeyRange(), index.every_nth(KeyRange(), n))
+        counts = [index.count(piece) for piece in pieces]
 
     assert counts == [sum(selects(ring, ring.bounds(p), t) for t in rows) for p in pieces]
     assert sum(counts) == len(rows)

@@ -21,7 +21,7 @@ def raw(content):
 
 
 @pytest.mark.parametrize(
-    "setback",
+    "failure",
     [
         Answer(status=429),
         Answer(status=500),
@@ -35,8 +35,8 @@ def raw(content):
         Answer(b""),
     ],
 )
-def test_a_setback_is_tried_again_after_longer_and_longer_waits(api, reader, setback):
-    api.in_turn(setback, setback, setback, ROW)
+def test_a_passing_failure_is_tried_again_after_longer_and_longer_waits(api, reader, failure):
+    api.in_turn(failure, failure, failure, ROW)
 
     assert reader() == ROW
     assert len(reader.waits) == 3
@@ -89,9 +89,9 @@ def test_a_wait_of_hours_is_an_error(api, reader):
 def test_a_run_tries_as_often_as_retries_allows(api, load, status, requests):
     api.in_turn(Answer({"message": "not today"}, status))
 
-    said = load.of(retries=2).failure()
+    message = load.of(retries=2).failure()
 
-    assert f"GET /rows: {api.url} answered {status}" in said and "not today" in said
+    assert f"GET /rows: {api.url} answered {status}" in message and "not today" in message
     assert len(api.asked) == requests
 
 
@@ -152,7 +152,7 @@ def test_retries_come_back_with_the_server(api, reader):
 
 
 def test_a_server_that_hangs_is_not_waited_for_by_every_read(api, reader, monkeypatch):
-    monkeypatch.setattr(pacing, "SILENCES_TO_STOP_ASKING", 2)
+    monkeypatch.setattr(pacing, "TIMEOUTS_TO_STOP_ASKING", 2)
     api.answer = lambda asked: ROW if asked.parts == ["good"] else api.silence()
     outcomes = []
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from seg_assets.sources.search import snapshot
-from seg_assets.sources.search.point import Point
+from seg_assets.sources.search.point_in_time import PointInTime
 from seg_assets_tests.database.scenes import before
 
 pytestmark = pytest.mark.slow
@@ -392,7 +392,7 @@ def test_paging_without_sequence_numbers_gives_every_document_once(
 ):
     """OpenSearch always keeps them, but pages by position as Elasticsearch does."""
     monkeypatch.setattr(
-        Point, "check_sequenced", lambda point, *_: setattr(point, "sequenced", False)
+        PointInTime, "check_sequenced", lambda point, *_: setattr(point, "sequenced", False)
     )
     expected = fill(search)
     sandbox.define(search, mode).run(workers=2)

@@ -1,1 +1,1 @@
-"""Cassandra tables, read by token range or by partition key."""
+"""The source that reads Cassandra tables, by token range or by partition key."""

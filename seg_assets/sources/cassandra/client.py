@@ -1,4 +1,4 @@
-"""A connection to a cluster. Values travel as bytes, apart from the CQL, and come in pages."""
+"""The client of a Cassandra cluster. It binds values as bytes, and reads rows in pages."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,9 +18,9 @@ from cassandra.query import BoundStatement, tuple_factory
 
 from seg_assets.core.errors import ConfigError, LoadError, RejectedError, TransientError
 from seg_assets.net.slots import Slots
-from seg_assets.sources.cassandra.cells import CqlType
+from seg_assets.sources.cassandra.cql_types import CqlType
 
-Page = list[Sequence[Any]]
+RowPage = list[Sequence[Any]]
 
 _CONNECT_SECONDS, _PAGE_SECONDS, _POLL_SECONDS = 10, 60, 0.2
 _FIRST_ROWS, _MOST_ROWS, _PAGE_BYTES = 16, 5_000, 4 * 2**20
@@ -29,7 +29,9 @@ _FAILURES = (cassandra.DriverException, ErrorMessage, NoHostAvailable, Connectio
 
 
 @dataclass(frozen=True)
-class Address:
+class CassandraAddress:
+    """Where a cluster is and how to read from it, as plain data for a worker."""
+
     name: str
     host: str
     port: int
@@ -44,6 +46,8 @@ class Address:
 
 # The driver makes a message class its default, unless the name starts with an underscore.
 class _RawResult(ResultMessage):  # type: ignore[misc]
+    """A result whose cells stay bytes, for `CqlType` to decode."""
+
     def recv_results_rows(self, f: Any, _: int, user_types: Any, known: Any, *__: Any) -> None:
         self.recv_results_metadata(f, user_types)
         columns = self.column_metadata or known
@@ -59,8 +63,10 @@ class _RawHandler(ProtocolHandler):  # type: ignore[misc]
     }
 
 
-class Client:
-    def __init__(self, address: Address) -> None:
+class CassandraClient:
+    """A session with a cluster, which turns the driver's errors into messages for users."""
+
+    def __init__(self, address: CassandraAddress) -> None:
         self.address = address
         self._prepared: dict[str, Any] = {}
         self._interrupted = Event()
@@ -98,8 +104,13 @@ class Client:
 
     def slot(self, pause: Callable[[float], None] = time.sleep) -> AbstractContextManager[None]:
         """Wait until fewer than `max_parallel` reads are under way on this machine."""
-        at = self.address
-        slots = Slots(at.name, at.max_parallel, f"{at.host}:{at.port}", patience=at.max_wait)
+        address = self.address
+        slots = Slots(
+            address.name,
+            address.max_parallel,
+            f"{address.host}:{address.port}",
+            patience=address.max_wait,
+        )
         return slots.taken(pause)
 
     def describe(self, cql: str) -> list[tuple[str, CqlType]]:
@@ -107,19 +118,19 @@ class Client:
         self._prepared.pop(cql, None)
         return [(c[2], CqlType.of(c[3])) for c in self._prepare(cql).result_metadata]
 
-    def pages(self, cql: str, values: Sequence[bytes] = ()) -> Iterator[Page]:
-        """Each page is one short request, so a read of any length stays within timeouts."""
-        statement, state = BoundStatement(self._prepare(cql), fetch_size=_FIRST_ROWS), None
+    def pages(self, cql: str, values: Sequence[bytes] = ()) -> Iterator[RowPage]:
+        """Yield a statement's rows. Each page is one short request, so no long read times out."""
+        statement, paging_state = BoundStatement(self._prepare(cql), fetch_size=_FIRST_ROWS), None
         statement.values = list(values)
         while True:
-            result = self._execute(statement, state)
+            result = self._execute(statement, paging_state)
             # A page may be empty and not the last.
             if rows := result.current_rows:
                 yield rows
                 size = sum(len(cell) for row in rows for cell in row if cell) + 1
                 fitting = max(1, _PAGE_BYTES * len(rows) // size)
                 statement.fetch_size = min(statement.fetch_size * 8, _MOST_ROWS, fitting)
-            if (state := result.paging_state) is None:
+            if (paging_state := result.paging_state) is None:
                 return
 
     def interrupt(self) -> None:
@@ -134,10 +145,10 @@ class Client:
                 prepared = self._prepared[cql] = self._session.prepare(cql)
         return prepared
 
-    def _execute(self, statement: Any, state: bytes | None) -> Any:
+    def _execute(self, statement: Any, paging_state: bytes | None) -> Any:
         done = Event()
         with self._explained():
-            future = self._session.execute_async(statement, paging_state=state)
+            future = self._session.execute_async(statement, paging_state=paging_state)
             future.add_callbacks(lambda _: done.set(), lambda _: done.set())
             while not self._interrupted.is_set():
                 if done.wait(_POLL_SECONDS):
@@ -146,8 +157,8 @@ class Client:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        at = self.address
-        place = f"connection {at.name} ({at.host}:{at.port})"
+        address = self.address
+        place = f"connection {address.name} ({address.host}:{address.port})"
         try:
             yield
         except _REFUSALS as error:
@@ -161,5 +172,5 @@ class Client:
                 ) from None
             raise TransientError(
                 f"{place} failed: {str(cause) or type(cause).__name__}. Check its `url`, and that "
-                f"enough nodes are up for {at.consistency}."
+                f"enough nodes are up for {address.consistency}."
             ) from None

@@ -16,13 +16,15 @@ _TOKEN_BYTES = 17
 
 
 @dataclass(frozen=True)
-class Ring:
+class TokenRing:
+    """The range of tokens that a partitioner gives, and their CQL type."""
+
     minimum: int
     maximum: int
     token_type: str
 
     def bounds(self, piece: KeyRange) -> tuple[int, int] | None:
-        """For `token > first AND token <= second`. None if the range holds no token."""
+        """The bounds for `token > first AND token <= second`, or None if no token is in range."""
         start, stop = piece.start, piece.stop
         assert isinstance(start, int | None) and isinstance(stop, int | None)
         after = self.minimum if start is None else max(start - 1, self.minimum)
@@ -31,15 +33,15 @@ class Ring:
 
 
 RINGS = {
-    "Murmur3Partitioner": Ring(-(2**63), 2**63 - 1, "bigint"),
-    "RandomPartitioner": Ring(-1, 2**127, "varint"),
+    "Murmur3Partitioner": TokenRing(-(2**63), 2**63 - 1, "bigint"),
+    "RandomPartitioner": TokenRing(-1, 2**127, "varint"),
 }
 
 
-class Census:
-    """Every row's token, in order. They are kept in a file, so memory stays flat."""
+class TokenIndex:
+    """Every row's token in order, for counting and cutting. It is a file, so memory stays flat."""
 
-    def __init__(self, ring: Ring, pages: Iterable[Iterable[int]], file: IO[bytes]) -> None:
+    def __init__(self, ring: TokenRing, pages: Iterable[Iterable[int]], file: IO[bytes]) -> None:
         self._ring, self._file = ring, file
         for tokens in pages:
             file.write(b"".join(token.to_bytes(_TOKEN_BYTES, signed=True) for token in tokens))

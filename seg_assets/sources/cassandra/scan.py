@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from seg_assets.core.errors import StartOverError, UnfitValueError
 from seg_assets.core.protocols import Emit, Rows
-from seg_assets.sources.cassandra.cells import CqlType
-from seg_assets.sources.cassandra.client import Address, Client, Page
+from seg_assets.sources.cassandra.client import CassandraAddress, CassandraClient, RowPage
+from seg_assets.sources.cassandra.cql_types import CqlType
 from seg_assets.sources.database.object_rows import to_arrow
 from seg_assets.sql.convert import conform, without_where
 
@@ -21,44 +21,47 @@ def quote(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Selection:
+class RowSelection:
     """The rows of one statement, run once for each set of values."""
 
-    origin: str
+    from_clause: str
     """What follows FROM."""
     values: tuple[tuple[bytes, ...], ...]
     key: str
-    without: frozenset[bytes] = frozenset()
-    """Values of the `key` to pass over, which CQL has no way to say."""
+    excluded_keys: frozenset[bytes] = frozenset()
+    """Values of the `key` to skip, since CQL has no NOT IN."""
 
     def cql(self, terms: Sequence[str]) -> str:
-        return (
-            f"SELECT {', '.join([*terms, self.key] if self.without else terms)} FROM {self.origin}"
-        )
+        selected = [*terms, self.key] if self.excluded_keys else terms
+        return f"SELECT {', '.join(selected)} FROM {self.from_clause}"
 
-    def pages(self, client: Client, terms: Sequence[str]) -> Iterator[Page]:
+    def pages(self, client: CassandraClient, terms: Sequence[str]) -> Iterator[RowPage]:
         for values in self.values:
             for page in client.pages(self.cql(terms), values):
-                yield [r[:-1] for r in page if r[-1] not in self.without] if self.without else page
+                if self.excluded_keys:
+                    page = [row[:-1] for row in page if row[-1] not in self.excluded_keys]
+                yield page
 
 
 @dataclass(frozen=True)
 class CassandraScan:
-    address: Address
-    selection: Selection
+    """One segment's rows, which a worker or the main process reads and decodes."""
+
+    address: CassandraAddress
+    selection: RowSelection
     types: tuple[CqlType, ...]
     schema: pa.Schema
 
     def run(self, emit: Emit) -> None:
-        with closing(Client(self.address)) as client, client.slot():
+        with closing(CassandraClient(self.address)) as client, client.slot():
             self.read(client, emit)
 
-    def read(self, client: Client, emit: Emit) -> None:
+    def read(self, client: CassandraClient, emit: Emit) -> None:
         terms = [quote(name) for name in self.schema.names]
         described = client.describe(self.selection.cql(terms))[: len(terms)]
-        if tuple(kind for _, kind in described) != self.types:
+        if tuple(cql_type for _, cql_type in described) != self.types:
             raise StartOverError("the table's types changed during the run. Run it again.")
-        rows: Page = []
+        rows: RowPage = []
         size = 0
         for page in self.selection.pages(client, terms):
             rows += page
@@ -69,19 +72,23 @@ class CassandraScan:
         if rows:
             emit(self._decode(rows))
 
-    def _decode(self, rows: Page) -> Rows:
+    def _decode(self, rows: RowPage) -> Rows:
         columns = zip(zip(*rows, strict=True), self.types, self.schema, strict=True)
         try:
             arrays = [
-                to_arrow(list(map(kind.decode, cells)), _arriving(kind, field))
-                for cells, kind, field in columns
+                to_arrow(list(map(cql_type.decode, cells)), _decoded_field(cql_type, field))
+                for cells, cql_type, field in columns
             ]
             return Rows(conform(pa.table(arrays, self.schema.names), self.schema))
         except UnfitValueError as error:
             raise without_where(error) from None
 
 
-def _arriving(kind: CqlType, field: pa.Field) -> pa.Field:
-    """Text holds every value, and a decimal has no scale of its own."""
-    direct = field.type == pa.string() or pa.types.is_decimal(kind.arrow)
-    return field if direct else field.with_type(kind.arrow)
+def _decoded_field(cql_type: CqlType, field: pa.Field) -> pa.Field:
+    """The field that cells are first decoded as.
+
+    That is the table's own where it is text, which holds every value, or where the cells are
+    decimals, which have no fixed scale.
+    """
+    direct = field.type == pa.string() or pa.types.is_decimal(cql_type.arrow)
+    return field if direct else field.with_type(cql_type.arrow)

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from seg_assets.core.errors import ConfigError, blaming, match_name
 from seg_assets.core.protocols import View
-from seg_assets.sources.cassandra.cells import integer
-from seg_assets.sources.cassandra.client import Address, Client, Page
+from seg_assets.sources.cassandra.client import CassandraAddress, CassandraClient, RowPage
+from seg_assets.sources.cassandra.cql_types import decode_integer
 from seg_assets.sources.cassandra.ring import RINGS
 from seg_assets.sources.cassandra.scan import quote
 from seg_assets.sources.cassandra.view import CassandraView
@@ -21,20 +21,20 @@ from seg_assets.sources.database.object_rows import ANY_DECIMAL, narrowest
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
 
-_LEVELS = ("LOCAL_QUORUM", "QUORUM", "ALL", "LOCAL_ONE", "ONE")
+_CONSISTENCY_LEVELS = ("LOCAL_QUORUM", "QUORUM", "ALL", "LOCAL_ONE", "ONE")
 
 
 class CassandraSnapshot:
-    """In name only: each request sees the table as it is then."""
+    """A cluster, opened for a run. It is no true snapshot: each request sees current data."""
 
-    def __init__(self, opening: ConnectionSpec) -> None:
+    def __init__(self, spec: ConnectionSpec) -> None:
         self.opened_at = datetime.now(UTC)
         self.pause: Callable[[float], None] = time.sleep
-        self._keyspace = opening.url.database
-        self._client = Client(_address(opening))
+        self._keyspace = spec.url.database
+        self._client = CassandraClient(_address(spec))
         self._files = ExitStack()
 
-    def view(self, source: DatabaseSource, typing: TypeHints) -> View:
+    def view(self, source: DatabaseSource, type_hints: TypeHints) -> View:
         CassandraView.refuse_settings(source, "where", "date_format", "null_values")
         client = self._client
         if (ring := RINGS.get(client.partitioner)) is None:
@@ -44,19 +44,19 @@ class CassandraSnapshot:
                 "source.connection",
             )
         with blaming("source.table"):
-            table, partition_key = self._find(source.table or "")
+            table, partition_key = self._find_table(source.table or "")
             types = dict(client.describe(f"SELECT * FROM {table}"))
         with blaming("source.columns"):
             chosen = [match_name(name, list(types), "column") for name in source.columns]
         names = list(dict.fromkeys(chosen or types))
         with blaming("types"):
-            declared = {match_name(n, names, "column"): t for n, t in typing.declared.items()}
+            declared = {match_name(n, names, "column"): t for n, t in type_hints.declared.items()}
         schema = pa.schema([(name, declared.get(name, types[name].arrow)) for name in names])
         view = CassandraView(
             client, self.pause, self._files, ring, table, partition_key, types, schema
         )
         unsized = [n for n in names if n not in declared and types[n].arrow == ANY_DECIMAL]
-        return _sized(view, unsized, typing)
+        return _with_decimal_scales(view, unsized, type_hints)
 
     def interrupt(self) -> None:
         self._client.interrupt()
@@ -65,9 +65,9 @@ class CassandraSnapshot:
         with self._files:
             self._client.close()
 
-    def _find(self, given: str) -> tuple[str, tuple[str, ...]]:
+    def _find_table(self, table_name: str) -> tuple[str, tuple[str, ...]]:
         """A table's name in CQL, and its partition key."""
-        keyspace, _, name = given.rpartition(".")
+        keyspace, _, name = table_name.rpartition(".")
         if not (keyspace := keyspace or self._keyspace or ""):
             raise ConfigError(
                 f"{name} has no keyspace. Write keyspace.{name}, or end the `url` with /keyspace."
@@ -81,57 +81,63 @@ class CassandraSnapshot:
         )
         name = match_name(name, sorted({row[0].decode() for row in columns}), "table")
         key = sorted(
-            (integer(position), column.decode())
+            (decode_integer(position), column.decode())
             for table, column, kind, position in columns
             if (table.decode(), kind) == (name, b"partition_key")
         )
         return f"{quote(keyspace)}.{quote(name)}", tuple(column for _, column in key)
 
-    def _rows(self, cql: str, *values: bytes) -> Page:
+    def _rows(self, cql: str, *values: bytes) -> RowPage:
         return list(chain.from_iterable(self._client.pages(cql, values)))
 
 
-def _sized(view: CassandraView, names: list[str], typing: TypeHints) -> CassandraView:
-    """A decimal or a varint gets the places that its values need, or else is text."""
-    kinds, places = {}, {}
+def _with_decimal_scales(
+    view: CassandraView, names: list[str], type_hints: TypeHints
+) -> CassandraView:
+    """Give each decimal or varint column the scale that its values need, or else make it text."""
+    data_types, places = {}, {}
     for name in names:
-        known = typing.published.get(name)
-        if known is not None and pa.types.is_decimal(known):
-            places[name] = known.scale
-        if known == pa.string() and (typing.rows_stay or not typing.thorough):
-            kinds[name] = known
-        elif not typing.thorough and (name in places or view.types[name].name == "varint"):
-            kinds[name] = known if name in places else ANY_DECIMAL
-    if unknown := [name for name in names if name not in kinds]:
+        published = type_hints.published.get(name)
+        if published is not None and pa.types.is_decimal(published):
+            places[name] = published.scale
+        if published == pa.string() and (type_hints.rows_stay or not type_hints.thorough):
+            data_types[name] = published
+        elif not type_hints.thorough and (name in places or view.types[name].name == "varint"):
+            data_types[name] = published if name in places else ANY_DECIMAL
+    if unknown := [name for name in names if name not in data_types]:
         # A first row, so that no column gets fewer places than it has in the lake.
         least = [tuple(Decimal(1).scaleb(-places.get(name, 0)) for name in unknown)]
         candidates = [[ANY_DECIMAL, pa.string()]] * len(unknown)
-        found = narrowest(chain([least], view.values(unknown)), unknown, candidates)
-        kinds |= dict(zip(unknown, found, strict=True))
-    schema = pa.schema([(field.name, kinds.get(field.name, field.type)) for field in view.schema])
+        narrowest_types = narrowest(chain([least], view.values(unknown)), unknown, candidates)
+        data_types |= dict(zip(unknown, narrowest_types, strict=True))
+    schema = pa.schema(
+        [(field.name, data_types.get(field.name, field.type)) for field in view.schema]
+    )
     return replace(view, schema=schema, assumed=len(unknown) < len(names))
 
 
-def _address(opening: ConnectionSpec) -> Address:
-    url, place = opening.url, f"`connections.{opening.name}.url`"
+def _address(spec: ConnectionSpec) -> CassandraAddress:
+    url, place = spec.url, f"`connections.{spec.name}.url`"
     if not url.host:
         raise ConfigError(f"{place} has no host. Write it as cassandra://host:9042/keyspace.")
     options = {
         match_name(name, ("consistency", "tls", "ca_file"), f"option of {place} named"): values[-1]
         for name, values in url.normalized_query.items()
     }
-    level = match_name(options.get("consistency", _LEVELS[0]), _LEVELS, "consistency level")
+    level = match_name(
+        options.get("consistency", _CONSISTENCY_LEVELS[0]), _CONSISTENCY_LEVELS, "consistency level"
+    )
     tls = match_name(options.get("tls", "false"), ("true", "false"), "value of `tls`") == "true"
     ca_file = options.get("ca_file")
-    return Address(
-        name=opening.name,
+    return CassandraAddress(
+        name=spec.name,
         host=url.host,
         port=url.port or 9042,
         user=url.username,
         password=url.password or "",
         consistency=level,
         tls=tls or bool(ca_file),
-        ca_file=ca_file and str(opening.folder / ca_file),
-        max_parallel=opening.max_parallel,
-        max_wait=opening.waits.longest,
+        ca_file=ca_file and str(spec.folder / ca_file),
+        max_parallel=spec.max_parallel,
+        max_wait=spec.waits.longest,
     )

@@ -1,1 +1,1 @@
-"""JSON APIs over HTTP."""
+"""The source that reads JSON APIs over HTTP."""

@@ -1,4 +1,4 @@
-"""Where one account's requests go, and what they carry: the connection's keys, then its own."""
+"""The URL and credentials of an account's requests: its settings over the connection's."""
 
 import re
 from base64 import b64encode
@@ -18,8 +18,8 @@ from seg_assets.sources.connection import Connection, HttpConnection
 from seg_assets.sources.http.placeholders import (
     AccountError,
     Placeholders,
+    hide_if_secret,
     names_in,
-    protect,
 )
 from seg_assets.sources.http.settings import HttpAccess, OAuth
 
@@ -28,7 +28,9 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 @dataclass(frozen=True, repr=False)
-class Access:
+class RequestAccess:
+    """Where one account's requests go, and the credentials that they carry."""
+
     url: str
     headers: Mapping[str, str]
     """Names are in lower case."""
@@ -37,6 +39,7 @@ class Access:
     timeout: float
 
     def locate(self, endpoint: str) -> str:
+        """The URL of an endpoint, which has to be at the origin of the base URL."""
         if endpoint.lower().startswith(("http://", "https://")):
             return follow(self.url, endpoint, "`endpoint`")
         if not endpoint or endpoint.startswith("?"):
@@ -44,17 +47,21 @@ class Access:
         return f"{self.url.rstrip('/')}/{endpoint.lstrip('/')}"
 
 
-def access_of(connection: Connection, fill: Placeholders) -> Access:
+def access_of(connection: Connection, placeholders: Placeholders) -> RequestAccess:
+    """Combine the connection's settings with those of the placeholders' account."""
     try:
-        return _access(HttpConnection.of(connection), _own(fill), fill)
+        return _access(HttpConnection.of(connection), _account_keys(placeholders), placeholders)
     except ConfigError as error:
-        if fill.settings.keys() & {"url", *HttpAccess.model_fields}:
+        if placeholders.settings.keys() & {"url", *HttpAccess.model_fields}:
             raise AccountError(str(error)) from None
         raise
 
 
-def _access(connection: HttpConnection, own: HttpAccess, fill: Placeholders) -> Access:
-    url = str(fill.settings.get("url") or expand(connection.url, fill.environment)).strip()
+def _access(
+    connection: HttpConnection, account_keys: HttpAccess, placeholders: Placeholders
+) -> RequestAccess:
+    environment = placeholders.environment
+    url = str(placeholders.settings.get("url") or expand(connection.url, environment)).strip()
     if "{" in url:
         raise ConfigError(
             "`url` takes no placeholders. Put them in `endpoint`, or give each account a `url`."
@@ -66,36 +73,42 @@ def _access(connection: HttpConnection, own: HttpAccess, fill: Placeholders) -> 
     parts = parse_url(url)
     params = dict(parse_qsl(parts.query or "", keep_blank_values=True))
     for name, value in params.items():
-        protect(name, value)
-    params |= _merged(connection.params, own.params, connection, fill)
+        hide_if_secret(name, value)
+    params |= _merged(connection.params, account_keys.params, connection, placeholders)
 
-    # What an account says of its identity stands before all that the connection says.
-    headers = _merged(_lowered(connection.headers), _lowered(own.headers), connection, fill)
-    is_spelled_out = "authorization" in headers and (
-        "authorization" in _lowered(own.headers)
-        or bool(names_in(_lowered(connection.headers)["authorization"]))
+    # Any credential of the account takes precedence over all of the connection's.
+    headers = _merged(
+        _lower_names(connection.headers),
+        _lower_names(account_keys.headers),
+        connection,
+        placeholders,
     )
-    has_own = is_spelled_out or own.token is not None
-    oauth = (
-        _oauth(connection.oauth, own.oauth, fill.environment) if own.oauth or not has_own else None
+    has_explicit_header = "authorization" in headers and (
+        "authorization" in _lower_names(account_keys.headers)
+        or bool(names_in(_lower_names(connection.headers)["authorization"]))
     )
-    if not oauth and not is_spelled_out and own.token is not None:
-        headers["authorization"] = _bearer(own.token)
-    elif not oauth and not has_own and connection.token is not None:
-        headers["authorization"] = _bearer(expand(connection.token, fill.environment))
+    has_account_login = has_explicit_header or account_keys.token is not None
+    oauth = None
+    if account_keys.oauth or not has_account_login:
+        oauth = _oauth(connection.oauth, account_keys.oauth, environment)
+    if not oauth and not has_explicit_header and account_keys.token is not None:
+        headers["authorization"] = _bearer(account_keys.token)
+    elif not oauth and not has_account_login and connection.token is not None:
+        headers["authorization"] = _bearer(expand(connection.token, environment))
     elif parts.auth:
         user, _, password = parts.auth.partition(":")
-        headers.setdefault("authorization", basic(unquote(user), unquote(password)))
-    return Access(
+        headers.setdefault("authorization", basic_authorization(unquote(user), unquote(password)))
+    return RequestAccess(
         f"{origin(url)}{parts.path or ''}",
         {name: header_value(name, value) for name, value in headers.items()},
         params,
         oauth,
-        own.timeout if "timeout" in own.model_fields_set else connection.timeout,
+        account_keys.timeout if "timeout" in account_keys.model_fields_set else connection.timeout,
     )
 
 
-def basic(user: str, password: str) -> str:
+def basic_authorization(user: str, password: str) -> str:
+    """The header value for HTTP Basic authentication, which messages hide from now on."""
     encoded = b64encode(f"{user}:{password}".encode()).decode()
     secrets.remember(password or user)
     secrets.remember(encoded)
@@ -103,8 +116,11 @@ def basic(user: str, password: str) -> str:
 
 
 def header_value(name: str, value: str) -> str:
+    """Check a header, and encode its value for sending."""
     if not _HEADER_NAME.fullmatch(name):
-        raise ConfigError("a name in `headers` holds a space or a sign such as `:`. Remove it.")
+        raise ConfigError(
+            "a name in `headers` holds a space or a character such as `:`. Remove it."
+        )
     if _CONTROL.search(value):
         raise LoadError(
             f"the header {name} would hold a line break or another control character. Remove it."
@@ -113,8 +129,8 @@ def header_value(name: str, value: str) -> str:
     return value.encode().decode("latin-1")
 
 
-def _own(fill: Placeholders) -> HttpAccess:
-    given = {key: fill.settings.get(key) for key in HttpAccess.model_fields}
+def _account_keys(placeholders: Placeholders) -> HttpAccess:
+    given = {key: placeholders.settings.get(key) for key in HttpAccess.model_fields}
     try:
         return HttpAccess.model_validate({k: v for k, v in given.items() if v is not None})
     except ValidationError as error:
@@ -123,23 +139,27 @@ def _own(fill: Placeholders) -> HttpAccess:
         raise ConfigError(f"the account's `{place}` is wrong: {mistake['msg']}.") from None
 
 
-def _lowered(headers: Mapping[str, str]) -> dict[str, str]:
+def _lower_names(headers: Mapping[str, str]) -> dict[str, str]:
     return {name.lower(): value for name, value in headers.items()}
 
 
 def _merged(
-    shared: Mapping[str, str], own: Mapping[str, str], connection: Connection, fill: Placeholders
+    connection_keys: Mapping[str, str],
+    account_keys: Mapping[str, str],
+    connection: Connection,
+    placeholders: Placeholders,
 ) -> dict[str, str]:
-    is_listing = connection.accounts is not None and "account" not in fill.given
+    """Headers or parameters: the connection's with placeholders filled, then the account's."""
+    is_listing = connection.accounts is not None and "account" not in placeholders.given
     values = {
-        name: fill.text(template)
-        for name, template in shared.items()
-        if name not in own and not (is_listing and names_in(template))
-    } | dict(own)
-    account = fill.given.get("account", "")
+        name: placeholders.text(template)
+        for name, template in connection_keys.items()
+        if name not in account_keys and not (is_listing and names_in(template))
+    } | dict(account_keys)
+    account = placeholders.given.get("account", "")
     for name, value in values.items():
-        if (name in own or not names_in(shared[name])) and value not in account:
-            protect(name, value)
+        if (name in account_keys or not names_in(connection_keys[name])) and value not in account:
+            hide_if_secret(name, value)
             if is_secret(name):
                 # A server that repeats `Token abc` may leave out the first word.
                 secrets.remember(value.strip().rpartition(" ")[2])
@@ -153,11 +173,14 @@ def _bearer(token: str) -> str:
     return f"Bearer {token}"
 
 
-def _oauth(shared: OAuth | None, own: OAuth | None, environment: Mapping[str, str]) -> OAuth | None:
-    if not (shared or own):
+def _oauth(
+    connection_keys: OAuth | None, account_keys: OAuth | None, environment: Mapping[str, str]
+) -> OAuth | None:
+    if not (connection_keys or account_keys):
         return None
-    keys = own.model_dump(exclude_none=True) if own else {}
-    for key, value in (shared.model_dump(exclude_none=True) if shared else {}).items():
+    keys = account_keys.model_dump(exclude_none=True) if account_keys else {}
+    defaults = connection_keys.model_dump(exclude_none=True) if connection_keys else {}
+    for key, value in defaults.items():
         if key not in keys:
             keys[key] = expand(value, environment)
     oauth = OAuth(**{key: value.strip() for key, value in keys.items()})

@@ -1,4 +1,7 @@
-"""Accounts that an endpoint lists. What it says of them never changes where a request goes."""
+"""List a connection's accounts from an endpoint.
+
+What the endpoint says of an account never changes where that account's requests go.
+"""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -8,19 +11,19 @@ from seg_assets.core.errors import LoadError
 from seg_assets.core.segment_info import Account
 from seg_assets.sources.connection import ByEndpoint
 from seg_assets.sources.feed import FeedContext
-from seg_assets.sources.http.client import Client
-from seg_assets.sources.http.paths import find
+from seg_assets.sources.http.client import ApiClient
+from seg_assets.sources.http.json_paths import find
 from seg_assets.sources.http.placeholders import Placeholders
 from seg_assets.sources.http.settings import HttpAccess
 
-_NOT_THE_SERVERS = {"url", *HttpAccess.model_fields} - {"token"}
+_IGNORED_FIELDS = {"url", *HttpAccess.model_fields} - {"token"}
 
 
 def discover(
-    request: ByEndpoint, site: FeedContext, pause: Callable[[float], None]
+    request: ByEndpoint, context: FeedContext, pause: Callable[[float], None]
 ) -> list[Account]:
     """The accounts of every page. A listing that breaks off is an error."""
-    with closing(Client(request, site)) as client:
+    with closing(ApiClient(request, context)) as client:
         pages = client.pages(Placeholders(), pause)
         return [_account(record, request.id) for page in pages for record in page]
 
@@ -36,6 +39,6 @@ def _account(record: Any, id_path: str) -> Account:
     settings = {
         key: str(value).lower() if isinstance(value, bool) else str(value)
         for key, value in fields.items()
-        if isinstance(value, str | bool) and key not in _NOT_THE_SERVERS
+        if isinstance(value, str | bool) and key not in _IGNORED_FIELDS
     }
     return Account(str(name), settings)

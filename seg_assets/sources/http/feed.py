@@ -7,18 +7,20 @@ from seg_assets.core.errors import LoadError
 from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.sources.batch import of_pages
 from seg_assets.sources.feed import FeedContext, Sink
-from seg_assets.sources.http.client import Client
+from seg_assets.sources.http.client import ApiClient
 from seg_assets.sources.http.placeholders import check_window, placeholders_of
 from seg_assets.sources.http.settings import Request
 
 
 class HttpFeed:
+    """The feed of an API: each read requests all pages of one account and window."""
+
     portable = False
 
-    def __init__(self, request: Request, site: FeedContext) -> None:
+    def __init__(self, request: Request, context: FeedContext) -> None:
         self._request = request
-        self.spare = site.workers // 2 + 1  # so that no turn is lost while a page is parsed
-        self._client = Client(request, site)
+        self.spare = context.workers // 2 + 1  # so that no turn is lost while a page is parsed
+        self._client = ApiClient(request, context)
 
     def read(self, segment: SegmentInfo, sink: Sink) -> None:
         check_window(self._request, segment)

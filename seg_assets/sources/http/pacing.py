@@ -1,4 +1,4 @@
-"""When a request may be sent: the rate limit, waits between tries, and servers that are down."""
+"""When a request may be sent: the rate limit, Retry-After, and servers that are down."""
 
 import threading
 import time
@@ -10,33 +10,33 @@ from seg_assets.core.errors import LoadError
 
 MAX_RETRY_AFTER = 600
 FAILURES_TO_STOP_RETRYING = 3
-SILENCES_TO_STOP_ASKING = 10
+TIMEOUTS_TO_STOP_ASKING = 10
 
 
 class RateLimit:
     """Spaces the requests of all threads evenly, with no bursts."""
 
     def __init__(self, seconds_apart: float) -> None:
-        self._apart = seconds_apart
-        self._next = 0.0
+        self._seconds_apart = seconds_apart
+        self._next_turn = 0.0
         self._lock = threading.Lock()
 
     def reserve(self) -> float:
-        """Take the next turn, and give the seconds until it comes."""
+        """Reserve the next turn to send, and return the seconds until it comes."""
         with self._lock:
             now = time.monotonic()
-            turn = max(now, self._next)
-            self._next = turn + self._apart
+            turn = max(now, self._next_turn)
+            self._next_turn = turn + self._seconds_apart
         return turn - now
 
 
-class Health:
-    """Of one server in one run, so that an outage is not waited out again for each read."""
+class ServerHealth:
+    """A server's recent failures in one run, so that each read does not wait out an outage."""
 
     def __init__(self) -> None:
         self._failed_in_a_row = 0
-        self._silent_in_a_row: set[str | None] = set()
-        self._silences: Counter[str | None] = Counter()
+        self._accounts_timed_out: set[str | None] = set()
+        self._timeouts_by_account: Counter[str | None] = Counter()
         self._lock = threading.Lock()
 
     @property
@@ -44,22 +44,22 @@ class Health:
         return self._failed_in_a_row < FAILURES_TO_STOP_RETRYING
 
     def worth_asking(self, account: str | None) -> bool:
-        """One account that hangs, in however many windows, does not stop the others."""
-        silences = max(self._silences[account], len(self._silent_in_a_row))
-        return silences < SILENCES_TO_STOP_ASKING
+        """Whether to send a request at all. One account that hangs does not stop the others."""
+        timeouts = max(self._timeouts_by_account[account], len(self._accounts_timed_out))
+        return timeouts < TIMEOUTS_TO_STOP_ASKING
 
     def answered(self, account: str | None) -> None:
         with self._lock:
             self._failed_in_a_row = 0
-            self._silent_in_a_row.clear()
-            self._silences.pop(account, None)
+            self._accounts_timed_out.clear()
+            self._timeouts_by_account.pop(account, None)
 
     def failed(self, account: str | None, *, timed_out: bool) -> None:
         with self._lock:
             self._failed_in_a_row += 1
             if timed_out:
-                self._silent_in_a_row.add(account)
-                self._silences[account] += 1
+                self._accounts_timed_out.add(account)
+                self._timeouts_by_account[account] += 1
 
 
 def requested_wait(headers: Mapping[str, str]) -> float | None:
@@ -79,12 +79,12 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     text = headers.get("Retry-After", "").strip()
     if text.isascii() and text.replace(".", "", 1).isdigit():
         return float(text)
-    until = _moment(text)
+    until = _parse_date(text)
     # By the server's own clock, which may differ from ours.
-    return until and until - (_moment(headers.get("Date", "")) or time.time())
+    return until and until - (_parse_date(headers.get("Date", "")) or time.time())
 
 
-def _moment(text: str) -> float | None:
+def _parse_date(text: str) -> float | None:
     try:
         return mktime_tz(parts) if (parts := parsedate_tz(text)) else None
     except (ValueError, OverflowError):

@@ -1,4 +1,7 @@
-"""Walk the pages of one request. It ends where the server says so, or else in an error."""
+"""Read the pages of one request, until the server shows that the list has ended.
+
+A list that breaks off, or that would never end, is an error.
+"""
 
 import re
 from collections import Counter
@@ -8,8 +11,9 @@ from typing import Any
 
 from seg_assets.core.errors import LoadError
 from seg_assets.net.urls import follow, with_query
-from seg_assets.sources.http.hints import hints_of, is_set
-from seg_assets.sources.http.paths import WHOLE, find, find_optional, holds
+from seg_assets.sources.http.completeness import CompletenessCheck
+from seg_assets.sources.http.json_paths import WHOLE, describe_keys, find, find_optional
+from seg_assets.sources.http.page_hints import hints_of, is_set
 from seg_assets.sources.http.settings import (
     Cursor,
     NextLink,
@@ -19,8 +23,7 @@ from seg_assets.sources.http.settings import (
     Pagination,
     Request,
 )
-from seg_assets.sources.http.tally import Tally
-from seg_assets.sources.http.transport import Reply, excerpt
+from seg_assets.sources.http.transport import ApiReply, excerpt
 from seg_assets.sources.json_text import to_json
 
 _LINK = re.compile(r"<([^<>]*)>([^<]*)")
@@ -29,60 +32,65 @@ _CREDENTIALS = "Check the credentials, and renew them if they have expired."
 _ADVICE = {401: _CREDENTIALS, 403: _CREDENTIALS, 404: "Check `url` and `endpoint`."}
 _PAST_THE_END = (400, 404)
 _EQUAL_PAGES = 10
-"""Where the server names each next page, a few may well hold equal records."""
+"""How many pages may hold equal records, where the server names each next page."""
 
-Fetch = Callable[[str, Any], Reply]
+Fetch = Callable[[str, Any], ApiReply]
 """Sends a URL and a body, and gives the final answer, which may be a refusal."""
 
 
-def walk(request: Request, url: str, body: Any, fetch: Fetch) -> Iterator[list[Any]]:
-    """The records of each page."""
+def read_pages(request: Request, url: str, body: Any, fetch: Fetch) -> Iterator[list[Any]]:
+    """Yield the records of each page."""
     if isinstance(request.pagination, OnePage):
         yield _records_of(fetch(url, body), request.records)
         return
     paging = request.pagination or NextLink()
 
-    def ask(position: Any) -> Reply:
-        return fetch(*_ask(paging, url, body, position))
+    def fetch_page(position: Any) -> ApiReply:
+        return fetch(*_page_request(paging, url, body, position))
 
-    is_counted = isinstance(paging, Page | Offset)
+    is_numbered = isinstance(paging, Page | Offset)
     position: Any = paging.start if isinstance(paging, Page | Offset) else None
-    positions: set[int] = set()
-    contents: Counter[int] = Counter()
-    tally, beyond = Tally(request.pagination), None
+    seen_positions: set[int] = set()
+    seen_contents: Counter[int] = Counter()
+    completeness, position_after_next = CompletenessCheck(request.pagination), None
     for number in range(1, paging.max_pages + 1):
         try:
-            reply = ask(position)
-            if number > 1 and _is_end(paging, reply, tally, partial(ask, beyond)):
+            reply = fetch_page(position)
+            fetch_next = partial(fetch_page, position_after_next)
+            if number > 1 and _is_past_end(paging, reply, completeness, fetch_next):
                 return
             records = _records_of(reply, request.records)
-            following = _following(paging, reply, len(records), position, is_first=number == 1)
+            next_position = _next_position(
+                paging, reply, len(records), position, is_first=number == 1
+            )
         except LoadError as error:
             if request.pagination is None and number == 1:
                 raise
             raise LoadError(f"{_page_name(paging, number, position)}: {error}") from None
-        tally.add(len(records), hints_of(reply.json, reply.headers, request.records, records))
-        if records and (number > 1 or following is not None):
-            contents[content := hash(repr(records))] += 1
-            if contents[content] > (1 if is_counted else _EQUAL_PAGES):
+        hints = hints_of(reply.json, reply.headers, request.records, records)
+        completeness.add(len(records), hints)
+        if records and (number > 1 or next_position is not None):
+            seen_contents[content := hash(repr(records))] += 1
+            if seen_contents[content] > (1 if is_numbered else _EQUAL_PAGES):
                 raise LoadError(
                     f"page {number} repeats the records of an earlier page. Check that the API "
                     "knows `pagination.param`. If it repeats its last page, set `has_more`."
                 )
-        if following is None or (following == position and not records and not paging.has_more):
-            tally.check_complete()
+        stays_empty = next_position == position and not records and not paging.has_more
+        if next_position is None or stays_empty:
+            completeness.check_complete()
             yield records
             return
         yield records
-        positions.add(hash(repr(position)))
-        if hash(repr(following)) in positions:
+        seen_positions.add(hash(repr(position)))
+        if hash(repr(next_position)) in seen_positions:
             raise LoadError(
                 f"page {number} leads back to a page that was read, so the pages would never "
                 "end. Check `pagination`."
             )
-        if is_counted:
-            beyond = following + (following - position)
-        position = following
+        if is_numbered:
+            position_after_next = next_position + (next_position - position)
+        position = next_position
     raise LoadError(
         f"there are over {paging.max_pages:,} pages. Ask for larger ones, or raise "
         "`pagination.max_pages`."
@@ -90,26 +98,31 @@ def walk(request: Request, url: str, body: Any, fetch: Fetch) -> Iterator[list[A
 
 
 def _page_name(paging: Pagination, number: int, position: Any) -> str:
-    """A cursor or a link is left out, since it may hold a credential."""
+    """A page's name in a message. A cursor or a link is left out: it may hold a credential."""
     if isinstance(paging, Page | Offset):
         return f"page {number} ({paging.param}={position})"
     return f"page {number}"
 
 
-def _is_end(paging: Pagination, reply: Reply, tally: Tally, ask_next: Callable[[], Reply]) -> bool:
+def _is_past_end(
+    paging: Pagination,
+    reply: ApiReply,
+    completeness: CompletenessCheck,
+    fetch_next: Callable[[], ApiReply],
+) -> bool:
     """Whether a refusal only says that the page before was the last."""
     if not isinstance(paging, Page | Offset) or reply.status not in _PAST_THE_END:
         return False
-    if paging.has_more or tally.promises_more():
-        if shortfall := tally.shortfall():
+    if paging.has_more or completeness.promises_more():
+        if shortfall := completeness.shortfall():
             raise LoadError(f"{reply.describe().rstrip('.')}. And {shortfall}")
         return False
-    if tally.states_the_end():
+    if completeness.states_the_end():
         return True
     # A page that fails in the middle has others after it.
-    if ask_next().status != reply.status:
+    if fetch_next().status != reply.status:
         return False
-    if tally.ends_short() or reply.status == paging.end_status:
+    if completeness.ends_short() or reply.status == paging.end_status:
         return True
     raise LoadError(
         f"{reply.describe().rstrip('.')}. That may be the end of the list, or a failure or a limit "
@@ -118,7 +131,8 @@ def _is_end(paging: Pagination, reply: Reply, tally: Tally, ask_next: Callable[[
     )
 
 
-def _ask(paging: Pagination, url: str, body: Any, position: Any) -> tuple[str, Any]:
+def _page_request(paging: Pagination, url: str, body: Any, position: Any) -> tuple[str, Any]:
+    """The URL and the body that ask for the page at a position."""
     if position is None:
         return url, body
     if isinstance(paging, NextLink):
@@ -135,7 +149,7 @@ def _with_key(body: Any, path: str, value: Any) -> dict[str, Any]:
     return keys | {key: _with_key(keys.get(key), rest, value) if rest else value}
 
 
-def _records_of(reply: Reply, path: str | None) -> list[Any]:
+def _records_of(reply: ApiReply, path: str | None) -> list[Any]:
     if not reply.ok:
         advice = _ADVICE.get(reply.status, "Check the request against the API's manual.")
         raise LoadError(f"{reply.describe().rstrip('.')}. {advice}")
@@ -145,26 +159,26 @@ def _records_of(reply: Reply, path: str | None) -> list[Any]:
 def _records(document: Any, path: str | None) -> list[Any]:
     if path is None and not isinstance(document, list):
         raise LoadError(
-            f"the response is not a list. {holds(document)} Name the one with the rows in "
+            f"the response is not a list. {describe_keys(document)} Name the one with the rows in "
             '`records`, or set `records: "."` to load the response as one row.'
         )
     # Some APIs, and all that speak GraphQL, report a failure under status 200.
     envelope = document if isinstance(document, dict) and path != WHOLE else {}
     for key in {"error", "errors"} - {(path or "").partition(".")[0]}:
-        if isinstance(said := envelope.get(key), dict | list) and said:
-            raise LoadError(f"the response reports a failure: {excerpt(to_json(said))}")
-    found = find(document, path or WHOLE, "records")
-    if not found and is_set(said := envelope.get("error")):
-        raise LoadError(f"the response reports a failure: {excerpt(to_json(said))}")
-    if isinstance(found, list):
-        return found
-    if not isinstance(found, dict | None):
-        raise LoadError(f"`{path}` is one value in the response, and no list. Check `records`.")
-    return [] if found is None else [found]
+        if isinstance(failure := envelope.get(key), dict | list) and failure:
+            raise LoadError(f"the response reports a failure: {excerpt(to_json(failure))}")
+    records = find(document, path or WHOLE, "records")
+    if not records and is_set(failure := envelope.get("error")):
+        raise LoadError(f"the response reports a failure: {excerpt(to_json(failure))}")
+    if isinstance(records, list):
+        return records
+    if not isinstance(records, dict | None):
+        raise LoadError(f"`{path}` is one value in the response, not a list. Check `records`.")
+    return [] if records is None else [records]
 
 
-def _following(
-    paging: Pagination, reply: Reply, rows: int, position: Any, *, is_first: bool
+def _next_position(
+    paging: Pagination, reply: ApiReply, rows: int, position: Any, *, is_first: bool
 ) -> Any:
     """The next page's link, cursor or number, or None after the last page."""
     if reply.status == 204:
@@ -175,11 +189,11 @@ def _following(
         step = 1 if isinstance(paging, Page) else rows
         return position + step if rows or paging.has_more else None
     if paging.path:
-        found = find_optional(reply.json, paging.path, "pagination.path", check_spelling=is_first)
+        pointer = find_optional(reply.json, paging.path, "pagination.path", check_spelling=is_first)
     else:
         links = _LINK.findall(reply.headers.get("Link", ""))
-        found = next((link for link, rest in links if _NEXT.search(rest)), None)
-    if not is_set(found):
+        pointer = next((link for link, rest in links if _NEXT.search(rest)), None)
+    if not is_set(pointer):
         if paging.has_more:
             raise LoadError(
                 f"`{paging.has_more}` says that there is more, but the response does not say "
@@ -187,7 +201,9 @@ def _following(
             )
         return None
     if isinstance(paging, Cursor):
-        return found
-    if not isinstance(found, str):
-        raise LoadError(f"`{paging.path}` is no link. {holds(found)} Check `pagination.path`.")
-    return follow(reply.url, found, "the link to the next page")
+        return pointer
+    if not isinstance(pointer, str):
+        raise LoadError(
+            f"`{paging.path}` is not a link. {describe_keys(pointer)} Check `pagination.path`."
+        )
+    return follow(reply.url, pointer, "the link to the next page")

@@ -18,7 +18,7 @@ from seg_assets.sources.http.settings import Request
 from seg_assets.sources.json_text import to_json
 
 _NAME = r"[A-Za-z_][\w-]*"
-_FIELD = re.compile(
+_PLACEHOLDER = re.compile(
     rf"\$\{{(?P<variable>\w+)\}}|\{{(?P<plain>\{{{_NAME}\}})\}}|\{{(?P<name>{_NAME})\}}"
 )
 _STARTS, _ENDS = {"first_day", "start"}, {"last_day", "end_exclusive", "end"}
@@ -29,21 +29,24 @@ _SECRET_LENGTH = 8
 
 
 class AccountError(ConfigError):
-    """A mistake that other accounts may not share, so it fails only this one."""
+    """A mistake in one account's settings, which fails that account and not the run."""
 
 
-def protect(name: str, value: str) -> None:
-    """Keep it out of messages if it may be a credential. Hiding `v2` or `1` would garble them."""
+def hide_if_secret(name: str, value: str) -> None:
+    """Hide a value in messages if it may be a credential. Hiding `v2` would garble them."""
     if is_secret(name) or len(value) >= _SECRET_LENGTH:
         secrets.remember(value)
 
 
 def names_in(template: str) -> set[str]:
-    return {match["name"] for match in _FIELD.finditer(template) if match["name"]}
+    """The names of the `{name}` placeholders in a template."""
+    return {match["name"] for match in _PLACEHOLDER.finditer(template) if match["name"]}
 
 
 @dataclass(frozen=True)
 class Placeholders:
+    """The values that fill a request's templates, for one account and one window."""
+
     given: Mapping[str, Any] = field(default_factory=dict)
     """The account's name and the window."""
     parameters: Mapping[str, Any] = field(default_factory=dict)
@@ -51,15 +54,18 @@ class Placeholders:
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def text(self, template: str, encode: Callable[[str], str] = str) -> str:
+        """Fill a template, passing each value through `encode`."""
+
         def fill(match: re.Match[str]) -> str:
             if match["variable"]:
-                protect(match["variable"], value := expand(match[0], self.environment))
+                hide_if_secret(match["variable"], value := expand(match[0], self.environment))
                 return encode(value)
-            return match["plain"] or encode(_spelled(self._value(match["name"])))
+            return match["plain"] or encode(_as_text(self._value(match["name"])))
 
-        return _FIELD.sub(fill, template)
+        return _PLACEHOLDER.sub(fill, template)
 
     def url(self, template: str) -> str:
+        """Fill a path and its query, with each value percent-encoded."""
         path, mark, query = template.partition("?")
         parts = []
         for part in path.split("/"):
@@ -73,17 +79,17 @@ class Placeholders:
         return "/".join(parts) + mark + self.text(query, _encoded)
 
     def json(self, template: Any) -> Any:
-        """A string that is one placeholder takes the type of its value."""
+        """Fill a JSON body. A string that is just one placeholder takes the type of its value."""
         if isinstance(template, Mapping):
             return {self.text(str(key)): self.json(value) for key, value in template.items()}
         if isinstance(template, list | tuple):
             return [self.json(value) for value in template]
         if isinstance(template, str):
-            whole = _FIELD.fullmatch(template)
+            whole = _PLACEHOLDER.fullmatch(template)
             if not (whole and whole["name"]):
                 return self.text(template)
             template = self._value(whole["name"])
-        return _spelled(template) if isinstance(template, date) else template
+        return _as_text(template) if isinstance(template, date) else template
 
     def _value(self, name: str) -> Any:
         if name in self.given:
@@ -95,11 +101,11 @@ class Placeholders:
                 )
             value = self.settings[name]
             if isinstance(value, str) and value not in self.given["account"]:
-                protect(name, value)
+                hide_if_secret(name, value)
             return value
         if name in self.parameters:
             return self.parameters[name]
-        kind = ConfigError
+        error_class = ConfigError
         if name in _STARTS | _ENDS:
             advice = "Windows come with `segmentation: {type: workflow_dates}`."
         elif name == "account":
@@ -109,8 +115,8 @@ class Placeholders:
             advice = did_you_mean(name, [*self.given, *self.parameters, *settings])
             is_misspelt = get_close_matches(name, [*self.given, *self.parameters], cutoff=0.85)
             if "account" in self.given and not is_misspelt:
-                kind = AccountError
-        raise kind(f"there is no placeholder {{{name}}}. {advice}")
+                error_class = AccountError
+        raise error_class(f"there is no placeholder {{{name}}}. {advice}")
 
 
 def placeholders_of(segment: SegmentInfo) -> Placeholders:
@@ -136,19 +142,21 @@ def check_window(request: Request, segment: SegmentInfo) -> None:
     template = f"{request.endpoint} {to_json(request.body)}"
     names = names_in(template) & (_STARTS | _ENDS)
     if segment.end - segment.start < timedelta(hours=12):
-        both, alone, add = {"start", "end"} <= names, {"start"}, "{start} and {end}"
+        has_both_ends, suggestion = {"start", "end"} <= names, "{start} and {end}"
+        enough_alone = {"start"}
     else:
-        both, add = bool(names & _STARTS and names & _ENDS), "{first_day} and {last_day}"
-        alone = {"first_day", "last_day"} if segment.first_day == segment.last_day else set()
-    if not both and (not names or names - alone or _OPEN_ENDED.search(template)):
+        has_both_ends = bool(names & _STARTS and names & _ENDS)
+        suggestion = "{first_day} and {last_day}"
+        enough_alone = {"first_day", "last_day"} if segment.first_day == segment.last_day else set()
+    if not has_both_ends and (not names or names - enough_alone or _OPEN_ENDED.search(template)):
         raise ConfigError(
             "the request does not say where a window starts and ends, so windows would repeat "
-            f"each other's rows. Put {add} in `endpoint` or `body`.",
+            f"each other's rows. Put {suggestion} in `endpoint` or `body`.",
             "source.endpoint",
         )
 
 
-def _spelled(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if isinstance(value, date):
         return value.isoformat()
     return to_json(value) if isinstance(value, bool | Decimal | dict | list) else str(value)

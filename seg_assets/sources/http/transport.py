@@ -25,7 +25,7 @@ from seg_assets.net.http import (
 from seg_assets.net.urls import follow, origin, with_query
 from seg_assets.sources import json_text
 from seg_assets.sources.feed import FeedContext
-from seg_assets.sources.http.pacing import Health, RateLimit, requested_wait
+from seg_assets.sources.http.pacing import RateLimit, ServerHealth, requested_wait
 
 MAX_BYTES = 128 * 2**20
 MAX_REDIRECTS = 5
@@ -34,10 +34,13 @@ _REDIRECTS = {301, 302, 303, 307, 308}
 _OUTAGE = "the requests before it failed too. Run again later with --failed"
 
 Pause = Callable[[float], None]
+"""Waits for so many seconds, and raises if the run is stopped."""
 
 
 @dataclass(frozen=True, repr=False)
-class Call:
+class ApiCall:
+    """One request to an API, ready to send."""
+
     method: str
     url: str
     headers: Mapping[str, str]
@@ -48,7 +51,9 @@ class Call:
 
 
 @dataclass(frozen=True, repr=False)
-class Reply:
+class ApiReply:
+    """An API's response. `json` is its parsed body, if the status is a success."""
+
     url: str
     status: int
     headers: Mapping[str, str]
@@ -60,14 +65,15 @@ class Reply:
         return 200 <= self.status < 300
 
     def describe(self) -> str:
+        """The status and the start of the body, for a message."""
         status = f"{origin(self.url)} answered {self.status} {responses.get(self.status, '')}"
         # JSON may spell a slash in a repeated credential as `\/`.
-        said = excerpt(self.content[: 2**16].decode(errors="replace").replace("\\/", "/"))
-        return f"{status.strip()}: {said}" if said else status.strip()
+        body = excerpt(self.content[: 2**16].decode(errors="replace").replace("\\/", "/"))
+        return f"{status.strip()}: {body}" if body else status.strip()
 
 
 def excerpt(text: str) -> str:
-    """A server's words, redacted before they are cut, so that no half of a secret is left."""
+    """The start of a server's text. It is redacted first, so that no half of a secret is left."""
     line = " ".join("".join(c if c.isprintable() else " " for c in redact(text)).split())
     return line if len(line) <= 200 else f"{line[:200]}..."
 
@@ -83,18 +89,18 @@ class _RetryableReplyError(TransientError):
 class Transport:
     """Sends the requests of one feed, within its limits on connections, rate and retries."""
 
-    def __init__(self, site: FeedContext) -> None:
-        self._site = site
-        self._retry_policy = RetryPolicy(site.retries, jitter=0.25)
-        self._slots = threading.Semaphore(site.workers)
-        self._health: defaultdict[str | None, Health] = defaultdict(Health)
-        self._http = HttpClient(connections=site.workers, use_proxy=True, max_bytes=MAX_BYTES)
+    def __init__(self, context: FeedContext) -> None:
+        self._context = context
+        self._retry_policy = RetryPolicy(context.retries, jitter=0.25)
+        self._slots = threading.Semaphore(context.workers)
+        self._health: defaultdict[str | None, ServerHealth] = defaultdict(ServerHealth)
+        self._http = HttpClient(connections=context.workers, use_proxy=True, max_bytes=MAX_BYTES)
 
     def close(self) -> None:
         self._http.close()
 
-    def send(self, call: Call, pause: Pause, limit: RateLimit | None = None) -> Reply:
-        """The answer, with its JSON if it is a success, or else a refusal that is final."""
+    def send(self, call: ApiCall, pause: Pause, limit: RateLimit | None = None) -> ApiReply:
+        """Return the final reply: a success, or a refusal that is not worth a retry."""
         for _ in range(MAX_REDIRECTS + 1):
             reply = self._send_with_retries(call, pause, limit)
             if reply.status not in _REDIRECTS or "Location" not in reply.headers:
@@ -104,17 +110,17 @@ class Transport:
                 call = replace(call, method="GET", body=None)
         raise LoadError(f"it is redirected over {MAX_REDIRECTS} times. Check the address.")
 
-    def _send_with_retries(self, call: Call, pause: Pause, limit: RateLimit | None) -> Reply:
+    def _send_with_retries(self, call: ApiCall, pause: Pause, limit: RateLimit | None) -> ApiReply:
         server = origin(call.url)
         health = self._health[server]
         if not health.worth_asking(call.account):
             raise LoadError(
-                f"it was not sent, since {server} has let the requests before it time out. "
+                f"it was not sent, since the earlier requests to {server} timed out. "
                 "Run again with --failed when it is back, or raise `timeout`."
             )
         for attempt in count():
             try:
-                with self._slots, self._site.slot(pause):
+                with self._slots, self._context.slot(pause):
                     pause(limit.reserve() if limit else 0)
                     reply = self._exchange(call, pause)
                 reply = _with_json(reply)
@@ -125,7 +131,7 @@ class Transport:
         return reply
 
     def _wait_after(
-        self, error: TransientError, attempt: int, health: Health, account: str | None
+        self, error: TransientError, attempt: int, health: ServerHealth, account: str | None
     ) -> float:
         """The seconds until the next attempt. If there is to be none, raises the final error."""
         policy = self._retry_policy
@@ -135,7 +141,7 @@ class Transport:
         headers = error.headers if isinstance(error, _RetryableReplyError) else {}
         return policy.wait_after(error, attempt, retry_after=requested_wait(headers))
 
-    def _exchange(self, call: Call, pause: Pause) -> Reply:
+    def _exchange(self, call: ApiCall, pause: Pause) -> ApiReply:
         try:
             response = self._http.request(
                 call.method,
@@ -158,10 +164,11 @@ class Transport:
             raise LoadError(
                 f"{error} Ask for less at a time, with `pagination` or shorter windows."
             ) from None
-        return Reply(call.url, response.status, response.headers, response.content)
+        return ApiReply(call.url, response.status, response.headers, response.content)
 
 
-def _with_json(reply: Reply) -> Reply:
+def _with_json(reply: ApiReply) -> ApiReply:
+    """Add the parsed body to a successful reply. Raises if the reply calls for a retry."""
     is_rate_limit = reply.status == 429 or (reply.status == 403 and "Retry-After" in reply.headers)
     if is_rate_limit or reply.status == 408 or reply.status >= 500:
         raise _RetryableReplyError(reply.describe(), reply.headers)

@@ -1,1 +1,1 @@
-"""Elasticsearch and OpenSearch, read at one point in time."""
+"""The source that reads Elasticsearch and OpenSearch, at one point in time."""

@@ -1,4 +1,4 @@
-"""Ask one server, and take only a whole answer for an answer.
+"""The client of a search server, which treats a partial answer as an error.
 
 No redirect is followed and no proxy is used, so credentials go to the connection's host alone.
 """
@@ -16,11 +16,13 @@ from seg_assets.sources import json_text
 Json = dict[str, Any]
 
 _TIMEOUT_SECONDS = 300
-_BUSY = (408, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 @dataclass(frozen=True)
-class Address:
+class SearchAddress:
+    """Where a search server is and how to log in, as plain data for a worker."""
+
     name: str
     host: str
     port: int
@@ -35,18 +37,18 @@ class Address:
         return f"{'https' if self.tls else 'http'}://{host}:{self.port}{self.prefix}"
 
 
-class Client:
-    """Threads take turns on its one connection."""
+class SearchClient:
+    """Sends JSON requests to one search server. Threads take turns on its one connection."""
 
-    def __init__(self, address: Address, timeout: float = _TIMEOUT_SECONDS) -> None:
+    def __init__(self, address: SearchAddress, timeout: float = _TIMEOUT_SECONDS) -> None:
         self.address = address
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._interrupted = False
         self._timeout = timeout
         self._http = HttpClient(ca_file=address.ca_file)
 
-    def ask(self, method: str, path: str, body: Json | None = None) -> Json:
-        """Numbers in the answer are text, with all their digits."""
+    def request(self, method: str, path: str, body: Json | None = None) -> Json:
+        """Send a request, and return its answer. Numbers in it are text, with all their digits."""
         response = self._exchange(method, path, body)
         status = response.status
         place = f"connection {self.address.name}"
@@ -55,7 +57,7 @@ class Client:
         except ValueError:
             answer = None
         if status == 200 and isinstance(answer, dict):
-            _check_whole(answer, place)
+            _check_complete(answer, place)
             return answer
         if status in (401, 403):
             raise LoadError(
@@ -64,12 +66,12 @@ class Client:
             )
         if status < 400:
             raise LoadError(
-                f"{place} answered {status} without a result, and no redirect is followed. Have "
-                "its `url` name the search server itself."
+                f"{place} answered {status} without a result, and no redirect is followed. Point "
+                "its `url` at the search server itself."
             )
-        _check_alive(answer, place)
-        kind = TransientError if status in _BUSY else RejectedError
-        raise kind(f"{place} answered {status}: {_reasons(answer)}")
+        _check_point_in_time(answer, place)
+        error_class = TransientError if status in _TRANSIENT_STATUSES else RejectedError
+        raise error_class(f"{place} answered {status}: {_reasons(answer)}")
 
     def interrupt(self) -> None:
         self._interrupted = True
@@ -84,7 +86,7 @@ class Client:
         if address.authorization:
             headers["authorization"] = address.authorization
         content = None if body is None else json_text.to_json(body).encode()
-        with self._turn:
+        with self._lock:
             if self._interrupted:
                 raise LoadError(f"the read from connection {address.name} was interrupted.")
             try:
@@ -103,17 +105,16 @@ class Client:
                 ) from None
 
 
-def _check_whole(answer: Json, place: str) -> None:
+def _check_complete(answer: Json, place: str) -> None:
     shards = answer.get("_shards", {})
-    lacking = int(shards.get("failed", 0)) or shards.get("successful") != shards.get("total")
-    if lacking:
-        _check_alive(shards, place)
+    if int(shards.get("failed", 0)) or shards.get("successful") != shards.get("total"):
+        _check_point_in_time(shards, place)
         raise TransientError(f"{place} answered for only some shards: {_reasons(shards)}")
     if answer.get("timed_out") is True:
         raise TransientError(f"{place} ran out of time, and gave only a part of its answer.")
 
 
-def _check_alive(failure: Any, place: str) -> None:
+def _check_point_in_time(failure: Any, place: str) -> None:
     if "search_context_missing_exception" in _texts(failure, "type"):
         raise StartOverError(f"the point in time on {place} expired, or its node restarted.")
 
@@ -124,7 +125,7 @@ def _reasons(failure: Any) -> str:
 
 
 def _texts(value: Any, name: str) -> Iterator[str]:
-    """What stands under this name, at any depth."""
+    """The strings under this key, at any depth."""
     if isinstance(value, dict):
         if isinstance(value.get(name), str):
             yield value[name]

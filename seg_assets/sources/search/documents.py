@@ -1,4 +1,4 @@
-"""The documents of a source at a point in time: what modes ask of them."""
+"""Answer what a mode asks about an index's documents: keys, counts, extremes and edges."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,22 +13,24 @@ from seg_assets.core.errors import ConfigError, match_name
 from seg_assets.core.plan import NUMBER_KINDS, TIME_KINDS, Key
 from seg_assets.core.slices import KeyRange, Slice, Value
 from seg_assets.net.slots import Slots
-from seg_assets.sources.search.client import Client, Json
-from seg_assets.sources.search.mapping import Field
-from seg_assets.sources.search.point import SEQUENCE, Point
-from seg_assets.sources.search.queries import EPOCH, Target, all_of, line_of
+from seg_assets.sources.search.client import Json, SearchClient
+from seg_assets.sources.search.mapping import MappedField
+from seg_assets.sources.search.point_in_time import SEQUENCE, PointInTime
+from seg_assets.sources.search.queries import EPOCH, KeyField, all_of, line_of
 from seg_assets.sql.types import kind_of
 
 
 @dataclass(frozen=True)
 class Documents:
-    client: Client
+    """The documents that a source selects, at one point in time."""
+
+    client: SearchClient
     slots: Slots
     pause: Callable[[float], None]
-    point: Point
+    point: PointInTime
     uuids: dict[str, str]
-    """By the name of each index."""
-    fields: dict[str, list[Field]]
+    """The UUID of each index, by its name."""
+    fields: dict[str, list[MappedField]]
     where: Json
 
     def key(self, column: str, *, ordered: bool = False) -> Key:
@@ -37,11 +39,11 @@ class Documents:
         name = exact.get(column) or match_name(column, names, "field")
         if not self.can_split(name):
             mapped = " and as ".join(dict.fromkeys(field.mapped for field in self.fields[name]))
-            fits = ", ".join(filter(self.can_split, names)) or "none"
+            usable = ", ".join(filter(self.can_split, names)) or "none"
             raise ConfigError(
                 f"cannot split on {name}, which is mapped as {mapped}. It takes a number, date, "
                 "boolean or keyword that every index maps alike, and indexes unchanged with doc "
-                f"values.\nFields that would work: {fits}."
+                f"values.\nFields that would work: {usable}."
             )
         field = self.fields[name][0]
         kind = "instant" if field.mapped == "date_nanos" else kind_of(field.type)
@@ -50,11 +52,11 @@ class Documents:
     def can_split(self, name: str) -> bool:
         return len(self.fields[name]) == 1 and self.fields[name][0].exact is not None
 
-    def target(self, key: Key | None) -> Target:
+    def key_field(self, key: Key | None) -> KeyField:
         if key is None or key.name == SEQUENCE:
-            return Target(SEQUENCE, SEQUENCE, "long")
+            return KeyField(SEQUENCE, SEQUENCE, "long")
         field = self.fields[key.name][0]
-        return Target(key.name, field.exact or key.name, field.mapped, field.longest)
+        return KeyField(key.name, field.exact or key.name, field.mapped, field.longest)
 
     def range_columns(self) -> list[str]:
         names = filter(self.can_split, self.fields)
@@ -72,35 +74,38 @@ class Documents:
         return None
 
     def count(self, key: Key | None, within: Slice) -> int:
-        return self.counts([self.target(key).matching(within)])[0]
+        return self.counts([self.key_field(key).matching(within)])[0]
 
     def counts(self, queries: Sequence[Json]) -> list[int]:
-        found = self._aggregate(self.where, {"each": {"filters": {"filters": list(queries)}}})
-        return [int(bucket["doc_count"]) for bucket in found["each"]["buckets"]]
+        results = self._aggregate(self.where, {"each": {"filters": {"filters": list(queries)}}})
+        return [int(bucket["doc_count"]) for bucket in results["each"]["buckets"]]
 
-    def with_lists(self, names: Sequence[str]) -> set[str]:
+    def multivalued(self, names: Sequence[str]) -> set[str]:
         """Those of these fields that have several values in some document."""
-        asked = {}
-        for at, name in enumerate(names):
+        aggregations = {}
+        for number, name in enumerate(names):
             field = {"field": self.fields[name][0].exact}
-            asked[str(at)] = {"filter": {"exists": field}, "aggs": {"n": {"value_count": field}}}
-        found = self._aggregate(self.where, asked) if asked else {}
+            aggregations[str(number)] = {
+                "filter": {"exists": field},
+                "aggs": {"n": {"value_count": field}},
+            }
+        results = self._aggregate(self.where, aggregations) if aggregations else {}
         return {
-            names[int(at)]
-            for at, bucket in found.items()
+            names[int(number)]
+            for number, bucket in results.items()
             if Decimal(bucket["n"]["value"]) > int(bucket["doc_count"])
         }
 
     def extremes(self, key: Key, within: KeyRange) -> tuple[Value, Value] | None:
         # By sorting, since aggregations round to doubles.
-        target, ends = self.target(key), []
-        unmapped = "double" if key.kind == "float" else target.mapped
+        field, ends = self.key_field(key), []
+        unmapped = "double" if key.kind == "float" else field.mapped
         for order in ("asc", "desc"):
             sort = {"order": order, "unmapped_type": unmapped}
             if key.kind in TIME_KINDS:
                 sort |= {"unmapped_type": "date", "numeric_type": "date"}
             body = {"query": self._within(key, within), "size": 1, "_source": False}
-            answer = self.point.search(self.client, {**body, "sort": [{target.exact: sort}]})
+            answer = self.point.search(self.client, {**body, "sort": [{field.exact: sort}]})
             ends += [_typed(key, hit["sort"][0]) for hit in answer["hits"]["hits"]]
         if not ends:
             return None
@@ -109,15 +114,21 @@ class Documents:
         return first, ends[1] if within.stop is None else min(ends[1], within.stop)
 
     def every_nth(self, key: Key, within: KeyRange, n: int) -> list[Value]:
-        """Exact for lines. Otherwise the server's estimate, since edges only decide the balance."""
+        """Edges about `n` documents apart.
+
+        They are exact for `lines`. Otherwise they are the server's estimate, which is enough, since
+        edges only decide how even the segments are.
+        """
         if key.kind == "composite":
             return self._lines(n)
         rows = self.count(key, within)
-        if not (percents := [100 * at / rows for at in range(n, rows, n)]):
+        if not (percents := [100 * row / rows for row in range(n, rows, n)]):
             return []
-        asked = {"field": self.target(key).exact, "percents": percents, "keyed": False}
-        found = self._aggregate(self._within(key, within), {"edges": {"percentiles": asked}})
-        edges = {_typed(key, edge["value"]) for edge in found["edges"]["values"]}
+        percentiles = {"field": self.key_field(key).exact, "percents": percents, "keyed": False}
+        results = self._aggregate(
+            self._within(key, within), {"edges": {"percentiles": percentiles}}
+        )
+        edges = {_typed(key, edge["value"]) for edge in results["edges"]["values"]}
         return sorted(
             edge
             for edge in edges
@@ -131,27 +142,27 @@ class Documents:
         for hits in self.point.pages(self.client, self.where, {"_source": False}):
             for number, tied in groupby(hits, lambda hit: int(hit["sort"][0])):
                 lines = sorted(map(line_of, tied))
-                ats = range(-seen % n if seen else n, len(lines), n)
-                edges += [(number, *lines[:at]) for at in ats]
+                positions = range(-seen % n if seen else n, len(lines), n)
+                edges += [(number, *lines[:position]) for position in positions]
                 seen += len(lines)
         return edges
 
     def _within(self, key: Key, within: Slice) -> Json:
-        return all_of(self.where, self.target(key).matching(within))
+        return all_of(self.where, self.key_field(key).matching(within))
 
-    def _aggregate(self, query: Json, asked: Json) -> Json:
-        found: Json = self.point.search(self.client, {"query": query, "aggs": asked})[
-            "aggregations"
-        ]
-        return found
+    def _aggregate(self, query: Json, aggregations: Json) -> Json:
+        answer = self.point.search(self.client, {"query": query, "aggs": aggregations})
+        results: Json = answer["aggregations"]
+        return results
 
     def natural_type(self, name: str) -> pa.DataType:
-        """Text, where indexes disagree."""
+        """The Arrow type that a field's mapping implies, or text if indexes disagree."""
         kinds = {field.type for field in self.fields.get(name, ())}
         return kinds.pop() if len(kinds) == 1 else pa.string()
 
 
 def _typed(key: Key, number: str) -> Any:
+    """A key's value, from the number by which the server sorts it."""
     if key.kind in NUMBER_KINDS:
         return int(Decimal(number)) if key.kind == "integer" else Decimal(number)
     # Python's calendar is shorter than the server's.

@@ -1,4 +1,4 @@
-"""What the mappings and aliases of some indexes say of their documents."""
+"""Read fields, their types and alias filters from the metadata of indexes."""
 
 import re
 from collections.abc import Iterator
@@ -29,23 +29,24 @@ _ALTERING = ("normalizer", "null_value", "script")
 
 
 @dataclass(frozen=True)
-class Field:
-    """As one index maps it."""
+class MappedField:
+    """A field as one index maps it."""
 
     mapped: str
+    """The mapping's name for its type, such as `keyword`."""
     type: pa.DataType
     exact: str | None
     """The field by which its values can be filtered and counted."""
     longest: int | None
-    """Longer values are not indexed."""
+    """The length above which values are not indexed."""
     is_iso: bool = False
-    """A date that looks like ISO, or like milliseconds, is just that."""
+    """Whether its date formats read ISO dates and milliseconds in the usual way."""
 
 
-def fields_of(indexes: Json) -> dict[str, list[Field]]:
+def fields_of(indexes: Json) -> dict[str, list[MappedField]]:
     """By dotted path, the different ways in which each field is mapped."""
-    fields: dict[str, list[Field]] = {}
-    unusual = set()
+    fields: dict[str, list[MappedField]] = {}
+    custom_formats = set()
     for name, index in sorted(indexes.items()):
         source = index["mappings"].get("_source", {})
         if source.get("enabled") is False:
@@ -53,16 +54,18 @@ def fields_of(indexes: Json) -> dict[str, list[Field]]:
                 f"index {name} keeps no `_source`, so its documents cannot be read. Leave it out.",
                 "source.table",
             )
-        specs = dict(_walk(index["mappings"], ""))
+        specs = dict(_properties(index["mappings"], ""))
         copies = {target for spec in specs.values() for target in spec.get("copy_to", ())}
         for path, spec in specs.items():
-            if _kept(path, source):
+            if _is_in_source(path, source):
                 fields.setdefault(path, []).append(_field(path, spec, usable=path not in copies))
                 if not _ISO_FORMATS.issuperset(spec.get("format", "").split("||")):
-                    unusual.add(path)
+                    custom_formats.add(path)
     return {
-        path: [replace(own, is_iso=path not in unusual) for own in dict.fromkeys(found)]
-        for path, found in fields.items()
+        path: [
+            replace(field, is_iso=path not in custom_formats) for field in dict.fromkeys(variants)
+        ]
+        for path, variants in fields.items()
     }
 
 
@@ -77,30 +80,32 @@ def has_unmapped(indexes: Json) -> bool:
 
 
 def alias_filter(table: str, indexes: Json) -> Json:
-    """The documents that `table` names. A point in time may forget the filters of aliases."""
+    """A query for the documents that `table` names. A point in time may drop alias filters."""
 
-    def named(name: str) -> bool:
+    def is_named(name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in table.split(","))
 
-    whole, parts = [], []
+    unfiltered, filtered = [], []
     for name, index in indexes.items():
-        filters = [a.get("filter") for alias, a in index.get("aliases", {}).items() if named(alias)]
-        if filters and all(filters) and not named(name):
-            parts.append(all_of({"term": {"_index": name}}, any_of(*filters)))
+        filters = [
+            a.get("filter") for alias, a in index.get("aliases", {}).items() if is_named(alias)
+        ]
+        if filters and all(filters) and not is_named(name):
+            filtered.append(all_of({"term": {"_index": name}}, any_of(*filters)))
         else:
-            whole.append(name)
-    return any_of({"terms": {"_index": whole}}, *parts) if parts else EVERYTHING
+            unfiltered.append(name)
+    return any_of({"terms": {"_index": unfiltered}}, *filtered) if filtered else EVERYTHING
 
 
-def _walk(parent: Json, prefix: str) -> Iterator[tuple[str, Json]]:
+def _properties(parent: Json, prefix: str) -> Iterator[tuple[str, Json]]:
     for name, spec in parent.get("properties", {}).items():
         if spec.get("type") != "alias":
             yield prefix + name, spec
         if spec.get("type", "object") == "object":
-            yield from _walk(spec, f"{prefix}{name}.")
+            yield from _properties(spec, f"{prefix}{name}.")
 
 
-def _kept(path: str, source: Json) -> bool:
+def _is_in_source(path: str, source: Json) -> bool:
     def listed(patterns: list[str]) -> bool:
         return any(fnmatchcase(path, p) or fnmatchcase(path, f"{p}.*") for p in patterns)
 
@@ -109,17 +114,17 @@ def _kept(path: str, source: Json) -> bool:
     return included and not listed(source.get("excludes", []))
 
 
-def _field(path: str, spec: Json, *, usable: bool) -> Field:
+def _field(path: str, spec: Json, *, usable: bool) -> MappedField:
     mapped = spec.get("type", "object")
     kind = _TYPES.get(mapped, pa.string())
     if mapped == "date" and all(map(_DAY_FORMAT.fullmatch, spec.get("format", "").split("||"))):
         kind = pa.date32()
-    ways = {path: spec} if mapped in (*_TYPES, "date_nanos", "keyword") else {}
+    candidates = {path: spec} if mapped in (*_TYPES, "date_nanos", "keyword") else {}
     if kind == pa.string() and mapped != "date_nanos":
         subfields = spec.get("fields", {}).items()
-        ways |= {f"{path}.{name}": sub for name, sub in subfields if sub["type"] == "keyword"}
-    for name, way in ways.items():
-        searchable = way.get("index") is not False and way.get("doc_values") is not False
-        if usable and searchable and not any(setting in way for setting in _ALTERING):
-            return Field(mapped, kind, name, int(way.get("ignore_above", 0)) or None)
-    return Field(mapped, kind, None, None)
+        candidates |= {f"{path}.{name}": sub for name, sub in subfields if sub["type"] == "keyword"}
+    for name, settings in candidates.items():
+        searchable = settings.get("index") is not False and settings.get("doc_values") is not False
+        if usable and searchable and not any(setting in settings for setting in _ALTERING):
+            return MappedField(mapped, kind, name, int(settings.get("ignore_above", 0)) or None)
+    return MappedField(mapped, kind, None, None)

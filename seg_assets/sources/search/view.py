@@ -1,4 +1,4 @@
-"""An index at a point in time: choose its columns, tally its slices, and read them."""
+"""The view of an index: choose its columns, count its slices, and read them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -15,8 +15,8 @@ from seg_assets.sources.database.plain_view import PlainView
 from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sources.search.client import Json
 from seg_assets.sources.search.documents import Documents
-from seg_assets.sources.search.queries import Partition, all_of
-from seg_assets.sources.search.scan import OF_THE_HIT, Column, SearchScan
+from seg_assets.sources.search.queries import SliceQueries, all_of
+from seg_assets.sources.search.scan import HIT_FIELDS, SearchColumn, SearchScan
 from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.predicates import Predicates
 
@@ -25,31 +25,33 @@ _COUNTS_AT_ONCE = 50
 
 @dataclass(frozen=True)
 class SearchView(Documents, PlainView):
-    columns: tuple[Column, ...]
+    """A table's documents at a point in time, with the columns that they are read as."""
+
+    columns: tuple[SearchColumn, ...]
     schema: pa.Schema
     thorough: bool
-    _partitions: list[tuple[Cut, Partition]] = field(default_factory=list, init=False)
+    _slice_queries: list[tuple[Cut, SliceQueries]] = field(default_factory=list, init=False)
 
     label: ClassVar = "a search index"
 
     @classmethod
-    def of(cls, documents: Documents, wanted: Sequence[str], typing: TypeHints) -> Self:
-        known = [*OF_THE_HIT, *documents.fields]
+    def of(cls, documents: Documents, wanted: Sequence[str], type_hints: TypeHints) -> Self:
+        known = [*HIT_FIELDS, *documents.fields]
         with blaming("source.columns"):
             names = list(dict.fromkeys(match_name(name, known, "field") for name in wanted))
         with blaming("types"):
-            declared = {match_name(n, names, "column"): t for n, t in typing.declared.items()}
+            declared = {match_name(n, names, "column"): t for n, t in type_hints.declared.items()}
         # No mapping says which fields hold lists. Those that did before are text already.
         texts = {name for name, kind in declared.items() if kind == pa.string()}
-        if typing.rows_stay or not typing.thorough:
-            texts |= {n for n, t in typing.published.items() if t == pa.string()} - {*declared}
-        if typing.thorough:
+        if type_hints.rows_stay or not type_hints.thorough:
+            texts |= {n for n, t in type_hints.published.items() if t == pa.string()} - {*declared}
+        if type_hints.thorough:
             typed = [name for name in names if documents.natural_type(name) != pa.string()]
-            texts |= documents.with_lists([n for n in typed if documents.fields[n][0].exact])
+            texts |= documents.multivalued([n for n in typed if documents.fields[n][0].exact])
         columns = tuple(_column(documents, name, as_text=name in texts) for name in names)
         schema = pa.schema([(c.name, declared.get(c.name, c.natural)) for c in columns])
-        columns = tuple(_for_digits(c, declared.get(c.name)) for c in columns)
-        return cls(**vars(documents), columns=columns, schema=schema, thorough=typing.thorough)
+        columns = tuple(_with_declared_number(c, declared.get(c.name)) for c in columns)
+        return cls(**vars(documents), columns=columns, schema=schema, thorough=type_hints.thorough)
 
     @property
     def consistency(self) -> str:
@@ -71,18 +73,18 @@ class SearchView(Documents, PlainView):
         return replace(self, where=self._within(key, within))
 
     def in_lake(self, key: Key) -> Key | None:
-        found = super().in_lake(key)
-        if found is None or self.schema.field(key.name).type != pa.string():
-            return found
-        if self.with_lists([key.name]):
+        lake_key = super().in_lake(key)
+        if lake_key is None or self.schema.field(key.name).type != pa.string():
+            return lake_key
+        if self.multivalued([key.name]):
             return None
-        [sql] = found.sql
+        [sql] = lake_key.sql
         # A list of one is JSON in the lake, and a plain value to the server.
         sql = f"CASE WHEN {sql} LIKE '[%]' AND json_valid({sql}) THEN {sql} ->> 0 ELSE {sql} END"
         if key.kind == "text":
-            return replace(found, sql=(f"({sql})",))
-        if self.target(key).mapped == "date_nanos":
-            return replace(found, sql=(f"TRY_CAST({sql} AS TIMESTAMPTZ)",))
+            return replace(lake_key, sql=(f"({sql})",))
+        if self.key_field(key).mapped == "date_nanos":
+            return replace(lake_key, sql=(f"TRY_CAST({sql} AS TIMESTAMPTZ)",))
         return None
 
     def condition(self, cut: Cut, index: int) -> str:
@@ -97,10 +99,10 @@ class SearchView(Documents, PlainView):
 
     def survey(self, cut: Cut, indexes: Sequence[int], *, prove: bool) -> dict[int, Tally]:
         tallies, prove = {}, prove and self.point.sequenced
-        for at in range(0, len(indexes), _COUNTS_AT_ONCE):
-            some = indexes[at : at + _COUNTS_AT_ONCE]
-            counts = self.counts([self._query(cut, index) for index in some])
-            for index, rows in zip(some, counts, strict=True):
+        for start in range(0, len(indexes), _COUNTS_AT_ONCE):
+            batch = indexes[start : start + _COUNTS_AT_ONCE]
+            counts = self.counts([self._query(cut, index) for index in batch])
+            for index, rows in zip(batch, counts, strict=True):
                 proved = prove and rows and index < len(cut.segments)
                 proof = self.scan(cut, [index]).proof(self.client, self.pause) if proved else None
                 tallies[index] = Tally(rows, proof)
@@ -116,31 +118,33 @@ class SearchView(Documents, PlainView):
         self.scan(cut, indexes).read(self.client, emit, self.pause)
 
     def _query(self, cut: Cut, index: int) -> Json:
-        partition = next((made for of, made in self._partitions if of is cut), None)
-        if partition is None:
+        queries = next(
+            (cached for cached_cut, cached in self._slice_queries if cached_cut is cut), None
+        )
+        if queries is None:
             key = cut.key
             # Different numbers may round to the same float.
             overlapping = (
                 key is not None
                 and key.name in self.fields
-                and (key.kind == "float" or bool(self.with_lists([key.name])))
+                and (key.kind == "float" or bool(self.multivalued([key.name])))
             )
-            partition = Partition(self.target(key), cut.slices, overlapping=overlapping)
-            self._partitions.append((cut, partition))
-        return partition.query(index)
+            queries = SliceQueries(self.key_field(key), cut.slices, overlapping=overlapping)
+            self._slice_queries.append((cut, queries))
+        return queries.query(index)
 
 
-def _column(documents: Documents, name: str, *, as_text: bool) -> Column:
+def _column(documents: Documents, name: str, *, as_text: bool) -> SearchColumn:
     mapped = {field.mapped for field in documents.fields.get(name, ())}
     natural = pa.string() if as_text else documents.natural_type(name)
     has_dates = bool(mapped) and mapped <= {"date", "date_nanos"}
     dated = has_dates and (natural != pa.string() or "date_nanos" in mapped)
     is_iso = dated and natural != pa.string() and documents.fields[name][0].is_iso
-    return Column(name, natural, dated, is_iso)
+    return SearchColumn(name, natural, dated, is_iso)
 
 
-def _for_digits(column: Column, declared: pa.DataType | None) -> Column:
-    """A number goes from its digits to the declared type, and through no double."""
+def _with_declared_number(column: SearchColumn, declared: pa.DataType | None) -> SearchColumn:
+    """Read a number straight as its declared type, so that no double rounds it."""
     if declared is not None and column.natural in (pa.int64(), pa.float64()):
         return replace(column, natural=declared)
     return column

@@ -12,31 +12,37 @@ _INDEX = re.compile(r"-?[0-9]{1,9}")
 
 
 def find(document: Any, path: str, setting: str) -> Any:
-    """What is at the path, which has to be there."""
-    found, rest = _descend(document, path)
+    """The value at a path. If there is none, the error blames `setting`."""
+    value, rest = _descend(document, path)
     if rest:
-        raise LoadError(f"there is no `{path}` in the response. {holds(found)} Check `{setting}`.")
-    return found
+        raise LoadError(
+            f"there is no `{path}` in the response. {describe_keys(value)} Check `{setting}`."
+        )
+    return value
 
 
 def find_optional(document: Any, path: str, setting: str, *, check_spelling: bool) -> Any:
-    """None if it is absent, as a cursor may be on the last page."""
-    found, rest = _descend(document, path)
-    if rest and check_spelling and isinstance(found, dict):
-        filled = [key.lower() for key, value in found.items() if value]
+    """The value at a path, or None if it is absent, as a cursor may be on the last page.
+
+    With `check_spelling`, it is an error if the response has a similar key instead.
+    """
+    value, rest = _descend(document, path)
+    if rest and check_spelling and isinstance(value, dict):
+        filled = [key.lower() for key, inner in value.items() if inner]
         if get_close_matches(rest[0].lower(), filled, cutoff=0.85) or rest[-1].lower() in filled:
             find(document, path, setting)
-    return None if rest else found
+    return None if rest else value
 
 
-def holds(value: Any) -> str:
+def describe_keys(value: Any) -> str:
+    """A sentence that lists a value's keys, for an error about a path."""
     if isinstance(value, dict):
         return f"The keys there are: {excerpt(', '.join(value)) or 'none'}."
     return f"There is {'a list' if isinstance(value, list) else 'no object'} there, with no keys."
 
 
 def _descend(value: Any, path: str) -> tuple[Any, list[str]]:
-    """As far as the path leads, and what is left of it. A key may itself hold dots."""
+    """The deepest value that a path reaches, and the steps left. A key may itself hold dots."""
     rest = [] if path == WHOLE else path.split(".")
     while rest:
         if isinstance(value, dict):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from seg_assets.core.errors import LoadError
-from seg_assets.sources.search.client import Client, Json
+from seg_assets.sources.search.client import Json, SearchClient
 
 KEEP_ALIVE = "10m"
 SEQUENCE = "_seq_no"
@@ -12,16 +12,18 @@ _POSITION = "_shard_doc"
 
 
 @dataclass
-class Point:
+class PointInTime:
+    """The server's frozen view of some indexes, which every request of a run searches."""
+
     id: str
-    """The latest that the server gave."""
+    """The latest id that the server gave for it."""
     page_size: int
     sequenced: bool = True
-    """Every index keeps sequence numbers. Elasticsearch's time-series indexes may not."""
+    """Whether every index keeps sequence numbers. Elasticsearch's time-series indexes may not."""
 
-    def search(self, client: Client, body: Json) -> Json:
+    def search(self, client: SearchClient, body: Json) -> Json:
         pit = {"id": self.id, "keep_alive": KEEP_ALIVE}
-        answer = client.ask(
+        answer = client.request(
             "POST",
             "/_search?allow_partial_search_results=false",
             {"size": 0, "track_total_hits": False, **body, "pit": pit},
@@ -29,16 +31,20 @@ class Point:
         self.id = answer.get("pit_id") or self.id
         return answer
 
-    def touch(self, client: Client) -> None:
-        """Keep it alive, or raise if it is lost."""
+    def touch(self, client: SearchClient) -> None:
+        """Keep the point in time alive, or raise if it has expired."""
         self.search(client, {"size": 1, "_source": False})
 
-    def check_sequenced(self, client: Client, indexes: Json) -> None:
-        """Set `sequenced`. The default of an index's mode depends on the version that made it."""
+    def check_sequenced(self, client: SearchClient, indexes: Json) -> None:
+        """Find out whether the indexes keep sequence numbers, and set `sequenced`.
+
+        The settings do not always tell: the default of an index's mode depends on the version that
+        made it.
+        """
         settings = [index["settings"]["index"] for index in indexes.values()]
-        if any(own.get("disable_sequence_numbers") in ("true", True) for own in settings):
+        if any(index.get("disable_sequence_numbers") in ("true", True) for index in settings):
             self.sequenced = False
-        elif any(own.get("mode", "standard") != "standard" for own in settings):
+        elif any(index.get("mode", "standard") != "standard" for index in settings):
             try:
                 self.search(client, {"query": {"range": {SEQUENCE: {"gte": 0}}}, "size": 1})
             except LoadError as error:
@@ -46,14 +52,14 @@ class Point:
                     raise
                 self.sequenced = False
 
-    def pages(self, client: Client, query: Json, wanted: Json) -> Iterator[list[Json]]:
+    def pages(self, client: SearchClient, query: Json, options: Json) -> Iterator[list[Json]]:
         """Every hit once, by sequence number. Hits with the same number come in the same page.
 
         Each shard counts for itself, and older servers have no cheap way to break the ties.
         Without sequence numbers, hits come by their position in the point in time.
         """
         order = SEQUENCE if self.sequenced else _POSITION
-        body = {"query": query, "size": self.page_size, "sort": [order], **wanted}
+        body = {"query": query, "size": self.page_size, "sort": [order], **options}
         while len(hits := self.search(client, body)["hits"]["hits"]) == self.page_size:
             last = hits[-1]["sort"][0]
             if not (hits := [hit for hit in hits if hit["sort"][0] != last]):

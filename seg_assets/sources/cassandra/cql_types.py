@@ -1,4 +1,4 @@
-"""CQL values, from and to the bytes of the native protocol.
+"""CQL types, and how their values convert from and to the bytes of the native protocol.
 
 The driver's own decoding fails a whole page on a timestamp outside Python's years, and gives NULL
 for an empty value. Here such a value becomes text, which a column of another type refuses by name.
@@ -37,20 +37,22 @@ _NESTED = ("list", "set", "map", "tuple", "vector")
 
 @dataclass(frozen=True)
 class CqlType:
+    """A column's CQL type, with the types of its parts if it is a collection or a user type."""
+
     name: str
     parts: tuple["CqlType", ...] = ()
     fields: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, given: Any) -> "CqlType":
-        """From the driver's class for it. What is not known here is carried as bytes."""
-        if issubclass(given, cqltypes.VectorType):
-            part = cls.of(given.subtype)
+    def of(cls, driver_type: Any) -> "CqlType":
+        """Convert the driver's class for a type. A type that is unknown here is read as bytes."""
+        if issubclass(driver_type, cqltypes.VectorType):
+            part = cls.of(driver_type.subtype)
             return cls("vector", (part,)) if part.name in ("float", "double") else cls("blob")
-        parts = tuple(map(cls.of, given.subtypes))
-        if issubclass(given, cqltypes.UserType):
-            return cls("user type", parts, tuple(given.fieldnames))
-        name = "text" if given.typename == "varchar" else given.typename
+        parts = tuple(map(cls.of, driver_type.subtypes))
+        if issubclass(driver_type, cqltypes.UserType):
+            return cls("user type", parts, tuple(driver_type.fieldnames))
+        name = "text" if driver_type.typename == "varchar" else driver_type.typename
         return cls(name, parts) if name in (*_SCALARS, *_NESTED) else cls("blob")
 
     @property
@@ -58,7 +60,7 @@ class CqlType:
         return pa.string() if self.parts else _SCALARS[self.name][0]
 
     def decode(self, cell: bytes | None) -> Any:
-        """A collection, a tuple or a user type is JSON text."""
+        """A cell's value. A collection, a tuple or a user type becomes JSON text."""
         if cell is None:
             return None
         if not cell and self.name != "blob":
@@ -66,7 +68,7 @@ class CqlType:
         return to_json(self._nested(cell)) if self.parts else _SCALARS[self.name][1](cell)
 
     def encode(self, value: Any) -> bytes | None:
-        """A value of one of KEY_TYPES as a partition key. None if no row can have it."""
+        """A partition key's bytes, for one of KEY_TYPES. None if no row can have the value."""
         try:
             cell = None if value is None else self._encode(value)
         except OverflowError:
@@ -78,7 +80,9 @@ class CqlType:
         if (loaded := self.decode(cell)) == value:
             return cell
         if isinstance(value, str):  # it would not find its rows in the lake
-            raise ConfigError(f"the {self.name} {value!r} is loaded as {loaded!r}. Write it so.")
+            raise ConfigError(
+                f"the {self.name} {value!r} is loaded as {loaded!r}. Write it that way."
+            )
         return None
 
     def _encode(self, value: Any) -> bytes:
@@ -111,7 +115,9 @@ class CqlType:
             return value
         if self.name == "vector":
             [part], width = self.parts, _WIDTHS[self.parts[0].name]
-            return [part._nested(cell[at : at + width]) for at in range(0, len(cell), width)]
+            return [
+                part._nested(cell[offset : offset + width]) for offset in range(0, len(cell), width)
+            ]
         if self.name in ("tuple", "user type"):
             # A value that is older than a field ends before it.
             cells = list(_cells(cell, 0))[: len(self.parts)]
@@ -120,28 +126,31 @@ class CqlType:
         values = [part._nested(item) for part, item in zip(cycle(self.parts), _cells(cell, 4))]
         if self.name != "map":
             return values
-        spell = to_json if self.parts[0].parts else as_text
-        return dict(zip(map(spell, values[::2]), values[1::2], strict=True))
+        key_as_text = to_json if self.parts[0].parts else as_text
+        return dict(zip(map(key_as_text, values[::2]), values[1::2], strict=True))
 
 
-def _cells(data: bytes, at: int) -> Iterator[bytes | None]:
-    while at < len(data):
-        size = integer(data[at : at + 4])
-        start, at = at + 4, at + 4 + max(size, 0)
-        yield None if size < 0 else data[start:at]
+def _cells(data: bytes, offset: int) -> Iterator[bytes | None]:
+    """The length-prefixed items of a collection or a tuple, from this offset on."""
+    while offset < len(data):
+        size = decode_integer(data[offset : offset + 4])
+        start, offset = offset + 4, offset + 4 + max(size, 0)
+        yield None if size < 0 else data[start:offset]
 
 
-def integer(cell: bytes) -> int:
+def decode_integer(cell: bytes) -> int:
     return int.from_bytes(cell, signed=True)
 
 
 def _decimal(cell: bytes) -> Decimal | str:
-    scale, (sign, digits, _) = integer(cell[:4]), Decimal(integer(cell[4:])).as_tuple()
+    scale = decode_integer(cell[:4])
+    sign, digits, _ = Decimal(decode_integer(cell[4:])).as_tuple()
     number = Decimal((sign, digits, -scale))
     return number if abs(scale) <= _MOST_ZEROS else str(number)
 
 
 def _moment(milliseconds: int, *, day_only: bool = False) -> date | str:
+    """A timestamp or a date, or its text if the year is outside Python's range."""
     cycles = 0
     try:
         moment = _EPOCH + milliseconds * _MILLISECOND
@@ -153,7 +162,7 @@ def _moment(milliseconds: int, *, day_only: bool = False) -> date | str:
 
 
 def _time(cell: bytes) -> str:
-    seconds, nanoseconds = divmod(integer(cell), 10**9)
+    seconds, nanoseconds = divmod(decode_integer(cell), 10**9)
     return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{nanoseconds:09}"
 
 
@@ -161,25 +170,26 @@ def _duration(cell: bytes) -> str:
     parts = vints_unpack(cell)  # all of one sign
     months, days, nanoseconds = map(abs, parts)
     seconds = f"{nanoseconds // 10**9}.{nanoseconds % 10**9:09}".rstrip("0").rstrip(".")
-    return f"{'-' * (min(parts) < 0)}P{months}M{days}DT{seconds}S"
+    sign = "-" if min(parts) < 0 else ""
+    return f"{sign}P{months}M{days}DT{seconds}S"
 
 
-_WHOLE = pa.decimal128(MAX_PRECISION, 0)
+_WIDEST_INTEGER = pa.decimal128(MAX_PRECISION, 0)
 _SCALARS: dict[str, tuple[pa.DataType, Callable[[bytes], Any]]] = {
     "text": (pa.string(), bytes.decode),
     "ascii": (pa.string(), bytes.decode),
     "blob": (pa.binary(), bytes),
     "boolean": (pa.bool_(), any),
-    "tinyint": (pa.int8(), integer),
-    "smallint": (pa.int16(), integer),
-    "int": (pa.int32(), integer),
-    "bigint": (pa.int64(), integer),
-    "counter": (pa.int64(), integer),
-    "varint": (_WHOLE, lambda cell: Decimal(integer(cell))),
-    "decimal": (_WHOLE, _decimal),
+    "tinyint": (pa.int8(), decode_integer),
+    "smallint": (pa.int16(), decode_integer),
+    "int": (pa.int32(), decode_integer),
+    "bigint": (pa.int64(), decode_integer),
+    "counter": (pa.int64(), decode_integer),
+    "varint": (_WIDEST_INTEGER, lambda cell: Decimal(decode_integer(cell))),
+    "decimal": (_WIDEST_INTEGER, _decimal),
     "float": (pa.float32(), lambda cell: struct.unpack(">f", cell)[0]),
     "double": (pa.float64(), lambda cell: struct.unpack(">d", cell)[0]),
-    "timestamp": (INSTANT, lambda cell: _moment(integer(cell))),
+    "timestamp": (INSTANT, lambda cell: _moment(decode_integer(cell))),
     "date": (pa.date32(), lambda c: _moment((int.from_bytes(c) - 2**31) * _DAY_MS, day_only=True)),
     "time": (pa.string(), _time),
     "duration": (pa.string(), _duration),
