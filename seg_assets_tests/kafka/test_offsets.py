@@ -339,7 +339,7 @@ def test_secrets_are_filled_in_late_and_never_shown(define, monkeypatch):
     project = define(kafka={"sasl.password": "${WORD}", "ssl.key.password": "in-the-file"}).project
     monkeypatch.setenv("WORD", "correct-horse")
 
-    topic = topic_of(project.tables["t"].source, project.connection("t"), {})
+    topic = topic_of(project.tables["t"].source, project.connection("t"), project.environment)
 
     assert topic.config["sasl.password"] == "correct-horse"
     assert topic.config["isolation.level"] == "read_committed"
