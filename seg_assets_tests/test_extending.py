@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import seg_assets
+from seg_assets_tests.manual.pages import blocks
 
 MODE = """
 from typing import Literal
@@ -31,43 +32,7 @@ class Halves(Mode):
         return Cut((Segment("low", low), Segment("high", high)), source.key(self.column))
 """
 
-SOURCE = """
-from typing import ClassVar
-
-import pyarrow as pa
-
-from seg_assets.core.protocols import KEY_MODES
-from seg_assets.core.table_kinds import FEEDS
-from seg_assets.sources.base import Source
-from seg_assets.sources.batch import of_arrow
-
-
-class Counting(Source):
-    count_to: int
-
-    label: ClassVar = "a count"
-    sign: ClassVar = "count_to"
-    kind: ClassVar = FEEDS
-    badge: ClassVar = "abacus"
-    modes: ClassVar = (KEY_MODES,)
-
-    def in_words(self):
-        return "a count"
-
-
-class Numbers:
-    portable, spare = False, 0
-
-    def __init__(self, source, context):
-        self.stop = source.count_to
-
-    def read(self, segment, sink):
-        numbers = range(segment.lower or 0, segment.upper or self.stop)
-        sink.emit(of_arrow(pa.table({"n": numbers})))
-
-    def close(self):
-        pass
-"""
+SOURCE = blocks("python")["architecture#adding-a-source"]
 
 PROJECT = """
 connections:
@@ -105,7 +70,13 @@ def add(package: Path, code: str, name: str, opening: str, entry: str) -> None:
 def test_a_new_mode_cuts_a_database_and_a_new_source(tmp_path):
     copy = shutil.copytree(Path(seg_assets.__file__).parent, tmp_path / "seg_assets")
     add(copy / "modes", MODE, "Halves", "_Modes = (", "Halves |")
-    add(copy / "sources", SOURCE, "Counting", "str | None] = {", 'Counting: "toy:Numbers",')
+    add(
+        copy / "sources",
+        SOURCE,
+        "CountingSource",
+        "str | None] = {",
+        'CountingSource: "toy:CountingFeed",',
+    )
     (tmp_path / "segments.yaml").write_text(PROJECT)
     with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
         database.executescript(
@@ -117,4 +88,4 @@ def test_a_new_mode_cuts_a_database_and_a_new_source(tmp_path):
 
     assert found["segments"] == {"stored": {"low": 2, "high": 3}, "counted": {"low": 3, "high": 2}}
     assert found["rows"] == [[0, 1, 2, 3, 4]] * 2
-    assert found["kinds"]["counted"] == ["abacus", "deltalake"]
+    assert found["kinds"]["counted"] == ["deltalake", "python"]

@@ -1,11 +1,15 @@
 """What the examples name: tables, an inbox, and a stand-in on loopback for each server."""
 
+import json
 import os
 import sys
 from contextlib import ExitStack, closing
 from datetime import date, timedelta
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from openpyxl import Workbook
 
 from seg_assets_tests.cassandra.node import Node, number
 from seg_assets_tests.file_servers import s3_server, sftp_server
@@ -92,6 +96,35 @@ def s3(tmp_path_factory):
 
 
 # Each of these gives the texts of an example that it stands in for, with their replacements.
+
+
+def _with_folders(folder, name):
+    (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+@pytest.fixture
+def reports(folder):
+    rows = "region,product,n\nEast,a,1\nEast,b,2\nEast Total,x,3\nWest,a,4\nAll,,7\n"
+    _with_folders(folder, "reports/q1.csv").write_text(rows)
+    os.utime(folder / "reports/q1.csv", (0, 0))
+    return {}
+
+
+@pytest.fixture
+def typed_files(folder):
+    rows = [{"n": n} for n in range(3)]
+    events = _with_folders(folder, "exports/events/country=DE/year=2024/part-0.parquet")
+    pq.write_table(pa.Table.from_pylist(rows), events)
+    (folder / "orders.json").write_text(json.dumps({"data": {"items": rows}}))
+    workbook = Workbook()
+    workbook.active.title = "Plan"
+    for cell in ("n", 0, 1, 5):
+        workbook.active.append([cell])
+    workbook.save(folder / "budget.xlsx")
+    for path in (events, folder / "orders.json", folder / "budget.xlsx"):
+        os.utime(path, (0, 0))
+    return {}
 
 
 @pytest.fixture

@@ -27,7 +27,8 @@ def of(name):
 
 
 def test_every_example_has_a_check():
-    assert EXAMPLES.keys() == {*CHECKS, "format#digest"}  # that one is in test_format.py
+    # These two are in test_format.py and test_extending.py.
+    assert EXAMPLES.keys() == {*CHECKS, "format#digest", "architecture#adding-a-source"}
 
 
 def bkpf():
