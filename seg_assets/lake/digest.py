@@ -12,16 +12,20 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 Words = NDArray[np.uint64]
+"""An array of 64-bit words."""
 
 _ODD = np.uint64(0x9FB21C651E98DF25)
 _NULL = np.uint64(0xB5AD4ECEDA1CE2A9)
 _SEED = np.uint64(0x243F6A8885A308D3)
-_SHORT = 64
+_SHORT_VALUE_BYTES = 64
 _BLOCK_ROWS = 16_384  # its work arrays stay in the processor's cache
-_WEIGHTS = np.array([xxh3_64_intdigest(bytes([n])) | 1 for n in range(_SHORT // 8)], np.uint64)
+_WEIGHTS = np.array(
+    [xxh3_64_intdigest(bytes([n])) | 1 for n in range(_SHORT_VALUE_BYTES // 8)], np.uint64
+)
 
 
 def digest(table: pa.Table) -> int:
+    """The sum of the hashes of a table's rows, modulo 2**64."""
     total = 0
     for batch in table.to_batches(_BLOCK_ROWS):
         if not batch.num_rows:
@@ -42,6 +46,7 @@ def _mix(hashes: Words, words: Words | np.uint64) -> None:
 
 
 def _absorb(hashes: Words, column: pa.Array) -> None:
+    """Mix a column's values into the hashes of their rows."""
     rows, start = len(column), column.offset
     buffers = column.buffers()
     nulls = _bits(buffers[0], start, rows) == 0 if column.null_count else None
@@ -75,22 +80,23 @@ def _absorb(hashes: Words, column: pa.Array) -> None:
 def _absorb_bytes(
     hashes: Words, data: memoryview, offsets: NDArray[np.intp], lengths: NDArray[np.intp]
 ) -> None:
-    """Short values eight bytes at a time, in all rows at once; long ones one by one."""
+    """Mix in text or bytes: short values for all rows at once, and long ones one by one."""
     data, starts = data[offsets[0] : offsets[-1]], offsets[:-1] - offsets[0]
-    if (long := np.flatnonzero(lengths > _SHORT)).size:
+    if (long := np.flatnonzero(lengths > _SHORT_VALUE_BYTES)).size:
         ends = zip(starts[long].tolist(), (starts + lengths)[long].tolist(), strict=True)
-        own = hashes[long]
+        long_hashes = hashes[long]
         _mix(
-            own, np.fromiter((xxh3_64_intdigest(data[a:b]) for a, b in ends), np.uint64, len(long))
+            long_hashes,
+            np.fromiter((xxh3_64_intdigest(data[a:b]) for a, b in ends), np.uint64, len(long)),
         )
-        hashes[long] = own
+        hashes[long] = long_hashes
         lengths[long] = 0
     if not (longest := int(lengths.max())):
         return
     # Each value as a row of words, with zeros after its end. A zero word adds nothing, so the
-    # longest value in the chunk has no say.
+    # hash does not depend on the longest value in the chunk.
     count = -(-longest // 8)
-    padded = b"".join((data, bytes(_SHORT)))
+    padded = b"".join((data, bytes(_SHORT_VALUE_BYTES)))
     cells = np.ndarray((len(data) + 1,), f"V{count * 8}", padded, strides=(1,))
     words = cells[starts].view(np.uint64)
     words &= _masks(count).take(lengths).view(np.uint64)
@@ -102,11 +108,12 @@ def _absorb_bytes(
 
 @cache
 def _masks(count: int) -> NDArray[np.void]:
-    """By length, ones in as many bytes."""
+    """For each length up to `count` 64-bit words, a mask that keeps that many bytes."""
     kept = np.arange(count * 8) < np.arange(count * 8 + 1)[:, None]
     return (kept.astype(np.uint8) * np.uint8(255)).view(f"V{count * 8}").ravel()
 
 
 def _bits(buffer: pa.Buffer, start: int, rows: int) -> NDArray[np.uint8]:
+    """A range of an Arrow bitmap, as one byte for each bit."""
     packed = np.frombuffer(buffer, np.uint8)[start // 8 : (start + rows + 7) // 8]
     return np.unpackbits(packed, bitorder="little")[start % 8 :][:rows]

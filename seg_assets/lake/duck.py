@@ -1,4 +1,4 @@
-"""DuckDB over the lake's files. It uses no extension that would have to be downloaded."""
+"""Query the lake's data files with DuckDB, using no extension that has to be downloaded."""
 
 import glob
 import tempfile
@@ -18,6 +18,7 @@ FILE = "_seg_assets_file"
 
 
 def connect(zone: ZoneInfo) -> duckdb.DuckDBPyConnection:
+    """Open an in-memory DuckDB database that spills to a temporary folder."""
     spill = Path(tempfile.gettempdir(), f"seg-assets-{uuid4().hex}")
     connection = duckdb.connect(
         config={"autoinstall_known_extensions": False, "temp_directory": str(spill)}
@@ -26,7 +27,7 @@ def connect(zone: ZoneInfo) -> duckdb.DuckDBPyConnection:
 
 
 def prepare(connection: duckdb.DuckDBPyConnection, zone: ZoneInfo) -> duckdb.DuckDBPyConnection:
-    """A cursor does not inherit these."""
+    """Apply our session settings to a connection or to a cursor, which does not inherit them."""
     connection.execute(f"SET TimeZone = {DUCKDB.text(zone.key)}")
     # Or else `from project` would find a Python variable, and a slow query would draw on stdout.
     connection.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
@@ -44,10 +45,11 @@ def attach(
     where: str = "",
     alike: bool = False,
 ) -> None:
-    """Show these files as a view. A column that a file lacks is NULL. A list keeps its order.
+    """Create a view of a table's data files. A column that a file lacks is NULL.
 
-    `with_file` adds the column FILE, whose values are `table.store.locate(path)`. If the files are
-    known to be `alike`, with just these columns, they are not opened beforehand.
+    Paths in a list keep their order, and others are sorted. `with_file` adds the column FILE, whose
+    values are `table.store.locate(path)`. `alike` says that every file has exactly these columns,
+    so the files need not be opened beforehand.
     """
     store = table.store
     files = [store.locate(path) for path in (paths if isinstance(paths, list) else sorted(paths))]

@@ -1,4 +1,4 @@
-"""The Delta table as its readers see it, and what in it is not as seg-assets writes it.
+"""The Delta table as its readers see it, and what other tools have changed in it.
 
 The table's present state is compared, and not its commits. So a change is noticed however old it
 is, and a commit that changes nothing for readers, such as a VACUUM, does not count.
@@ -46,7 +46,7 @@ class Live:
 
 
 def live_version(delta: DeltaTable, uri: str) -> Live:
-    """Refuses a table with a protocol feature that a commit of ours could corrupt."""
+    """Describe a Delta table. One with a feature that our commits could corrupt is refused."""
     protocol, metadata = delta.protocol(), delta.metadata()
     features = {*(protocol.reader_features or ()), *(protocol.writer_features or ())}
     if implied := _FEATURE_OF_WRITER_VERSION.get(protocol.min_writer_version):

@@ -1,4 +1,4 @@
-"""Each column's NULLs and bounds, from a Parquet footer, and the same as Delta statistics."""
+"""A data file's profile, which is each column's NULL count and bounds, and its Delta statistics."""
 
 import json
 import math
@@ -13,13 +13,13 @@ import pyarrow as pa
 
 from seg_assets.lake.records import DataFile, Profile
 
-_LONGEST = 64
+_MAX_BOUND_LENGTH = 64
 _EXACT_DIGITS = 15  # some readers take a statistic as a double
 _EPOCH = datetime(1970, 1, 1)
 
 
 def profile_floats(table: pa.Table) -> Profile:
-    """These stay out of the footer: its bounds leave out NaN, and readers skip rows by them."""
+    """Profile the float columns. Parquet's own bounds leave out NaN, so readers would skip it."""
     profile: dict[str, tuple[int, str | None, str | None]] = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_floating(column.type):
@@ -33,7 +33,7 @@ def profile_floats(table: pa.Table) -> Profile:
 
 
 def profile_of(footer: Any, schema: pa.Schema, floats: Sequence[Profile]) -> Profile:
-    """`floats` has an item for each row group."""
+    """Profile a file from its Parquet footer, and from each row group's `profile_floats`."""
     groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
     profile = {}
     for at, field in enumerate(schema):
@@ -57,13 +57,17 @@ def profile_of(footer: Any, schema: pa.Schema, floats: Sequence[Profile]) -> Pro
 
 
 def delta_statistics(data_file: DataFile) -> str:
-    """Readers skip files by these, so each is certain to hold. Some misread a missing one."""
+    """A data file's statistics as JSON for the Delta log.
+
+    Readers skip files by the bounds, so each is widened until it is certain to hold. Some readers
+    misread a missing bound, so one is given wherever possible.
+    """
     least: list[str] = []
     most: list[str] = []
     kinds = dict(data_file.columns)
     for name, (missing, low, high) in data_file.profile.items():
         if kinds[name] == "text" and low is None and missing < data_file.rows:
-            low, high = "", "\U0010ffff" * _LONGEST  # a footer leaves out very long values
+            low, high = "", "\U0010ffff" * _MAX_BOUND_LENGTH  # a footer leaves out very long values
         if low is not None and high is not None and (pair := _bounds(kinds[name], low, high)):
             least.append(f"{json.dumps(name)}:{pair[0]}")
             most.append(f"{json.dumps(name)}:{pair[1]}")
@@ -79,14 +83,16 @@ def _nan_last(text: str) -> tuple[bool, float]:
 
 
 def _ordered(raw: Any, kind: pa.DataType) -> Any:
+    """A raw Parquet bound as a value that sorts as the column does."""
     wide = pa.types.is_decimal(kind) and isinstance(raw, bytes)
     return int.from_bytes(raw, signed=True) if wide else raw
 
 
 def _text(raw: Any, kind: pa.DataType, ellipsis: str) -> str | None:
+    """A raw Parquet bound as text. Long text is cut, and then ends in `ellipsis`."""
     if isinstance(raw, bytes):
         text = raw.decode()
-        return text if len(text) <= _LONGEST else text[:_LONGEST] + ellipsis
+        return text if len(text) <= _MAX_BOUND_LENGTH else text[:_MAX_BOUND_LENGTH] + ellipsis
     if pa.types.is_decimal(kind):
         return f"{Decimal(f'{raw}e-{kind.scale}'):f}"
     try:
@@ -100,6 +106,7 @@ def _text(raw: Any, kind: pa.DataType, ellipsis: str) -> str | None:
 
 
 def _bounds(kind: str, low: str, high: str) -> tuple[str, str] | None:
+    """A column's bounds as JSON values, or None if Delta cannot state them."""
     if kind in ("text", "date"):
         return json.dumps(low), json.dumps(high)
     if kind.startswith("timestamp"):

@@ -28,6 +28,7 @@ _VERSIONED = re.compile(rf"{LOG}/(\d{{20}})\.(.+)")
 
 @contextmanager
 def lease(table: LakeTable) -> Iterator[None]:
+    """Hold a lease on a table, so that none of its files is removed meanwhile."""
     path, done = f"{LEASES}/{uuid4().hex}", threading.Event()
 
     def renew() -> None:
@@ -57,7 +58,7 @@ def _any_fresh(leases: dict[str, FileInfo], now: float) -> bool:
 
 
 def remove_expired_if_due(table: LakeTable, days: float) -> None:
-    """A sweep looks at every commit of those days, so not every run can afford one."""
+    """Remove expired files unless that was done lately, since it looks at every recent commit."""
     last = table.store.entry(SWEPT)
     if last and abs(time.time() - last.modified) < days * _DAY / _SWEEPS_PER_RETENTION:
         return
@@ -68,11 +69,11 @@ def remove_expired_if_due(table: LakeTable, days: float) -> None:
 def remove_expired(
     table: LakeTable, days: float, spared: Collection[str] = ()
 ) -> dict[str, FileInfo] | None:
-    """What was removed, or None if a load is running."""
+    """Remove the files that left the table `days` ago, and return them. None if a load runs."""
     store, now = table.store, time.time()
     horizon = now - days * _DAY
     # Files, then leases, then the state: whoever wrote a listed file still has a lease, or has
-    # had its say in the state.
+    # recorded the file in the state.
     markers = store.list(RETIRED)
     drafts = {path: e for path, e in store.list(JOURNAL).items() if path.endswith(".draft")}
     listed = store.list(DATA) | store.list(MANIFESTS) | markers | drafts
@@ -85,21 +86,24 @@ def remove_expired(
         store.each(store.delete, leases)
         return {}
 
-    needed = {r.data_file.path for note in state.journal.values() for r in note.records} | set(
-        spared
-    )
+    staged = (record for entry in state.journal.values() for record in entry.records)
+    needed = {*spared, *(record.data_file.path for record in staged)}
     if published := state.published:
         needed |= {published.manifest_path, *published.manifest.paths, *published.live.paths}
     if old.keys() - needed:
         # A file's age counts from when it left the table.
-        retired = partial(store.each, partial(_retired, store))
-        left = retired(store.list(RETIRED).keys() - old.keys()).values()
-        if None in left:  # a damaged list may have named any file, until it expires itself
+        read_retired = partial(store.each, partial(_retired, store))
+        recently_retired = read_retired(store.list(RETIRED).keys() - old.keys()).values()
+        if (
+            None in recently_retired
+        ):  # a damaged list may have named any file, until it expires itself
             return {}
-        needed.update(path for paths in left for path in paths or ())
+        needed.update(path for paths in recently_retired for path in paths or ())
         # Beside the log lie the files that another tool wrote, and that a merge has replaced.
-        gone = {p for paths in retired(markers.keys() & old.keys()).values() for p in paths or ()}
-        old = {path: entry for path, entry in store.list("").items() if path in gone} | old
+        long_retired = {
+            p for paths in read_retired(markers.keys() & old.keys()).values() for p in paths or ()
+        }
+        old = {path: entry for path, entry in store.list("").items() if path in long_retired} | old
     expired = {path: entry for path, entry in old.items() if path not in needed}
     # A day at least, for the readers and writers of other tools, which hold no lease.
     expired |= _log_before(store, min(horizon, now - _DAY))
@@ -108,15 +112,16 @@ def remove_expired(
 
 
 def _log_before(store: Store, horizon: float) -> dict[str, FileInfo]:
-    """The entries that a checkpoint of that age has made needless, the oldest first."""
+    """The files of the Delta log that precede a checkpoint older than `horizon`, oldest first."""
     log = store.list(LOG)
-    names = [found for path in sorted(log) if (found := _VERSIONED.fullmatch(path))]
+    names = [match for path in sorted(log) if (match := _VERSIONED.fullmatch(path))]
     old = (n[1] for n in names if n[2] == "checkpoint.parquet" and log[n[0]].modified <= horizon)
     first_kept = max(old, default="")
     return {name[0]: log[name[0]] for name in names if name[1] < first_kept}
 
 
 def _retired(store: Store, marker: str) -> list[str] | None:
+    """The paths that one commit took out of the table, or None if their list is damaged."""
     try:
         return codec.load_retired(store.read(marker) or b"") if marker.endswith(".json") else []
     except codec.DAMAGE:

@@ -42,8 +42,11 @@ _MANIFEST = re.compile(rf"{MANIFESTS}/(\d+)\.json")
 
 @dataclass(frozen=True)
 class Published:
+    """The version of a table that was published last: its manifest, and its Delta table."""
+
     manifest: Manifest
     number: int
+    """The manifest's number, which the Delta commit names."""
     live: Live
     delta: DeltaTable
     delta_options: Mapping[str, str] = field(repr=False)
@@ -60,7 +63,7 @@ class Published:
 
     @property
     def foreign_changes(self) -> str | None:
-        """What makes Delta readers see something else than the manifest, as a clause."""
+        """How another tool made the Delta table differ from the manifest, as a clause."""
         changes = list(self.live.foreign_definition)
         if self.live.schema != schema_of(self.manifest.columns):
             changes.append("changed its columns")
@@ -74,12 +77,15 @@ def schema_of(columns: Columns) -> pa.Schema:
 
 
 def is_intact(data_file: DataFile, files: Mapping[str, FileInfo]) -> bool:
+    """Whether a data file is among the listed files, with the size that was recorded."""
     return data_file.path is None or (
         data_file.path in files and files[data_file.path].size == data_file.size
     )
 
 
 class LakeTable:
+    """A table in the lake, which reads its published version and commits new ones."""
+
     def __init__(
         self, lake_uri: str, name: str, environment: Mapping[str, str] | None = None
     ) -> None:
@@ -88,7 +94,7 @@ class LakeTable:
         self.store = _store_at(self.uri, environment or {})
 
     def live(self) -> Live | None:
-        """The current version, for reading its files."""
+        """The table's current version as a Delta reader sees it, or None if there is none."""
         with self._explained():
             if (delta := self._open()) is None:
                 return None
@@ -104,6 +110,7 @@ class LakeTable:
         return live
 
     def published(self) -> Published | None:
+        """The table's current version with its manifest, or None if there is none."""
         options = self.store.delta_options()
         with self._explained():
             if (delta := self._open()) is None:
@@ -120,11 +127,11 @@ class LakeTable:
             manifest = codec.load_manifest(data or b"")
         except codec.DAMAGE:
             # Meanwhile, other runs may have removed it, or on S3 given it another length.
-            if self._has_moved(delta) or self.store.read(path) != data:
+            if self._has_newer_commit(delta) or self.store.read(path) != data:
                 return self.published()
             raise LoadError(
                 f"{self.uri}/{path} is missing or damaged. Restore it, or move the table's folder "
-                "away to load it afresh."
+                "away to load it from scratch."
             ) from None
         # Only windows are skipped on the strength of a time, and on S3 this costs a request.
         entry = self.store.entry(path) if any(r.is_closed for r in manifest.records) else None
@@ -132,13 +139,13 @@ class LakeTable:
         return Published(manifest, number, live, delta, options)
 
     def last_commit(self, guess: int | None = None) -> tuple[int, float] | None:
-        """Its version and its time. If `guess` is that version, the log is not listed."""
-        if guess is not None and (own := self._if_last(guess)):
-            return guess, own.modified
-        log = self.store.list(LOG)
-        versions = (int(found[1]) for path in log if (found := _COMMIT.fullmatch(path)))
+        """The last commit's version and time. If `guess` is right, the log is not listed."""
+        if guess is not None and (commit := self._if_last(guess)):
+            return guess, commit.modified
+        entries = self.store.list(LOG)
+        versions = (int(match[1]) for path in entries if (match := _COMMIT.fullmatch(path)))
         last = max(versions, default=None)
-        return None if last is None else (last, log[_commit_path(last)].modified)
+        return None if last is None else (last, entries[_commit_path(last)].modified)
 
     def publish(self, manifest: Manifest, before: Published | None) -> tuple[Manifest, bool]:
         """Make these segments the table, unless it changed since `before`.
@@ -155,7 +162,7 @@ class LakeTable:
         # Another run may hold an older snapshot with other rows, and only a commit refuses it.
         leases = self.store.list(LEASES) if unchanged else {}
         if before and unchanged and len(leases) <= 1:
-            if self._has_moved(before.delta):
+            if self._has_newer_commit(before.delta):
                 raise self._overtaken()
             self.store.write(before.manifest_path, codec.dump_manifest(manifest))
             return manifest, False
@@ -190,18 +197,19 @@ class LakeTable:
         return manifest, not unchanged
 
     def _remove_manifests(self, below: int) -> None:
-        """Each names every segment, and only the last is read. Their numbers rise."""
-        found = map(_MANIFEST.fullmatch, self.store.list(MANIFESTS))
-        numbers = sorted(int(own[1]) for own in found if own)
+        """Remove old manifests, which are large since each lists every segment."""
+        matches = map(_MANIFEST.fullmatch, self.store.list(MANIFESTS))
+        numbers = sorted(int(match[1]) for match in matches if match)
         paths = [_manifest_path(n) for n in numbers[:-_MANIFESTS_KEPT] if n < below]
         self.store.each(self.store.delete, paths)
 
     def _if_last(self, version: int) -> FileInfo | None:
+        """The file of a version's commit, if that commit is the last."""
         # In this order, since a log is cleaned from its start.
         later = self.store.entry(_commit_path(version + 1))
         return None if later else self.store.entry(_commit_path(version))
 
-    def _has_moved(self, seen: DeltaTable) -> bool:
+    def _has_newer_commit(self, seen: DeltaTable) -> bool:
         if self._if_last(seen.version()):
             return False
         with self._explained():
@@ -221,7 +229,7 @@ class LakeTable:
             for data_file in (record.data_file for record in manifest.records)
             if data_file.path and data_file.path not in live
         ]
-        ours = log.CommitProperties(
+        properties = log.CommitProperties(
             max_commit_retries=0, app_transactions=[log.Transaction(APPLICATION, number)]
         )
         if before is None or before.live.foreign_definition:
@@ -235,10 +243,10 @@ class LakeTable:
                     mode="overwrite" if before else "error",
                     configuration=PROPERTIES,
                     storage_options=self.store.delta_options(),
-                    commit_properties=ours,
+                    commit_properties=properties,
                 )
             except DeltaError as error:
-                if self._has_moved(before.delta) if before else self._open():
+                if self._has_newer_commit(before.delta) if before else self._open():
                     raise self._overtaken() from None
                 if before:
                     raise LoadError(
@@ -261,24 +269,25 @@ class LakeTable:
             [*adds, *(log.RemoveAction(path, True, now) for path in leaving)],
             "overwrite" if overwrite else "append",
             schema,
-            commit_properties=ours,
+            commit_properties=properties,
         )
 
     def _prepare_replacement(self, before: Published) -> None:
-        """Replacing a table's definition commits on top of any version, so no run may be near."""
+        """Make sure that no other run can commit, since a new definition overrides any version."""
         now, leases = time.time(), self.store.list(LEASES).values()
         if sum(now - lease.modified < LEASE_SECONDS for lease in leases) > 1:
             raise StartOverError(
                 f"{before.foreign_changes}, which cannot be undone while another run uses the "
                 "table. Run it again when that has ended."
             )
-        if self._has_moved(before.delta):
+        if self._has_newer_commit(before.delta):
             raise self._overtaken()
         if before.delta.metadata().configuration.get(_APPEND_ONLY) == "true":
             delta = self._delta_for_commit(before)
             delta.alter.set_table_properties({_APPEND_ONLY: "false"})
 
     def _with_copies(self, manifest: Manifest, live: Collection[str]) -> Manifest:
+        """Copy the data files that are in the table already, and refer to the copies."""
         sizes = {r.data_file.path: r.data_file.size for r in manifest.records}
         copies = {path: new_path() for path in manifest.paths if path in live}
         self.store.each(lambda path: self.store.copy(path, copies[path], sizes[path]), copies)

@@ -199,7 +199,7 @@ def test_an_empty_parquet_file_gives_its_columns(sandbox):
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.xlsx"])
 def test_a_file_of_another_format_is_refused(sandbox, name):
-    assert f"{name}: it is no " in refusal(sandbox, {name: NUMBERS})
+    assert f"{name}: it is not a " in refusal(sandbox, {name: NUMBERS})
 
 
 def workbook(**sheets):

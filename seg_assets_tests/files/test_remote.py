@@ -285,7 +285,7 @@ def test_an_object_that_is_replaced_between_two_tasks_gives_one_version(remote, 
 @pytest.mark.parametrize("marker", [".hoodie/hoodie.properties", "metadata/v1.metadata.json"])
 def test_a_tables_folder_is_refused_from_above_and_inside(remote, marker):
     remote.upload("t/data/k=1/a.parquet", "PAR1")
-    assert "it is no Parquet file" in remote.attempt().error
+    assert "it is not a readable Parquet file" in remote.attempt().error
 
     remote.upload(f"t/{marker}", "{}")
 

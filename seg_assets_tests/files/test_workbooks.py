@@ -56,7 +56,7 @@ def test_a_zip_is_read_in_the_format_of_its_file(sandbox):
         ("n\tv\n1\ta\n".encode("utf-16"), "but text. Rename it to .csv, or set `format: csv`"),
         (b"\xef\xbb\xbf\n<HTML><table>", "but a web page (HTML)"),
         (b'<?xml version="1.0"?><Workbook>', "but XML"),
-        (b"PK\3\4 cut short", "no workbook that can be read"),
+        (b"PK\3\4 cut short", "not a readable workbook"),
     ],
 )
 def test_a_file_that_is_only_named_as_a_workbook_is_told(sandbox, content, said):

@@ -1,1 +1,1 @@
-"""Files: where they are, how each format is read, and what their values mean."""
+"""The source that reads files: finding them, and parsing each format."""

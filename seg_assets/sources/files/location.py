@@ -1,4 +1,4 @@
-"""From a source's `path` and connection to a folder, and the files in it that are meant."""
+"""Resolve a source's `path` and connection to a folder, and list the files that it selects."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -25,16 +25,19 @@ MAX_FILES = 1_000_000
 
 @dataclass(frozen=True)
 class Location:
+    """A folder, and the pattern that selects a source's files in it."""
+
     folder: Folder
     pattern: str
     """One file's name, a glob, or nothing for the whole folder."""
     any_name: bool
+    """Whether a file is selected even if its suffix names no known format."""
 
     def list(self, values: Sequence[str] = ()) -> tuple[list[Listed], list[str]]:
-        """The files that are meant, in natural order, and the names of unknown formats."""
+        """The selected files in natural order, and the names of those with an unknown format."""
         pattern = self.pattern
-        if pattern and "/" not in pattern and (one := self.folder.find(pattern)):
-            return [one], []
+        if pattern and "/" not in pattern and (named_file := self.folder.find(pattern)):
+            return [named_file], []
         if pattern and not names.has_wildcard(pattern):
             return [], []
         depth = pattern.count("/") if pattern and "**" not in pattern else None
@@ -64,7 +67,7 @@ def locate(
     s3: S3Access | None,
     environment: Mapping[str, str],
 ) -> Location:
-    """`home` is where relative paths start."""
+    """Split a source's path into a folder and a pattern. Relative paths start at `home`."""
     path = expand(source.path, environment)
     base = expand(connection.url, environment) if connection else ""
     if base and "://" not in path:
@@ -75,14 +78,16 @@ def locate(
     scheme, remote, rest = path.partition("://")
     authority, _, inner = rest.partition("/") if remote else ("", "", path)
     if not remote:
-        whole = home / Path(path).expanduser()
-        if whole.exists():  # whatever signs its name has
-            inside, name = (whole, "") if whole.is_dir() else (whole.parent, whole.name)
-            return Location(LocalFolder(inside, lake), name, bool(source.format))
+        local_path = home / Path(path).expanduser()
+        if local_path.exists():  # even if its name looks like a glob
+            folder, name = (
+                (local_path, "") if local_path.is_dir() else (local_path.parent, local_path.name)
+            )
+            return Location(LocalFolder(folder, lake), name, bool(source.format))
 
     steps = inner.split("/")
     last = len(steps) - 1 if names.format_of(inner) else len(steps)
-    first = next((at for at, step in enumerate(steps) if names.has_wildcard(step)), last)
+    folder_depth = next((at for at, step in enumerate(steps) if names.has_wildcard(step)), last)
 
     def folder_of(depth: int) -> Folder:
         root = "/".join(steps[:depth])
@@ -93,19 +98,21 @@ def locate(
             access = _s3_access(S3Connection.of(connection), s3, environment)
             return S3Folder(authority, prefix, access)
         if scheme in ("sftp", "ftp", "ftps"):
-            return _server(scheme, authority, f"/{root}", base, connection, home, environment)
+            return _server_folder(
+                scheme, authority, f"/{root}", base, connection, home, environment
+            )
         raise ConfigError(
             f"cannot read from {scheme}://. Use a local path, s3://, sftp://, ftp:// or ftps://.",
             "source.path",
         )
 
     # A file may have no suffix, and on S3 a folder often has one, as in sales.parquet/.
-    unsure = first == len(steps) or (scheme == "s3" and not names.has_wildcard(inner))
-    if remote and steps[-1] and unsure:
+    may_be_file = folder_depth == len(steps) or (scheme == "s3" and not names.has_wildcard(inner))
+    if remote and steps[-1] and may_be_file:
         folder_of(len(steps))  # refuses a malformed URL before any host is asked
         with closing(folder_of(len(steps) - 1)) as parent:
-            first = len(steps) - 1 if parent.find(steps[-1]) else len(steps)
-    return Location(folder_of(first), "/".join(steps[first:]), bool(source.format))
+            folder_depth = len(steps) - 1 if parent.find(steps[-1]) else len(steps)
+    return Location(folder_of(folder_depth), "/".join(steps[folder_depth:]), bool(source.format))
 
 
 def _s3_access(
@@ -121,7 +128,7 @@ def _s3_access(
     return access
 
 
-def _server(
+def _server_folder(
     scheme: str,
     authority: str,
     root: str,

@@ -1,4 +1,4 @@
-"""What a file's name says: its format, whether it is wanted, and which file it replaces."""
+"""Interpret file names: the format, whether a file is selected, and which file it replaces."""
 
 import fnmatch
 import re
@@ -28,9 +28,10 @@ def compression_of(name: str) -> str:
 
 
 def format_of(name: str) -> Format | None:
+    """The format that a name's suffix stands for. A compressed file with no other is CSV."""
     compression = compression_of(name)
-    found = _FORMATS.get(name.lower().removesuffix(compression).rpartition(".")[2])
-    return found or ("csv" if compression else None)
+    by_suffix = _FORMATS.get(name.lower().removesuffix(compression).rpartition(".")[2])
+    return by_suffix or ("csv" if compression else None)
 
 
 def is_data(name: str) -> bool:
@@ -42,7 +43,7 @@ def has_wildcard(path: str) -> bool:
 
 
 def path_matcher(pattern: str) -> Callable[[str], object]:
-    """A glob over paths: `*` stays within a folder, and `**` does not."""
+    """A test of paths against a glob, in which `*` stays within a folder and `**` does not."""
     parts = []
     for step in pattern.split("/"):
         inner = fnmatch.translate(step).removeprefix("(?s:").rpartition(")")[0]
@@ -52,7 +53,7 @@ def path_matcher(pattern: str) -> Callable[[str], object]:
 
 
 def value_matcher(values: Sequence[str]) -> Callable[[str], bool]:
-    """Each value is a whole name, and also a regular expression if it looks like one, or a glob."""
+    """A test of paths against `values`: whole names, regular expressions or globs."""
     exact = set(values)
     patterns = [_pattern(value) for value in values if has_wildcard(value) or _is_regex(value)]
 
@@ -64,17 +65,17 @@ def value_matcher(values: Sequence[str]) -> Callable[[str], bool]:
 
 
 def versions(names: Iterable[str], replace_by: str) -> list[list[str]]:
-    """The names that share what `replace_by` captures, the latest first: v10, v2, no version."""
+    """Group the names by what `replace_by` captures, the latest first: v10, v2, no version."""
     pattern = re.compile(replace_by)
     groups: dict[object, list[str]] = {}
     for name in names:
-        if found := pattern.search(name.rpartition("/")[2]) or pattern.search(name):
-            groups.setdefault(found.groups(), []).append(name)
+        if match := pattern.search(name.rpartition("/")[2]) or pattern.search(name):
+            groups.setdefault(match.groups(), []).append(name)
     return [sorted(g, key=_version, reverse=True) for g in groups.values() if len(g) > 1]
 
 
 def natural(name: str) -> tuple[list[str | int], str]:
-    """An order in which 2 comes before 10, and no two names tie."""
+    """A sort key by which 2 comes before 10, and no two names tie."""
     parts = re.split(r"([0-9]{1,30})", name)
     return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
 
@@ -100,5 +101,5 @@ def _pattern(value: str) -> re.Pattern[str]:
 
 
 def names_one_file(path: str) -> bool:
-    """Going by its spelling alone, since definitions load without touching a source."""
+    """Whether a path is spelled as one file. Definitions load without touching a source."""
     return not ("*" in path or "?" in path) and format_of(path) is not None

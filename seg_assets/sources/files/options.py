@@ -1,4 +1,4 @@
-"""How a source's files are to be read, as plain data for workers."""
+"""The options for reading a source's files, and the error for a file that cannot be read."""
 
 from dataclasses import dataclass, fields
 from typing import Literal
@@ -44,25 +44,28 @@ class ReadOptions:
     def identity(self) -> str:
         """The text whose hash the lake stores with each file, which is read again if it changes.
 
-        It is part of the stored format, so any further setting counts only once it is set.
+        It is part of the stored format, so a newer setting counts only once it is set.
         """
-        further = [
-            own.name
-            for own in fields(self)
-            if own.name not in _ALWAYS_IN_IDENTITY and getattr(self, own.name) != own.default
+        optional = [
+            option.name
+            for option in fields(self)
+            if option.name not in _ALWAYS_IN_IDENTITY
+            and getattr(self, option.name) != option.default
         ]
-        names = (*_ALWAYS_IN_IDENTITY, *sorted(further))
+        names = (*_ALWAYS_IN_IDENTITY, *sorted(optional))
         return f"ReadOptions({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
 
 class BadFileError(LoadError):
-    """The file is at fault, so it will fail again until it or the settings change."""
+    """A file cannot be loaded, and will fail again until it or the settings change."""
 
 
 def bad_file(name: str, line: int | None, problem: str) -> BadFileError:
+    """An error that starts with the file's name and line, which `problem` must not repeat."""
     return BadFileError(f"{name}, line {line}: {problem}" if line else f"{name}: {problem}")
 
 
 def shown(value: object) -> str:
+    """A value as an error message quotes it, cut short if it is long."""
     text = repr(value)
     return text if len(text) <= 60 else f"{text[:60]}..."

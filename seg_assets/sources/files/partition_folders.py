@@ -58,6 +58,7 @@ def _unescaped(text: str) -> str:
 
 
 def _typed(key: str, text: str) -> pa.Scalar:
+    """A folder's value as an integer, a boolean or a date if it is written so, or else as text."""
     if text == _NULL:
         return pa.scalar(None)
     if _INTEGER.fullmatch(text) or (key in _ZERO_PADDED_KEYS and re.fullmatch("0[0-9]", text)):

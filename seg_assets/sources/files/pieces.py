@@ -1,4 +1,4 @@
-"""A file, or a stretch of one that can be read alone, and the one pass that finds the stretches."""
+"""Split a file into pieces that can be read independently, and read a piece."""
 
 import pickle
 from collections.abc import Callable, Iterator
@@ -29,26 +29,31 @@ Chunks = Callable[[], Iterator[Chunk]]
 
 @dataclass(frozen=True)
 class ByteRange:
+    """The place of a piece in an uncompressed CSV or JSON Lines file."""
+
     head: Head | None
     """None for JSON Lines."""
     start: int
     stop: int
     line: int
-    tidy: bool
-    """Each line is one record, so quotes need not be followed again."""
+    one_record_a_line: bool
+    """If so, the records can be cut apart without looking at quotes again."""
 
 
 @dataclass(frozen=True)
 class Spooled:
-    """Rows of a file that has no byte ranges, such as a compressed one, set aside as chunks."""
+    """The place of a piece in a temporary file of chunks, for a file that has no byte ranges."""
 
     path: Path
     offset: int
     skip: int
+    """How many rows of the chunk at `offset` belong to the piece before."""
 
 
 @dataclass(frozen=True)
 class Piece:
+    """A whole file, or a run of its records that one task reads."""
+
     file: Listed
     where: ByteRange | Spooled | None = None
     """None for the whole file."""
@@ -56,23 +61,25 @@ class Piece:
 
     @contextmanager
     def opened(self, folder: Folder, options: ReadOptions) -> Iterator[tuple[Chunks, str]]:
-        """Its chunks, as often as they are asked for, and the hash of a whole file."""
+        """Yield a function that reads the piece's chunks, and the content hash of a whole file."""
         name = self.file.name
 
-        def extended(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        def with_folder_columns(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
             return (with_partition_columns(name, chunk) for chunk in chunks)
 
         with _one_version(folder, self.file):
             match self.where:
                 case ByteRange() as where:
-                    yield lambda: extended(self._range(where, folder, options)), ""
+                    yield lambda: with_folder_columns(self._range(where, folder, options)), ""
                 case Spooled() as spooled:
-                    yield lambda: extended(self._spooled(spooled)), ""
+                    yield lambda: with_folder_columns(self._spooled(spooled)), ""
                 case None:
                     with folder.fetched(self.file) as path:
-                        yield lambda: extended(read_file(name, path, options)), content_of(path)
+                        content = content_of(path)
+                        yield lambda: with_folder_columns(read_file(name, path, options)), content
 
     def first_chunk(self, folder: Folder, options: ReadOptions) -> Chunk | None:
+        """The piece's first rows. Of a plain CSV file, only the start is fetched."""
         name = self.file.name
         with ExitStack() as stack:
             plain = self.where is None and is_plain_csv(name, options)
@@ -89,9 +96,9 @@ class Piece:
             if head is None:
                 yield from read_json_lines(name, blocks, options, where.line)
                 return
-            if not where.tidy:
-                for some in records(name, blocks, head.syntax, where.start, where.line):
-                    yield parse(name, some, head, options)
+            if not where.one_record_a_line:
+                for batch in records(name, blocks, head.syntax, where.start, where.line):
+                    yield parse(name, batch, head, options)
                 return
             lines = range(where.line, where.line + self.rows)
             for data in one_a_line(blocks):
@@ -114,6 +121,7 @@ class Piece:
 
 
 def content_of(path: Path) -> str:
+    """The hash of a file's bytes, by which it is recognised under another name."""
     content = xxh3_128()
     with path.open("rb", buffering=0) as stream:
         while block := stream.read(BLOCK_BYTES // 16):
@@ -129,53 +137,60 @@ def split(
     size: Callable[[int, int], int],
     check: Callable[[int, float], None],
 ) -> list[Piece]:
-    """Pieces of `size(rows, bytes)` records each, given those of the first block.
+    """Split a file into pieces with equal numbers of records, in one pass.
 
-    `check` hears of the pieces so far, and about what share of the file they are.
-    A file with nothing in it has none.
+    `size` gives that number from the rows and bytes of the first block. `check` is called with the
+    number of pieces so far, and roughly the fraction of the file that they cover. An empty file
+    has no pieces.
     """
     pieces: list[Piece] = []
-    rows = each = seen = 0
+    rows = piece_rows = bytes_seen = 0
 
-    def firsts(count: int, length: int) -> list[int]:
+    def piece_starts(count: int, length: int) -> list[int]:
         """Which of the next records start a piece."""
-        nonlocal rows, each, seen
-        each = each or (size(count, length) if count else 0)
-        starts = range(-rows % each, count, each) if each else range(0)
-        rows, seen = rows + count, seen + length
-        check(len(pieces) + len(starts), min(seen / max(file.size, 1), 1))
+        nonlocal rows, piece_rows, bytes_seen
+        piece_rows = piece_rows or (size(count, length) if count else 0)
+        starts = range(-rows % piece_rows, count, piece_rows) if piece_rows else range(0)
+        rows, bytes_seen = rows + count, bytes_seen + length
+        check(len(pieces) + len(starts), min(bytes_seen / max(file.size, 1), 1))
         return list(starts)
 
     kind = format_for(file.name, options)
     with _one_version(folder, file), ExitStack() as stack:
-        in_lines = kind == "jsonl" and is_plain(file.name, options) and file.size > BLOCK_BYTES
-        in_lines = in_lines and not _is_json_document(file, folder, options)
-        plain = in_lines or is_plain_csv(file.name, options)
+        is_json_lines = kind == "jsonl" and is_plain(file.name, options) and file.size > BLOCK_BYTES
+        is_json_lines = is_json_lines and not _is_json_document(file, folder, options)
+        plain = is_json_lines or is_plain_csv(file.name, options)
         if plain and (blocks := _plain_blocks(file, folder, options, stack)):
-            if in_lines:
-                head, below = None, line_records(file.name, blocks())
+            if is_json_lines:
+                head, batches = None, line_records(file.name, blocks())
             elif opened := open_csv(file.name, blocks, options, tabs=kind == "tsv"):
-                head, below = opened
+                head, batches = opened
             else:
                 return []
             edges: list[tuple[int, int]] = []
             stop, next_line = head.offset if head else 0, 0
-            for some in below:
-                at = np.array(firsts(len(some.starts), len(some.data)), np.intp)
+            for batch in batches:
+                at = np.array(piece_starts(len(batch.starts), len(batch.data)), np.intp)
                 edges += zip(
-                    (some.starts[at] + some.offset).tolist(),
-                    np.asarray(some.lines)[at].tolist(),
+                    (batch.starts[at] + batch.offset).tolist(),
+                    np.asarray(batch.lines)[at].tolist(),
                     strict=True,
                 )
                 pieces += [Piece(file)] * len(at)
-                if len(some.stops):
-                    stop = some.offset + int(some.stops[-1])
-                    next_line = int(some.lines[-1]) + len(bytes(some.text(-1)).splitlines())
+                if len(batch.stops):
+                    stop = batch.offset + int(batch.stops[-1])
+                    next_line = int(batch.lines[-1]) + len(bytes(batch.text(-1)).splitlines())
             edges = edges or [(stop, head.line if head else 1)]
             pieces = [
                 Piece(
                     file,
-                    ByteRange(head, start, end, line, after - line == min(each, rows - at * each)),
+                    ByteRange(
+                        head,
+                        start,
+                        end,
+                        line,
+                        after - line == min(piece_rows, rows - at * piece_rows),
+                    ),
                 )
                 for at, ((start, line), (end, after)) in enumerate(
                     pairwise([*edges, (stop, next_line)])
@@ -185,12 +200,15 @@ def split(
             path = scratch / uuid4().hex
             with folder.fetched(file) as local, path.open("wb") as spool:
                 for chunk in read_file(file.name, local, options):
-                    starts = firsts(len(chunk.table), chunk.table.nbytes)
+                    starts = piece_starts(len(chunk.table), chunk.table.nbytes)
                     pieces += [Piece(file, Spooled(path, spool.tell(), skip)) for skip in starts]
                     pickle.dump(chunk, spool, protocol=5)
                 if spool.tell() and not pieces:
                     pieces = [Piece(file, Spooled(path, 0, 0))]
-    return [replace(piece, rows=min(each, rows - at * each)) for at, piece in enumerate(pieces)]
+    return [
+        replace(piece, rows=min(piece_rows, rows - at * piece_rows))
+        for at, piece in enumerate(pieces)
+    ]
 
 
 def is_plain_csv(name: str, options: ReadOptions) -> bool:
@@ -204,18 +222,18 @@ def _is_json_document(file: Listed, folder: Folder, options: ReadOptions) -> boo
 def _plain_blocks(
     file: Listed, folder: Folder, options: ReadOptions, stack: ExitStack
 ) -> Blocks | None:
-    """Reads the file's own bytes, or is None if its byte order mark says they are not UTF-8."""
+    """A reader of the file's bytes, or None if its byte order mark says they are not UTF-8."""
     stream = stack.enter_context(closing(folder.blocks(file)))
     if not is_plain(file.name, options, first := next(stream, b"")):
         stream.close()
         return None
-    begun = [chain([first], stream)]
-    return lambda: begun.pop() if begun else stack.enter_context(closing(folder.blocks(file)))
+    unread = [chain([first], stream)]
+    return lambda: unread.pop() if unread else stack.enter_context(closing(folder.blocks(file)))
 
 
 @contextmanager
 def _one_version(folder: Folder, file: Listed) -> Iterator[None]:
-    """What is wrong with a file counts only if the file stood still."""
+    """Check that the file did not change while it was read, before blaming it for an error."""
     try:
         yield
     except BadFileError:

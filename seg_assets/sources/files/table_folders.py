@@ -37,7 +37,7 @@ def refuse_table_folders(
     root = _path_of(folder)
     paths = {root / parent for parent in parents}
     candidates = paths | {above for path in paths for above in path.parents}
-    if isinstance(folder, ServerFolder):  # each look is a round trip, and partitions are many
+    if isinstance(folder, ServerFolder):  # each lookup is a round trip, and partitions are many
         candidates = {p for p in candidates if p == root or not PARTITION_FOLDER.fullmatch(p.name)}
     # A listing of S3 has hidden files too, which saves three requests for each folder.
     is_complete = listed is not None and isinstance(folder, S3Folder)
@@ -62,17 +62,17 @@ def refuse_table_folders(
 
 
 def _is_iceberg(folder: Folder, table: PurePosixPath, folders: Collection[PurePosixPath]) -> bool:
-    """Iceberg's files are in `data/`, and those in `metadata/` beside it have no fixed names."""
+    """Whether a folder has `data/` and Iceberg's `metadata/`, whose files have no fixed names."""
     if table / "data" not in folders:
         return False
     with closing(_folder_at(folder, table / "metadata")) as metadata:
         return _if_allowed(lambda: any(".metadata.json" in f.name for f in metadata.list(0)))
 
 
-def _if_allowed(look: Callable[[], object]) -> bool:
-    """False too if the place is not there, or the login may read only the source's own folder."""
+def _if_allowed(lookup: Callable[[], object]) -> bool:
+    """Whether a lookup finds something. A folder that is missing or forbidden has nothing."""
     try:
-        return bool(look())
+        return bool(lookup())
     except TransientError:
         raise
     except (ConfigError, LoadError):

@@ -1,4 +1,4 @@
-"""What every place can do. A folder is plain data, and connects when it is used."""
+"""The interface of every place that holds source files."""
 
 import tempfile
 from abc import ABC, abstractmethod
@@ -13,9 +13,12 @@ BLOCK_BYTES = 4 * 2**20
 
 
 class Folder(ABC):
+    """A folder of source files. It can be pickled, and connects when it is used."""
+
     writes_are_whole = False
-    """A file shows only once it is complete."""
+    """Whether a file is listed only once it is complete."""
     shares_our_clock = False
+    """Whether the times of its files come from this machine's clock."""
 
     @abstractmethod
     def list(self, depth: int | None) -> list[Listed]:
@@ -23,7 +26,7 @@ class Folder(ABC):
 
     @abstractmethod
     def find(self, name: str) -> Listed | None:
-        """None if it is no file."""
+        """The file with this name, or None if there is none."""
 
     @abstractmethod
     def _blocks(self, file: Listed, start: int, stop: int) -> Generator[bytes, None, None]: ...
@@ -31,7 +34,7 @@ class Folder(ABC):
     def blocks(
         self, file: Listed, start: int = 0, stop: int | None = None
     ) -> Generator[bytes, None, None]:
-        """These bytes and no others. The caller checks the version when it is done."""
+        """Read a range of a file's bytes. The caller calls `check` when it is done."""
         stop = file.size if stop is None else stop
         if start < stop:
             with closing(self._blocks(file, start, stop)) as blocks:
@@ -39,19 +42,19 @@ class Folder(ABC):
 
     @contextmanager
     def fetched(self, file: Listed) -> Iterator[Path]:
-        """The file on this machine."""
+        """Yield a local path with the file's content, downloading it if necessary."""
         with tempfile.NamedTemporaryFile(prefix="seg-assets-") as copy:
             copy.writelines(self.blocks(file))
             copy.flush()
             yield Path(copy.name)
 
     def check(self, file: Listed) -> None:
-        """Refuse what was read, unless the file is still as it was listed."""
-        if (now := self.find(file.name)) is None or now.stamp != file.stamp:
+        """Raise if the file has changed since it was listed."""
+        if (current := self.find(file.name)) is None or current.stamp != file.stamp:
             raise changed(file)
 
     def close(self) -> None:  # noqa: B027
-        """Hang up. The folder can still be used."""
+        """Close idle connections. The folder connects again if it is used."""
 
 
 def changed(file: Listed) -> StartOverError:

@@ -10,10 +10,10 @@ from seg_assets.core.errors import LoadError, TransientError
 from seg_assets.core.files import Listed
 from seg_assets.sources.files.folders.base import BLOCK_BYTES
 from seg_assets.sources.files.folders.ftp_client import (
-    Client,
+    FtpClient,
+    FtpsClient,
     IncompleteListingError,
     PipelineError,
-    TlsClient,
 )
 from seg_assets.sources.files.folders.server import TIMEOUT_SECONDS, ServerFolder
 from seg_assets.sources.files.options import bad_file
@@ -23,7 +23,7 @@ _FILES_A_ROUND_TRIP = 100
 
 
 class FtpFolder(ServerFolder):
-    """A folder that is listed with MLSD, or else by asking for each file's size and time."""
+    """A folder on an FTP server, listed with MLSD or by asking for each file's size and time."""
 
     def list(self, depth: int | None) -> list[Listed]:
         with suppress(PipelineError), self._connection() as ftp:
@@ -47,13 +47,13 @@ class FtpFolder(ServerFolder):
                 while start < stop and (block := stream.read(min(BLOCK_BYTES, stop - start))):
                     start += len(block)
                     yield block
-            with suppress(ftplib.error_temp):  # the server minds if we stop before the end
+            with suppress(ftplib.error_temp):  # the server reports a transfer that stops early
                 ftp.voidresp()
             if start < stop:
                 raise EOFError("the transfer ended early")
 
     def _walk(
-        self, ftp: Client, prefix: str, depth: int | None, *, pipelined: bool
+        self, ftp: FtpClient, prefix: str, depth: int | None, *, pipelined: bool
     ) -> Iterator[Listed]:
         for name, file in self._entries(ftp, prefix, pipelined=pipelined).items():
             if file:
@@ -62,8 +62,8 @@ class FtpFolder(ServerFolder):
                 below = depth and depth - 1
                 yield from self._walk(ftp, f"{prefix}{name}/", below, pipelined=pipelined)
 
-    def _entries(self, ftp: Client, prefix: str, *, pipelined: bool) -> dict[str, Listed | None]:
-        """Files, and folders as None."""
+    def _entries(self, ftp: FtpClient, prefix: str, *, pipelined: bool) -> dict[str, Listed | None]:
+        """A folder's entries by name, with None for a subfolder."""
         try:
             described = [*ftp.mlsd(self._path(prefix))]
         except ftplib.error_perm as error:
@@ -87,7 +87,7 @@ class FtpFolder(ServerFolder):
         return entries | {file.name.removeprefix(prefix): file for file in files if file}
 
     def _find(
-        self, ftp: Client, names: Sequence[str], *, pipelined: bool
+        self, ftp: FtpClient, names: Sequence[str], *, pipelined: bool
     ) -> Iterator[Listed | None]:
         """Each name's file, or None where it is no file."""
         if names:
@@ -99,13 +99,13 @@ class FtpFolder(ServerFolder):
             for name, size, modified in zip(group, answers[::2], answers[1::2], strict=True):
                 yield _listed(name, int(size), modified) if size and modified else None
 
-    def _connect(self) -> Client:
+    def _connect(self) -> FtpClient:
         secure = self.scheme == "ftps"
-        ftp = TlsClient(context=ssl.create_default_context()) if secure else Client()
+        ftp = FtpsClient(context=ssl.create_default_context()) if secure else FtpClient()
         try:
             ftp.connect(self.host, self.port or 21, TIMEOUT_SECONDS)
             ftp.login(self.user or "", self.password or "")
-            if isinstance(ftp, TlsClient):
+            if isinstance(ftp, FtpsClient):
                 ftp.prot_p()
         except BaseException:
             ftp.close()
@@ -120,7 +120,7 @@ class FtpFolder(ServerFolder):
             raise LoadError(
                 f"the server left files out of its listing of {self._where}: {error}. Move files "
                 "to other folders, or have the server's owner raise the limit (LimitRecursion in "
-                "Pure-FTPd) or give us the right to read each folder."
+                "Pure-FTPd) or let this user read each folder."
             ) from None
         except ssl.SSLCertVerificationError as error:
             raise LoadError(

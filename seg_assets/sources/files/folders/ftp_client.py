@@ -21,7 +21,7 @@ class PipelineError(Exception):
     """The server did not answer each of the commands that were sent together."""
 
 
-class Client(ftplib.FTP):
+class FtpClient(ftplib.FTP):
     """A connection to an FTP server."""
 
     def retrlines(self, cmd: str, callback: Callable[[str], object] | None = None) -> str:
@@ -37,7 +37,7 @@ class Client(ftplib.FTP):
         return self._answer()
 
     def ask_together(self, commands: Sequence[str]) -> list[str | None]:
-        """As `ask` for each command, in one round trip. Not every server can do that."""
+        """Send commands in one round trip, and return their replies. Not every server can."""
         assert self.sock is not None
         self.sock.settimeout(PIPELINE_TIMEOUT_SECONDS)
         try:
@@ -56,7 +56,7 @@ class Client(ftplib.FTP):
             return None
 
 
-class TlsClient(Client, ftplib.FTP_TLS):
+class FtpsClient(FtpClient, ftplib.FTP_TLS):
     """A connection with explicit TLS, whose transfers resume the TLS session of the login.
 
     By default vsftpd demands that, as proof that the transfer comes from the same client.

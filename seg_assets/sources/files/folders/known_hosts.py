@@ -15,7 +15,7 @@ from seg_assets.core.errors import ConfigError
 
 
 @dataclass
-class _RefuseStrangers(paramiko.MissingHostKeyPolicy):
+class _RefuseUnknownHosts(paramiko.MissingHostKeyPolicy):
     revoked: set[paramiko.PKey] = field(default_factory=set)
     has_authority: bool = False
 
@@ -38,7 +38,7 @@ class _RefuseStrangers(paramiko.MissingHostKeyPolicy):
 
 def trust_known_hosts(ssh: paramiko.SSHClient, path: str | None) -> None:
     """Let the client accept the keys in the file, by default the user's, and no others."""
-    policy = _RefuseStrangers()
+    policy = _RefuseUnknownHosts()
     known: dict[tuple[str, str], paramiko.PKey] = {}
     entries = []
     for fields in map(str.split, _lines(path)):
@@ -68,7 +68,7 @@ def _lines(path: str | None) -> list[str]:
 
 
 def _entry(fields: list[str]) -> HostKeyEntry | None:
-    """None for a line that is not understood, which OpenSSH also passes over."""
+    """Parse a line. None if it is not understood, as OpenSSH also skips such lines."""
     with suppress(InvalidHostKey, paramiko.SSHException, ValueError):
         return HostKeyEntry.from_line(" ".join(fields))
     return None

@@ -16,9 +16,11 @@ from seg_assets.sources.files.options import bad_file
 
 @dataclass(frozen=True)
 class LocalFolder(Folder):
+    """A folder of source files on this machine."""
+
     root: Path
     lake: str = ""
-    """Never listed, should it lie inside."""
+    """The lake's path, which a listing skips if it lies inside this folder."""
 
     shares_our_clock = True
 
@@ -39,11 +41,14 @@ class LocalFolder(Folder):
             raise bad_file(name, None, f"{error.strerror}. Check `path`.") from None
 
     def _path(self, name: str) -> str:
+        """A file's path, with the bytes that `_listed` spelled out put back."""
         path = f"{self.root}/{name}"
         if "\\x" not in name or os.path.lexists(path):
             return path
-        own = re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), name)
-        return f"{self.root}/{own}"
+        raw_name = re.sub(
+            r"\\x([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), name
+        )
+        return f"{self.root}/{raw_name}"
 
     @contextmanager
     def fetched(self, file: Listed) -> Iterator[Path]:
@@ -61,8 +66,8 @@ class LocalFolder(Folder):
         with os.scandir(path) as entries:
             for entry in entries:
                 if not entry.is_dir(follow_symlinks=False):
-                    if found := _listed(prefix + entry.name, entry.path):
-                        yield found
+                    if file := _listed(prefix + entry.name, entry.path):
+                        yield file
                 elif depth != 0 and entry.name[0] != "." and entry.path != self.lake:
                     yield from self._walk(entry.path, f"{prefix}{entry.name}/", depth and depth - 1)
 
@@ -73,7 +78,9 @@ class LocalFolder(Folder):
         except FileNotFoundError:
             raise changed(file) from None
         except PermissionError:
-            raise bad_file(file.name, None, "we may not read it. Change its permissions.") from None
+            raise bad_file(
+                file.name, None, "reading it is not allowed. Change its permissions."
+            ) from None
 
 
 def _listed(name: str, path: str) -> Listed | None:

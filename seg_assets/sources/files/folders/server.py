@@ -1,4 +1,4 @@
-"""What SFTP and FTP share: a login, and connections that are used again and again."""
+"""What SFTP and FTP folders share: a login, and a pool of connections."""
 
 import threading
 from abc import abstractmethod
@@ -17,6 +17,8 @@ _lock = threading.Lock()
 
 @dataclass(frozen=True)
 class ServerFolder(Folder):
+    """A folder on a server that needs a login. Equal folders share their idle connections."""
+
     scheme: str
     host: str
     port: int | None
@@ -49,7 +51,7 @@ class ServerFolder(Folder):
             try:
                 yield connection
             except BaseException:
-                _hang_up(connection)
+                _disconnect(connection)
                 raise
             with _lock:
                 _idle.setdefault(self, []).append(connection)
@@ -58,9 +60,9 @@ class ServerFolder(Folder):
         with _lock:
             spare = _idle.pop(self, [])
         for connection in spare:
-            _hang_up(connection)
+            _disconnect(connection)
 
 
-def _hang_up(connection: Any) -> None:
+def _disconnect(connection: Any) -> None:
     with suppress(Exception):  # it may be lost already
         connection.close()

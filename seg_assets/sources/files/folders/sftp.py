@@ -30,6 +30,8 @@ class _Login:
 
 
 class SftpFolder(ServerFolder):
+    """A folder on an SFTP server, read with Paramiko."""
+
     def list(self, depth: int | None) -> list[Listed]:
         with self._connection() as login:
             return [*self._walk(login.files, "", depth)]
@@ -45,7 +47,9 @@ class SftpFolder(ServerFolder):
             except FileNotFoundError:
                 raise changed(file) from None
             except PermissionError:
-                raise bad_file(file.name, None, "we may not read it. Change its rights.") from None
+                raise bad_file(
+                    file.name, None, "reading it is not allowed. Change its permissions."
+                ) from None
             with stream:
                 for at in range(start, stop, BLOCK_BYTES):
                     yield from stream.readv([(at, min(BLOCK_BYTES, stop - at))])
@@ -64,7 +68,7 @@ class SftpFolder(ServerFolder):
         ssh = paramiko.SSHClient()
         try:
             trust_known_hosts(ssh, self.known_hosts)
-            keys = not (self.password or self.private_key)
+            use_default_keys = not (self.password or self.private_key)
             ssh.connect(
                 self.host,
                 self.port or 22,
@@ -72,8 +76,8 @@ class SftpFolder(ServerFolder):
                 self.password,
                 key_filename=self.private_key,
                 timeout=TIMEOUT_SECONDS,
-                allow_agent=keys,
-                look_for_keys=keys,
+                allow_agent=use_default_keys,
+                look_for_keys=use_default_keys,
             )
             files = ssh.open_sftp()
         except BaseException:

@@ -1,1 +1,1 @@
-"""Each format gives chunks of text columns, or of typed ones where it has types."""
+"""The readers of file formats, which give chunks of text columns, or typed ones for Parquet."""

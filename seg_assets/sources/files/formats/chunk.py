@@ -1,4 +1,4 @@
-"""Some of a file's rows, before their types are known."""
+"""Chunks, in which every format gives its rows, and the naming of their columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ UNNAMED = "\0"
 
 @dataclass(frozen=True)
 class Chunk:
+    """A batch of a file's rows, before the types of its columns are known."""
+
     table: pa.Table
     lines: NDArray[np.int64] | range
     """Where each row starts in the file."""
@@ -29,14 +31,14 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Spelling:
-    """What the format says of how values are written."""
+    """What a file's format tells about how its values are written."""
 
     semicolons: bool = False
-    """As where a comma is the decimal mark, so 1.234 may be a thousand and more."""
+    """Semicolons separate the fields, which hints at decimal commas: 1.234 may mean 1234."""
     pointed: frozenset[str] = frozenset()
-    """Columns with numbers of the format's own, which are written with a point."""
+    """Columns that hold the format's native numbers, whose decimal mark is a point."""
     typed: bool = False
-    """Even text columns are known to be text."""
+    """The format gives every column's type, so nothing is inferred from text."""
     labels: frozenset[str] = frozenset()
     """Columns of text cells that differ, and would be equal as numbers: 1.1 and 1.10."""
     typed_columns: tuple[tuple[str, pa.DataType], ...] = ()
@@ -47,7 +49,7 @@ class Spelling:
 
 
 def column_key(name: str) -> str:
-    """Files' columns match by this."""
+    """A column's name without case and extra spaces, by which files' columns are matched."""
     return " ".join(name.removeprefix(UNNAMED).split()).casefold()
 
 
@@ -68,6 +70,7 @@ def heading_names(file: str, line: int | None, cells: Sequence[str]) -> list[str
 
 
 def column_names(file: str, line: int | None, cells: Sequence[str]) -> list[str]:
+    """Clean up the names of a file's columns, and refuse two that match."""
     if len(cells) > MAX_COLUMNS:
         raise bad_file(file, line, f"it has over {MAX_COLUMNS:,} columns. Check `separator`.")
     names = [

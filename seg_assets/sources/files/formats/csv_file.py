@@ -1,4 +1,4 @@
-"""CSV and TSV as chunks of text columns."""
+"""Read CSV and TSV files as chunks of text columns."""
 
 import re
 from codecs import BOM_UTF8
@@ -32,7 +32,7 @@ def open_csv(
 ) -> tuple[Head, Iterator[Records]] | None:
     """The header, and the records below it without the totals. None for an empty file."""
 
-    def opened() -> tuple[Head, Iterator[Records]] | None:
+    def start_pass() -> tuple[Head, Iterator[Records]] | None:
         rest, top = iter(blocks()), b""
         while len(top) < _HEAD_BYTES and (block := next(rest, None)) is not None:
             top = top + block if top else block
@@ -44,31 +44,32 @@ def open_csv(
         below = chain([top[head.offset :]], rest)
         return head, records(file, below, head.syntax, head.offset, head.line)
 
-    def again() -> Iterator[Records]:
-        if found := opened():
-            yield from found[1]
+    def second_pass() -> Iterator[Records]:
+        if reopened := start_pass():
+            yield from reopened[1]
 
-    if not (found := opened()):
+    if not (first_pass := start_pass()):
         return None
-    head, below = found
-    return head, _without_footer(file, below, again(), head, options)
+    head, below = first_pass
+    return head, _without_footer(file, below, second_pass(), head, options)
 
 
 def read_csv(file: str, blocks: Blocks, options: ReadOptions, *, tabs: bool) -> Iterator[Chunk]:
     if opened := open_csv(file, blocks, options, tabs=tabs):
         head, below = opened
-        for some in below:
-            yield parse(file, some, head, options)
+        for batch in below:
+            yield parse(file, batch, head, options)
 
 
-def parse(file: str, some: Records, head: Head, options: ReadOptions) -> Chunk:
-    separator, text = head.syntax.separator, some.text()
+def parse(file: str, batch: Records, head: Head, options: ReadOptions) -> Chunk:
+    """Parse a batch of records into text columns."""
+    separator, text = head.syntax.separator, batch.text()
     spelling = Spelling(semicolons=separator == ";")
     if not len(text):
         empty = [pa.nulls(0, pa.string())] * len(head.names)
-        return Chunk(pa.Table.from_arrays(empty, head.names), some.lines, spelling)
+        return Chunk(pa.Table.from_arrays(empty, head.names), batch.lines, spelling)
     if separator == "|" and head.syntax.rules and not head.syntax.framed:
-        _check_unwrapped(file, some, text)
+        _check_unwrapped(file, batch, text)
     if head.syntax.spaced:
         text = unpadded(bytes(text), head.syntax)
     if head.syntax.backslashes:
@@ -99,22 +100,22 @@ def parse(file: str, some: Records, head: Head, options: ReadOptions) -> Chunk:
                 null_values=["", *options.null_values],
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=head.all_quoted,
-                check_utf8=not some.data.isascii(),
+                check_utf8=not batch.data.isascii(),
             ),
         )
     except (pa.ArrowInvalid, UnicodeError) as error:
-        raise _explain(file, some, refused, options, error) from None
-    if options.null_values and not head.all_quoted and b'"' in some.data:
-        words = pa.array(options.null_values)
-        columns = [pc.if_else(pc.is_in(c, words), None, c) for c in table.columns]
+        raise _explain(file, batch, refused, options, error) from None
+    if options.null_values and not head.all_quoted and b'"' in batch.data:
+        null_values = pa.array(options.null_values)
+        columns = [pc.if_else(pc.is_in(c, null_values), None, c) for c in table.columns]
         table = pa.Table.from_arrays(columns, head.names)
-    return Chunk(table, some.lines, spelling)
+    return Chunk(table, batch.lines, spelling)
 
 
-def _check_unwrapped(file: str, some: Records, text: bytes | memoryview) -> None:
-    """psql prints a value of several lines as several rows, with a + where it goes on."""
-    if found := _WRAPPED.search(text):
-        line = int(some.lines[0]) + bytes(text[: found.start()]).count(b"\n")
+def _check_unwrapped(file: str, batch: Records, text: bytes | memoryview) -> None:
+    """Refuse psql's way to print a value of several lines: as several rows, marked with +."""
+    if match := _WRAPPED.search(text):
+        line = int(batch.lines[0]) + bytes(text[: match.start()]).count(b"\n")
         raise bad_file(file, line, "a value goes on in the next line. Export it with `psql --csv`.")
 
 
@@ -123,85 +124,91 @@ def _ends_line(text: bytes | memoryview) -> bool:
 
 
 def _explain(
-    file: str, some: Records, refused: list[Any], options: ReadOptions, error: Exception
+    file: str, batch: Records, refused: list[Any], options: ReadOptions, error: Exception
 ) -> BadFileError:
+    """Turn the parser's error into one that names the line, the cause and the way out."""
     try:
-        some.data[some.starts[0] : some.stops[-1]].decode()
+        batch.data[batch.starts[0] : batch.stops[-1]].decode()
     except UnicodeError as cause:
-        return undecodable(file, int(some.lines[0]), cause, options)
+        return undecodable(file, int(batch.lines[0]), cause, options)
     if not refused:
-        return bad_file(file, int(some.lines[0]), f"it cannot be read from here on: {error}")
+        return bad_file(file, int(batch.lines[0]), f"it cannot be read from here on: {error}")
     row = refused[0]
-    more = row.actual_columns > row.expected_columns
+    has_extra_fields = row.actual_columns > row.expected_columns
     advice = "Put quotes around a value that has the separator in it"
     if options.column_names and row.number == 1:
         advice = "Give `column_names` one name for each field"
-    elif more and row.number == 1:
+    elif has_extra_fields and row.number == 1:
         advice += ", or set `header_offset` if a title stands above the header, or `separator`"
-    elif not more:
-        at_end = some.last and row.number > len(some.lines) - 3
-        advice = "Complete the row" + ", or set `footer_rows` if it is a closing note" * at_end
+    elif not has_extra_fields:
+        advice = "Complete the row"
+        if batch.last and row.number > len(batch.lines) - 3:
+            advice += ", or set `footer_rows` if it is a closing note"
     fields = "1 field" if row.actual_columns == 1 else f"{row.actual_columns} fields"
     return bad_file(
         file,
-        int(some.lines[row.number - 1]),
+        int(batch.lines[row.number - 1]),
         f"it has {fields}, and the header has {row.expected_columns}. {advice}.",
     )
 
 
 def _without_footer(
-    file: str, below: Iterable[Records], again: Iterable[Records], head: Head, options: ReadOptions
+    file: str,
+    below: Iterable[Records],
+    second_pass: Iterable[Records],
+    head: Head,
+    options: ReadOptions,
 ) -> Iterator[Records]:
-    """Records are held back until enough follow them, since blank rows may fill whole blocks."""
+    """Drop the footer. Batches are held until enough records follow, since some may be blank."""
     footer = options.footer_rows
     enough = _MOST_CLOSING_LINES + 1 if footer is None else max(footer, 1)
     held: list[Records] = []
     whole = True
-    for some in below:
-        if len(some.starts) or not held:
-            held.append(some)
+    for batch in below:
+        if len(batch.starts) or not held:
+            held.append(batch)
         while len(held) > 1 and _count(held[1:]) >= enough:
             whole = whole and not len(held[0].starts)
             yield held.pop(0)
     if footer is None:
-        footer = _footer_rows(file, held, held if whole else again, head, options)
+        footer = _footer_rows(file, held, held if whole else second_pass, head, options)
     yield from _without_last(held, footer)
 
 
-def _count(several: list[Records]) -> int:
-    return sum(len(some.starts) for some in several)
+def _count(batches: list[Records]) -> int:
+    return sum(len(batch.starts) for batch in batches)
 
 
-def _without_last(several: list[Records], count: int) -> Iterator[Records]:
-    left = max(_count(several) - count, 0)
-    for some in several:
-        yield some.first(left)
-        left = max(left - len(some.starts), 0)
+def _without_last(batches: list[Records], count: int) -> Iterator[Records]:
+    left = max(_count(batches) - count, 0)
+    for batch in batches:
+        yield batch.first(left)
+        left = max(left - len(batch.starts), 0)
 
 
 def _footer_rows(
-    file: str, held: list[Records], every: Iterable[Records], head: Head, options: ReadOptions
+    file: str, held: list[Records], all_batches: Iterable[Records], head: Head, options: ReadOptions
 ) -> int:
     """How many of the last records, which are `held`, are closing lines or totals."""
     for notes in range(_MOST_CLOSING_LINES + 1):
-        if not (filled := [some for some in _without_last(held, notes) if len(some.starts)]):
+        if not (filled := [batch for batch in _without_last(held, notes) if len(batch.starts)]):
             return notes
-        if not CLOSING_LINE.fullmatch((some := filled[-1]).text(-1)):
+        if not CLOSING_LINE.fullmatch((batch := filled[-1]).text(-1)):
             break
 
     def rows(start: int, stop: int | None) -> list[list[str]]:
-        text = bytes(some.text(start, stop)).decode(errors="replace")
+        text = bytes(batch.text(start, stop)).decode(errors="replace")
         return split_rows(text, head.syntax.separator)
 
     if not (last := rows(-1, None)):
         return notes
-    line = int(some.lines[-1])
-    if len(some.starts) > 1 and len(last[0]) > 1 and not notes:
-        apart = bool(some.starts[-1] > some.stops[-2])
+    line = int(batch.lines[-1])
+    if len(batch.starts) > 1 and len(last[0]) > 1 and not notes:
+        apart = bool(batch.starts[-1] > batch.stops[-2])
         totals.check_note(file, line, last[0], rows(-grid.SAMPLE_ROWS, -1), apart=apart)
     above = (
         parse(file, part.first(int(np.searchsorted(part.lines, line))), head, options)
-        for part in every
+        for part in all_batches
     )
     if head.syntax.framed and not totals.may_be_totals(last[0][1:]):
         return notes  # the frame makes every row start with an empty field

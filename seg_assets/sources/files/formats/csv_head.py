@@ -30,25 +30,30 @@ _MOST_LINES = 200
 
 @dataclass(frozen=True)
 class Head:
+    """What the top of a CSV file tells: its columns, its syntax, and where its records start."""
+
     names: list[str]
     syntax: Syntax
     offset: int
     line: int
-    """Of the first record."""
+    """The byte offset and the line of the first record."""
     all_quoted: bool
-    """Then a missing value is written as "" too."""
+    """Whether every field is quoted, so that "" stands for a missing value."""
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _Candidate:
+    """The first rows of a file as one possible separator would split them."""
+
     separator: str
     rows: list[list[str]]
     stops: list[int]
-    """How many lines the rows up to each take."""
+    """For each row, the number of lines up to its end."""
     header: int | None
 
     @cached_property
-    def merit(self) -> tuple[bool, int, float]:
+    def score(self) -> tuple[bool, int, float]:
+        """Higher for a header that splits, that comes early, and that is as wide as the rows."""
         if self.header is None:
             return False, 0, 0
         width = len(self.rows[self.header])
@@ -64,22 +69,24 @@ class _Reading:
 def read_head(
     file: str, block: bytes, options: ReadOptions, *, tabs: bool, whole: bool
 ) -> Head | None:
-    """None if the block has nothing in it. `whole` says that the file ends with it."""
-    offset = len(_BOM) * block.startswith(_BOM)
+    """Analyse a file's first block, which may be the `whole` file. None if it is blank."""
+    offset = len(_BOM) if block.startswith(_BOM) else 0
     skipped = options.header_offset or 0
-    raw = [found[0] for found in islice(_LINE.finditer(block, offset), skipped + 1)]
+    raw = [match[0] for match in islice(_LINE.finditer(block, offset), skipped + 1)]
     separator = options.separator
     if raw and (hint := _HINT.fullmatch(raw[0])) and hint[1].isascii():
         separator, skipped = separator or hint[1].decode(), max(skipped, 1)
     if raw and len(raw) <= (options.header_offset or 0):
-        raise bad_file(file, len(raw), "it ends here, above the header. Lower `header_offset`.")
+        raise bad_file(
+            file, len(raw), "the file ends here, above the header. Lower `header_offset`."
+        )
     offset += sum(map(len, raw[:skipped]))
     if not (content := CONTENT.search(block, offset)):
         return None
     # However many blank lines come first, the sample starts below them.
     top = max(offset, *(block.rfind(end, offset, content.start()) + 1 for end in (b"\r", b"\n")))
     skipped, offset = skipped + len(block[offset:top].splitlines()), top
-    lines = (found[0] for found in _LINE.finditer(block, offset))
+    lines = (match[0] for match in _LINE.finditer(block, offset))
     raw = list(islice(lines, grid.SAMPLE_ROWS))
     plain = _plain_separator(raw)
     if not plain:
@@ -95,13 +102,13 @@ def read_head(
         separator = "|"
     choices = separator or plain or [s for s in _SEPARATORS if s.encode() in sample] or ","
     unruled = printed.without_rules(raw)
-    readings = [
+    candidates = [
         _read(unruled if any(map(bytes.strip, unruled)) else raw, c, options) for c in choices
     ]
-    best = _choose(file, skipped, readings, tabs)
+    best = _choose(file, skipped, candidates, tabs)
     if all(map(grid.is_blank, best.rows)):
         raise bad_file(file, skipped + 1, _OPEN_QUOTE)
-    header = _header_row(file, skipped, raw, best, readings, options)
+    header = _header_row(file, skipped, raw, best, candidates, options)
     start, stop = (0, *best.stops)[header : header + 2]
     line, cells = skipped + start + 1, best.rows[header]
     written = b"".join(raw[start:stop]).rstrip(b"\r\n")
@@ -146,8 +153,8 @@ def _header_row(
     file: str,
     skipped: int,
     raw: list[bytes],
-    best: _Reading,
-    readings: list[_Reading],
+    best: _Candidate,
+    candidates: list[_Candidate],
     options: ReadOptions,
 ) -> int:
     """Which row is the header or, with `column_names`, the first record."""
@@ -159,7 +166,7 @@ def _header_row(
             return best.header
     header = best.checked_header(file, skipped)
     if len(best.rows[header]) == 1:  # with another separator it may be a title
-        for other in readings:
+        for other in candidates:
             if other.header is not None:
                 other.checked_header(file, skipped)
     return header
@@ -177,6 +184,7 @@ def _is_underlined(raw: list[bytes], start: int, stop: int) -> bool:
 def _check_written(
     file: str, line: int, header: bytes, separator: str, options: ReadOptions
 ) -> None:
+    """Refuse a header that is in another encoding, or that leaves a quote open."""
     try:
         text = header.decode()
     except UnicodeError as error:
@@ -189,12 +197,12 @@ def _check_written(
 
 
 def _plain_separator(lines: list[bytes]) -> str | None:
-    """The only one in the first line, if each line has it as often, outside its paired quotes."""
-    found = [mark for mark in _SEPARATORS if mark.encode() in lines[0]]
-    if len(found) != 1 or any(line.count(b'"') % 2 for line in lines):
+    """The separator, if the first line has only one kind and every line has as many of it."""
+    marks = [mark for mark in _SEPARATORS if mark.encode() in lines[0]]
+    if len(marks) != 1 or any(line.count(b'"') % 2 for line in lines):
         return None
-    counts = {b"".join(line.split(b'"')[::2]).count(found[0].encode()) for line in lines}
-    return found[0] if len(counts) == 1 and counts != {0} else None
+    counts = {b"".join(line.split(b'"')[::2]).count(marks[0].encode()) for line in lines}
+    return marks[0] if len(counts) == 1 and counts != {0} else None
 
 
 def split_rows(text: str, separator: str) -> list[list[str]]:
@@ -205,7 +213,7 @@ def split_rows(text: str, separator: str) -> list[list[str]]:
 
 
 def _headings(rows: list[list[str]]) -> list[str]:
-    """Of the first row. Some exports end either it or each record with one more separator."""
+    """The first row's cells. Some exports end it, or each record, with one more separator."""
     header, *below = (row for row in rows if not grid.is_blank(row))
     widths = {len(row) for row in below}
     if widths == {len(header) + 1} and not any(row[-1] for row in below):
@@ -213,14 +221,15 @@ def _headings(rows: list[list[str]]) -> list[str]:
     return header[:-1] if widths == {len(header) - 1} and not header[-1] else header
 
 
-def _spans(reading: _Reading, header: int) -> Iterator[tuple[int, int]]:
-    edges = (0, *reading.stops)
-    for at in range(header, len(reading.rows)):
-        if not grid.is_blank(reading.rows[at]):
+def _spans(candidate: _Candidate, header: int) -> Iterator[tuple[int, int]]:
+    """The range of lines of each row that is not blank, from the header on."""
+    edges = (0, *candidate.stops)
+    for at in range(header, len(candidate.rows)):
+        if not grid.is_blank(candidate.rows[at]):
             yield edges[at], edges[at + 1]
 
 
-def _read(raw: list[bytes], separator: str, options: ReadOptions) -> _Reading:
+def _read(raw: list[bytes], separator: str, options: ReadOptions) -> _Candidate:
     text = (line.decode(errors="replace") for line in raw)
     quoting: Any = csv.QUOTE_MINIMAL if options.quotes else csv.QUOTE_NONE
     reader = csv.reader(
@@ -234,16 +243,18 @@ def _read(raw: list[bytes], separator: str, options: ReadOptions) -> _Reading:
     header = next((at for at, row in enumerate(rows) if not grid.is_blank(row)), None)
     if header is not None and options.header_offset is None and not options.column_names:
         header = grid.find_header(rows)
-    return _Reading(separator, rows, stops, header)
+    return _Candidate(separator, rows, stops, header)
 
 
-def _choose(file: str, skipped: int, readings: list[_Reading], tabs: bool) -> _Reading:
-    def merit(reading: _Reading) -> tuple[bool, bool, int, float, bool]:
-        splits, early, even = reading.merit
-        return splits, even > 0.5, early, even, tabs and reading.separator == "\t"
+def _choose(file: str, skipped: int, candidates: list[_Candidate], tabs: bool) -> _Candidate:
+    """The candidate with the best score. A tie between separators is refused."""
 
-    best, *others = sorted(readings, key=merit, reverse=True)
-    if others and best.header is not None and best.merit[0] and merit(others[0]) == merit(best):
+    def score(candidate: _Candidate) -> tuple[bool, bool, int, float, bool]:
+        splits, early, even = candidate.score
+        return splits, even > 0.5, early, even, tabs and candidate.separator == "\t"
+
+    best, *others = sorted(candidates, key=score, reverse=True)
+    if others and best.header is not None and best.score[0] and score(others[0]) == score(best):
         raise bad_file(
             file,
             skipped + best.stops[best.header],

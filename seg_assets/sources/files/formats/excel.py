@@ -1,4 +1,4 @@
-"""One sheet of a workbook as chunks of text columns. The sheet is held in memory."""
+"""Read one sheet of a workbook as chunks of text columns. The sheet is held in memory."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -21,34 +21,36 @@ _NUMBERING = re.compile(r"\d+\.\d+")
 def read_excel(file: str, path: Path, options: ReadOptions) -> Iterator[Chunk]:
     cells = sheet_cells(file, path, options.sheet)
     rows = [[_text(cell) for cell in row] for row in cells]
-    if not (found := sheet_rows.find_records(file, rows, options)):
+    if not (layout := sheet_rows.find_records(file, rows, options)):
         return
-    names, below = found
-    fractions = (n for at in below for n, cell in enumerate(cells[at]) if _is_fraction(cell))
+    names, record_rows = layout
+    fractions = (n for at in record_rows for n, cell in enumerate(cells[at]) if _is_fraction(cell))
     pointed = set(fractions)
     labels = frozenset(
         name
         for n, name in enumerate(names)
-        if n not in pointed and _are_labels(rows[at][n] for at in below)
+        if n not in pointed and _are_labels(rows[at][n] for at in record_rows)
     )
     if options.decimal == ",":  # as the cells that hold numbers as text
-        for at, n in ((at, n) for at in below for n in pointed if _is_fraction(cells[at][n])):
+        for at, n in ((at, n) for at in record_rows for n in pointed if _is_fraction(cells[at][n])):
             rows[at][n] = rows[at][n].replace(".", ",")
         pointed = set()
     spelling = Spelling(pointed=frozenset(names[n] for n in pointed), labels=labels)
     missing = {"", *options.null_values}
-    for start in range(0, max(len(below), 1), _CHUNK_ROWS):
-        some = below[start : start + _CHUNK_ROWS]
+    for start in range(0, max(len(record_rows), 1), _CHUNK_ROWS):
+        positions = record_rows[start : start + _CHUNK_ROWS]
         columns = [
-            pa.array([None if rows[at][n] in missing else rows[at][n] for at in some], pa.string())
+            pa.array(
+                [None if rows[at][n] in missing else rows[at][n] for at in positions], pa.string()
+            )
             for n in range(len(names))
         ]
-        lines = np.array(some, np.int64) + 1
+        lines = np.array(positions, np.int64) + 1
         yield Chunk(pa.Table.from_arrays(columns, names), lines, spelling)
 
 
 def _are_labels(texts: Iterable[str]) -> bool:
-    """Whether some differ by trailing zeros alone, as 1.1 and 1.10, which number cells never do."""
+    """Whether texts differ by trailing zeros alone, as 1.1 and 1.10, which numbers never do."""
     numberings = set(filter(_NUMBERING.fullmatch, set(texts)))
     return len({text.rstrip("0") for text in numberings}) < len(numberings)
 

@@ -25,9 +25,9 @@ def is_blank(row: Row) -> bool:
 
 
 def find_header(rows: Sequence[Row]) -> int | None:
-    """The first row, unless titles clearly stand above it. Rows are not all blank.
+    """The header's position, which is the first row unless titles clearly stand above it.
 
-    None if that row holds values, and no headings.
+    None if that row holds values and no headings. At least one row must not be blank.
     """
     filled = [at for at, row in enumerate(rows) if not is_blank(row)]
     extents = Counter(_extent(rows[at]) for at in filled[len(filled) // 2 :])
@@ -36,15 +36,16 @@ def find_header(rows: Sequence[Row]) -> int | None:
     header = next(
         at
         for at in filled
-        if (_extent(rows[at]) >= width and cells(rows[at]) >= min(width, 2)) or at == filled[-1]
+        if (_extent(rows[at]) >= width and filled_cells(rows[at]) >= min(width, 2))
+        or at == filled[-1]
     )
     below = [rows[at] for at in filled if at > header]
     margin = next(at for at, cell in enumerate(rows[header]) if cell.strip())
-    gapless = margin + cells(rows[header]) == _extent(rows[header])
-    if header != first and gapless and is_wordy(rows[header]):
+    gapless = margin + filled_cells(rows[header]) == _extent(rows[header])
+    if header != first and gapless and is_all_text(rows[header]):
         titles = [rows[at] for at in filled if at < header]
         set_apart = is_blank(rows[header - 1]) or all(len(row) >= width for row in titles)
-        lone = all(cells(row) == 1 for row in titles)
+        lone = all(filled_cells(row) == 1 for row in titles)
         if (lone and set_apart) or ((lone or is_blank(rows[header - 1])) and has_values(below)):
             return header
     return None if all(VALUE.fullmatch(cell) for cell in rows[first] if cell.strip()) else first
@@ -62,11 +63,11 @@ def check_header(file: str, rows: Sequence[Row], lines: Sequence[int], header: i
         )
     for at in [at for at in filled if at > header][:3]:
         below = [rows[other] for other in filled if other > at]
-        apart = is_blank(rows[at - 1]) or cells(rows[header]) < cells(rows[at]) / 2
+        apart = is_blank(rows[at - 1]) or filled_cells(rows[header]) < filled_cells(rows[at]) / 2
         apart = apart or (at == header + 1 and _heads_groups(rows[header], rows[at]))
         repeated = rows[at] == rows[header]
-        titled = cells(rows[header]) == 1 < cells(rows[at]) and len(rows[header]) == 1
-        wordy = not repeated and is_wordy(rows[at])
+        titled = filled_cells(rows[header]) == 1 < filled_cells(rows[at]) and len(rows[header]) == 1
+        wordy = not repeated and is_all_text(rows[at])
         if wordy and (
             (apart and has_values(below, under=rows[at]))
             or (titled and below and all(len(row) == len(rows[at]) for row in below[:3]))
@@ -88,7 +89,7 @@ def _heads_groups(top: Row, below: Row) -> bool:
 
 
 def _is_record(first: Row, below: Sequence[Row]) -> bool:
-    """Whether it has values like those under it. Years and days may well head numbers."""
+    """Whether a row has values like those under it. Years and days may be headings of numbers."""
     alike = False
     for top, *column in zip(first, *below, strict=False):
         filled = [cell for cell in column if cell.strip()]
@@ -100,17 +101,20 @@ def _is_record(first: Row, below: Sequence[Row]) -> bool:
 
 
 def _extent(row: Row) -> int:
+    """A row's width without the blank cells at its end."""
     extent = len(row)
     while extent and not row[extent - 1].strip():
         extent -= 1
     return extent
 
 
-def cells(row: Row) -> int:
+def filled_cells(row: Row) -> int:
+    """How many of a row's cells are not blank."""
     return sum(bool(cell.strip()) for cell in row)
 
 
-def is_wordy(row: Row) -> bool:
+def is_all_text(row: Row) -> bool:
+    """Whether a row has no number and no date."""
     return not any(VALUE.fullmatch(cell) for cell in row)
 
 

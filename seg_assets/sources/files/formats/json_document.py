@@ -1,4 +1,4 @@
-"""The records in a JSON array, which may lie under a key, read without holding the whole array.
+"""Read the records of a JSON array, which may lie under a key, without holding the whole array.
 
 `json` parses each record. Only the arrays and objects around the records are walked here, since
 streaming parsers such as ijson respell numbers, and tell neither lines nor repeated keys.
@@ -33,7 +33,7 @@ def is_document(start: bytes, options: ReadOptions) -> bool:
 
 
 def read_json_document(file: str, blocks: Iterable[bytes], options: ReadOptions) -> Iterator[Chunk]:
-    """Several documents may follow each other, as the saved pages of an API do."""
+    """Read a file's records. It may hold several documents, such as the saved pages of an API."""
     cursor = _Cursor(file, iter(blocks), options)
     path = [] if options.records in (None, "", ".") else str(options.records).split(".")
     objects: list[dict[str, Any]] = []
@@ -43,7 +43,7 @@ def read_json_document(file: str, blocks: Iterable[bytes], options: ReadOptions)
         while cursor.peek():
             for line, record in _records(cursor, path):
                 if not isinstance(record, dict):
-                    problem = "this record is no JSON object, so it has no columns."
+                    problem = "this record is not a JSON object, so it has no columns."
                     raise bad_file(file, line, f"{problem} Correct the file, or `records`.")
                 objects.append(record)
                 lines.append(line)
@@ -65,16 +65,17 @@ def _records(cursor: "_Cursor", path: list[str]) -> Iterator[tuple[int, Any]]:
         elif (value := cursor.value()) is not None:
             yield line, value
         return
-    found, keys = False, list[str]()
+    has_path, keys = False, list[str]()
     for key in cursor.members() if opening in ("[", "{") else ():
         steps = key.split(".")  # a key may itself hold dots
-        if not found and steps == path[: len(steps)]:
-            found = True
+        if not has_path and steps == path[: len(steps)]:
+            has_path = True
             yield from _records(cursor, path[len(steps) :])
         else:
             cursor.skip()
-            keys += [key] if len(keys) < _KEYS_SHOWN else []
-    if not found:
+            if len(keys) < _KEYS_SHOWN:
+                keys.append(key)
+    if not has_path:
         there = f"The keys there are: {shown(', '.join(keys))}. " if keys else ""
         problem = f"there is no `{cursor.options.records}` here. {there}Check `records`."
         raise bad_file(cursor.file, line, problem)

@@ -1,4 +1,4 @@
-"""JSON Lines as chunks of text columns."""
+"""Read JSON Lines as chunks of text columns."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -47,15 +47,17 @@ def read_json_lines(
 
 def line_records(file: str, blocks: Iterable[bytes]) -> Iterator[Records]:
     """The lines that hold something, found without parsing them."""
-    for some in records(file, blocks, Syntax(" ", quotes=False), 0, 1):
-        firsts = np.frombuffer(some.data, np.uint8)[some.starts]
+    for batch in records(file, blocks, Syntax(" ", quotes=False), 0, 1):
+        firsts = np.frombuffer(batch.data, np.uint8)[batch.starts]
         blank = [
             at
             for at in np.flatnonzero(firsts != ord("{")).tolist()
-            if not _text(some.data[some.starts[at] : some.stops[at]], "replace")
+            if not _text(batch.data[batch.starts[at] : batch.stops[at]], "replace")
         ]
-        starts, stops, lines = (np.delete(a, blank) for a in (some.starts, some.stops, some.lines))
-        yield replace(some, starts=starts, stops=stops, lines=lines)
+        starts, stops, lines = (
+            np.delete(a, blank) for a in (batch.starts, batch.stops, batch.lines)
+        )
+        yield replace(batch, starts=starts, stops=stops, lines=lines)
 
 
 def _text(line: bytes, errors: str = "strict") -> str:
@@ -63,12 +65,13 @@ def _text(line: bytes, errors: str = "strict") -> str:
 
 
 def _flat_chunk(file: str, data: bytes, first: int, options: ReadOptions) -> Chunk | None:
-    found = (flat_columns(lines_of(data)) if data.endswith(b"\n") else None) or {}
-    keys = renamed(found, options)
+    """Parse lines by the fast path for flat objects, or return None if it does not apply."""
+    by_key = (flat_columns(lines_of(data)) if data.endswith(b"\n") else None) or {}
+    keys = renamed(by_key, options)
     if not keys or len(set(map(column_key, keys))) < len(keys):
         return None
     names, columns, textual = column_names(file, first, keys), [], set()
-    for name, values in zip(names, found.values(), strict=True):
+    for name, values in zip(names, by_key.values(), strict=True):
         text = values.text
         if options.null_values:
             is_boolean = pc.and_not(pc.is_in(text, pa.array(["true", "false"])), values.is_string)
@@ -83,6 +86,7 @@ def _flat_chunk(file: str, data: bytes, first: int, options: ReadOptions) -> Chu
 
 
 def _chunk(file: str, lines: list[bytes], first: int, options: ReadOptions) -> Chunk:
+    """Parse lines one by one, whatever objects they hold."""
     objects, places = [], []
     for line, raw in enumerate(lines, first):
         try:
@@ -97,7 +101,7 @@ def _chunk(file: str, lines: list[bytes], first: int, options: ReadOptions) -> C
             value = getattr(error, "msg", "it is nested too deeply")
         if not isinstance(value, dict):
             cause = f" ({value})" if type(value) is str and text[0] != '"' else ""
-            raise bad_file(file, line, f"this is no JSON object{cause}. {_ADVICE}")
+            raise bad_file(file, line, f"this is not a JSON object{cause}. {_ADVICE}")
         objects.append(value)
         places.append(line)
 

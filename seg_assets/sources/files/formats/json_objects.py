@@ -1,4 +1,4 @@
-"""JSON objects as a chunk of text. Numbers keep their digits, and nested values stay JSON."""
+"""Turn JSON objects into text columns. Numbers keep their digits, and nested values stay JSON."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -20,9 +20,9 @@ from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file
 from seg_assets.sources.json_text import Number, as_texts, unique_object
 
 
-def _constant(word: str) -> Number | None:
-    """Python writes a bare NaN for what pandas holds as missing, in columns of text too."""
-    return None if word == "NaN" else Number(word)
+def _constant(token: str) -> Number | None:
+    """Parse NaN or Infinity. NaN is NULL, since pandas writes it for missing text too."""
+    return None if token == "NaN" else Number(token)
 
 
 DECODER = json.JSONDecoder(
@@ -51,16 +51,16 @@ def chunk_of(
     spellings: dict[str, list[str]] = {}
     for key, name in zip(all_keys, renamed(all_keys, options), strict=True):
         spellings.setdefault(column_key(name), []).append(key)
-    firsts = renamed((keys[0] for keys in spellings.values()), options)
-    names = column_names(file, lines[0] if lines else None, firsts)
+    headings = renamed((keys[0] for keys in spellings.values()), options)
+    names = column_names(file, lines[0] if lines else None, headings)
     columns, textual = [], set()
     for name, keys in zip(names, spellings.values(), strict=True):
         values = list(map(dict.get, objects, repeat(keys[0])))
-        for at, found in enumerate(objects if len(keys) > 1 else ()):
-            present = [key for key in keys if key in found]
+        for at, record in enumerate(objects if len(keys) > 1 else ()):
+            present = [key for key in keys if key in record]
             if len(present) > 1:
                 raise _one_column(file, lines[at], *present[:2])
-            values[at] = found[present[0]] if present else None
+            values[at] = record[present[0]] if present else None
         if options.null_values:
             values = [None if v in options.null_values else v for v in values]
         kinds = set(map(type, values))
@@ -81,7 +81,10 @@ def chunk_of(
 
 
 def _one_column(file: str, line: int, key: str, other: str) -> BadFileError:
-    """No name is made up: an object that has only one of the keys would not show which it is."""
+    """The error for two keys of one object that would share a column.
+
+    No name is made up, since an object with only one of the keys would not show which it is.
+    """
     setting = json.dumps({other: f"{other.strip()}_2"}, ensure_ascii=False)
     return bad_file(
         file,

@@ -1,4 +1,4 @@
-"""Parquet as chunks of the types that Delta has."""
+"""Read Parquet files as chunks, with the types that Delta has."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -28,7 +28,9 @@ def read_parquet(file: str, path: Path, options: ReadOptions) -> Iterator[Chunk]
             row = 0
             for arrays in _batches(micros, nanos):
                 numbers = np.arange(row, row := row + (len(arrays[0]) if arrays else 0))
-                arrays += [pa.array(own.start + own.step * numbers) for own in indexes.values()]
+                arrays += [
+                    pa.array(index.start + index.step * numbers) for index in indexes.values()
+                ]
                 columns = [
                     _column(file, name, array, options)
                     for name, array in zip(names, arrays, strict=True)
@@ -36,7 +38,7 @@ def read_parquet(file: str, path: Path, options: ReadOptions) -> Iterator[Chunk]
                 yield Chunk(pa.Table.from_arrays(columns, names), numbers + 1, Spelling(typed=True))
         except (pa.ArrowException, OSError) as error:
             raise bad_file(
-                file, None, f"it is no Parquet file that can be read ({error}). Write it again."
+                file, None, f"it is not a readable Parquet file ({error}). Write it again."
             ) from None
 
 
@@ -64,7 +66,11 @@ def _range_indexes(reader: pq.ParquetFile) -> dict[str, range]:
         return {}
     taken = set(map(column_key, schema.names))
     # A tool that filters rows may keep the metadata. pandas then ignores the index too.
-    return {n: own for n, own in indexes.items() if len(own) == rows and column_key(n) not in taken}
+    return {
+        n: values
+        for n, values in indexes.items()
+        if len(values) == rows and column_key(n) not in taken
+    }
 
 
 def _row_count(reader: pq.ParquetFile) -> int:
@@ -78,7 +84,9 @@ def _batches(micros: pq.ParquetFile, nanos: pq.ParquetFile) -> Iterator[list[pa.
     if not _row_count(micros):
         yield [column.combine_chunks() for column in schema.empty_table().columns]
         return
-    int96 = [own.name for own, ns in zip(schema, nanos.schema_arrow, strict=True) if own != ns]
+    int96 = [
+        field.name for field, ns in zip(schema, nanos.schema_arrow, strict=True) if field != ns
+    ]
     # Where a batch ends depends on the columns, unless it stays within one row group.
     for groups in [[at] for at in range(micros.num_row_groups)] if int96 else [None]:
         finer = nanos.iter_batches(_CHUNK_ROWS, groups, int96, use_threads=False)

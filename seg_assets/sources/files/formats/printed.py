@@ -21,7 +21,7 @@ _OTHER_SEPARATORS = "~^\x01\x1f¦§│┃"
 
 
 def is_rule(line: bytes, above: bytes = b"") -> bool:
-    """Single dashes stand for missing values, unless they underline the headings `above`."""
+    """Whether a line is a rule. Single dashes count only if they underline the line `above`."""
     underlined = re.sub(rb"\w", b"-", above.strip()) if len(line) == len(above) else None
     return bool(_RULE.fullmatch(line)) or (b"-" in line and line.strip() == underlined)
 
@@ -61,5 +61,5 @@ def check_one_column(file: str, line: int, lines: Sequence[bytes]) -> None:
 
 def _runs_through(rows: Sequence[str], pattern: str) -> bool:
     """Whether the header has the pattern, and so do most rows."""
-    found = [bool(re.search(pattern, row)) for row in rows]
-    return sum(found) > max(len(rows) / 2, 1) and found[0]
+    matches = [bool(re.search(pattern, row)) for row in rows]
+    return sum(matches) > max(len(rows) / 2, 1) and matches[0]

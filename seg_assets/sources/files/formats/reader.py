@@ -52,14 +52,14 @@ def _only_member(name: str, path: Path) -> str | None:
     try:
         with zipfile.ZipFile(path) as archive:
             members = [m for m in archive.namelist() if is_data(m) and not m.endswith("/")]
-    except DAMAGED:  # reading it will say so
+    except DAMAGED:  # the error is reported when the file is read
         return None
     return members[0] if len(members) == 1 else None
 
 
 @contextmanager
 def _unzipped(name: str, path: Path) -> Iterator[Path]:
-    """An archive's file on disk, for the formats that are not read from start to end."""
+    """Unpack an archive's file to disk, for the formats that need to seek."""
     with path.open("rb") as raw, tempfile.NamedTemporaryFile(prefix="seg-assets-") as copy:
         copy.writelines(expanded(name, raw))
         copy.flush()

@@ -23,6 +23,8 @@ _OTHER_BLANKS = np.isin(np.arange(256), list(b"\t\x1a\xef"))  # a tab, DOS's end
 
 @dataclass(frozen=True)
 class Syntax:
+    """How a CSV file writes its records, and which of its lines are not data."""
+
     separator: str
     spaced: bool = False
     """Spaces pad the fields, as in `a, b`."""
@@ -32,7 +34,7 @@ class Syntax:
     backslashes: bool = False
     """A backslash escapes a quote or a backslash."""
     rules: tuple[bytes, ...] = ()
-    """The lines of dashes of a printed table, which are no records."""
+    """The lines of dashes of a printed table, which are not records."""
     framed: bool = False
     """Each record stands between bars, so a line with none is a page's title or the like."""
     skipped: tuple[tuple[int, str], ...] = ()
@@ -41,14 +43,16 @@ class Syntax:
 
 @dataclass(frozen=True)
 class Records:
-    """Whole records, less the blank ones and others that are no data."""
+    """A batch of whole records in a block of bytes, without the lines that are not data."""
 
     data: bytes
     offset: int
+    """Where `data` starts in the file."""
     starts: Positions
     stops: Positions
     lines: Positions | range
     last: bool
+    """Whether the file ends with this batch."""
 
     def text(self, start: int = 0, stop: int | None = None) -> bytes | memoryview:
         starts, stops = self.starts[start:stop], self.stops[start:stop]
@@ -70,11 +74,11 @@ class Records:
 def records(
     file: str, blocks: Iterable[bytes], syntax: Syntax, offset: int, line: int
 ) -> Iterator[Records]:
-    """`offset` and `line` say where the first block starts in the file."""
+    """Cut blocks into batches of records. The first block starts at `offset` and `line`."""
     rest = b""
     for block, last in _with_last(blocks):
         data = rest + block if rest else block
-        stops, breaks, open_quote = _ends(file, data, syntax, line)
+        stops, breaks, open_quote = _record_ends(file, data, syntax, line)
         end = int(stops[-1]) if len(stops) else 0
         too_long = max(len(data) - end, int(np.diff(stops, prepend=0).max(initial=0)))
         if (last and open_quote is not None) or too_long > MAX_RECORD_BYTES:
@@ -93,14 +97,14 @@ def records(
         starts = np.r_[0, stops][:-1]
         plain = len(breaks) <= len(stops) and not last
         lines = line + (np.arange(len(starts)) if plain else np.searchsorted(breaks, starts))
-        if (drop := _no_data(data, starts, stops, syntax)).any():
+        if (drop := _is_not_data(data, starts, stops, syntax)).any():
             starts, stops, lines = (array[~drop] for array in (starts, stops, lines))
         yield Records(data, offset, starts, stops, lines, last)
         rest, offset, line = data[end:], offset + end, line + int(np.searchsorted(breaks, end))
 
 
 def one_a_line(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """Whole records, where it is known that each line is one."""
+    """Cut blocks at line breaks, for a file in which each line is one record."""
     rest = b""
     for block in blocks:
         # A CR at the very end may be half of a line break.
@@ -113,7 +117,7 @@ def one_a_line(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def unpadded(text: bytes, syntax: Syntax) -> bytes:
-    """Without the spaces around each field."""
+    """Remove the spaces around each field."""
     mark = re.escape(syntax.separator.encode())
     value = rb'"(?:[^"\\]++|\\.|"")*+"' if syntax.backslashes else rb'"(?:[^"]++|"")*+"'
     leading = rb"(?<![^%s\r\n]) *+(%s)?" % (mark, value if syntax.quotes else b"")
@@ -128,7 +132,7 @@ def needs_backslashes(data: bytes, syntax: Syntax, *, whole: bool) -> bool:
 
     def pair_up(syntax: Syntax) -> bool:
         try:
-            return _ends("", data, syntax, 0)[2] is None or not whole
+            return _record_ends("", data, syntax, 0)[2] is None or not whole
         except BadFileError:
             return False
 
@@ -152,7 +156,7 @@ def _with_last(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
     yield held, True
 
 
-def _ends(
+def _record_ends(
     file: str, data: bytes, syntax: Syntax, line: int
 ) -> tuple[Positions, Positions, int | None]:
     """Where records end, where lines break, and where a quote is left open."""
@@ -170,7 +174,7 @@ def _ends(
     quotes = np.flatnonzero(array == _QUOTE)
     opening = quotes[2 * int(quotes[0] == 0) :: 2]
     if syntax.spaced or not borders[array[opening - 1]].all():
-        spans = (found.span(1) for found in _quoted(syntax.separator, syntax.spaced).finditer(data))
+        spans = (match.span(1) for match in _quoted(syntax.separator, syntax.spaced).finditer(data))
         edges = [
             edge
             for first, stop in spans
@@ -178,9 +182,10 @@ def _ends(
         ]
         quotes = np.array(edges, np.int64)
     closing = quotes[1::2]
-    closing = closing[: len(closing) - int(bool(len(closing)) and closing[-1] == len(data) - 1)]
-    if not (fine := borders[array[closing + 1]]).all():
-        at = int(quotes[2 * fine.argmin()])
+    if len(closing) and closing[-1] == len(data) - 1:  # no byte follows it yet
+        closing = closing[:-1]
+    if not (is_closed := borders[array[closing + 1]]).all():
+        at = int(quotes[2 * is_closed.argmin()])
         raise bad_file(
             file,
             line + int(np.searchsorted(breaks, at)),
@@ -191,7 +196,9 @@ def _ends(
     return breaks[outside] + 1, breaks, int(quotes[-1]) if len(quotes) % 2 else None
 
 
-def _no_data(data: bytes, starts: Positions, stops: Positions, syntax: Syntax) -> NDArray[np.bool_]:
+def _is_not_data(
+    data: bytes, starts: Positions, stops: Positions, syntax: Syntax
+) -> NDArray[np.bool_]:
     """Which records are blank, the header again, part of a frame, or to be skipped."""
     array = np.frombuffer(data, np.uint8)
     first, second = array[starts], array.take(starts + 1, mode="clip")
@@ -201,7 +208,7 @@ def _no_data(data: bytes, starts: Positions, stops: Positions, syntax: Syntax) -
         texts = pa.Array.from_buffers(
             pa.large_binary(), len(stops), [None, offsets, pa.py_buffer(data)]
         )
-        drop |= np.asarray(pc.match_substring_regex(texts, _unwanted(syntax)))
+        drop |= np.asarray(pc.match_substring_regex(texts, _skipped_lines_pattern(syntax)))
     quoted = first == _QUOTE
     suspect = _borders(syntax.separator, True)[first] | _OTHER_BLANKS[first]
     # One that starts with a quote is blank only if that value is empty.
@@ -216,7 +223,7 @@ def _no_data(data: bytes, starts: Positions, stops: Positions, syntax: Syntax) -
         excess = stops[alike] - starts[alike] - len(syntax.separator.join(syntax.header).encode())
         fits = (excess >= 0) & (syntax.spaced | (excess <= 3 * len(syntax.header) + 2))
         suspect[alike[fits]] = True
-    blank = _nothing(syntax.separator, syntax.header).fullmatch
+    blank = _blank_or_header(syntax.separator, syntax.header).fullmatch
     places = np.flatnonzero(suspect & ~drop)
     ends = zip(places.tolist(), starts[places].tolist(), stops[places].tolist(), strict=True)
     drop[[at for at, start, stop in ends if blank(data, start, stop)]] = True
@@ -224,7 +231,7 @@ def _no_data(data: bytes, starts: Positions, stops: Positions, syntax: Syntax) -
 
 
 @cache
-def _unwanted(syntax: Syntax) -> str:
+def _skipped_lines_pattern(syntax: Syntax) -> str:
     """A regular expression, over bytes, for the rules and the records to be skipped."""
 
     def literal(text: bytes) -> str:
@@ -250,24 +257,28 @@ def _unwanted(syntax: Syntax) -> str:
 
 @cache
 def _borders(separator: str, spaced: bool) -> NDArray[np.bool_]:
-    """By byte, whether it may stand beside a quote that opens or closes a value."""
+    """A table of the bytes that may stand beside a quote that opens or closes a value."""
     table = np.zeros(256, np.bool_)
-    table[[_LF, _CR, _QUOTE, ord(separator), *[_SPACE] * spaced]] = True
+    table[[_LF, _CR, _QUOTE, ord(separator)]] = True
+    if spaced:
+        table[_SPACE] = True
     return table
 
 
 @cache
 def _quoted(separator: str, spaced: bool) -> re.Pattern[bytes]:
-    """Group 1 runs from an opening quote to just before the closing one, or to the end."""
+    """A pattern whose group 1 runs from an opening quote up to the closing one, or to the end."""
     start = rb"(?<![^%s\r\n])" % re.escape(separator.encode())
-    return re.compile(start + b" *" * spaced + rb'("(?:[^"]++|"")*+)"?')
+    padding = b" *" if spaced else b""
+    return re.compile(start + padding + rb'("(?:[^"]++|"")*+)"?')
 
 
 @cache
-def _nothing(separator: str, header: tuple[str, ...]) -> re.Pattern[bytes]:
+def _blank_or_header(separator: str, header: tuple[str, ...]) -> re.Pattern[bytes]:
+    """A pattern for a record that has no values, or that repeats the header."""
     mark = re.escape(separator.encode())
     pad = b"" if separator == " " else b" *+"
     names = (re.escape(name.encode()).replace(b'"', b'""?') for name in header)
     fields = mark.join(rb'%s(?:" *+%s *+"|%s)%s' % (pad, name, name, pad) for name in names)
-    again = b"|(?:\xef\xbb\xbf)?%s%s?[\r\n]*" % (fields, mark) if header else b""
-    return re.compile(rb'[\s\x1a%s]*|(?:(?:"")?%s)+(?:"")?\s*' % (mark, mark) + again)
+    repeated_header = b"|(?:\xef\xbb\xbf)?%s%s?[\r\n]*" % (fields, mark) if header else b""
+    return re.compile(rb'[\s\x1a%s]*|(?:(?:"")?%s)+(?:"")?\s*' % (mark, mark) + repeated_header)

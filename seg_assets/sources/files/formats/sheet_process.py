@@ -47,8 +47,8 @@ def _messages(path: str, wanted: str | int | None, longest: int) -> Iterator[Mes
         book = CalamineWorkbook.from_filelike(stream)
     names, opened = book.sheet_names, partial(book.get_sheet_by_name, load_merged_cells=False)
     if wanted is None:
-        shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        used = [name for name in shown if len(shown) == 1 or opened(name).height]
+        visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        used = [name for name in visible if len(visible) == 1 or opened(name).height]
         if len(used) > 1:
             yield "several sheets", used
             return

@@ -19,7 +19,9 @@ def find_records(
     if not filled:
         return None
     if not (filled := [at for at in filled if at >= (options.header_offset or 0)]):
-        raise bad_file(file, len(rows), "it ends here, above the header. Lower `header_offset`.")
+        raise bad_file(
+            file, len(rows), "the sheet ends here, above the header. Lower `header_offset`."
+        )
     header = filled[0]
     if options.column_names:
         headings = list(options.column_names)
@@ -46,6 +48,8 @@ def find_records(
     return names, below[: max(len(below) - (footer or 0), 0)]
 
 
-def _as_chunks(rows: Sequence[list[str]], some: list[int], names: list[str]) -> Iterator[Chunk]:
-    columns = [pa.array([rows[at][n] for at in some], pa.string()) for n in range(len(names))]
-    yield Chunk(pa.Table.from_arrays(columns, names), np.array(some, np.int64) + 1, Spelling())
+def _as_chunks(
+    rows: Sequence[list[str]], positions: list[int], names: list[str]
+) -> Iterator[Chunk]:
+    columns = [pa.array([rows[at][n] for at in positions], pa.string()) for n in range(len(names))]
+    yield Chunk(pa.Table.from_arrays(columns, names), np.array(positions, np.int64) + 1, Spelling())

@@ -1,4 +1,4 @@
-"""A text file as blocks of UTF-8, unpacked and decoded as its name and the settings say."""
+"""Read a text file as blocks of UTF-8, decompressed and decoded as its name and settings say."""
 
 import codecs
 import json
@@ -35,7 +35,7 @@ def encoding_of(name: str, options: ReadOptions, start: bytes = b"") -> str:
 
 
 def is_plain(name: str, options: ReadOptions, start: bytes = b"") -> bool:
-    """Whether the file's own bytes are the blocks, so that a range of them can be read alone."""
+    """Whether a file is uncompressed UTF-8, so that a range of its bytes can be read alone."""
     return encoding_of(name, options, start) == "utf-8" and not compression_of(name)
 
 
@@ -63,6 +63,7 @@ def _decoded(name: str, blocks: Iterator[bytes], options: ReadOptions) -> Iterat
 def undecodable(
     name: str, line: int, error: UnicodeError, options: ReadOptions, start: bytes = b""
 ) -> BadFileError:
+    """The error for a file that is not in the expected encoding."""
     if isinstance(error, UnicodeDecodeError):
         line += error.object.count(b"\n", 0, error.start)
     return bad_file(
@@ -75,7 +76,7 @@ def undecodable(
 
 
 def expanded(name: str, raw: Any) -> Iterator[bytes]:
-    """The blocks of a compressed file.
+    """Decompress a file block by block.
 
     Blocks that look like filler are held back, so that a file past the limit is refused in the
     time that it takes to unpack them, which is far less than it takes to parse them.
@@ -89,7 +90,7 @@ def expanded(name: str, raw: Any) -> Iterator[bytes]:
                 held.append(block)
                 size += len(block)
                 if size <= _MOST_EXPANSION * raw.tell() and not block.isspace():
-                    line += sum(some.count(b"\n") for some in held)
+                    line += sum(part.count(b"\n") for part in held)
                     yield from held
                     held = []
                 elif sum(map(len, held)) > _MOST_FILLER_BYTES:

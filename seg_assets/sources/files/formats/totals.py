@@ -21,7 +21,7 @@ from seg_assets.sources.files.formats.chunk import UNNAMED, Chunk, column_key
 from seg_assets.sources.files.formats.grid import TOTAL, VALUE, Row
 from seg_assets.sources.files.options import ReadOptions, bad_file, shown
 
-_WORD = r"(?i)\b((sub-?)?tota(l|ls|le|al)|(zwischen|gesamt)?(summe|ergebnis)|sum|gesamt)\b"
+_TOTAL_WORD = r"(?i)\b((sub-?)?tota(l|ls|le|al)|(zwischen|gesamt)?(summe|ergebnis)|sum|gesamt)\b"
 _NUMBER = r"^-?\d{1,40}(\.\d{1,40})?$"
 _DECIMAL_MARKS = ".,"
 _MOST_SHOWN = 5
@@ -33,7 +33,7 @@ Sums = NDArray[np.float64]
 
 
 @dataclass
-class _Group:
+class _Subtotals:
     """Rows that may be subtotals: the first of their lines and labels, and their sums."""
 
     sums: Sums
@@ -41,7 +41,7 @@ class _Group:
     labels: dict[str, set[str]] = field(default_factory=dict)
 
     def add(self, chunk: Chunk, numbers: Sums, cells: dict[str, pa.ChunkedArray]) -> None:
-        """`cells` has, by column, the label of each row of the group, and NULL in other rows."""
+        """Add a chunk's rows. `cells` has their labels by column, and NULL for other rows."""
         rows = np.zeros(len(chunk.table), np.bool_)
         for name, labels in cells.items():
             rows |= labels.is_valid().to_numpy()
@@ -51,8 +51,11 @@ class _Group:
         self.lines += np.asarray(chunk.lines)[rows][: _MOST_SHOWN + 1].tolist()
 
     def advice(self, *, exact: bool) -> str:
-        """`exact` keeps a few labels as they are, so that the grand total stays to be checked."""
+        """The error's text. `exact` lists a few labels whole, so the grand total is checked."""
         lines = ", ".join(map(str, self.lines[:_MOST_SHOWN]))
+        if len(self.lines) > _MOST_SHOWN:
+            lines += " and more"
+        noun = "lines" if len(self.lines) > 1 else "line"
         patterns = {
             name: sorted(
                 labels if exact and len(labels) <= _MOST_SHOWN else {*map(_pattern, labels)}
@@ -60,8 +63,7 @@ class _Group:
             for name, labels in self.labels.items()
         }
         return (
-            f"the file has subtotals, on line{'s' * (len(self.lines) > 1)} {lines}"
-            f"{' and more' * (len(self.lines) > _MOST_SHOWN)}. Set "
+            f"the file has subtotals, on {noun} {lines}. Set "
             f"`skip_rows: {json.dumps(patterns, ensure_ascii=False)}` to leave them out, or "
             "`footer_rows: 0` to load every row."
         )
@@ -69,9 +71,14 @@ class _Group:
 
 def check_note(file: str, line: int, last: Row, above: Sequence[Row], *, apart: bool) -> None:
     """Refuse a last row of one phrase, if it stands `apart` or under numbers or dates."""
-    if len(last) < 2 or not last[0].strip() or grid.cells(last) != 1 or not grid.is_wordy(last):
+    if (
+        len(last) < 2
+        or not last[0].strip()
+        or grid.filled_cells(last) != 1
+        or not grid.is_all_text(last)
+    ):
         return
-    full = [row for row in above if grid.cells(row) > 1]
+    full = [row for row in above if grid.filled_cells(row) > 1]
     if full and (apart or TOTAL.fullmatch(last[0]) or grid.has_values([row[:1] for row in full])):
         raise bad_file(
             file,
@@ -92,12 +99,13 @@ def is_totals(file: str, line: int, last: Row, above: Iterable[Chunk], notes: in
     labelled = any(TOTAL.fullmatch(cell) for cell in last)
     figures = [at for at, cell in enumerate(last) if VALUE.fullmatch(cell)]
     stated = [[_number(last[at], mark) for mark in _DECIMAL_MARKS] for at in figures]
-    own = np.array([[float(number or 0) for number in pair] for pair in stated]).reshape(-1, 2)
-    if not labelled and not (own.any() and all(pair != [None, None] for pair in stated)):
+    floats = [[float(number or 0) for number in pair] for pair in stated]
+    stated_sums = np.array(floats).reshape(-1, 2)
+    if not labelled and not (stated_sums.any() and all(pair != [None, None] for pair in stated)):
         return False
     chunks = iter(above)
     top = list(islice(chunks, 1))
-    if top and not labelled and _is_outgrown(top[0].table[:_SCREENED_ROWS], figures, own):
+    if top and not labelled and _is_outgrown(top[0].table[:_SCREENED_ROWS], figures, stated_sums):
         return False
     count, sums, groups = _add_up(chain(top, chunks), last, figures)
 
@@ -106,10 +114,10 @@ def is_totals(file: str, line: int, last: Row, above: Iterable[Chunk], notes: in
         return np.array([any(map(_is_sum, *pair)) for pair in pairs], np.bool_)
 
     whole = bool(count and figures and adds_up(sums).all())
-    if labelled and whole and len(figures) == grid.cells(last) - 1:
+    if labelled and whole and len(figures) == grid.filled_cells(last) - 1:
         return True
     for group in (group for group in groups if group.lines and not whole):
-        records, nonzero = sums - group.sums, own.any(axis=1)
+        records, nonzero = sums - group.sums, stated_sums.any(axis=1)
         # Each level of subtotals adds up to the grand total once more.
         levels = [adds_up(group.sums / level) for level in range(1, _MOST_LEVELS + 1)]
         has_label = group is groups[0]
@@ -137,18 +145,20 @@ def skipped_cells(file: str, names: Sequence[str], options: ReadOptions) -> list
 
 
 def may_be_totals(last: Row) -> bool:
-    """A word such as Total before figures, or numbers alone after an empty first cell."""
+    """Whether a row has a word like Total before figures, or only numbers after an empty cell."""
     cells = [cell for cell in last if cell.strip(" *\t")]  # SAP marks its totals with stars
     if cells and TOTAL.fullmatch(cells[0]):
         return any(sign.isdigit() for cell in cells for sign in cell)
-    label = max((at + 1 for at, cell in enumerate(cells[:2]) if re.search(_WORD, cell)), default=0)
+    label = max(
+        (at + 1 for at, cell in enumerate(cells[:2]) if re.search(_TOTAL_WORD, cell)), default=0
+    )
     rest = cells[label:]
     return bool(rest) and all(map(VALUE.fullmatch, rest)) and (label > 0 or cells[0] != last[0])
 
 
-def _is_outgrown(top: pa.Table, figures: list[int], own: Sums) -> bool:
-    """Whether a column of the first rows, with no negative number, is far past the last row's."""
-    for at, stated in zip(figures, own, strict=True):
+def _is_outgrown(top: pa.Table, figures: list[int], stated_sums: Sums) -> bool:
+    """Whether the first rows of a column with no negative number already far exceed its total."""
+    for at, stated in zip(figures, stated_sums, strict=True):
         numbers = np.array([_numbers(top[at], mark) for mark in _DECIMAL_MARKS])
         if (numbers >= 0).all() and (numbers.sum(axis=1) > (_MOST_LEVELS + 1) * abs(stated)).all():
             return True
@@ -157,14 +167,14 @@ def _is_outgrown(top: pa.Table, figures: list[int], own: Sums) -> bool:
 
 def _add_up(
     above: Iterable[Chunk], last: Row, figures: list[int]
-) -> tuple[int, Sums, list[_Group]]:
+) -> tuple[int, Sums, list[_Subtotals]]:
     """The count and the sums of all rows, and the groups of them that may be subtotals.
 
     One group has a word such as Total. Each other has no value in one of the columns.
     """
     others = [at for at in range(len(last)) if at not in figures]
     count, sums = 0, np.zeros((len(figures), len(_DECIMAL_MARKS)))
-    labelled, *unlabelled = groups = [_Group(sums.copy()) for _ in range(len(others) + 1)]
+    labelled, *unlabelled = groups = [_Subtotals(sums.copy()) for _ in range(len(others) + 1)]
     for chunk in above:
         table = chunk.table
         if not figures:
@@ -174,7 +184,7 @@ def _add_up(
         labels = {}
         for at, group in zip(others, unlabelled, strict=True):
             name, cells = table.column_names[at], pc.utf8_trim_whitespace(table[at].fill_null(""))
-            labels[name] = pc.if_else(pc.match_substring_regex(cells, _WORD), cells, None)
+            labels[name] = pc.if_else(pc.match_substring_regex(cells, _TOTAL_WORD), cells, None)
             group.add(chunk, numbers, {name: pc.if_else(pc.equal(cells, ""), cells, None)})
         labelled.add(chunk, numbers, labels)
     return count, sums, groups
@@ -202,8 +212,8 @@ def _is_sum(total: Decimal | None, parts: float) -> bool:
 
 
 def _pattern(label: str) -> str:
-    """`North Total` as `* Total`."""
-    if not (word := re.search(_WORD, label)):
+    """A `skip_rows` pattern for a label, such as `* Total` for `North Total`."""
+    if not (match := re.search(_TOTAL_WORD, label)):
         return label
-    before, after = label[: word.start()], label[word.end() :]
-    return f"{before and '*' + before[-1]}{word[0]}{after and after[0] + '*'}"
+    before, after = label[: match.start()], label[match.end() :]
+    return f"{before and '*' + before[-1]}{match[0]}{after and after[0] + '*'}"

@@ -1,4 +1,4 @@
-"""The cells of one sheet of a workbook, or the reason why it cannot be read."""
+"""Read the cells of one sheet of a workbook, or explain why it cannot be read."""
 
 import json
 import pickle
@@ -46,7 +46,7 @@ def sheet_cells(file: str, path: Path, sheet: str | int | None) -> list[list[Any
             raise bad_file(file, details, problem)
         case "unreadable" if "Cell limit exceeded" not in details:
             problem = _other_format(start) or (
-                f"it is no workbook that can be read ({details}). Save it again."
+                f"it is not a readable workbook ({details}). Save it again."
             )
         case _:
             problem = (
@@ -75,7 +75,10 @@ def _largest_part(path: Path) -> int:
 def _read_in_process(
     path: Path, sheet: str | int | None
 ) -> tuple[list[list[Any]], sheet_process.Message]:
-    """The rows, and the last message. A process that ends without one ran out of memory."""
+    """Read a sheet in a child process, and return its rows and its last message.
+
+    A process that ends without a last message ran out of memory.
+    """
     limits = {"memory": MAX_MEMORY_BYTES, "longest": MAX_RECORD_BYTES}
     request = json.dumps({"path": str(path), "sheet": sheet, **limits})
     command, pipe = [sys.executable, "-P", sheet_process.__file__], subprocess.PIPE
@@ -95,7 +98,7 @@ def _read_in_process(
 
 
 def _restore_durations(rows: list[list[Any]]) -> None:
-    """Among times of day, 24:00 and more come as dates in January 1900."""
+    """Turn dates of January 1900 among times of day back into durations of 24:00 and more."""
     filled = list(filter(None, rows))
     for at in range(len(filled[0]) if filled else 0):
         kinds = {type(row[at]) for row in filled}
@@ -112,7 +115,7 @@ def _other_format(start: bytes) -> str | None:
     text = start.decode(json.detect_encoding(start), "replace").lstrip().lower()
     if text.startswith(("<", "mime-version:")):
         kind = "XML" if text.startswith("<?xml") and "<html" not in text else "a web page (HTML)"
-        return f"it is no workbook, but {kind}. Open it in Excel, and save it as .xlsx."
+        return f"it is not a workbook, but {kind}. Open it in Excel, and save it as .xlsx."
     if "\0" in text:
         return None
-    return "it is no workbook, but text. Rename it to .csv, or set `format: csv`."
+    return "it is not a workbook, but text. Rename it to .csv, or set `format: csv`."
