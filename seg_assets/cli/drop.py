@@ -12,14 +12,14 @@ from seg_assets.cli.text import count, say
 @click.command(short_help="Take a file, an account or days out of a table.")
 @click.argument("name")
 @click.option(
-    "--file", "files", metavar="NAME", multiple=True, help="As `_file` has it. May be repeated."
+    "--file", "files", metavar="NAME", multiple=True, help="A value of `_file`. May be repeated."
 )
 @click.option(
     "--account",
     "accounts",
     metavar="NAME",
     multiple=True,
-    help="As `_account` has it. May be repeated.",
+    help="A value of `_account`. May be repeated.",
 )
 @options.date_options
 @options.shrink_option

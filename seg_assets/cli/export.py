@@ -23,13 +23,14 @@ def export(
     project = options.open_project(config)
     from seg_assets.commands.export import export as export_table
 
-    done = export_table(project, name, path, format, exact=exact)
-    note_escaped_formulas(done.escaped)
+    exported = export_table(project, name, path, format, exact=exact)
+    note_escaped_formulas(exported.escaped)
     if as_json:
-        files = [str(file) for file in done.files]
-        current_result().tables.append({"name": name, "rows": done.rows, "files": files})
+        files = [str(file) for file in exported.files]
+        current_result().tables.append({"name": name, "rows": exported.rows, "files": files})
         return
     say(
-        f"{name}: wrote {count(done.rows, 'row')} to {path} ({count(len(done.files), 'file')}"
-        + (", in place of what was there)" if done.replaced else ")")
+        f"{name}: wrote {count(exported.rows, 'row')} to {path} "
+        f"({count(len(exported.files), 'file')}"
+        + (", in place of what was there)" if exported.replaced else ")")
     )

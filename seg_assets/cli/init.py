@@ -33,37 +33,42 @@ def init(url: str | None, config: str | None) -> None:
         file /= options.PROJECT_FILE
     if file.exists():
         raise ConfigError(f"{file} exists already. Edit it, or name a new file with -c.")
-    text, said = _drafted(url, file) if url else (TEMPLATE.read_text(encoding="utf-8"), [])
+    text, messages = (
+        _draft_project(url, file) if url else (TEMPLATE.read_text(encoding="utf-8"), [])
+    )
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("x", encoding="utf-8") as new:
         new.write(MODELINE + text)
     write_schema(file.parent)
-    for line in said or [f"Wrote {file}. Put your own table's name in it."]:
+    for line in messages or [f"Wrote {file}. Put your own table's name in it."]:
         say(line)
-    choice = f" -c {shlex.quote(str(file))}" if config else ""
+    config_flag = f" -c {shlex.quote(str(file))}" if config else ""
     export = (
         "export SOURCE_URL='postgresql://user:password@host/database'",
         "or mysql://, sqlite:///",
     )
     say_next_steps(
         *([] if url else [export]),
-        (f"seg-assets plan{choice}", "the segments; changes nothing"),
-        (f"seg-assets run{choice}", "load and publish"),
+        (f"seg-assets plan{config_flag}", "the segments; changes nothing"),
+        (f"seg-assets run{config_flag}", "load and publish"),
     )
 
 
-def _drafted(url: str, file: Path) -> tuple[str, list[str]]:
-    """The project, and what to say of it."""
+def _draft_project(url: str, file: Path) -> tuple[str, list[str]]:
+    """Draft a project from a database. Returns the file's text, and the lines to print."""
     from seg_assets.config import environment
     from seg_assets.config.drafting import draft
 
-    found = draft(url, file.parent)
-    said = f"Wrote {file}, with {count(found.tables, 'table')}."
-    if found.left_out:
-        said += f" {found.left_out:,} more, such as views, are commented out."
-    if not found.variable:
-        return found.text, [said]
+    drafted = draft(url, file.parent)
+    summary = f"Wrote {file}, with {count(drafted.tables, 'table')}."
+    if drafted.left_out:
+        summary += f" {drafted.left_out:,} more, such as views, are commented out."
+    if not drafted.variable:
+        return drafted.text, [summary]
     file.parent.mkdir(parents=True, exist_ok=True)
-    environment.save_variable(file.parent, found.variable, url.strip())
-    kept = file.with_name(environment.FILE_NAME)
-    return found.text, [said, f"The URL has a password, so it is in {kept}, which git ignores."]
+    environment.save_variable(file.parent, drafted.variable, url.strip())
+    env_file = file.with_name(environment.FILE_NAME)
+    return drafted.text, [
+        summary,
+        f"The URL has a password, so it is in {env_file}, which git ignores.",
+    ]

@@ -30,7 +30,7 @@ from seg_assets.core.secrets import redact
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        """In the order in which a new user needs them."""
+        """List the commands in the order in which a new user needs them."""
         return list(self.commands)
 
 
@@ -74,7 +74,7 @@ def execute(arguments: Sequence[str]) -> int:
     """Run one command line, and give its exit status."""
     result = CommandResult()
     try:
-        # Not `commands.main`, which has its own ideas on interrupts and closed pipes.
+        # Not `commands.main`, which would handle interrupts and closed pipes in its own way.
         with commands.make_context("seg-assets", list(arguments), obj=result) as context:
             commands.invoke(context)
     except click.exceptions.Exit as done:
@@ -86,13 +86,14 @@ def execute(arguments: Sequence[str]) -> int:
         raise
     except (Exception, KeyboardInterrupt) as error:
         result.fail(*_report(error))
-    # The command line itself may be what is wrong, so the parser cannot be asked.
+    # The command line itself may be what is wrong, so the parsed options may not exist.
     if "--json" in arguments:
         print(result.to_json())
     return result.status
 
 
 def _report(error: BaseException) -> tuple[int, str]:
+    """Print the error that ended a command, and return the exit status and the message."""
     # A driver that is interrupted may raise an error of its own in place of ours.
     if stop := process.stopped_by(error):
         note(message := f"Stopped by {stop.name}.")

@@ -30,7 +30,7 @@ def open_project(config: str | None) -> "Project":
 
 
 def _config(context: click.Context, _: click.Parameter, file: str | None) -> str | None:
-    """`-c` may stand before the command's name or after it."""
+    """Resolve `-c`, which may stand before the command's name or after it."""
     context.meta[_CONFIG] = chosen = file or context.meta.get(_CONFIG)
     return chosen
 
@@ -60,7 +60,7 @@ def _parameters(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -
     return parameters
 
 
-def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+def _combined(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -81,15 +81,15 @@ demo_config_option = _config_option(help="In place of FOLDER: FOLDER/segments.ya
 names_argument = click.argument("names", nargs=-1, metavar="[NAME]...")
 
 
-def _keep_stdout(context: click.Context, _: click.Parameter, as_json: bool) -> bool:
-    """What a user's function prints must not get into the object."""
+def _reserve_stdout(context: click.Context, _: click.Parameter, as_json: bool) -> bool:
+    """With `--json`, send what a user's function prints to stderr, and not into the JSON."""
     if as_json:
         context.with_resource(redirect_stdout(sys.stderr))
     return as_json
 
 
 json_option = click.option(
-    "--json", "as_json", is_flag=True, callback=_keep_stdout, help="Print one JSON object."
+    "--json", "as_json", is_flag=True, callback=_reserve_stdout, help="Print one JSON object."
 )
 all_option = click.option("--all", "show_all", is_flag=True, help="List every segment, uncut.")
 exact_option = click.option("--exact", is_flag=True, help="In CSV, leave formulas as they are.")
@@ -100,11 +100,11 @@ shrink_option = click.option(
 )
 
 # These options are named as the fields of `RunOptions` are.
-date_options = _together(
+date_options = _combined(
     click.option("--from", "first_day", metavar="DATE", callback=_day, help="The first day."),
     click.option("--to", "last_day", metavar="DATE", callback=_day, help="The last day, included."),
 )
-source_options = _together(
+source_options = _combined(
     date_options,
     click.option(
         "--param",
@@ -118,7 +118,7 @@ source_options = _together(
         "--workers", metavar="N", type=click.IntRange(min=1), help="How many reads at once."
     ),
 )
-load_options = _together(
+load_options = _combined(
     source_options,
     click.option("--full", is_flag=True, help="Read every segment, changed or not."),
     click.option("--failed", is_flag=True, help="Only take up what failed last time."),

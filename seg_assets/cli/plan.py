@@ -19,7 +19,7 @@ from seg_assets.cli.text import (
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan
 
-REASONS = 5
+REASONS_LISTED = 5
 
 
 @click.command(short_help="Show the segments, and what a run would read and why.")
@@ -29,7 +29,7 @@ REASONS = 5
 @options.json_option
 @options.config_option
 def plan(
-    names: tuple[str, ...], config: str | None, as_json: bool, show_all: bool, **asked: Any
+    names: tuple[str, ...], config: str | None, as_json: bool, show_all: bool, **run_options: Any
 ) -> None:
     """Show the segments of these tables, or of all, and what a run would read. Changes nothing."""
     project = options.open_project(config)
@@ -39,7 +39,7 @@ def plan(
     scheduled = [n for n in project.select(names) if project.names[n].schedule is not None]
     for name in scheduled:
         check_schedule(project, name)
-    plans = plan_tables(project, names, RunOptions(**asked))
+    plans = plan_tables(project, names, RunOptions(**run_options))
     for position, table in enumerate(plans):
         if as_json:
             current_result().tables.append(asdict(table))
@@ -51,7 +51,7 @@ def plan(
                 cron = f"{project.names[table.name].schedule} ({project.timezone.key})"
                 say(f"  Schedule: {cron}, while `seg-assets ui` or your own Dagster runs.")
     if not plans:
-        note_nothing_to_do(asked["failed"])
+        note_nothing_to_do(run_options["failed"])
 
 
 def _say_plan(table: TablePlan, show_all: bool) -> None:
@@ -83,7 +83,7 @@ def _say_plan(table: TablePlan, show_all: bool) -> None:
         say("  No segment to read, but the table needs a run.")
     else:
         say("  Nothing to read.")
-    for reason, times in Counter(segment.reason for segment in to_read).most_common(REASONS):
+    for reason, times in Counter(segment.reason for segment in to_read).most_common(REASONS_LISTED):
         say(f"    {times:,}: {reason}")
     if outside := len(set(table.keys) - {segment.key for segment in segments}):
         say(f"  Outside the perimeter, and left alone: {count(outside, 'segment')}.")

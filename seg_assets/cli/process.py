@@ -15,8 +15,9 @@ _received: list[signal.Signals] = []
 
 
 def prepare() -> None:
+    """Set up the process for running a command."""
     keep_pandas_out()
-    # The collector would pass over all that is imported, again and again, and once more at exit.
+    # The collector would scan every imported object again and again, and once more at exit.
     gc.set_threshold(50_000, 20)
     atexit.register(gc.freeze)
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -30,13 +31,14 @@ def prepare() -> None:
 
 
 def stopped_by(error: BaseException) -> signal.Signals | None:
+    """The signal that has stopped the command, if one has."""
     if _received:
         return _received[0]
     return signal.SIGINT if isinstance(error, KeyboardInterrupt) else None
 
 
 def discard_output() -> None:
-    """Python flushes both streams as it exits, and would complain of the closed pipe."""
+    """Redirect both streams to nowhere, or Python's flush at exit reports the closed pipe."""
     nowhere = os.open(os.devnull, os.O_WRONLY)
     for stream in (sys.stdout, sys.stderr):
         os.dup2(nowhere, stream.fileno())
@@ -48,7 +50,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def _unraisable(dropped: "sys.UnraisableHookArgs") -> None:
-    """Python drops an exception in a finalizer, so a signal that came there is sent again."""
+    """Send a signal again if it came during a finalizer, where Python drops its exception."""
     if dropped.exc_type is KeyboardInterrupt and _received:
         again = threading.Timer(0.05, os.kill, (os.getpid(), _received[0]))
         again.daemon = True

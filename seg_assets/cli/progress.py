@@ -18,9 +18,11 @@ REPEATED_FAILURES_LISTED = 10
 
 
 @dataclass
-class _Tally:
+class _TableCounts:
+    """How far the load of one table has come."""
+
     keys: frozenset[str]
-    """The segments to read."""
+    """The keys of the segments to read."""
     total_rows: int | None
     rows: int = 0
     done: int = 0
@@ -41,8 +43,8 @@ class Progress:
     """
 
     def __init__(self) -> None:
-        self._draws = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-        self._tallies: dict[str, _Tally] = {}
+        self._has_bar = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._tables: dict[str, _TableCounts] = {}
         self._causes = CauseLog()
         self._bar: rich.progress.Progress | None = None
 
@@ -51,7 +53,7 @@ class Progress:
             case TablePlan():
                 self._start(event)
             case RowsRead():
-                self._tallies[event.table].rows += event.rows
+                self._tables[event.table].rows += event.rows
                 self._advance(event.table)
             case SegmentRun():
                 self._finish_segment(event)
@@ -69,12 +71,12 @@ class Progress:
 
     def _start(self, plan: TablePlan) -> None:
         to_read = {segment.key: segment.rows for segment in plan.segments if segment.read}
-        if plan.name not in self._tallies:
+        if plan.name not in self._tables:
             for warning in plan.warnings:
                 self._note(f"{plan.name}: warning: {warning}")
         total = None if None in to_read.values() else sum(filter(None, to_read.values()))
-        self._tallies[plan.name] = _Tally(frozenset(to_read), total)
-        if to_read and not self._draws:
+        self._tables[plan.name] = _TableCounts(frozenset(to_read), total)
+        if to_read and not self._has_bar:
             self._note(
                 f"{plan.name}: reading {len(to_read):,} of {count(len(plan.segments), 'segment')}"
                 + ("" if total is None else f", {count(total, 'row')}")
@@ -82,22 +84,22 @@ class Progress:
         self._advance(plan.name)
 
     def _finish_segment(self, segment: SegmentRun) -> None:
-        name, tally = segment.table, self._tallies[segment.table]
-        tally.done += segment.key in tally.keys
+        name, counts = segment.table, self._tables[segment.table]
+        counts.done += segment.key in counts.keys
         if segment.outcome == "failed":
             self._note_failure(segment)
-        elif segment.key in tally.keys and len(tally.keys) <= LISTED and not self._draws:
+        elif segment.key in counts.keys and len(counts.keys) <= LISTED and not self._has_bar:
             self._note(f"{name}: {segment.key} {segment.outcome}, {count(segment.rows, 'row')}")
-            tally.noted_at = time.monotonic()
+            counts.noted_at = time.monotonic()
         self._advance(name)
 
     def _note_failure(self, segment: SegmentRun) -> None:
-        name, error, tally = segment.table, segment.error or "", self._tallies[segment.table]
+        name, error, counts = segment.table, segment.error or "", self._tables[segment.table]
         if self._causes.has_shown(error):
-            tally.repeated_failures += 1
-            if tally.repeated_failures == REPEATED_FAILURES_LISTED + 1:
+            counts.repeated_failures += 1
+            if counts.repeated_failures == REPEATED_FAILURES_LISTED + 1:
                 self._note(f"{name}: more segments failed; `seg-assets status {name}` lists them")
-            if tally.repeated_failures > REPEATED_FAILURES_LISTED:
+            if counts.repeated_failures > REPEATED_FAILURES_LISTED:
                 return
         self._note(f"{name}: {self._causes.of_segments(name, [segment.key], error)}")
 
@@ -109,20 +111,20 @@ class Progress:
             note(f"Error: {self._causes.of_table(table.name, table.error)}")
 
     def _advance(self, name: str) -> None:
-        tally = self._tallies[name]
-        if self._draws:
+        counts = self._tables[name]
+        if self._has_bar:
             self._bar = bar = self._bar or _new_bar()
             bar.update(
                 bar.task_ids[0],
                 description=name,
-                total=tally.total_rows or len(tally.keys) or None,
-                completed=tally.rows if tally.total_rows else tally.done,
-                tally=tally,
+                total=counts.total_rows or len(counts.keys) or None,
+                completed=counts.rows if counts.total_rows else counts.done,
+                counts=counts,
             )
             bar.start()
-        elif time.monotonic() - tally.noted_at >= SECONDS_BETWEEN_LINES:
-            tally.noted_at = time.monotonic()
-            self._note(f"{name}: {tally}")
+        elif time.monotonic() - counts.noted_at >= SECONDS_BETWEEN_LINES:
+            counts.noted_at = time.monotonic()
+            self._note(f"{name}: {counts}")
 
     def _note(self, text: str) -> None:
         self.close()
@@ -136,12 +138,12 @@ def _new_bar() -> "rich.progress.Progress":
     bar = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
-        progress.TextColumn("{task.fields[tally]}", markup=False),
+        progress.TextColumn("{task.fields[counts]}", markup=False),
         progress.TimeRemainingColumn(),
         console=Console(stderr=True),
         refresh_per_second=5,
         transient=True,
         redirect_stdout=False,
     )
-    bar.add_task("", tally="")
+    bar.add_task("", counts="")
     return bar

@@ -1,4 +1,4 @@
-"""A query's rows on stdout. CSV and JSON keep every digit, and stream in flat memory."""
+"""Print a query's rows as a table, CSV or JSON. The last two keep every digit, and stream."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from seg_assets.cli.text import count, note, printable_lines, say_columns
 
 if TYPE_CHECKING:
-    from seg_assets.commands.query import Kind, TextResult
+    from seg_assets.commands.query import TextResult, ValueType
 
 TABLE_ROWS = 1_000
 
@@ -23,7 +23,9 @@ _NOT_FINITE = {"NaN": '"nan"', "Infinity": '"inf"', "-Infinity": '"-inf"'}
 def write_table(result: "TextResult") -> None:
     rows = list(islice(chain.from_iterable(result.batches), TABLE_ROWS + 1))
     cells = [["NULL" if cell is None else cell for cell in row] for row in rows[:TABLE_ROWS]]
-    numbers = [position for position, kind in enumerate(result.kinds) if kind == "number"]
+    numbers = [
+        position for position, value_type in enumerate(result.value_types) if value_type == "number"
+    ]
     say_columns(result.names, cells, numbers)
     sys.stdout.flush()
     if len(rows) > TABLE_ROWS:
@@ -33,7 +35,7 @@ def write_table(result: "TextResult") -> None:
 
 
 def write_csv(result: "TextResult") -> None:
-    """NULL is an empty field and the empty string a quoted one, as in PostgreSQL."""
+    """Print CSV. NULL is an empty field and the empty string a quoted one, as in PostgreSQL."""
     # A query that fails at once prints nothing.
     first = next(result.batches, [])
     for batch in chain([[result.names, *first]], result.batches):
@@ -45,7 +47,7 @@ def write_json(result: "TextResult") -> None:
     keys = [json.dumps(name) for name in _distinct(result.names)]
     opening = "[\n"
     for batch in result.batches:
-        objects = (_json_object(keys, result.kinds, row) for row in batch)
+        objects = (_json_object(keys, result.value_types, row) for row in batch)
         sys.stdout.write(opening + ",\n".join(objects))
         opening = ",\n"
     print("[]" if opening == "[\n" else "\n]")
@@ -64,19 +66,23 @@ def _csv_field(text: str | None) -> str:
     return text if text and not _NEEDS_QUOTES.search(text) else '"' + text.replace('"', '""') + '"'
 
 
-def _json_object(keys: Sequence[str], kinds: Sequence["Kind"], row: Iterable[str | None]) -> str:
-    fields = zip(keys, kinds, row, strict=True)
+def _json_object(
+    keys: Sequence[str], value_types: Sequence["ValueType"], row: Iterable[str | None]
+) -> str:
+    fields = zip(keys, value_types, row, strict=True)
     return (
-        "{" + ", ".join([f"{key}: {_json_value(kind, text)}" for key, kind, text in fields]) + "}"
+        "{"
+        + ", ".join([f"{key}: {_json_value(value_type, text)}" for key, value_type, text in fields])
+        + "}"
     )
 
 
-def _json_value(kind: "Kind", text: str | None) -> str:
+def _json_value(value_type: "ValueType", text: str | None) -> str:
     if text is None:
         return "null"
-    if kind == "boolean" or (kind == "number" and _JSON_NUMBER.match(text)):
+    if value_type == "boolean" or (value_type == "number" and _JSON_NUMBER.match(text)):
         return text
-    if kind == "json":
+    if value_type == "json":
         # Not parsed and written again, which would round its numbers.
         return _JSON_TOKEN.sub(
             lambda m: _NOT_FINITE.get(m[0]) or json.dumps(json.loads(m[0])), text
@@ -85,7 +91,7 @@ def _json_value(kind: "Kind", text: str | None) -> str:
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
-    """A join may give two columns one name, and an object would keep only one of them."""
+    """Number the column names that repeat, as a join's may: a JSON object would keep only one."""
     keys: list[str] = []
     for name in names:
         key, number = name, 0

@@ -1,4 +1,4 @@
-"""What a command has found out, kept so that `--json` prints one object however it ends."""
+"""A command's result, collected so that `--json` prints one object however the command ends."""
 
 import json
 from dataclasses import dataclass, field
@@ -13,6 +13,8 @@ MISUSED = 2
 
 @dataclass
 class CommandResult:
+    """The tables that a command has reported so far, its errors and its exit status."""
+
     tables: list[dict[str, Any]] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     status: int = 0
@@ -22,8 +24,8 @@ class CommandResult:
         self.errors.append(error)
 
     def to_json(self) -> str:
-        whole = {"tables": self.tables, "error": "\n".join(self.errors) or None}
-        return json.dumps(whole, default=datetime.isoformat)
+        document = {"tables": self.tables, "error": "\n".join(self.errors) or None}
+        return json.dumps(document, default=datetime.isoformat)
 
 
 def current_result() -> CommandResult:

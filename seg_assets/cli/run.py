@@ -19,13 +19,13 @@ from seg_assets.pipeline.reports import TableRun
 @options.shrink_option
 @options.json_option
 @options.config_option
-def run(names: tuple[str, ...], config: str | None, as_json: bool, **asked: Any) -> None:
+def run(names: tuple[str, ...], config: str | None, as_json: bool, **run_options: Any) -> None:
     """Read what changed in these tables, or in all, check it against the source, and publish."""
     project = options.open_project(config)
     from seg_assets.commands.run import run as run_tables
 
     result = current_result()
-    events = run_tables(project, names, RunOptions(**asked))
+    events = run_tables(project, names, RunOptions(**run_options))
     with closing(events), closing(Progress()) as progress:
         for event in events:
             progress.show(event)
@@ -36,7 +36,7 @@ def run(names: tuple[str, ...], config: str | None, as_json: bool, **asked: Any)
                 result.fail(MISUSED if event.misconfigured else FAILED, event.error)
             (note if as_json else say)(_summary(event))
     if not result.tables:
-        note_nothing_to_do(asked["failed"])
+        note_nothing_to_do(run_options["failed"])
 
 
 def _summary(table: TableRun) -> str:

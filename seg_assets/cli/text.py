@@ -1,4 +1,4 @@
-"""Plain text for people. A value never becomes markup or a terminal's escape sequence."""
+"""Print and format text for people. A value never becomes a terminal's escape sequence."""
 
 import re
 import sys
@@ -26,15 +26,17 @@ def printable_lines(text: str) -> str:
 
 
 def say(line: str = "") -> None:
+    """Print a line of a command's result on stdout."""
     print(printable(line), flush=True)
 
 
 def note(text: str) -> None:
-    """Write progress or an error."""
+    """Print progress, a warning or an error on stderr."""
     print(printable_lines(text), file=sys.stderr, flush=True)
 
 
 def count(number: int, noun: str) -> str:
+    """A number with its noun, such as `1 row` or `1,000 rows`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -68,7 +70,7 @@ def say_failed_runs(runs: Sequence[FailedRun]) -> None:
 def say_columns(
     header: Sequence[str], rows: Sequence[Sequence[str]], right: Collection[int], indent: str = ""
 ) -> None:
-    """Line up cells; the columns at the positions in `right` hold numbers."""
+    """Print rows in aligned columns. Those at the positions in `right` are right-aligned."""
     from rich.cells import cell_len
 
     lines = [[printable(cell) for cell in row] for row in (header, *rows)]
@@ -90,7 +92,10 @@ def say_segments(
     notable: Callable[[T], bool],
     show_all: bool,
 ) -> None:
-    """List segments in order. Of a long list show both ends, the notable ones before any other."""
+    """Print a table of segments in order.
+
+    A long list is cut to its two ends, and the notable segments take precedence over the others.
+    """
     if not segments:
         return
     shown: Sequence[int] = range(len(segments))
@@ -109,9 +114,12 @@ def say_segments(
         say(f"  {hidden:,} more not listed; --all lists them.")
 
 
-def _ends(items: list[int], room: int) -> list[int]:
+def _ends(items: list[int], limit: int) -> list[int]:
+    """At most `limit` items, from the start and the end of the list."""
     return (
-        items if len(items) <= room else items[: room // 2] + items[len(items) - (room + 1) // 2 :]
+        items
+        if len(items) <= limit
+        else items[: limit // 2] + items[len(items) - (limit + 1) // 2 :]
     )
 
 

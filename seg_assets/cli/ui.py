@@ -17,7 +17,7 @@ def ui(port: int, config: str | None) -> None:
     allow_pandas()
     from seg_assets.config.loader import find_config
 
-    # A mistake in the file is told here, and not in Dagster's log.
+    # A mistake in the file is then reported here, and not only in Dagster's log.
     options.open_project(config)
     from seg_assets.orchestration.ui import serve
 

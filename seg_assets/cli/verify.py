@@ -19,14 +19,14 @@ from seg_assets.pipeline.reports import TableVerdict
 @options.json_option
 @options.config_option
 def verify(
-    names: tuple[str, ...], config: str | None, as_json: bool, show_all: bool, **asked: Any
+    names: tuple[str, ...], config: str | None, as_json: bool, show_all: bool, **run_options: Any
 ) -> None:
     """Compare these tables, or all, with their source. Exits with 1 if any differs."""
     project = options.open_project(config)
     from seg_assets.commands.verify import verify as verify_tables
 
     result = current_result()
-    for table in verify_tables(project, names, RunOptions(**asked)):
+    for table in verify_tables(project, names, RunOptions(**run_options)):
         verdict = _verdict(table, is_transform=table.name in project.transforms)
         if not table.ok:
             result.fail(FAILED, verdict)
@@ -44,7 +44,7 @@ def verify(
 
 
 def _verdict(table: TableVerdict, *, is_transform: bool) -> str:
-    """A transform is compared as a whole, so its segments are not counted."""
+    """A table's verdict in a sentence. A transform is compared as a whole, not by segment."""
     origin = "its query" if is_transform else "its source"
     segments = count(len(table.segments), "segment")
     if table.problem:
@@ -52,8 +52,8 @@ def _verdict(table: TableVerdict, *, is_transform: bool) -> str:
     if table.ok:
         rows = count(sum(segment.table_rows for segment in table.segments), "row")
         also = " and its destination" if table.destination else ""
-        held = rows if is_transform else f"{rows} in {segments}"
-        return f"{table.name}: matches {origin}{also} ({held})"
+        size = rows if is_transform else f"{rows} in {segments}"
+        return f"{table.name}: matches {origin}{also} ({size})"
     differing = sum(bool(segment.problem) for segment in table.segments)
     if not differing:
         return (

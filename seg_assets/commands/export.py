@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 
 from seg_assets.commands.formulas import FormulaEscaper
-from seg_assets.commands.query import attach_published, explained, stoppable
+from seg_assets.commands.query import attach_published, call_interruptibly, translate_errors
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError
 from seg_assets.lake import duck
@@ -23,19 +23,19 @@ _OTHER_SUFFIXES = (".gz", ".zst", ".zip", ".json", ".jsonl", ".tsv", ".txt", ".x
 
 
 @dataclass(frozen=True)
-class Exported:
-    """What an export wrote."""
+class ExportResult:
+    """The files that an export wrote, and how many rows they hold."""
 
     rows: int
     files: tuple[Path, ...]
     replaced: bool
     escaped: int
-    """How many texts got an apostrophe, since a spreadsheet would have run them."""
+    """How many values got an apostrophe, since a spreadsheet would have run them as formulas."""
 
 
 def export(
     project: Project, name: str, path: str | Path, format: str | None = None, *, exact: bool = False
-) -> Exported:
+) -> ExportResult:
     """Write one file if `path` ends in .csv or .parquet, and else a folder of files.
 
     The result appears by a rename. It replaces the file of that name, or a folder that holds
@@ -44,16 +44,16 @@ def export(
     if "://" in str(path):
         raise ConfigError(f"cannot export to {path}: it is not on this machine. Name a local path.")
     given = Path(path).expanduser()
-    target = given.resolve()
-    format, one_file = _layout(given, format)
+    output = given.resolve()
+    format, one_file = _format_of(given, format)
     options = "format csv, header, compression none" if format == "csv" else "format parquet"
     if not one_file:
         options += f", file_size_bytes '{PART_SIZE}', filename_pattern '{name}.part-{{i}}'"
 
-    with explained(), closing(duck.connect(project.timezone)) as connection:
+    with translate_errors(), closing(duck.connect(project.timezone)) as connection:
         attach_published(connection, project, name)
-        _check_outside_tables(project, target)
-        replaced = _check_replaceable(target, name, one_file)
+        _check_outside_tables(project, output)
+        replaced = _check_replaceable(output, name, one_file)
         # To keep the order, DuckDB would hold in memory whatever a quicker thread has read.
         if name in project.transforms and _is_sorted(project, name):
             connection.execute("set threads = 1")
@@ -62,17 +62,17 @@ def export(
         escaper = FormulaEscaper(connection) if format == "csv" and not exact else None
         select = _escaped_columns(connection, name, escaper) if escaper else "*"
         query = f"select {select} from {DUCKDB.quote(name)}"
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".seg-assets-", dir=target.parent) as scratch:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".seg-assets-", dir=output.parent) as scratch:
             new = Path(scratch, "new")
             copy = f"copy ({query}) to {DUCKDB.text(str(new))} ({options})"
-            [(rows,)] = stoppable(connection, lambda: connection.execute(copy).fetchall())
-            # Files may have come while the table was written.
-            _check_replaceable(target, name, one_file)
-            _move(new, target)
+            [(rows,)] = call_interruptibly(connection, lambda: connection.execute(copy).fetchall())
+            # Other files may have appeared there while the table was written.
+            _check_replaceable(output, name, one_file)
+            _move(new, output)
         escaped = escaper.count() if escaper else 0
-    files = (target,) if one_file else tuple(sorted(target.iterdir()))
-    return Exported(rows, files, replaced, escaped)
+    files = (output,) if one_file else tuple(sorted(output.iterdir()))
+    return ExportResult(rows, files, replaced, escaped)
 
 
 def _escaped_columns(
@@ -80,10 +80,10 @@ def _escaped_columns(
 ) -> str:
     table = connection.sql(f"from {DUCKDB.quote(name)}")
     headers, columns = escaper.header(table.columns), []
-    for position, (header, kind) in enumerate(zip(headers, table.types, strict=True), 1):
+    for position, (header, column_type) in enumerate(zip(headers, table.types, strict=True), 1):
         sql = f"#{position}"
-        if kind.id in ("varchar", "blob"):
-            sql = escaper.column(f"{sql}::varchar", kind.id)
+        if column_type.id in ("varchar", "blob"):
+            sql = escaper.column(f"{sql}::varchar", column_type.id)
         columns.append(f"{sql} as {DUCKDB.quote(header)}")
     return ", ".join(columns)
 
@@ -93,8 +93,8 @@ def _is_sorted(project: Project, name: str) -> bool:
     return published is not None and "order" in published.manifest.memo
 
 
-def _layout(path: Path, format: str | None) -> tuple[str, bool]:
-    """The format, and whether `path` names one file."""
+def _format_of(path: Path, format: str | None) -> tuple[str, bool]:
+    """The format to export in, and whether `path` names one file and not a folder."""
     suffix = path.suffix.lower()
     if format not in (None, *_FORMATS):
         raise ConfigError(f"cannot export as {format}. Choose from: csv, parquet.")
@@ -109,47 +109,48 @@ def _layout(path: Path, format: str | None) -> tuple[str, bool]:
     return suffix[1:], True
 
 
-def _check_outside_tables(project: Project, target: Path) -> None:
-    ours = {Path(project.lake_uri, name).resolve() for name in project.names}
-    for folder in (target, *target.parents):
-        if folder in ours or (folder / "_delta_log").is_dir():
+def _check_outside_tables(project: Project, output: Path) -> None:
+    table_folders = {Path(project.lake_uri, name).resolve() for name in project.names}
+    for folder in (output, *output.parents):
+        if folder in table_folders or (folder / "_delta_log").is_dir():
             raise ConfigError(
-                f"cannot export to {target}: {folder} is a table's own folder. "
+                f"cannot export to {output}: {folder} is a table's own folder. "
                 "Name a path outside the lake."
             )
 
 
-def _check_replaceable(target: Path, name: str, one_file: bool) -> bool:
-    """Whether there is something to replace."""
-    if not target.exists():
-        if not (nearest := next(p for p in target.parents if p.exists())).is_dir():
-            raise ConfigError(f"cannot export to {target}: {nearest} is a file. Name another path.")
+def _check_replaceable(output: Path, name: str, one_file: bool) -> bool:
+    """Refuse a path that an export may not replace. Returns whether it holds anything."""
+    if not output.exists():
+        if not (nearest := next(p for p in output.parents if p.exists())).is_dir():
+            raise ConfigError(f"cannot export to {output}: {nearest} is a file. Name another path.")
         return False
-    if not (target.is_file() if one_file else target.is_dir()):
+    if not (output.is_file() if one_file else output.is_dir()):
         wanted = "file" if one_file else "folder"
-        raise ConfigError(f"{target} exists and is not a {wanted}. Name another path.")
+        raise ConfigError(f"{output} exists and is not a {wanted}. Name another path.")
     if one_file:
         return True
-    data_file = re.compile(rf"{name}\.part-\d+\.(csv|parquet)")
-    entries = list(target.iterdir())
-    if target == Path.cwd() or not all(
-        data_file.fullmatch(e.name) and e.is_file() for e in entries
+    part_name = re.compile(rf"{name}\.part-\d+\.(csv|parquet)")
+    entries = list(output.iterdir())
+    if output == Path.cwd() or not all(
+        part_name.fullmatch(e.name) and e.is_file() for e in entries
     ):
         raise ConfigError(
-            f"an export needs a folder of its own, and {target} is in use. "
-            f"Name a new one, such as {target / name}-export, or a file, such as {name}.csv."
+            f"an export needs a folder of its own, and {output} is in use. "
+            f"Name a new one, such as {output / name}-export, or a file, such as {name}.csv."
         )
     return bool(entries)
 
 
-def _move(new: Path, target: Path) -> None:
-    if not target.is_dir():
-        new.replace(target)
+def _move(new: Path, output: Path) -> None:
+    """Rename the finished export into place. If that fails, an earlier folder is put back."""
+    if not output.is_dir():
+        new.replace(output)
         return
     old = new.with_name("old")
     try:
-        target.rename(old)
-        new.rename(target)
+        output.rename(old)
+        new.rename(output)
     finally:
-        if not target.exists():
-            old.rename(target)
+        if not output.exists():
+            old.rename(output)

@@ -43,14 +43,14 @@ class FormulaEscaper:
         connection.execute(f"CREATE TEMP SEQUENCE {_COUNTER}")
 
     def column(self, text: str, type_id: str) -> str:
-        """SQL for the expression `text`, escaped. `type_id` is the type that it was cast from."""
+        """SQL that escapes the expression `text`, which was cast from the type `type_id`."""
         if type_id.startswith(_NEVER_TEXT):
             return text
 
         def matches(pattern: str) -> str:
             return f"regexp_matches({text}, {DUCKDB.text(pattern)})"
 
-        # Nearly every text is told to be plain without a pattern.
+        # A quick test that clears nearly every value without a regular expression.
         plain = (
             f"(ascii({text}) BETWEEN 65 AND 122 OR ascii({text}) BETWEEN 48 AND 57) "
             f"AND NOT contains({text}, ';') AND NOT contains({text}, chr(9))"
@@ -64,11 +64,11 @@ class FormulaEscaper:
         )
 
     def header(self, names: Sequence[str]) -> list[str]:
-        """The names of columns, escaped."""
+        """Escape the column names for a CSV header."""
         sql = f"SELECT {self.column('name', 'varchar')} FROM unnest(?::varchar[]) header(name)"
         return [name for (name,) in self._connection.execute(sql, [list(names)]).fetchall()]
 
     def count(self) -> int:
         """How many texts were escaped. Ask once, after the last row has been read."""
-        [(following,)] = self._connection.execute(f"SELECT nextval('{_COUNTER}')").fetchall()
-        return int(following) - 1
+        [(next_number,)] = self._connection.execute(f"SELECT nextval('{_COUNTER}')").fetchall()
+        return int(next_number) - 1

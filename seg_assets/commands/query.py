@@ -23,7 +23,7 @@ from seg_assets.sql.duckdb_queries import is_one_query, refusal, without_semicol
 BATCH_ROWS = 16_384
 
 T = TypeVar("T")
-Kind = Literal["number", "boolean", "json", "text"]
+ValueType = Literal["number", "boolean", "json", "text"]
 Row = tuple[str | None, ...]
 
 _NUMBER = re.compile(r"u?(tiny|small|big|huge)int|u?integer|bignum|decimal|float|double")
@@ -33,22 +33,26 @@ _CATALOGUE = re.compile(r"^\s*show\b|\binformation_schema\b", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class TextResult:
-    """Rows as exact text. Python's own types lose infinite dates, BC years and nanoseconds."""
+    """A query's result, with each value as exact text.
+
+    Python's own types would lose infinite dates, BC years and nanoseconds.
+    """
 
     names: tuple[str, ...]
-    kinds: tuple[Kind, ...]
+    value_types: tuple[ValueType, ...]
     batches: Iterator[list[Row]]
     escaped: Callable[[], int]
-    """After the last batch: how many texts were escaped as formulas."""
+    """Counts the values that were escaped as formulas. Call it after the last batch."""
 
 
 def read_table(project: Project, name: str, limit: int | None = None) -> pa.Table:
+    """Read a published table, or `limit` rows of it, with the column types that the lake has."""
     if limit is not None and limit < 0:
-        raise ConfigError(f"a limit of {limit} rows is not possible. Use 0 or more.")
-    with explained(), closing(duck.connect(project.timezone)) as connection:
+        raise ConfigError(f"the limit is {limit} rows. Use 0 or more.")
+    with translate_errors(), closing(duck.connect(project.timezone)) as connection:
         schema = attach_published(connection, project, name)
         rows = connection.sql(f'from "{name}"' + ("" if limit is None else f" limit {limit:d}"))
-        table: pa.Table = stoppable(connection, rows.to_arrow_table)
+        table: pa.Table = call_interruptibly(connection, rows.to_arrow_table)
         return table.rename_columns(schema.names).cast(schema)
 
 
@@ -56,33 +60,41 @@ def read_table(project: Project, name: str, limit: int | None = None) -> pa.Tabl
 def query_as_text(
     project: Project, sql: str, files: int | None = None, *, escape_formulas: bool = False
 ) -> Iterator[TextResult]:
-    """Run one DuckDB query on the published tables. Rows come as they are asked for.
+    """Run one DuckDB query on the published tables. Its rows are fetched lazily.
 
-    For a sample, it sees only so many `files` of each table, and opens no others.
+    For a sample, `files` limits how many of each table's data files are opened.
     """
     with closing(duck.connect(project.timezone)) as connection:
-        with explained(sql):
+        with translate_errors(sql):
             # Binding a PIVOT reads its table.
-            result = stoppable(connection, lambda: _bind(connection, project, sql, files))
-            kinds = tuple(_kind(column_type.id) for column_type in result.types)
-            names, texts = result.columns, [_as_text(i, k) for i, k in enumerate(kinds, 1)]
+            result = call_interruptibly(connection, lambda: _bind(connection, project, sql, files))
+            value_types = tuple(_value_type(column_type.id) for column_type in result.types)
+            names, texts = result.columns, [_as_text(i, k) for i, k in enumerate(value_types, 1)]
             escaper = FormulaEscaper(connection) if escape_formulas else None
             if escaper:
                 names = escaper.header(names)
                 texts = [
-                    sql if kind in ("number", "boolean") else escaper.column(sql, column_type.id)
-                    for sql, kind, column_type in zip(texts, kinds, result.types, strict=True)
+                    sql
+                    if value_type in ("number", "boolean")
+                    else escaper.column(sql, column_type.id)
+                    for sql, value_type, column_type in zip(
+                        texts, value_types, result.types, strict=True
+                    )
                 ]
             text = result.select(", ".join(texts))
 
         def batches() -> Iterator[list[Row]]:
-            with explained():
-                reader = stoppable(connection, lambda: text.to_arrow_reader(BATCH_ROWS))
-                while (batch := stoppable(connection, lambda: next(reader, None))) is not None:
+            with translate_errors():
+                reader = call_interruptibly(connection, lambda: text.to_arrow_reader(BATCH_ROWS))
+                while (
+                    batch := call_interruptibly(connection, lambda: next(reader, None))
+                ) is not None:
                     if len(batch):
                         yield list(zip(*(c.to_pylist() for c in batch.columns), strict=True))
 
-        yield TextResult(tuple(names), kinds, batches(), escaper.count if escaper else lambda: 0)
+        yield TextResult(
+            tuple(names), value_types, batches(), escaper.count if escaper else lambda: 0
+        )
 
 
 def _attach(
@@ -98,13 +110,13 @@ def _attach(
 def attach_published(
     connection: duckdb.DuckDBPyConnection, project: Project, name: str
 ) -> pa.Schema:
-    """Show a table as a view of its name, or say why there is none."""
+    """Attach a published table as a view of its name, or raise an error that says why not."""
     if name not in project.names or (schema := _attach(connection, project, name)) is None:
-        raise _missing(project, name)
+        raise _missing_table(project, name)
     return schema
 
 
-def _missing(project: Project, name: str) -> ConfigError | LoadError:
+def _missing_table(project: Project, name: str) -> ConfigError | LoadError:
     if name in project.names:
         return LoadError(f"{name} is not published yet. Load it with `seg-assets run {name}`.")
     return ConfigError(f"there is no table {name}. {did_you_mean(name, project.names)}")
@@ -129,11 +141,14 @@ def _bind(
         if not (match := re.search(r"Table with name (.+?) does not exist!", str(error))):
             raise
         spelling = {name.lower(): name for name in project.names}
-        raise _missing(project, spelling.get(match[1].lower(), match[1])) from None
+        raise _missing_table(project, spelling.get(match[1].lower(), match[1])) from None
 
 
-def stoppable(connection: duckdb.DuckDBPyConnection, call: Callable[[], T]) -> T:
-    """Wait in Python, where a signal's handler can run. Inside DuckDB or Arrow it may not."""
+def call_interruptibly(connection: duckdb.DuckDBPyConnection, call: Callable[[], T]) -> T:
+    """Run a DuckDB call in a thread, so that a signal can stop it.
+
+    Python's signal handlers may not run while the main thread is inside DuckDB or Arrow.
+    """
     with ThreadPoolExecutor(1) as thread:
         future = thread.submit(call)
         try:
@@ -147,8 +162,8 @@ def stoppable(connection: duckdb.DuckDBPyConnection, call: Callable[[], T]) -> T
 
 
 @contextmanager
-def explained(sql: str = "") -> Iterator[None]:
-    """Turn DuckDB's errors into ours."""
+def translate_errors(sql: str = "") -> Iterator[None]:
+    """Turn DuckDB's errors into a ConfigError for bad SQL, and otherwise a LoadError."""
     try:
         yield
     except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
@@ -158,7 +173,7 @@ def explained(sql: str = "") -> Iterator[None]:
         raise LoadError(str(error)) from None
 
 
-def _kind(type_id: str) -> Kind:
+def _value_type(type_id: str) -> ValueType:
     if _NUMBER.fullmatch(type_id):
         return "number"
     if type_id in _NESTED:
@@ -166,8 +181,8 @@ def _kind(type_id: str) -> Kind:
     return "boolean" if type_id == "boolean" else "text"
 
 
-def _as_text(position: int, kind: Kind) -> str:
-    if kind == "number":
+def _as_text(position: int, value_type: ValueType) -> str:
+    if value_type == "number":
         # DuckDB writes 0.5 as .5 where the type has no room for a digit before the point.
         return rf"regexp_replace(#{position}::varchar, '^(-?)\.', '\10.')"
-    return f"to_json(#{position})::varchar" if kind == "json" else f"#{position}::varchar"
+    return f"to_json(#{position})::varchar" if value_type == "json" else f"#{position}::varchar"

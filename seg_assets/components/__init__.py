@@ -1,4 +1,4 @@
-"""What `dg` finds through the package's entry point."""
+"""The Dagster Component of seg-assets, which `dg` finds through the package's entry point."""
 
 from seg_assets.components.component import SegAssetsComponent
 

@@ -38,7 +38,7 @@ class SegAssetsComponent(dg.Component, dg.Resolvable):
     required_resource_keys: list[str] | None = None
 
     def get_asset_spec(self, spec: dg.AssetSpec, of: AssetOf) -> dg.AssetSpec:
-        """For a subclass to override."""
+        """Return the spec to use for an asset. Override it to change keys, owners and the like."""
         return spec
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
@@ -66,5 +66,5 @@ class SegAssetsComponent(dg.Component, dg.Resolvable):
                 "Move it to a folder of its own, or to a file that `config` names."
             )
         document, lines = read_document(file)
-        own = {path[2:]: line for path, line in lines.items() if path[:2] == _INLINE}
-        return project_in(file, document["attributes"]["project"], own)
+        project_lines = {path[2:]: line for path, line in lines.items() if path[:2] == _INLINE}
+        return project_in(file, document["attributes"]["project"], project_lines)

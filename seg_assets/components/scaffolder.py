@@ -1,4 +1,4 @@
-"""What `dg scaffold defs` writes."""
+"""The files that `dg scaffold defs` writes for a new component."""
 
 import json
 import os
@@ -29,6 +29,8 @@ tables:
 
 
 class ProjectScaffolder(dg.Scaffolder[Any]):
+    """Writes a component's defs.yaml, a segments.yaml to fill in, and its JSON Schema."""
+
     def scaffold(self, request: dg.ScaffoldRequest[Any]) -> None:
         folder, root = dagster_internals.scaffold_folders(request)
         dg.scaffold_component(request, {"config": FILE_NAME})

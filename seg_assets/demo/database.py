@@ -40,7 +40,7 @@ def first_sale(today: date) -> date:
 
 
 def write_database(path: Path, now: datetime) -> None:
-    """The rows end at `now`, a time in UTC with no zone."""
+    """Write the demo's SQLite database. Its rows end at `now`, a time in UTC with no zone."""
     random = Random(0)
     with closing(sqlite3.connect(path)) as connection, connection:
         connection.executescript(_SCHEMA)
@@ -53,21 +53,21 @@ def write_database(path: Path, now: datetime) -> None:
 def _documents(random: Random, now: datetime) -> Iterator[Row]:
     for number, entered in enumerate(_moments(random, first_document(now.date()), now, DOCUMENTS)):
         company = random.choice(list(_CURRENCIES))
-        kind = random.choice(list(_TRANSACTIONS))
+        document_type = random.choice(list(_TRANSACTIONS))
         posted = entered - timedelta(days=random.randrange(5))
         yield (
             "100",
             company,
             f"{100_000_000 + number:010}",
             posted.year,
-            kind,
+            document_type,
             f"{posted:%Y%m%d}",
             # SAP's way to say that there is no date.
             "00000000" if number % 1000 == 999 else f"{entered:%Y%m%d}",
             f"{entered:%H%M%S}",
-            _TRANSACTIONS[kind],
+            _TRANSACTIONS[document_type],
             _CURRENCIES[company],
-            f"INV-{random.randrange(10**6):06}" if kind in ("KR", "RE") else None,
+            f"INV-{random.randrange(10**6):06}" if document_type in ("KR", "RE") else None,
         )
 
 
@@ -79,6 +79,6 @@ def _sales(random: Random, now: datetime) -> Iterator[Row]:
 
 
 def _moments(random: Random, first_day: date, now: datetime, count: int) -> list[datetime]:
-    """In order, and more frequent as time goes on."""
+    """Random times in ascending order, which are denser towards `now`."""
     start = datetime.combine(first_day, time())
     return sorted(start + (now - start) * random.random() ** 0.75 for _ in range(count))

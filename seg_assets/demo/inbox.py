@@ -6,7 +6,7 @@ from pathlib import Path
 
 INBOX = "inbox"
 SAMPLES = "samples"
-ROWS_A_FILE = 50
+ROWS_PER_FILE = 50
 
 _HEADER = "return_id,returned_on,reason,refund"
 _REASONS = ("damaged", "wrong size", '"late, not needed"', "changed mind")
@@ -31,7 +31,7 @@ def write_files(folder: Path) -> None:
 
 
 def _lines(day: int) -> list[str]:
-    ids = range(day * 1000, day * 1000 + ROWS_A_FILE)
+    ids = range(day * 1000, day * 1000 + ROWS_PER_FILE)
     rows = (
         f"{n},2026-03-{day:02},{_REASONS[n % len(_REASONS)]},{5 + n * 7 % 90}.{n * 13 % 100:02}"
         for n in ids

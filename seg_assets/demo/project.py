@@ -1,4 +1,4 @@
-"""Write the demo's files. One that exists is never replaced."""
+"""Write the demo's project files. A file that exists is never replaced."""
 
 import os
 import tempfile
@@ -22,7 +22,7 @@ _MARK = b"# The seg-assets demo."
 def write_project(folder: Path) -> Path:
     """Write what is missing of the demo, and give the path of its `segments.yaml`."""
     config = folder / CONFIG
-    _check_ours(folder)
+    _check_nothing_foreign(folder)
     if all((folder / name).exists() for name in _WRITTEN):
         return config
     folder.mkdir(parents=True, exist_ok=True)
@@ -30,7 +30,7 @@ def write_project(folder: Path) -> Path:
     text = Template(_TEMPLATE.read_text(encoding="utf-8")).substitute(
         first_document=first_document(now.date()), first_sale=first_sale(now.date())
     )
-    # Each file appears whole, and the one with the mark first, so an interrupted demo can go on.
+    # Each file appears whole, and the one with `_MARK` first, so an interrupted demo can resume.
     with tempfile.TemporaryDirectory(prefix=".seg-assets-", dir=folder) as scratch:
         Path(scratch, CONFIG).write_text(text, encoding="utf-8")
         write_database(Path(scratch, DATABASE), now)
@@ -41,7 +41,8 @@ def write_project(folder: Path) -> Path:
     return config
 
 
-def _check_ours(folder: Path) -> None:
+def _check_nothing_foreign(folder: Path) -> None:
+    """Refuse a folder in which the demo's files would mix with those of another project."""
     config = folder / CONFIG
     if config.is_file() and config.read_bytes().startswith(_MARK):
         return

@@ -1,1 +1,1 @@
-"""The engine in Dagster. The lake holds the truth, and Dagster mirrors it."""
+"""A project as Dagster assets, jobs and sensors. They show what the lake holds."""

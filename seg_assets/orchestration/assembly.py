@@ -1,4 +1,4 @@
-"""Put a project's assets, jobs, schedules and sensors together, from its settings alone."""
+"""Assemble a project's assets, jobs, schedules and sensors, from its settings alone."""
 
 from collections.abc import Collection, Sequence
 
@@ -6,10 +6,10 @@ import dagster as dg
 
 from seg_assets.config.project import Project
 from seg_assets.orchestration.assets import project_assets
-from seg_assets.orchestration.jobs import load_job, load_schedule, own_executor, transforms_job
+from seg_assets.orchestration.jobs import executor_for, load_job, load_schedule, transforms_job
 from seg_assets.orchestration.names import Names, identifier
 from seg_assets.orchestration.s3 import S3
-from seg_assets.orchestration.sensors import freshness_sensor, keys_sensor, merge_sensor
+from seg_assets.orchestration.sensors import changes_sensor, freshness_sensor, merge_sensor
 from seg_assets.orchestration.specs import GetAssetSpec, prefix_parts, project_specs
 from seg_assets.orchestration.transform_sensor import transforms_sensor
 
@@ -26,37 +26,47 @@ def assemble(
     required_resource_keys: Collection[str] = (),
     s3: S3 = None,
 ) -> dg.Definitions:
-    """Sets no executor and no resource, since those would apply to the user's own assets too."""
+    """Build a project's Dagster definitions.
+
+    They have no executor and no resource, since those would apply to the user's other assets too.
+    """
     if not project.names:
         return dg.Definitions()
     specs = project_specs(project, key_prefix, group_name or name or DEFAULT_NAME, get_asset_spec)
     op = name or identifier(dg.AssetKey([*prefix_parts(key_prefix), DEFAULT_NAME]))
-    return automated(project, project_assets(project, specs, op, s3, required_resource_keys), s3)
+    return with_automation(
+        project, project_assets(project, specs, op, s3, required_resource_keys), s3
+    )
 
 
-def automated(project: Project, assets: dg.AssetsDefinition, s3: S3) -> dg.Definitions:
-    """The assets, with their jobs, schedules and sensors."""
+def with_automation(project: Project, assets: dg.AssetsDefinition, s3: S3) -> dg.Definitions:
+    """The definitions of these assets together with their jobs, schedules and sensors."""
     names, tables = Names.of(assets), project.tables
     jobs = {table: load_job(project, names, table) for table in project.names}
     merges = {table: job for table, job in jobs.items() if names.has_segments(table)}
-    scheduled = [table for table, given in project.names.items() if given.schedule is not None]
+    scheduled = [
+        table for table, settings in project.names.items() if settings.schedule is not None
+    ]
     watched = [table for table in tables if project.is_watched(table)]
-    expected = [table for table in tables if tables[table].expect_every is not None]
+    with_freshness = [table for table in tables if tables[table].expect_every is not None]
     versions = {t: assets.get_asset_spec(names.table(t)).code_version for t in project.transforms}
-    following = [transforms_job(project, names)] if project.transforms else []
+    transform_jobs = [transforms_job(project, names)] if project.transforms else []
+    sensors = [merge_sensor(project, names, merges)] if merges else []
+    sensors += [transforms_sensor(project, names, job, versions) for job in transform_jobs]
+    sensors += [changes_sensor(project, names, table, jobs[table], s3) for table in watched]
+    if with_freshness:
+        sensors.append(freshness_sensor(project, names, with_freshness))
     return dg.Definitions(
         assets=[assets],
-        jobs=[*jobs.values(), *following],
+        jobs=[*jobs.values(), *transform_jobs],
         schedules=[load_schedule(project, table, jobs[table]) for table in scheduled],
-        sensors=[
-            *([merge_sensor(project, names, merges)] if merges else []),
-            *(transforms_sensor(project, names, job, versions) for job in following),
-            *(keys_sensor(project, names, table, jobs[table], s3) for table in watched),
-            *([freshness_sensor(project, names, expected)] if expected else []),
-        ],
+        sensors=sensors,
     )
 
 
 def standalone(project: Project) -> dg.Definitions:
-    """For a code location that holds nothing else. A click on an asset then starts no process."""
-    return dg.Definitions.merge(assemble(project), dg.Definitions(executor=own_executor(project)))
+    """The definitions for a code location that holds nothing but this project.
+
+    They set the executor, so that materialising an asset in the UI starts no further process.
+    """
+    return dg.Definitions.merge(assemble(project), dg.Definitions(executor=executor_for(project)))

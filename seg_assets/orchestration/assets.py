@@ -1,7 +1,6 @@
-"""The op behind a project's assets.
+"""The multi-asset that holds all of a project's assets.
 
-All of them share one. The tables of a run then reach the engine in one call, and so share a
-snapshot.
+They share one op, so that the tables of a run are loaded by one call and from one snapshot.
 """
 
 import inspect
@@ -18,7 +17,7 @@ import dagster as dg
 from seg_assets.config.project import Project
 from seg_assets.orchestration import dagster_internals
 from seg_assets.orchestration.checks import check_specs
-from seg_assets.orchestration.inputs import LakeInputs
+from seg_assets.orchestration.io_manager import LakeIOManager
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.run_config import LoadConfig, run_options
 from seg_assets.orchestration.s3 import S3, s3_access
@@ -35,15 +34,18 @@ def project_assets(
     s3: S3,
     required_resource_keys: Collection[str],
 ) -> dg.AssetsDefinition:
+    """Build the multi-asset from the assets' specs, which are keyed by output name."""
     names = Names(name, {output: spec.key for output, spec in specs.items()})
     by_key = {spec.key: spec for spec in specs.values()}
     deps = {output: {dep.asset_key for dep in spec.deps} for output, spec in specs.items()}
-    wanted = {*required_resource_keys, *_resources_in_signatures(project)}
-    # Bound to the assets under a key of its own, so the user's `io_manager` stays as it is.
-    inputs = f"{name}_lake"
+    resource_keys = {*required_resource_keys, *_resources_in_signatures(project)}
+    # Our IO manager has its own resource key, so that the user's `io_manager` is not replaced.
+    io_manager_key = f"{name}_lake"
 
     def options_of(context: Any, config: LoadConfig) -> RunOptions:
-        resources = {key: getattr(context.resources, key) for key in wanted} | {"context": context}
+        resources = {key: getattr(context.resources, key) for key in resource_keys} | {
+            "context": context
+        }
         options = replace(run_options(config), s3=s3_access(s3), resources=resources)
         if project.spread == 1:
             return options
@@ -61,15 +63,15 @@ def project_assets(
         assets = dg.multi_asset(
             name=name,
             description="Load the selected tables and compute the selected transforms.",
-            outs={output: _out(spec, inputs) for output, spec in specs.items()},
+            outs={output: _out(spec, io_manager_key) for output, spec in specs.items()},
             deps=sorted(set().union(*deps.values()) - by_key.keys()),
             internal_asset_deps=deps,
             check_specs=[s for entry in project.tables.items() for s in check_specs(names, *entry)],
             can_subset=True,
             backfill_policy=dg.BackfillPolicy.single_run(),
-            required_resource_keys=wanted,
+            required_resource_keys=resource_keys,
             resource_defs={
-                inputs: dg.IOManagerDefinition.hardcoded_io_manager(LakeInputs(project))
+                io_manager_key: dg.IOManagerDefinition.hardcoded_io_manager(LakeIOManager(project))
             },
         )(load)
     # `internal_asset_deps` has no place for a partition mapping.
@@ -80,11 +82,14 @@ def project_assets(
         return assets
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dg.BetaWarning)
-        return spread(assets, project, options_of, wanted)
+        return spread(assets, project, options_of, resource_keys)
 
 
 def _resources_in_signatures(project: Project) -> Iterator[str]:
-    """The parameters after the segment that have no default. Imports no function."""
+    """The resources that function sources take: parameters after the segment with no default.
+
+    A function that is named as `module:name` is not imported, and so not inspected.
+    """
     for table in project.tables.values():
         if isinstance(source := table.source, FunctionSource) and callable(source.function):
             for parameter in list(inspect.signature(source.function).parameters.values())[1:]:

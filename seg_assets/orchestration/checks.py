@@ -1,4 +1,4 @@
-"""The checks on a table: that it is complete, and that it is as recent as `expect_every` asks."""
+"""A table's asset checks: `completeness`, and `freshness` if it has `expect_every`."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from seg_assets.config.table import Table
 from seg_assets.orchestration.names import Names
 from seg_assets.pipeline.reports import TableRun, TableStatus, TableVerdict
 
-MOST_PROBLEMS = 10
+MAX_PROBLEMS = 10
 
 
 def check_specs(names: Names, name: str, table: Table) -> Iterator[dg.AssetCheckSpec]:
@@ -37,11 +37,11 @@ def completeness_of_run(names: Names, run: TableRun) -> dg.AssetCheckResult:
 
 
 def completeness_of_verdict(names: Names, verdict: TableVerdict) -> dg.AssetCheckResult:
-    """For a check that is run without its asset."""
+    """The result of `completeness` when it is run without its asset, which verifies the table."""
     problems = [f"{s.key}: {s.problem}" for s in verdict.faults]
     return _result(
         names.completeness(verdict.name),
-        problem=verdict.problem or "\n".join(problems[:MOST_PROBLEMS]),
+        problem=verdict.problem or "\n".join(problems[:MAX_PROBLEMS]),
         source_rows=sum(segment.source_rows for segment in verdict.segments),
         loaded_rows=sum(segment.table_rows for segment in verdict.segments),
         failed_segments=len(problems),

@@ -11,21 +11,21 @@ from seg_assets import api, models
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.orchestration import dagster_internals
-from seg_assets.orchestration.assembly import automated
+from seg_assets.orchestration.assembly import with_automation
 from seg_assets.orchestration.assets import project_assets
 from seg_assets.orchestration.names import Names, identifier
 from seg_assets.orchestration.s3 import S3
 from seg_assets.orchestration.specs import AssetOf, prefix_parts, project_specs
 from seg_assets.sources.connection import Connection
 
-_OF_PROJECT = ("lake", "timezone", "parameters", "spread")
-_OF_CONNECTION = ("accounts", "max_parallel")
-_OF_SOURCE = tuple(models.FunctionSource.model_fields.keys() - {"function", "connection"})
-_OF_TABLE = tuple(models.Table.model_fields.keys() - {"source"})
+_PROJECT_SETTINGS = ("lake", "timezone", "parameters", "spread")
+_CONNECTION_SETTINGS = ("accounts", "max_parallel")
+_SOURCE_SETTINGS = tuple(models.FunctionSource.model_fields.keys() - {"function", "connection"})
+_TABLE_SETTINGS = tuple(models.Table.model_fields.keys() - {"source"})
 
 
 class SegmentedAsset(dg.AssetsDefinition):
-    """The assets `X_segments` and `X` of a function."""
+    """The assets `X_segments` and `X` that `@segmented_asset` makes of a function."""
 
     function: Callable[..., Any]
     project: Project
@@ -34,24 +34,24 @@ class SegmentedAsset(dg.AssetsDefinition):
 
     @property
     def key(self) -> dg.AssetKey:
-        """The table's."""
+        """The key of the table's asset, `X`."""
         keys = dagster_internals.keys_by_output(self)
         return next(key for output, key in keys.items() if output.startswith("table__"))
 
     @property
     def segments(self) -> dg.AssetSpec:
-        """For the key and the partitions of `X_segments`."""
+        """The spec of `X_segments`, which has its key and its partitions."""
         [table] = self.project.tables
         return self.get_asset_spec(Names.of(self).segments(table))
 
     def read(self, format: api.Format = "arrow", limit: int | None = None) -> Any:
-        """The published table."""
+        """Read the published table."""
         [table] = self.project.tables
         return api.read_table(table, self.project, format=format, limit=limit)
 
 
-class _Beside(models.Project):
-    """With the folder of another project, whose lake and connections it has."""
+class _ProjectInFolder(models.Project):
+    """A project that has another's folder, since it shares that one's lake and connections."""
 
     _folder: Path | None = None
 
@@ -114,30 +114,30 @@ def segmented_asset(
 
     The other arguments are as for `dagster.asset`.
     """
-    outer = dg.AssetSpec("outer", deps=deps).deps
+    upstream = dg.AssetSpec("outer", deps=deps).deps
 
     def decorate(function: Callable[..., Any]) -> SegmentedAsset:
         key = dg.AssetKey([*prefix_parts(key_prefix), name or function.__name__])
-        # With the prefix, so that namesakes under two prefixes are two tables in the lake.
+        # The prefix is included, so that one name under two prefixes gives two tables in the lake.
         table = identifier(key)
         try:
             project = _project(table, function, config, connection, settings)
         except ConfigError as error:
             raise ConfigError(f"@segmented_asset {table}: {error}", error.setting) from None
 
-        def shape(spec: dg.AssetSpec, of: AssetOf) -> dg.AssetSpec:
-            spec = spec.merge_attributes(deps=outer, owners=owners, tags=tags or {})
+        def customise(spec: dg.AssetSpec, of: AssetOf) -> dg.AssetSpec:
+            spec = spec.merge_attributes(deps=upstream, owners=owners, tags=tags or {})
             if of.part == "segments":
-                own = dg.AssetKey([*key.path[:-1], f"{key.path[-1]}_segments"])
-                return spec.replace_attributes(key=own)
+                segments_key = dg.AssetKey([*key.path[:-1], f"{key.path[-1]}_segments"])
+                return spec.replace_attributes(key=segments_key)
             spec = spec.merge_attributes(metadata=metadata or {}, kinds=set(kinds))
             return spec.replace_attributes(key=key, automation_condition=automation_condition)
 
-        specs = project_specs(project, None, group_name, shape)
+        specs = project_specs(project, None, group_name, customise)
         plain = project_assets(project, specs, table, s3, required_resource_keys)
         assets = dagster_internals.copy_assets(plain, SegmentedAsset)
         assets.function, assets.project = function, project
-        assets.definitions = automated(project, assets, s3)
+        assets.definitions = with_automation(project, assets, s3)
         return assets
 
     return decorate(function) if function else decorate
@@ -150,10 +150,12 @@ def _project(
     connection: str | Connection | Mapping[str, Any] | None,
     settings: Mapping[str, Any],
 ) -> Project:
+    """Build the one-table project that the decorator's arguments describe."""
+
     def given(keys: Sequence[str]) -> dict[str, Any]:
         return {key: settings[key] for key in keys if key in settings}
 
-    known = {*_OF_PROJECT, *_OF_CONNECTION, *_OF_SOURCE, *_OF_TABLE}
+    known = {*_PROJECT_SETTINGS, *_CONNECTION_SETTINGS, *_SOURCE_SETTINGS, *_TABLE_SETTINGS}
     if unknown := sorted(settings.keys() - known):
         choices = sorted({*known, *(segmented_asset.__kwdefaults__ or ())})
         raise ConfigError(f"there is no argument {unknown[0]}. {did_you_mean(unknown[0], choices)}")
@@ -165,21 +167,31 @@ def _project(
 
     connections = dict(base.connections)
     is_name = isinstance(connection, str) and not ("://" in connection or "${" in connection)
-    chosen = str(connection) if is_name else None
-    if chosen and chosen not in connections:
-        advice = did_you_mean(chosen, connections) if connections else "Give its URL, or `config`."
-        raise ConfigError(f"there is no connection {chosen}. {advice}")
-    if given(_OF_CONNECTION) or (connection is not None and not chosen):
-        own = _settings_of(connections[chosen] if chosen else connection)
-        chosen = chosen or f"{name}_connection"
-        connections[chosen] = models.Connection(**own | given(_OF_CONNECTION))
+    connection_name = str(connection) if is_name else None
+    if connection_name and connection_name not in connections:
+        advice = (
+            did_you_mean(connection_name, connections)
+            if connections
+            else "Give its URL, or `config`."
+        )
+        raise ConfigError(f"there is no connection {connection_name}. {advice}")
+    if given(_CONNECTION_SETTINGS) or (connection is not None and not connection_name):
+        connection_settings = _settings_of(
+            connections[connection_name] if connection_name else connection
+        )
+        connection_name = connection_name or f"{name}_connection"
+        connections[connection_name] = models.Connection(
+            **connection_settings | given(_CONNECTION_SETTINGS)
+        )
 
-    source = models.FunctionSource(function=function, connection=chosen, **given(_OF_SOURCE))
-    described = {"description": inspect.getdoc(function), **given(_OF_TABLE)}
-    project = _Beside(
-        **{key: getattr(base, key) for key in _OF_PROJECT} | given(_OF_PROJECT),
+    source = models.FunctionSource(
+        function=function, connection=connection_name, **given(_SOURCE_SETTINGS)
+    )
+    table_settings = {"description": inspect.getdoc(function), **given(_TABLE_SETTINGS)}
+    project = _ProjectInFolder(
+        **{key: getattr(base, key) for key in _PROJECT_SETTINGS} | given(_PROJECT_SETTINGS),
         connections=connections,
-        tables={name: models.Table(source=source, **described)},
+        tables={name: models.Table(source=source, **table_settings)},
     )
     project._folder = None if config is None else base.folder
     project._environment = base._environment

@@ -1,4 +1,4 @@
-"""A table's settings in plain words, for someone who has not read them."""
+"""The descriptions of assets: a table's settings in plain words."""
 
 from seg_assets.config.project import Project
 from seg_assets.core.secrets import redact
@@ -7,19 +7,20 @@ from seg_assets.modes.perimeter import DatePerimeter
 
 
 def of_segments(project: Project, name: str) -> str:
+    """The description of the asset `X_segments`."""
     table = project.tables[name]
     mode = table.segmentation
-    cut = mode.in_words() if mode.active else "as one segment"
+    segmentation = mode.in_words() if mode.active else "as one segment"
     if mode.type != "accounts" and project.connection(name).accounts:
-        cut += ", for each account"
+        segmentation += ", for each account"
     return redact(
-        f"{_capital(table.source.in_words())}, {cut}.\n\n"
+        f"{_capital(table.source.in_words())}, {segmentation}.\n\n"
         "Materialising a partition reads it from the source, and the merge then follows by itself."
     )
 
 
 def of_table(project: Project, name: str) -> str:
-    """The user's own description comes first, where the graph shows one line."""
+    """The description of `X`. The user's text comes first, since the graph shows one line."""
     settings = project.names[name]
     if name in project.transforms:
         inputs = ", ".join(code(table) for table in project.upstream(name))

@@ -1,4 +1,4 @@
-"""The Dagster instance that a project has to itself, in `.dagster` beside its file."""
+"""The home folder of a project's own Dagster instance: `.dagster`, beside segments.yaml."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -25,7 +25,7 @@ load_from:
 
 
 def prepare_home(project_folder: Path) -> Path:
-    """Write the instance's settings where they are missing, so that a user's edits stay."""
+    """Create the home folder and its missing files. Those that exist keep the user's edits."""
     home = project_folder.resolve() / FOLDER
     home.mkdir(exist_ok=True)
     for name, text in _FILES.items():

@@ -1,4 +1,4 @@
-"""Job `load_X`, its schedule, and the job of all transforms."""
+"""The job `load_X` of each table, its schedule, and the job that computes all transforms."""
 
 from typing import Any
 
@@ -12,8 +12,11 @@ Job = Any
 """Dagster does not export the type that `define_asset_job` returns."""
 
 
-def own_executor(project: Project) -> dg.ExecutorDefinition | None:
-    """One step needs no process, since the engine starts its own. None is the deployment's."""
+def executor_for(project: Project) -> dg.ExecutorDefinition | None:
+    """The executor of a project's jobs, or None for the deployment's.
+
+    Without `spread` a run has one step, which needs no process since it starts its own workers.
+    """
     return dg.in_process_executor if project.spread == 1 else None
 
 
@@ -22,7 +25,7 @@ def load_job(project: Project, names: Names, table: str) -> Job:
         names.job(table),
         selection=dg.AssetSelection.assets(names.table(table)),
         description=f"Bring the missing or changed segments of `{table}` up to date, and merge.",
-        executor_def=own_executor(project),
+        executor_def=executor_for(project),
     )
 
 
@@ -31,7 +34,7 @@ def transforms_job(project: Project, names: Names) -> Job:
         f"{names.op}_transforms",
         selection=dg.AssetSelection.assets(*map(names.table, project.transforms)),
         description="Bring the transforms up to date with their published inputs.",
-        executor_def=own_executor(project),
+        executor_def=executor_for(project),
     )
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from seg_assets.core.secrets import redact
 
-LONGEST_CELL = 80
-MOST_BARS = 50
+MAX_CELL_LENGTH = 80
+MAX_BARS = 50
 BAR_WIDTH = 30
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&!$@]|:(?=/)|(?<=www)\.", re.IGNORECASE)
@@ -20,12 +20,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str | None]]) -> str:
 
 
 def bar_chart(sizes: Sequence[tuple[str, int]]) -> str:
-    """A bar for each segment. Past `MOST_BARS`, for the largest of each run of neighbours."""
-    step = max(1, -(-len(sizes) // MOST_BARS))
+    """A chart of rows per segment. Past `MAX_BARS`, a bar is the largest of adjacent segments."""
+    step = max(1, -(-len(sizes) // MAX_BARS))
     largest = max((size for _, size in sizes), default=0)
     rows = []
-    for at in range(0, len(sizes), step):
-        group = sizes[at : at + step]
+    for start in range(0, len(sizes), step):
+        group = sizes[start : start + step]
         label = group[0][0] if len(group) == 1 else f"{group[0][0]} to {group[-1][0]}"
         size = max(size for _, size in group)
         rows.append((label, f"{size:,}", _bar(size, largest)))
@@ -44,6 +44,6 @@ def _cell(value: str | None) -> str:
         return "*NULL*"
     # Before the cut, which could leave half a password that `redact` does not know.
     text = redact(value)
-    if len(text) > LONGEST_CELL:
-        text = text[: LONGEST_CELL - 1] + "…"
+    if len(text) > MAX_CELL_LENGTH:
+        text = text[: MAX_CELL_LENGTH - 1] + "…"
     return _MARKUP.sub(r"\\\g<0>", _CONTROL.sub(" ", text))

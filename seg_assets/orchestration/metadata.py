@@ -1,4 +1,4 @@
-"""What Dagster shows of a segment and of a merge."""
+"""The metadata of materialisations: of a segment, and of a published table."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +20,7 @@ Metadata = dict[str, Any]
 
 
 def of_segment(segment: SegmentRun) -> Metadata:
-    """Kept small: there is one of these for each segment that changes."""
+    """A segment's metadata. It is kept small, since every changed segment logs it."""
     return {
         PARTITION_ROW_COUNT: segment.rows,
         "filter": redact(segment.filter),
@@ -29,15 +29,15 @@ def of_segment(segment: SegmentRun) -> Metadata:
     }
 
 
-def of_part(data_file: DataFile) -> Metadata:
+def of_data_file(data_file: DataFile) -> Metadata:
     profile = {name: ColumnProfile(*column) for name, column in data_file.profile.items()}
     return {PARTITION_ROW_COUNT: data_file.rows, "bytes": data_file.size, **of_profile(profile)}
 
 
 def of_profile(profile: Mapping[str, ColumnProfile]) -> Metadata:
     rows = [(name, f"{c.nulls:,}", c.min or "", c.max or "") for name, c in profile.items()]
-    shown = markdown.table(("column", "nulls", "min", "max"), rows)
-    return {"profile": dg.MetadataValue.md(shown)} if rows else {}
+    text = markdown.table(("column", "nulls", "min", "max"), rows)
+    return {"profile": dg.MetadataValue.md(text)} if rows else {}
 
 
 def of_merge(project: Project, run: TableRun, status: TableStatus) -> Metadata:

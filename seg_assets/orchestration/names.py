@@ -1,4 +1,4 @@
-"""What a table's parts are called in Dagster. Every name follows from the keys of its assets."""
+"""The names in Dagster of a table's assets, checks and job. All follow from its asset keys."""
 
 import re
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from seg_assets.orchestration import dagster_internals
 
 AssetPart = Literal["table", "segments"]
 
+# The tag and the metadata entries by which selections and the IO manager recognise our assets.
 PART_TAG = "seg_assets/part"
 TABLE_ENTRY = "seg_assets/table"
 SEGMENTS_ENTRY = "seg_assets/segments_of"
@@ -18,11 +19,12 @@ LAKE_ENTRY = "seg_assets/lake"
 
 
 def output_name(table: str, part: AssetPart) -> str:
-    """Not the asset's own name, since Dagster refuses an output named `config` or `class`."""
+    """The op's output for an asset. It has a prefix, since Dagster refuses names like `config`."""
     return f"{part}__{table}"
 
 
 def identifier(key: dg.AssetKey) -> str:
+    """An asset's key in the form that the name of an op or a job may have."""
     return re.sub(r"\W", "_", "__".join(key.path), flags=re.ASCII)
 
 
@@ -37,17 +39,19 @@ def job_name(asset: dg.AssetKey) -> str:
 
 @dataclass(frozen=True)
 class Names:
+    """Looks up the Dagster names that belong to each of a project's tables."""
+
     op: str
     keys: Mapping[str, dg.AssetKey]
-    """By output."""
+    """The assets' keys, by output name."""
 
     @classmethod
     def of(cls, assets: dg.AssetsDefinition) -> Self:
-        """As they are now: Dagster's module loaders may have put a prefix before the keys."""
+        """The names that these assets have now: Dagster's module loaders may add a key prefix."""
         return cls(assets.node_def.name, dagster_internals.keys_by_output(assets))
 
     def has_segments(self, table: str) -> bool:
-        """A full reduction has none."""
+        """Whether a table has an asset `X_segments`. A full reduction has none."""
         return output_name(table, "segments") in self.keys
 
     def table(self, table: str) -> dg.AssetKey:
@@ -63,6 +67,7 @@ class Names:
         return dg.AssetCheckKey(self.table(table), "freshness")
 
     def partitions(self, table: str) -> str:
+        """The name of a table's dynamic partitions."""
         return identifier(self.segments(table))
 
     def job(self, table: str) -> str:

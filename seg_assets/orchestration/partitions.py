@@ -20,7 +20,7 @@ _KEYS_PER_STATEMENT = 10_000
 
 
 def partitions_definition(name: str, keys: Partitions) -> dg.PartitionsDefinition:
-    """Only dynamic partitions have the name."""
+    """The Dagster partitions for a table's segment keys. Only dynamic ones use `name`."""
     match keys:
         case StaticKeys():
             return dg.StaticPartitionsDefinition(keys.keys)
@@ -40,12 +40,12 @@ def partitions_definition(name: str, keys: Partitions) -> dg.PartitionsDefinitio
 
 
 def register_keys(
-    instance: dg.DagsterInstance, name: str, keys: Sequence[str], spare: Collection[str] = ()
+    instance: dg.DagsterInstance, name: str, keys: Sequence[str], keep: Collection[str] = ()
 ) -> None:
-    """Make these the dynamic partitions of that name, deleting all others but `spare`."""
+    """Make `keys` the dynamic partitions called `name`, and delete all others but `keep`."""
     known = set(instance.get_dynamic_partitions(name))
     new = [key for key in keys if key not in known]
-    for at in range(0, len(new), _KEYS_PER_STATEMENT):
-        instance.add_dynamic_partitions(name, new[at : at + _KEYS_PER_STATEMENT])
-    for key in known.difference(keys, spare):
+    for start in range(0, len(new), _KEYS_PER_STATEMENT):
+        instance.add_dynamic_partitions(name, new[start : start + _KEYS_PER_STATEMENT])
+    for key in known.difference(keys, keep):
         instance.delete_dynamic_partition(name, key)

@@ -1,4 +1,4 @@
-"""What a run can be asked in Dagster's launchpad."""
+"""The run config of a load, as Dagster's launchpad shows it."""
 
 from datetime import date
 from typing import Any
@@ -12,6 +12,8 @@ from seg_assets.pipeline.options import RunOptions
 
 
 class LoadConfig(dg.Config):
+    """The options of a load."""
+
     first_day: str | None = Field(None, description="Load from this day, such as 2026-01-31.")
     last_day: str | None = Field(None, description="Load through this day.")
     parameters: dict[str, Any] = Field({}, description="Values for the project's `parameters`.")
@@ -32,6 +34,7 @@ class LoadConfig(dg.Config):
 
 
 def run_options(config: LoadConfig) -> RunOptions:
+    """Check a run's config, and convert it to the options of `commands.run`."""
     first_day, last_day = _day("first_day", config.first_day), _day("last_day", config.last_day)
     if first_day and last_day and first_day > last_day:
         raise ConfigError(f"`first_day` {first_day} is after `last_day` {last_day}. Swap them.")

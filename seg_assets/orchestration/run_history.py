@@ -1,7 +1,8 @@
-"""What earlier runs say about launching a job for some news.
+"""Decide from a job's earlier runs whether a sensor should launch it for pending changes.
 
-Run keys are not used, since a used one would hide the news of a failed run for good. A run is
-tagged with a hash of its news instead, and the same news is launched again ever more rarely.
+Dagster's run keys are not used: each launches only once, so the changes of a failed run would never
+be loaded. A run is tagged with a hash of its pending changes instead, and runs for the same changes
+are launched at growing intervals.
 """
 
 import hashlib
@@ -19,12 +20,12 @@ from seg_assets.orchestration.dagster_internals import Backfill, StoredRun
 from seg_assets.orchestration.names import Names
 from seg_assets.pipeline.lake_tables import lake_table
 
-NEWS_TAG = "seg_assets/news"
+CHANGES_TAG = "seg_assets/news"
 BAD_FILES_TAG = "seg_assets/bad_files"
-"""On a run that failed because of what is in its files, which another try would not change."""
+"""Marks a run that failed because of its files' contents, which a retry would not change."""
 RETRY_SECONDS = (60, 120, 300, 900, 3600)
-UNLISTED = {NEWS_TAG: "unknown"}
-"""The tags of a run that has to find the news itself, since the sensor's listing was too slow."""
+UNLISTED = {CHANGES_TAG: "unknown"}
+"""The tags of a run that has to list the source itself, since the sensor's listing was too slow."""
 UNLISTED_SECONDS = 300
 
 _LAUNCHED = (
@@ -43,7 +44,7 @@ def latest_run(instance: dg.DagsterInstance, asset: dg.AssetKey) -> StoredRun | 
 def loading_run(
     instance: dg.DagsterInstance, project: Project, names: Names, table: str
 ) -> str | None:
-    """The id of a run that is at work on the table, or is waiting to be."""
+    """The id of a run that is loading the table, or is queued to."""
     for asset in [
         names.table(table),
         *([names.segments(table)] if names.has_segments(table) else []),
@@ -62,17 +63,20 @@ def backfill_with(
     return backfill if backfill and table in backfill.assets else None
 
 
-def digest(news: Sequence[str | None]) -> str:
-    return hashlib.sha256(json.dumps(news).encode()).hexdigest()[:16]
+def short_hash(values: Sequence[str | None]) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]
 
 
 def reason_to_wait(
     instance: dg.DagsterInstance, job: str, tags: dict[str, str], since: int
 ) -> str | None:
-    """Runs from before `since` do not count: their news was dealt with, and has come again."""
-    same = dg.RunsFilter(job_name=job, tags=tags)
-    runs = dagster_internals.newest_runs(instance, same, limit=len(RETRY_SECONDS))
-    if not (runs := [run for run in runs if run.storage_id > since]):
+    """Why not to launch a job again yet for the changes in `tags`, or None to launch it.
+
+    Runs up to the storage id `since` do not count: they loaded these changes, which have recurred.
+    """
+    similar = dg.RunsFilter(job_name=job, tags=tags)
+    runs = dagster_internals.newest_runs(instance, similar, limit=len(RETRY_SECONDS))
+    if not (runs := [stored for stored in runs if stored.storage_id > since]):
         return None
     last = runs[0].run
     if BAD_FILES_TAG in last.tags:
@@ -86,9 +90,12 @@ def reason_to_wait(
 
 
 def reason_to_wait_unlisted(instance: dg.DagsterInstance, job: str) -> str | None:
-    """Spaces out the runs that stand in for a slow listing, and more so while they fail."""
-    same = dg.RunsFilter(job_name=job, tags=UNLISTED)
-    if not (runs := dagster_internals.newest_runs(instance, same, limit=len(RETRY_SECONDS))):
+    """Why not to launch a run in place of a slow listing yet, or None to launch it.
+
+    Such runs are spaced out, and further apart while they fail.
+    """
+    similar = dg.RunsFilter(job_name=job, tags=UNLISTED)
+    if not (runs := dagster_internals.newest_runs(instance, similar, limit=len(RETRY_SECONDS))):
         return None
     failures = len(list(takewhile(_has_failed, runs)))
     pause = max([UNLISTED_SECONDS, *RETRY_SECONDS[:failures]])
@@ -97,19 +104,19 @@ def reason_to_wait_unlisted(instance: dg.DagsterInstance, job: str) -> str | Non
     return None
 
 
-def newest_attempt(instance: dg.DagsterInstance, job: str) -> int:
-    """The `since` that leaves out every run so far."""
+def newest_storage_id(instance: dg.DagsterInstance, job: str) -> int:
+    """The storage id of a job's newest run. As `since`, it leaves out every run so far."""
     runs = dagster_internals.newest_runs(instance, dg.RunsFilter(job_name=job), limit=1)
     return runs[0].storage_id if runs else 0
 
 
 def _has_failed(stored: StoredRun) -> bool:
-    """A bad file does not count, since it must not delay the files that come after it."""
+    """Whether a run failed, but not for a bad file, which must not delay later files."""
     return not stored.run.is_success and BAD_FILES_TAG not in stored.run.tags
 
 
 def _was_killed(stored: StoredRun, project: Project, table: str) -> bool:
-    """Without run monitoring, Dagster shows a run that died with its launcher as started."""
+    """Whether a run died with its launcher. Unless it monitors runs, Dagster shows it started."""
     return (
         stored.run.status in _LAUNCHED
         and _age(stored) > LEASE_SECONDS

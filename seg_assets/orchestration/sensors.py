@@ -1,6 +1,6 @@
-"""Sensors: the merge that follows picked partitions, new keys and files, and freshness.
+"""The sensors that merge picked partitions, load pending changes and check freshness.
 
-They are on by default, and the only work that they launch is job `load_X`.
+They are on by default, and the only job that they launch is `load_X`.
 """
 
 import json
@@ -34,51 +34,56 @@ MERGE_SECONDS = 5
 WATCH_SECONDS = 60
 FOLDER_SECONDS = 5
 SERVER_SECONDS = 30
-# By the start of their URLs: engines that charge for each query, or for the time that it keeps
-# them awake.
+# The URL schemes of engines that charge for each query, or for the time that it keeps them awake.
 _BILLED = ("bigquery", "snowflake", "databricks", "awsathena")
 
 Tick = Callable[[dg.SensorEvaluationContext], dg.SensorResult]
 
 
 def merge_sensor(project: Project, names: Names, jobs: Mapping[str, Job]) -> dg.SensorDefinition:
-    """The cursor holds, for each table, the last run on its segments that needs nothing more."""
+    """The sensor that publishes a table after partitions of `X_segments` were materialised.
+
+    Its cursor holds, for each table, the last run of its segments that has been dealt with.
+    """
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        seen = json.loads(context.cursor or "{}")
+        handled = json.loads(context.cursor or "{}")
         latest = dagster_internals.latest_run_ids(
             context.instance, [names.segments(table) for table in jobs]
         )
         requests = []
         for table in jobs:
             run_id = latest.get(names.segments(table))
-            if run_id is None or run_id == seen.get(table):
+            if run_id is None or run_id == handled.get(table):
                 continue
             reading = dagster_internals.run_by_id(context.instance, run_id)
             if reading and _is_under_way(context.instance, names.table(table), reading):
                 continue
-            seen[table] = run_id
+            handled[table] = run_id
             if reading and _wants_merge(context.instance, project, names, table, reading.run):
                 config = {"ops": {names.op: {"config": {"waiting_only": True}}}}
                 requests.append(dg.RunRequest(job_name=jobs[table].name, run_config=config))
         reason = None if requests else "No segments are ready to be merged."
-        return dg.SensorResult(requests, skip_reason=reason, cursor=json.dumps(seen))
+        return dg.SensorResult(requests, skip_reason=reason, cursor=json.dumps(handled))
 
     description = "Merges a table after partitions of its segments were materialised."
     return sensor(f"{names.op}_merge", description, tick, MERGE_SECONDS, list(jobs.values()))
 
 
-def keys_sensor(
+def changes_sensor(
     project: Project, names: Names, table: str, job: Job, s3: S3
 ) -> dg.SensorDefinition:
-    """The cursor holds the newest run at the last tick that found nothing to load."""
+    """The sensor that adds partitions for a table's pending changes, and loads them.
+
+    Its cursor holds the storage id of the newest run at the last tick that found nothing to load.
+    """
     settings = project.tables[table]
     has_files = isinstance(settings.source, FileSource)
-    restraint = settings.kind.sensor_option
-    config = {"ops": {names.op: {"config": {restraint: True}}}} if restraint else None
+    only_new_option = settings.kind.sensor_option
+    config = {"ops": {names.op: {"config": {only_new_option: True}}}} if only_new_option else None
     # Only a run cuts a file by lines, so only it knows the keys.
     knows_keys = not has_files or isinstance(settings.segmentation, Files)
-    knows_keys &= partitions(project, table) == DynamicKeys()
+    knows_keys = knows_keys and partitions(project, table) == DynamicKeys()
     time_limit: TimeLimit[PendingChanges] = TimeLimit()
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
@@ -91,25 +96,25 @@ def keys_sensor(
             )
         if run_id := run_history.loading_run(instance, project, names, table):
             return dg.SensorResult(skip_reason=f"Run {run_id} is loading {table}.")
-        look = partial(pending_changes, project, table, RunOptions(s3=s3_access(s3)))
-        # A run with a restraint loads only what is new, so it can do the listing in our place.
-        found = time_limit.call(look) if restraint else look()
-        if found is None:
+        list_changes = partial(pending_changes, project, table, RunOptions(s3=s3_access(s3)))
+        # With this option a run loads only what is new, so it can take over a slow listing.
+        changes = time_limit.call(list_changes) if only_new_option else list_changes()
+        if changes is None:
             dagster_internals.sensor_log(context).warning(
                 f"Listing the source of {table} is too slow for a sensor's tick."
             )
             if reason := run_history.reason_to_wait_unlisted(instance, job.name):
                 return dg.SensorResult(skip_reason=reason)
             return dg.SensorResult([dg.RunRequest(run_config=config, tags=run_history.UNLISTED)])
-        keys, unloaded = found
+        keys, unloaded = changes
         if knows_keys:
             register_keys(instance, names.partitions(table), keys)
         if not unloaded:
             return dg.SensorResult(
                 skip_reason="Nothing new is ready to be loaded.",
-                cursor=str(run_history.newest_attempt(instance, job.name)),
+                cursor=str(run_history.newest_storage_id(instance, job.name)),
             )
-        tags = {run_history.NEWS_TAG: run_history.digest(unloaded)}
+        tags = {run_history.CHANGES_TAG: run_history.short_hash(unloaded)}
         if reason := run_history.reason_to_wait(instance, job.name, tags, int(context.cursor or 0)):
             return dg.SensorResult(skip_reason=reason)
         return dg.SensorResult([dg.RunRequest(run_config=config, tags=tags)])
@@ -117,14 +122,15 @@ def keys_sensor(
     what = "new and changed files" if has_files else "new segments"
     description = f"Adds partitions for the {what} of `{table}`, and loads them."
     polled = project.connections.get(_queried_connection(project, table) or "")
-    seconds = (polled or project.connection(table)).poll_seconds or _seconds_between_looks(
-        project, settings
-    )
+    seconds = (polled or project.connection(table)).poll_seconds or _tick_seconds(project, settings)
     return sensor(f"{job.name}_sensor", description, tick, seconds, [job])
 
 
 def freshness_sensor(project: Project, names: Names, tables: Sequence[str]) -> dg.SensorDefinition:
-    """A table goes stale by nothing happening, so no run would tell. Reports only changes."""
+    """The sensor that evaluates the freshness checks, and reports the results that changed.
+
+    A table goes stale when nothing runs, so no run could report it.
+    """
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         reported = json.loads(context.cursor or "{}")
@@ -142,6 +148,8 @@ def freshness_sensor(project: Project, names: Names, tables: Sequence[str]) -> d
 def sensor(
     name: str, description: str, tick: Tick, seconds: int, jobs: list[Job] | None
 ) -> dg.SensorDefinition:
+    """Define a sensor that is on by default, and skips a tick that raises one of our errors."""
+
     @masked()
     def evaluate(context: dg.SensorEvaluationContext) -> Any:
         try:
@@ -186,7 +194,7 @@ def _billed_connection(project: Project, table: str) -> str | None:
     )
 
 
-def _seconds_between_looks(project: Project, table: Table) -> int:
+def _tick_seconds(project: Project, table: Table) -> int:
     if not isinstance(source := table.source, FileSource):
         return WATCH_SECONDS
     try:
@@ -209,7 +217,10 @@ def _is_under_way(
 def _wants_merge(
     instance: dg.DagsterInstance, project: Project, names: Names, table: str, reading: dg.DagsterRun
 ) -> bool:
-    """A failed segment blocks the merge, and a backfill that includes the table does its own."""
+    """Whether a run left segments for the sensor to merge.
+
+    A failed segment blocks the merge, and a backfill that includes the table merges by itself.
+    """
     if not reading.is_success or run_history.backfill_with(instance, reading, names.table(table)):
         return False
     return status(project, [table])[0].picked_at is not None

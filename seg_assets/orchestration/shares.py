@@ -1,6 +1,6 @@
-"""With `spread`, steps that each read a share of the segments, ahead of the step that merges.
+"""The steps of a run with `spread`: each reads a share of the segments, and then one merges.
 
-They pass nothing to each other but through the lake, so any executor can put them on any machine.
+They communicate only through the lake, so any executor can put them on any machine.
 """
 
 import traceback
@@ -25,14 +25,14 @@ from seg_assets.pipeline.reports import TableRun
 OptionsOf = Callable[[dg.OpExecutionContext, LoadConfig], RunOptions]
 
 _MERGE = "merge"
-# Only the loss of its worker fails a share.
+# A share logs its errors, so it fails, and is retried, only if its worker is lost.
 _RETRY = dg.RetryPolicy(max_retries=2)
 
 
 def spread(
     assets: dg.AssetsDefinition, project: Project, options_of: OptionsOf, resources: Collection[str]
 ) -> dg.AssetsDefinition:
-    """The same assets, on a graph that takes the same run config as their op."""
+    """Back the assets by a graph of shares and a merge, which takes the op's run config."""
     name, inputs = assets.op.name, list(assets.op.ins)
     shares = {
         f"share_{number + 1}": _share(name, number, inputs, project, options_of, resources)
@@ -52,7 +52,7 @@ def _share(
     @dg.op(
         name=f"{name}_share_{number + 1}",
         description=f"Read share {number + 1} of {project.spread} of the selected segments.",
-        ins={own: dg.In(dg.Nothing) for own in inputs},
+        ins=dict.fromkeys(inputs, dg.In(dg.Nothing)),
         out=dg.Out(dg.Nothing),
         required_resource_keys=set(resources),
         retry_policy=_RETRY,
@@ -60,9 +60,9 @@ def _share(
     def share(context: dg.OpExecutionContext, config: LoadConfig) -> Any:
         try:
             _read(context, project, options_of(context, config), number)
-        except Exception as error:  # the merge meets the same, and reports it
-            known = isinstance(error, SegAssetsError)
-            context.log.warning(redact(str(error) if known else traceback.format_exc()))
+        except Exception as error:  # the merge step meets the same error, and fails with it
+            is_ours = isinstance(error, SegAssetsError)
+            context.log.warning(redact(str(error) if is_ours else traceback.format_exc()))
 
     return share
 
@@ -71,11 +71,13 @@ def _read(
     context: dg.OpExecutionContext, project: Project, options: RunOptions, number: int
 ) -> None:
     names, selected = Names.of(context.assets_def), context.selected_asset_keys
-    cut = [n for n in project.names if names.has_segments(n) and names.segments(n) in selected]
-    tables = [n for n in project.names if n in cut or names.table(n) in selected]
+    segmented = [
+        n for n in project.names if names.has_segments(n) and names.segments(n) in selected
+    ]
+    tables = [n for n in project.names if n in segmented or names.table(n) in selected]
     check_sole_writer(context, tables)
     if context.has_partition_key or context.has_partition_key_range:
-        options = replace(options, picked=dict.fromkeys(cut, context.partition_keys))
+        options = replace(options, picked=dict.fromkeys(segmented, context.partition_keys))
     with closing(read_share(project, tables, options, number)) as events:
         for table in (event for event in events if isinstance(event, TableRun)):
             read = [segment.key for segment in table.segments if segment.outcome == "read"]

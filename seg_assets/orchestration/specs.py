@@ -1,4 +1,4 @@
-"""The specs of `X_segments` and `X` for each table and transform, as the user has shaped them."""
+"""The specs of each table's assets `X_segments` and `X`, after the user's `get_asset_spec`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,10 +18,10 @@ from seg_assets.orchestration.transforms import transform_specs
 
 @dataclass(frozen=True)
 class AssetOf:
-    """What an asset is of."""
+    """Tells `get_asset_spec` which table an asset belongs to, and which of its assets it is."""
 
     name: str
-    """The table or transform, as the lake calls it."""
+    """The name of the table or transform in the lake."""
     part: AssetPart
     settings: Table | Transform = field(repr=False)
 
@@ -39,33 +39,30 @@ def project_specs(
     group_name: str | None,
     get_asset_spec: GetAssetSpec | None,
 ) -> dict[str, dg.AssetSpec]:
-    """By output. Whatever the hook does, the project's assets depend on each other as before."""
+    """The specs of a project's assets, by output name.
+
+    Whatever `get_asset_spec` changes, the assets depend on each other as the project says.
+    """
     prefix = prefix_parts(key_prefix)
     assets = list(_assets(project))
-    default = Names(
-        "",
-        {
-            of.output: dg.AssetKey([*prefix, of.name + "_segments" * (of.part == "segments")])
-            for of in assets
-        },
-    )
-    given = {
+    default = Names("", {of.output: dg.AssetKey([*prefix, _default_name(of)]) for of in assets})
+    defaults = {
         output: spec.replace_attributes(group_name=group_name)
         for name in project.names
         for output, spec in _default_specs(project, default, name).items()
     }
-    shaped = {of.output: _shaped(given[of.output], of, get_asset_spec) for of in assets}
+    custom = {of.output: _customised(defaults[of.output], of, get_asset_spec) for of in assets}
     owners: dict[dg.AssetKey, AssetOf] = {}
     for of in assets:
-        if (other := owners.setdefault(key := shaped[of.output].key, of)) is not of:
+        if (other := owners.setdefault(key := custom[of.output].key, of)) is not of:
             raise ConfigError(
                 f"`get_asset_spec` gives the key {names.key_text(key)} to the {other.part} of "
                 f"{other.name} and to the {of.part} of {of.name}. Give each a key of its own."
             )
-    renamed = {given[output].key: spec.key for output, spec in shaped.items()}
+    renamed = {defaults[output].key: spec.key for output, spec in custom.items()}
     return {
-        of.output: _marked(project, of, shaped[of.output]).replace_attributes(
-            deps=_deps(of, given[of.output], shaped[of.output], renamed, owners)
+        of.output: _with_markers(project, of, custom[of.output]).replace_attributes(
+            deps=_deps(of, defaults[of.output], custom[of.output], renamed, owners)
         )
         for of in assets
     }
@@ -80,6 +77,10 @@ def _assets(project: Project) -> Iterator[AssetOf]:
         if name in project.tables or not _is_reduction(project, name):
             yield AssetOf(name, "segments", settings)
         yield AssetOf(name, "table", settings)
+
+
+def _default_name(of: AssetOf) -> str:
+    return f"{of.name}_segments" if of.part == "segments" else of.name
 
 
 def _is_reduction(project: Project, name: str) -> bool:
@@ -109,44 +110,45 @@ def _default_specs(project: Project, keys: Names, name: str) -> dict[str, dg.Ass
     return {output_name(name, "segments"): segments, output_name(name, "table"): merged}
 
 
-def _shaped(spec: dg.AssetSpec, of: AssetOf, hook: GetAssetSpec | None) -> dg.AssetSpec:
+def _customised(spec: dg.AssetSpec, of: AssetOf, hook: GetAssetSpec | None) -> dg.AssetSpec:
     if hook is None:
         return spec
-    if not isinstance(shaped := hook(spec, of), dg.AssetSpec):
+    if not isinstance(custom := hook(spec, of), dg.AssetSpec):
         raise ConfigError(
             f"`get_asset_spec` gives no AssetSpec for the {of.part} of {of.name}. Return the spec "
             "that it was given, or `spec.replace_attributes(...)`."
         )
-    if shaped.partitions_def != spec.partitions_def:
+    if custom.partitions_def != spec.partitions_def:
         raise ConfigError(
             f"`get_asset_spec` changes the partitions of the {of.part} of {of.name}, which follow "
             "from its `segmentation`. Change that, and use `spec.replace_attributes(...)`."
         )
     if isinstance(spec.partitions_def, dg.DynamicPartitionsDefinition):
-        own = dg.DynamicPartitionsDefinition(name=identifier(shaped.key))
-        return shaped.replace_attributes(partitions_def=own)
-    return shaped
+        renamed = dg.DynamicPartitionsDefinition(name=identifier(custom.key))
+        return custom.replace_attributes(partitions_def=renamed)
+    return custom
 
 
 def _deps(
     of: AssetOf,
-    given: dg.AssetSpec,
-    shaped: dg.AssetSpec,
+    default: dg.AssetSpec,
+    custom: dg.AssetSpec,
     renamed: Mapping[dg.AssetKey, dg.AssetKey],
     owners: Mapping[dg.AssetKey, AssetOf],
 ) -> list[dg.AssetDep]:
-    ours = {dep.asset_key: renamed[dep.asset_key] for dep in given.deps}
-    added = [dep for dep in shaped.deps if dep.asset_key not in {*ours, *ours.values()}]
-    if inner := [owners[dep.asset_key] for dep in added if dep.asset_key in owners]:
+    """An asset's dependencies: the project's under their new keys, and those the user added."""
+    inner = {dep.asset_key: renamed[dep.asset_key] for dep in default.deps}
+    added = [dep for dep in custom.deps if dep.asset_key not in {*inner, *inner.values()}]
+    if refused := [owners[dep.asset_key] for dep in added if dep.asset_key in owners]:
         raise ConfigError(
-            f"`get_asset_spec` puts {of.name} below {inner[0].name}, but the project alone orders "
+            f"`get_asset_spec` puts {of.name} below {refused[0].name}, but only the project orders "
             "its tables. Remove the dependency, or put the two in separate projects."
         )
-    return [*map(dg.AssetDep, ours.values()), *added]
+    return [*map(dg.AssetDep, inner.values()), *added]
 
 
-def _marked(project: Project, of: AssetOf, spec: dg.AssetSpec) -> dg.AssetSpec:
-    """With what selections and the IO manager find it by."""
+def _with_markers(project: Project, of: AssetOf, spec: dg.AssetSpec) -> dg.AssetSpec:
+    """Add the tag and the metadata by which selections and the IO manager recognise an asset."""
     try:
         lake = project.lake_uri
     except ConfigError:  # definitions load without the environment

@@ -1,4 +1,4 @@
-"""One Dagster step: one call to the engine for all that is selected, told as Dagster events.
+"""The body of the Dagster step: load the selected tables, and report that as Dagster events.
 
 A table that fails stops no other. The step fails at its end, with every table's message.
 """
@@ -61,6 +61,8 @@ def execute(
 
 
 class _Step:
+    """One execution of the op, with the assets and checks that are selected for it."""
+
     def __init__(self, context: dg.AssetExecutionContext, project: Project) -> None:
         self.problems: list[str] = []
         self._context = context
@@ -70,17 +72,19 @@ class _Step:
         self._checks = context.selected_asset_check_keys
         selected = context.selected_asset_keys
         self._merged = {name for name in project.names if self._names.table(name) in selected}
-        self._cut = [name for name in project.names if self._names.has_segments(name)]
-        self._segmented = {name for name in self._cut if self._names.segments(name) in selected}
+        self._with_segments = [name for name in project.names if self._names.has_segments(name)]
+        self._segmented = {
+            name for name in self._with_segments if self._names.segments(name) in selected
+        }
         self._mirrors: dict[str, PartitionMirror] = {}
-        """A full reduction has none."""
+        """By table. A full reduction has no partitions, and so no mirror."""
         self._plans: dict[str, TablePlan] = {}
         # Two, since the failure message is also read without the log, as in an alert.
         self._logged_causes, self._failure_causes = CauseLog(), CauseLog()
-        self._looked_for_cancel = time.monotonic()
+        self._cancel_checked_at = time.monotonic()
 
     def results(self, options: RunOptions) -> Iterator[Result]:
-        # To the engine, no names means all tables.
+        # The commands take an empty list of names to mean all tables.
         if names := sorted(self._merged | self._segmented):
             yield from self._load(names, options)
         if names := [
@@ -92,7 +96,8 @@ class _Step:
             )
         if names := [n for n in self._project.tables if self._names.freshness(n) in self._checks]:
             yield from (
-                checks.freshness(self._names, found) for found in status(self._project, names)
+                checks.freshness(self._names, table_status)
+                for table_status in status(self._project, names)
             )
 
     def _checked_alone(self) -> list[str]:
@@ -105,39 +110,42 @@ class _Step:
         self._mirrors = {
             name: PartitionMirror(context, self._names.segments(name), picked.get(name, ()))
             for name in names
-            if name in self._cut
+            if name in self._with_segments
         }
         stage_only = frozenset(self._segmented - self._merged)
         options = replace(options, picked=picked, stage_only=stage_only)
         with closing(run(self._project, names, options)) as events:
             for event in events:
-                yield from self._tell(event)
-                if isinstance(event, TableRun) or time.monotonic() - self._looked_for_cancel > 1:
+                yield from self._report(event)
+                if isinstance(event, TableRun) or time.monotonic() - self._cancel_checked_at > 1:
                     self._stop_if_cancelled()
 
     def _stop_if_cancelled(self) -> None:
-        """Dagster cancels by a signal, whose exception Python drops if a finalizer is running."""
-        self._looked_for_cancel = time.monotonic()
+        """Raise if the run is being cancelled.
+
+        Dagster cancels by a signal, but Python drops its exception if a finalizer is running.
+        """
+        self._cancel_checked_at = time.monotonic()
         record = self._context.instance.get_run_by_id(
             dagster_internals.current_run_id(self._context)
         )
         if record and record.status == dg.DagsterRunStatus.CANCELING:
             raise dg.DagsterExecutionInterruptedError
 
-    def _tell(self, event: Event) -> Iterator[Result]:
+    def _report(self, event: Event) -> Iterator[Result]:
         log = self._context.log
         match event:
             case TablePlan():
                 self._plans[event.name] = event
                 if mirror := self._mirrors.get(event.name):
-                    mirror.take_plan(event)
-                wanted = sum(segment.read for segment in event.segments)
-                log.info(f"{event.name}: reading {wanted:,} of {len(event.segments):,} segments.")
+                    mirror.register_partitions(event)
+                to_read = sum(segment.read for segment in event.segments)
+                log.info(f"{event.name}: reading {to_read:,} of {len(event.segments):,} segments.")
                 for warning in event.warnings:
                     log.warning(redact(f"{event.name}: {warning}"))
             case SegmentRun():
                 if mirror := self._mirrors.get(event.table):
-                    yield from mirror.take_segment(event)
+                    yield from mirror.log_segment(event)
             case Retrying():
                 retry = self._logged_causes.of_retry(event.seconds, event.error)
                 log.warning(redact(f"{event.table}: {retry}"))
@@ -176,47 +184,50 @@ class _Step:
         project, name = self._project, table.name
         state = read_state(project, name)
         published = status_of(project, name, state)
-        shown = metadata.of_merge(project, table, published)
+        entries = metadata.of_merge(project, table, published)
         if name in project.transforms:
-            shown |= transforms.of_build(project, self._names, self._plans[name])
+            entries |= transforms.of_build(project, self._names, self._plans[name])
         if mirror:
             yield from mirror.catch_up(published, state)
         else:
-            shown |= metadata.of_profile(table.segments[0].profile)
+            entries |= metadata.of_profile(table.segments[0].profile)
         key = self._names.table(name)
         if self._segmented and not self._partitioned:
             # For an output, Dagster would look up this run's partitions, and fail for want of any.
             tags = dagster_internals.data_version_tags(table.version)
-            yield dg.AssetMaterialization(key, metadata=shown, tags=tags)
+            yield dg.AssetMaterialization(key, metadata=entries, tags=tags)
             yield dg.MaterializeResult(asset_key=key, metadata=_ALREADY_LOGGED)
             return
         yield dg.MaterializeResult(
             asset_key=key,
-            metadata=shown,
+            metadata=entries,
             data_version=dg.DataVersion(table.version) if table.version else None,
             tags=mirror.provenance() if mirror else None,
         )
 
 
 def check_sole_writer(context: dagster_internals.StepContext, names: list[str]) -> None:
-    """With different keys, Dagster would let two projects overwrite each other's table."""
+    """Refuse to load a table that an asset of another project also writes.
+
+    The two assets have different keys, so Dagster would let them overwrite each other.
+    """
     places = {
         key: (entries.get(LAKE_ENTRY), entries.get(TABLE_ENTRY))
         for key, entries in dagster_internals.metadata_of_all_assets(context).items()
     }
-    ours = {
+    loaded = {
         places[key]: key for key in map(Names.of(context.assets_def).table, names) if key in places
     }
     for key, place in places.items():
-        if place[1] and ours.get(place, key) != key:
+        if place[1] and loaded.get(place, key) != key:
             raise ConfigError(
-                f"{key_text(ours[place])} and {key_text(key)} are both the table "
+                f"{key_text(loaded[place])} and {key_text(key)} are both the table "
                 f"{place[1]} in {place[0]}. Give one of the projects another `lake`."
             )
 
 
 def _files_are_at_fault(settings: Table, table: TableRun) -> bool:
-    """Whether the same files would give the same result again."""
+    """Whether a load failed only for its files' contents, so that a retry would fail alike."""
     if not isinstance(settings.source, FileSource) or not (failed := table.count("failed")):
         return table.bad_file
     # Good buckets beside the bad ones would have been published, had nothing else gone wrong.
@@ -232,7 +243,7 @@ def _failure_message(table: TableRun, causes: CauseLog) -> str:
     ]
     headline = causes.of_table(table.name, table.error) if table.error else "some segments failed."
     lines = [headline if table.name in headline else f"{table.name}: {headline}"]
-    lines += [indent(reason, "  ") for reason in reasons[: checks.MOST_PROBLEMS]]
-    if len(reasons) > checks.MOST_PROBLEMS:
+    lines += [indent(reason, "  ") for reason in reasons[: checks.MAX_PROBLEMS]]
+    if len(reasons) > checks.MAX_PROBLEMS:
         lines.append(f"  `seg-assets status {table.name} --all` lists all {len(reasons):,} errors.")
     return "\n".join(lines)

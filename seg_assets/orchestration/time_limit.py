@@ -18,7 +18,7 @@ class TimeLimit(Generic[T]):
         self._busy = threading.Lock()
 
     def call(self, listing: Callable[[], T]) -> T | None:
-        """The result, or None if this listing is too slow or an earlier one is still running."""
+        """Run a listing. Returns None if it is too slow, or if an earlier one is still running."""
         if not self._busy.acquire(blocking=False):
             return None
         result: Future[T] = Future()
@@ -26,10 +26,10 @@ class TimeLimit(Generic[T]):
         def run() -> None:
             try:
                 try:
-                    found = listing()
+                    value = listing()
                 finally:
                     self._busy.release()
-                result.set_result(found)
+                result.set_result(value)
             except BaseException as error:
                 result.set_exception(error)
 

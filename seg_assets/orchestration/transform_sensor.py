@@ -1,9 +1,11 @@
-"""The sensor that keeps transforms up with their inputs and their SQL.
+"""The sensor that recomputes transforms when their inputs or their SQL change.
 
-It asks the lake and not Dagster's events, so it follows a table whoever published it and however
-that run ended. Its cursor holds, for each transform that was found current, a stamp of what it
-was then and the newest run at that time. While the stamp is the same, no table is opened.
-It also holds each table's last version, and while that is the same, no log is listed.
+It reads the lake and not Dagster's events, so it sees a new version of a table whoever published it
+and however that run ended.
+
+Its cursor holds, for each transform that was up to date, a hash of its SQL and of the commits at
+that time, and the newest run. While the hash is the same, no table is opened. The cursor also holds
+each table's last version, and while that is the same, no Delta log is listed.
 """
 
 import json
@@ -32,33 +34,35 @@ def transforms_sensor(
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         instance, cursor = context.instance, json.loads(context.cursor or "{}")
-        commit = cache(partial(_last_commit, project, cursor.setdefault(_VERSIONS, {})))
+        last_commit = cache(partial(_last_commit, project, cursor.setdefault(_VERSIONS, {})))
         tags: dict[str, str] = {}
         chosen: list[str] = []
         busy: set[str] = set()
         reasons: list[str] = []
         for name in order:
             inputs = project.upstream(name)
-            if not all(table in chosen or commit(table) for table in inputs):
+            if not all(table in chosen or last_commit(table) for table in inputs):
                 continue
-            # Before the news, so that a commit between the two is seen at the next tick.
-            stamp = run_history.digest([code_versions[name], *map(commit, (name, *inputs))])
-            known, since = cursor.get(name, (None, 0))
+            # Before the pending changes, so that a commit in between is seen at the next tick.
+            stamp = run_history.short_hash(
+                [code_versions[name], *map(last_commit, (name, *inputs))]
+            )
+            last_stamp, since = cursor.get(name, (None, 0))
             try:
-                changes = pending_changes(project, name)[1] if stamp != known else ()
+                changes = pending_changes(project, name)[1] if stamp != last_stamp else ()
             except SegAssetsError as error:
                 reasons.append(str(error))
                 continue
-            if not changes and stamp != known:
-                cursor[name] = (stamp, run_history.newest_attempt(instance, job.name))
-            follows = any(table in chosen for table in inputs)
+            if not changes and stamp != last_stamp:
+                cursor[name] = (stamp, run_history.newest_storage_id(instance, job.name))
+            input_is_chosen = any(table in chosen for table in inputs)
             if busy.intersection(inputs):
                 busy.add(name)
-            elif changes or follows:
-                tag = {_news_tag(name): run_history.digest(changes)} if changes else {}
+            elif changes or input_is_chosen:
+                tag = {_changes_tag(name): run_history.short_hash(changes)} if changes else {}
                 if reason := _work_under_way(instance, project, names, name):
                     busy.add(name)
-                elif not follows:
+                elif not input_is_chosen:
                     reason = run_history.reason_to_wait(instance, job.name, tag, since)
                 if reason:
                     reasons.append(f"{name}: {reason}")
@@ -72,16 +76,19 @@ def transforms_sensor(
         return dg.SensorResult([request], cursor=json.dumps(cursor))
 
     description = "Computes the transforms whose inputs or SQL changed, and those below them."
-    return sensor(job.name, description, tick, _seconds_between_looks(project), [job])
+    return sensor(job.name, description, tick, _tick_seconds(project), [job])
 
 
-def _news_tag(name: str) -> str:
-    """One for each transform, so that each is retried at its own pace. A name may be too long."""
-    return f"{run_history.NEWS_TAG}.{run_history.digest([name])}"
+def _changes_tag(name: str) -> str:
+    """The run tag for one transform's changes, so that each is retried at its own pace.
+
+    The transform's name is hashed, since it may be too long for a tag.
+    """
+    return f"{run_history.CHANGES_TAG}.{run_history.short_hash([name])}"
 
 
 def _last_commit(project: Project, versions: dict[str, int], table: str) -> str | None:
-    """With its time, since a table that is loaded afresh numbers its commits from 0 again."""
+    """A table's last version and its time, since a table that is made anew counts from 0 again."""
     if (last := lake_table(project, table).last_commit(versions.get(table))) is None:
         return None
     versions[table], modified = last
@@ -92,6 +99,7 @@ def _last_commit(project: Project, versions: dict[str, int], table: str) -> str 
 def _work_under_way(
     instance: dg.DagsterInstance, project: Project, names: Names, name: str
 ) -> str | None:
+    """Which run or backfill is computing a transform or is about to, as a reason to skip it."""
     if run_id := run_history.loading_run(instance, project, names, name):
         return f"Run {run_id} is computing it."
     if is_leased(lake_table(project, name)):
@@ -105,7 +113,7 @@ def _work_under_way(
     return None
 
 
-def _seconds_between_looks(project: Project) -> int:
+def _tick_seconds(project: Project) -> int:
     try:
         return SERVER_SECONDS if "://" in project.lake_uri else FOLDER_SECONDS
     except ConfigError:  # definitions load without the environment

@@ -1,6 +1,6 @@
-"""What Dagster shows of a transform.
+"""The asset specs and the materialisation metadata of a transform.
 
-The SQL parsers are loaded late, since a project of tables alone has no use for them.
+The SQL parsers are imported late, since a project without transforms has no use for them.
 """
 
 import re
@@ -18,48 +18,51 @@ from seg_assets.orchestration.partitions import partitions_definition
 from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.pipeline.reports import TablePlan
 
-_PARTITIONS = {
+_SEGMENTS_DESCRIPTIONS = {
     "mapping": "`{}`, by segment of its input.\n\nOnly what changed is computed.",
     "timestamp": "`{}`, by period.\n\nOnly a period whose input changed is computed.",
 }
 
 
 def transform_specs(project: Project, names: Names, name: str) -> dict[str, dg.AssetSpec]:
-    """`X_segments`, unless it is a full reduction, and `X`, by output."""
+    """The specs of `X_segments` and `X`, by output name. A full reduction has only `X`."""
     from seg_assets.loaders.transforms.inputs import code_version, strategy_of
 
     strategy, version = strategy_of(project, name), code_version(project, name)
     inputs = [names.table(upstream) for upstream in project.upstream(name)]
-    shown = {
+    entries = {
         "strategy": strategy.kind,
         "reason": redact(strategy.reason),
         "sql": _code_block(redact(project.query(name).sql)),
     }
-    above = {}
+    segments = {}
     if names.has_segments(name):
-        above[output_name(name, "segments")] = dg.AssetSpec(
+        segments[output_name(name, "segments")] = dg.AssetSpec(
             names.segments(name),
-            description=_PARTITIONS[strategy.kind].format(name),
+            description=_SEGMENTS_DESCRIPTIONS[strategy.kind].format(name),
             deps=inputs,
             partitions_def=partitions_definition(names.partitions(name), DynamicKeys()),
             code_version=version,
-            metadata=shown,
+            metadata=entries,
             kinds={"duckdb", "parquet"},
         )
     table = dg.AssetSpec(
         names.table(name),
         description=of_table(project, name),
         # The inputs directly too: a backfill does not wait for an asset with no partitions yet.
-        deps=[*inputs, *(spec.key for spec in above.values())],
+        deps=[*inputs, *(spec.key for spec in segments.values())],
         code_version=version,
-        metadata={"dagster/table_name": name, **shown},
+        metadata={"dagster/table_name": name, **entries},
         kinds={"duckdb", "deltalake"},
     )
-    return {**above, output_name(name, "table"): table}
+    return {**segments, output_name(name, "table"): table}
 
 
 def of_build(project: Project, names: Names, plan: TablePlan) -> Metadata:
-    """The strategy is the one that was used, which the inputs' columns may have lowered."""
+    """The metadata of a computed transform.
+
+    Its strategy is the one that was used, which the inputs' columns may have forced to be simpler.
+    """
     from seg_assets.loaders.transforms.lineage import lineage_of
 
     try:

@@ -21,9 +21,9 @@ HOST = "127.0.0.1"
 
 
 def serve(config: Path, port: int) -> int:
-    """Run until a signal comes. The status is 0 then, and not 0 if Dagster ended by itself."""
+    """Run `dagster dev` until a signal comes. Returns 0 then, and not 0 if it ended by itself."""
     project = load_project(config)
-    # A bad schedule is told here, and not in Dagster's log.
+    # A mistake in the definitions is then reported here, and not only in Dagster's log.
     assemble(project)
     _check_free(port)
     home = prepare_home(project.folder)
@@ -36,8 +36,8 @@ def serve(config: Path, port: int) -> int:
     # `dagster dev` advises `dg dev`, which is of no use here.
     command = [sys.executable, "-W", dagster_internals.DEV_WARNING_FILTER, "-m", "dagster", "dev"]
     command += ["--host", HOST, "--port", str(port), "--workspace", str(home / "workspace.yaml")]
-    with _alone(home):
-        # In a session of its own, Dagster hears of Ctrl-C once. Twice would cut its shutdown short.
+    with _sole_daemon(home):
+        # In its own session, Dagster gets Ctrl-C only from us. A second one aborts its shutdown.
         dagster = subprocess.Popen(
             command,
             cwd=project.folder,
@@ -59,27 +59,31 @@ def _wait(dagster: subprocess.Popen[bytes]) -> int:
             dagster.send_signal(signal.SIGINT)
 
     # `nohup` and a shell's background jobs ignore these two on purpose.
-    heard = [n for n in (signal.SIGINT, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
-    before = {number: signal.signal(number, stop) for number in (signal.SIGTERM, *heard)}
+    not_ignored = [
+        n for n in (signal.SIGINT, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN
+    ]
+    old_handlers = {
+        number: signal.signal(number, stop) for number in (signal.SIGTERM, *not_ignored)
+    }
     try:
         status = dagster.wait()
     finally:
-        for number, handler in before.items():
+        for number, handler in old_handlers.items():
             signal.signal(number, handler)
     # `dagster dev` ends with 0 when its webserver or daemon has died.
     return 0 if stopping else status or 1
 
 
 @contextmanager
-def _alone(home: Path) -> Iterator[None]:
-    """Two daemons on one instance would launch each scheduled run twice."""
+def _sole_daemon(home: Path) -> Iterator[None]:
+    """Lock the instance, since two daemons on it would launch each scheduled run twice."""
     try:
-        held = FileLock(home / "ui.lock").acquire(blocking=False)
+        lock = FileLock(home / "ui.lock").acquire(blocking=False)
     except Timeout:
         raise ConfigError(
             f"`seg-assets ui` is running already for {home.parent}. Use that one, or stop it."
         ) from None
-    with held:
+    with lock:
         yield
 
 

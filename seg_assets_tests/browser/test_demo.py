@@ -17,7 +17,7 @@ from playwright.sync_api import expect
 
 from seg_assets import ConfigError, read_table
 from seg_assets.demo.database import DOCUMENTS, SALES
-from seg_assets.demo.inbox import ROWS_A_FILE
+from seg_assets.demo.inbox import ROWS_PER_FILE
 from seg_assets.orchestration.ui import serve
 from seg_assets_tests.browser.conftest import PATIENCE_SECONDS, until
 
@@ -145,7 +145,7 @@ def test_a_click_a_range_a_failure_its_retry_a_dropped_file_and_a_schedule(page,
     # The sensor has loaded the file, and both transforms below it have followed.
     assert finished(page, "load_returns", 2) == ["SUCCESS"] * 2
     refunds = read_table("returns", config)["refund"].to_pylist()
-    assert len(refunds) == 4 * ROWS_A_FILE
+    assert len(refunds) == 4 * ROWS_PER_FILE
     large = sum(refund >= 50 for refund in refunds)
     until(lambda: sum(read_table("return_reasons", config)["cases"].to_pylist()) == large)
     until(lambda: are_fresh(page, "sales", "weekly_sales", "large_returns", "return_reasons"))

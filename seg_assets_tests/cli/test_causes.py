@@ -5,7 +5,7 @@ import pytest
 from seg_assets.cli.progress import Progress
 from seg_assets.pipeline.reports import Retrying, SegmentRun, TablePlan, TableRun
 
-SUMMARY = "t: 2 of 2 segments failed (a, b), so the table is as it was."
+SUMMARY = "t: 2 of 2 segments failed (a, b), so the table is unchanged."
 GAVE_UP = "It failed 3 times, and `retries` allows no more."
 
 

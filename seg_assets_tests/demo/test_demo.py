@@ -8,7 +8,7 @@ import pytest
 
 from seg_assets import ConfigError, LoadError, plan, read_table, run
 from seg_assets.demo.database import DOCUMENTS, SALES
-from seg_assets.demo.inbox import ROWS_A_FILE
+from seg_assets.demo.inbox import ROWS_PER_FILE
 from seg_assets.demo.load import run_demo
 from seg_assets.demo.project import write_project
 
@@ -24,7 +24,7 @@ def test_the_demo_loads_through_dagster_and_can_be_run_again(tmp_path):
     assert [(table.name, table.rows) for table in first[:3]] == [
         ("BKPF", DOCUMENTS),
         ("sales", SALES),
-        ("returns", 3 * ROWS_A_FILE),
+        ("returns", 3 * ROWS_PER_FILE),
     ]
     config = folder / "segments.yaml"
     assert {table.name: table.strategy for table in plan(config=config)[3:]} == {
@@ -47,7 +47,7 @@ def test_the_samples_do_what_their_names_say(tmp_path):
 
     with pytest.raises(LoadError, match=r"returns_broken\.csv, line 3"):
         run("returns", config=config)
-    assert read_table("returns", config=config).num_rows == 4 * ROWS_A_FILE
+    assert read_table("returns", config=config).num_rows == 4 * ROWS_PER_FILE
 
 
 def test_edits_to_the_demo_are_kept_and_a_mistake_in_them_is_told(tmp_path):

@@ -41,7 +41,7 @@ def test_a_long_value_is_cut_without_leaving_part_of_a_password():
 
     [_, shown] = cells(markdown.table(["a"], [["x" * 70 + "correct-horse-battery" + "y" * 70]]))
 
-    assert len(shown) == markdown.LONGEST_CELL
+    assert len(shown) == markdown.MAX_CELL_LENGTH
     assert "correct" not in shown
 
 
@@ -56,4 +56,4 @@ def test_one_large_segment_among_thousands_stands_out_in_a_short_chart():
 
     bars = cells(markdown.bar_chart(sizes))[5::3]
 
-    assert sorted(bars) == ["█"] * (markdown.MOST_BARS - 1) + ["█" * 30]
+    assert sorted(bars) == ["█"] * (markdown.MAX_BARS - 1) + ["█" * 30]

@@ -1,4 +1,4 @@
-"""A table, or partitions of its segments, as an argument of the user's own asset."""
+"""The IO manager that passes a table, or some of its segments, to a user's asset."""
 
 from typing import Any
 
@@ -20,12 +20,14 @@ _FORMATS: dict[tuple[str, str], Format] = {
 }
 
 
-class LakeInputs(dg.IOManager):
+class LakeIOManager(dg.IOManager):
+    """Reads an upstream table from the lake, in the type that the argument is annotated with."""
+
     def __init__(self, project: Project) -> None:
         self._project = project
 
     def handle_output(self, context: dg.OutputContext, obj: object) -> None:
-        """The engine has written the rows by now."""
+        """Store nothing: the load has already written the rows to the lake."""
 
     @masked()
     def load_input(self, context: dg.InputContext) -> Any:
@@ -45,12 +47,12 @@ class LakeInputs(dg.IOManager):
 
 
 def _format(context: dg.InputContext) -> Format:
-    wanted = context.dagster_type.typing_type
-    known = (wanted.__module__.partition(".")[0], getattr(wanted, "__name__", ""))
-    if known not in _FORMATS:
+    annotation = context.dagster_type.typing_type
+    type_name = (annotation.__module__.partition(".")[0], getattr(annotation, "__name__", ""))
+    if type_name not in _FORMATS:
         raise ConfigError(
             f"{key_text(context.asset_key)} cannot be given as "
             f"{context.dagster_type.display_name}. Annotate the argument as pandas.DataFrame, "
             "polars.DataFrame or pyarrow.Table, or use `deps` if the rows are not needed."
         )
-    return _FORMATS[known]
+    return _FORMATS[type_name]
