@@ -20,7 +20,7 @@ from seg_assets.delivery.sharing import refuse_a_shared_target
 from seg_assets.delivery.shipment import Shipment, since
 from seg_assets.delivery.staging import Staging
 from seg_assets.delivery.versions import Versions, announce, may_be_missed, version_of
-from seg_assets.destinations.changes import Tally
+from seg_assets.destinations.changes import Changes, Tally
 from seg_assets.destinations.keys import Keys
 from seg_assets.destinations.ledger import Ledger
 from seg_assets.destinations.merge import DriftError, Merge, check_rows
@@ -95,9 +95,9 @@ def _merge(delivery: Delivery, target: Target, shipment: Shipment) -> int:
     lost = lost_columns(delivery.project, table.name, target, delivery.whole, delivery.given)
     dropped = [column for column in lost if column not in loaded]
 
-    def approve(tally: Tally) -> None:
+    def approve(changes: Changes, tally: Tally) -> None:
         if shipment.area:  # any other row is replaced only if it is a copy of one of ours
-            refuse_foreign_rows(delivery, tally, has_key=bool(keys.identifying))
+            refuse_foreign_rows(delivery, changes, tally, has_key=bool(keys.identifying))
 
     with database.slot("ledger", 1, control.sleep), database.transaction():
         Ledger(target).prepare()

@@ -5,25 +5,25 @@ from seg_assets.core.errors import LoadError
 from seg_assets.delivery.delivery import Delivery
 from seg_assets.delivery.shipment import filled, missing_from
 from seg_assets.destinations.areas import EVERYTHING, NOTHING
-from seg_assets.destinations.changes import Tally
+from seg_assets.destinations.changes import Changes, Tally
 from seg_assets.destinations.target import Target
 from seg_assets.lake.records import Columns, DataFile, Manifest
 
 
-def refuse_foreign_rows(delivery: Delivery, tally: Tally, *, has_key: bool) -> None:
-    """Refuse changes to more rows than the lake has changed since our last merge."""
+def refuse_foreign_rows(
+    delivery: Delivery, changes: Changes, tally: Tally, *, has_key: bool
+) -> None:
+    """Refuse a merge that would delete or overwrite rows which we did not deliver."""
     given = delivery.given
     if given is None or (delivery.ours == EVERYTHING and not delivery.merged_last):
         foreign = tally.deleted + tally.updated
     else:
-        # A row that still has our key is ours, though it was edited, unless another project may
-        # have written it.
-        lost = tally.deleted + (0 if delivery.merged_last else tally.updated)
+        # The target has this many more rows than we delivered.
         surplus = tally.deleted - tally.inserted - (given.rows - delivery.whole.rows)
-        foreign = min(lost, surplus)
+        foreign = min(tally.deleted + tally.updated, surplus)
         # With no key, a row that was edited looks like someone else's, and --full is to mend it.
-        if lost and (has_key or not delivery.options.full):
-            foreign = max(foreign, lost - _rows_removed(delivery, given))
+        if has_key or not delivery.options.full:
+            foreign = max(foreign, _unexplained_losses(delivery, given, changes, tally))
     if foreign > 0:
         rows = "1 row" if foreign == 1 else f"{foreign:,} rows"
         raise LoadError(
@@ -32,17 +32,25 @@ def refuse_foreign_rows(delivery: Delivery, tally: Tally, *, has_key: bool) -> N
         )
 
 
-def _rows_removed(delivery: Delivery, given: Manifest) -> int:
-    """How many of the rows that we last gave the lake has changed or removed, at most."""
+def _unexplained_losses(delivery: Delivery, given: Manifest, changes: Changes, tally: Tally) -> int:
+    """How many of the rows that the target would lose the lake has not removed or changed."""
+    # A row that still has our key is ours, though it was edited, unless another project may have
+    # written it.
+    lost = tally.deleted + (0 if delivery.merged_last else tally.updated)
+    if not lost:
+        return 0
     from seg_assets.delivery.comparing import compare  # late: it needs DuckDB
 
     manifest = delivery.whole
     old, new = filled(missing_from(manifest, given)), filled(missing_from(given, manifest))
-    if given.columns != manifest.columns:
-        return given.rows
-    if not (old and new and all(map(delivery.state.holds, old))):
-        return sum(record.data_file.rows for record in old)
-    return compare(delivery.rewriter, old, new, manifest.columns, NOTHING).removed
+    # Rows can only be counted if a column has left or changed its type, or their files are gone.
+    if not set(given.columns) <= set(manifest.columns):
+        return lost - given.rows
+    if not (old and all(map(delivery.state.holds, old))):
+        return lost - sum(record.data_file.rows for record in old)
+    difference = compare(delivery.rewriter, old, new, manifest.columns, NOTHING)
+    unknown = changes.count_deleted_except(difference.tables("removed"))
+    return max(unknown, lost - difference.removed)
 
 
 def lost_columns(

@@ -101,13 +101,11 @@ class _Work:
 
     def _load(self, database: Database, load: Load, progress: Callable[[int], None]) -> None:
         columns = self._target.columns
-        schema, names = pa.schema(c.source for c in columns), [c.name for c in columns]
+        schema = pa.schema(column.source for column in columns)
 
         def fitted(table: pa.Table) -> pa.Table:
             progress(0)
-            values = conformed(table, schema).columns
-            arrays = [c.fitted(v.combine_chunks()) for c, v in zip(columns, values, strict=True)]
-            return pa.Table.from_arrays(arrays, names)
+            return self._target.fitted(conformed(table, schema))
 
         with database.transaction():
             self._numbered.create(database, load.name, columns)

@@ -45,12 +45,12 @@ def verify_destination(name: str, state: State, snapshots: Snapshots) -> Segment
     rows = sum(data_file.rows for data_file in data_files)
     with target_of(project, name, snapshots.control) as target:
         target = with_columns(target, manifest)
-        if missing := [column.name for column in target.columns if not column.exists]:
-            what = f"has no column {missing[0]}" if target.exists else "does not exist"
-            return SegmentVerdict(KEY, rows, 0, f"{target.name} {what}")
         given = Versions(state.table).given(Ledger(target).last_merge())
         if given and (lost := lost_columns(project, name, target, manifest, given[0])):
             return SegmentVerdict(KEY, rows, target.count(EVERYTHING), describe_lost(lost))
+        if missing := [column.name for column in target.columns if not column.exists]:
+            what = f"has no column {missing[0]}" if target.exists else "does not exist"
+            return SegmentVerdict(KEY, rows, 0, f"{target.name} {what}")
         # The server spells JSON and the like in its own way, unless that is where they came from.
         native = manifest.memo.get("types", {}).get(target.database.engine, {})
         columns = [

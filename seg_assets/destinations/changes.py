@@ -3,9 +3,11 @@
 The server compares them, so no row travels back. Each statement passes over a table once.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+
+import pyarrow as pa
 
 from seg_assets.core.errors import RejectedError
 from seg_assets.destinations.columns import Column
@@ -59,6 +61,34 @@ class Changes:
         [updated] = self._sums(work.pairs, flag(f"{work.old} <> {work.new}"))
         self._updates = updated
         return Tally(goes - same - updated, updated, comes - same - updated)
+
+    def count_deleted_except(self, removed: Iterable[pa.Table]) -> int:
+        """How many rows would be deleted that have neither the values nor a key of a removed row.
+
+        Call it between `find` and `apply`. It reads the differences, and not the target.
+        """
+        work, helper = self._work, self._sql.helper
+        work.load_removed(removed)
+        names, matches = self._sql.names(work.carried), helper("matches")
+        identity = ", ".join([work.digest, *names])
+        removed_identity = ", ".join([self._digest(work.removed), *names])
+        both_sides = (
+            f"SELECT {work.goes} - {work.comes} AS {work.goes}, 0 AS {work.old}, {identity} FROM "
+            f"{work.differences} WHERE {work.goes} > {work.comes} AND {work.is_unpaired(work.old)} "
+            f"UNION ALL SELECT 0, 1, {removed_identity} FROM {work.removed}"
+        )
+        terms = [f"SUM({work.old}) OVER (PARTITION BY {identity})"]
+        for key in work.keys.identifying:
+            same_key = ", ".join(work.key_terms(key))
+            terms.append(
+                f"{flag(work.has_key(key))} * SUM({work.old}) OVER (PARTITION BY {same_key})"
+            )
+        [count] = self._sums(
+            f"(SELECT {work.goes}, {' + '.join(terms)} AS {matches} FROM ({both_sides}) "
+            f"{helper('rows')}) {helper('matched')} WHERE {matches} = 0",
+            work.goes,
+        )
+        return count
 
     def apply(self) -> None:
         """Delete, update and insert, or do so in reverse if the target's constraints need that.

@@ -31,7 +31,7 @@ class Keys:
     indexed: Sequence[Sequence[Column]]
     """The loaded columns of each other index that a foreign key could point at."""
     unloaded: str
-    """A unique key that the target fills by itself, if a foreign key may point at it."""
+    """A key or an index that the target fills by itself, if a foreign key may point at it."""
 
     @classmethod
     def of(cls, target: Target, primary_key: Sequence[str]) -> Self:
@@ -50,13 +50,13 @@ class Keys:
         for index in dict.fromkeys(indexes):
             names, collations = zip(*index.columns, strict=True)
             columns = tuple(loaded[name] for name in names if name in loaded)
-            if index.kind == "plain":
-                if columns:
-                    indexed.append(columns)
-            elif len(columns) == len(names):
+            if len(columns) < len(names):
+                if not unloaded and may_be_referenced(database, target.name):
+                    unloaded = ", ".join(names)
+            elif index.kind != "plain":
                 identifying.append(RowKey(columns, collations, index.kind == "unique"))
-            elif not unloaded and may_be_referenced(database, target.name):
-                unloaded = ", ".join(names)
+            if index.kind == "plain" and columns:
+                indexed.append(columns)
         return cls(identifying, indexed, unloaded)
 
     @property

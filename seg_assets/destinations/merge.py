@@ -47,7 +47,7 @@ class Merge:
     """Columns that were not loaded before."""
     dropped: Sequence[str]
     """Columns that are loaded no more, which get their defaults in our rows."""
-    approve: Callable[[Tally], None] | None
+    approve: Callable[[Changes, Tally], None] | None
     """Raises if rows must not be changed. With None, the user has allowed any loss."""
 
     def run(
@@ -99,7 +99,7 @@ class Merge:
         changes = Changes(work, self._sql.replaced(self.area, self.removal), tables)
         tally = changes.find(refuse_doubt=self.approve is not None)
         if self.approve:
-            self.approve(tally)
+            self.approve(changes, tally)
         changes.apply()
 
     def _check(self, removal: Removal) -> None:

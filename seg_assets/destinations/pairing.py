@@ -25,7 +25,7 @@ class Pairing:
     def __init__(self, work: WorkTables) -> None:
         self._work, self._keys, self._database = work, work.keys, work.target.database
         self._unpaired = work.is_unpaired(work.old, work.new)
-        self._has_no_key = all_of(*(f"NOT ({self._is_complete(k)})" for k in work.keys.identifying))
+        self._has_no_key = all_of(*(f"NOT ({work.has_key(k)})" for k in work.keys.identifying))
 
     def pair(self) -> None:
         work, keys = self._work, self._keys
@@ -36,8 +36,8 @@ class Pairing:
                 f"FROM {work.differences} WHERE {work.goes} = 1 AND {work.comes} = 1"
             )
         for key in keys.identifying:
-            source = f"{work.differences} WHERE {self._is_complete(key)} AND {self._unpaired}"
-            self._pair_within(self._terms(key), source)
+            source = f"{work.differences} WHERE {work.has_key(key)} AND {self._unpaired}"
+            self._pair_within(work.key_terms(key), source)
         if keys.indexed and not keys.unloaded:
             self._pair_by_indexes([column for index in keys.indexed for column in index])
 
@@ -45,7 +45,7 @@ class Pairing:
         """Refuse the merge if it is in doubt which old row a new row is."""
         work, keys = self._work, self._keys
         for key in keys.identifying:
-            if value := self._split_value(key, self._is_complete(key)):
+            if value := self._split_value(key, work.has_key(key)):
                 raise LoadError(
                     f"it is unclear which row has {value} now: the source has that value twice, "
                     f"the target does, or it has moved to a row that another key identifies. "
@@ -65,7 +65,7 @@ class Pairing:
         # A foreign key may point at the first columns of an index alone.
         for column in dict.fromkeys(index[0] for index in keys.indexed):
             key = RowKey((column,), ("",), is_unique=False)
-            if value := self._split_value(key, all_of(self._is_complete(key), self._has_no_key)):
+            if value := self._split_value(key, all_of(work.has_key(key), self._has_no_key)):
                 raise LoadError(
                     f"a row with {value} goes and another comes, and no unique key tells whether "
                     f"they are one row. {_SET_A_KEY}"
@@ -98,7 +98,8 @@ class Pairing:
 
     def _split_value(self, key: RowKey, condition: str) -> str | None:
         """A value of the key that leaves one row and comes to another, described for a message."""
-        work, terms = self._work, ", ".join(self._terms(key))
+        work = self._work
+        terms = ", ".join(work.key_terms(key))
         row = f"COALESCE({work.old}, {work.number})"
         # Exact duplicates that all stay, but get different values in a column that is not compared.
         rewritten = flag(f"{work.goes} > 1 AND {work.comes} >= {work.goes}")
@@ -111,13 +112,3 @@ class Pairing:
             f"AND (MIN({row}) <> MAX({row}) OR SUM({rewritten}) > 0)"
         )
         return f"{key} = {', '.join(str(value)[:60] for value in found)}" if found else None
-
-    def _terms(self, key: RowKey) -> list[str]:
-        names = self._work.sql.names(key.columns)
-        return [
-            f"{name} COLLATE {collation}" if collation else name
-            for name, collation in zip(names, key.collations, strict=True)
-        ]
-
-    def _is_complete(self, key: RowKey) -> str:
-        return all_of(*(f"{name} IS NOT NULL" for name in self._work.sql.names(key.columns)))

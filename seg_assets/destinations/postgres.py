@@ -121,6 +121,8 @@ class Postgres(Database):
 
     def load(self, name: Name, columns: Sequence[Column], tables: Iterable[pa.Table]) -> None:
         names = ", ".join(self.dialect.quote(column.name) for column in columns)
+        # FREEZE needs a table that was created or emptied in this transaction.
+        self.execute(f"TRUNCATE {self.quoted(name)}")
         layout, data = copy_input(columns, tables)
         pieces = _Pieces(data, self._driver.watchdog)
         try:

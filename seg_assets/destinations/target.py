@@ -80,6 +80,11 @@ class Target:
     def column(self, source: str) -> Column:
         return next(c for c in self.columns if c.source.name.casefold() == source.casefold())
 
+    def fitted(self, rows: pa.Table) -> pa.Table:
+        """Rows of the lake, with the names and the types of the target's columns."""
+        arrays = [c.fitted(rows[c.source.name].combine_chunks()) for c in self.columns]
+        return pa.Table.from_arrays(arrays, [column.name for column in self.columns])
+
     def where(self, area: Area) -> str:
         return condition(area, self.database.dialect, self._key_sql)
 

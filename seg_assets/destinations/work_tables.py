@@ -1,4 +1,4 @@
-"""The three tables in which the server works out what a merge has to change.
+"""The four tables in which the server works out what a merge has to change.
 
 `differences` has a row for each set of values that the old and the new rows do not have equally
 often. Beside the key columns, it has:
@@ -10,20 +10,22 @@ often. Beside the key columns, it has:
     stays    how many are in the target already, and are left alone
 
 `pairs` says which `old` difference is updated to which `new` one. `arrivals` has the new rows of
-the differences, by their `number`.
+the differences, by their `number`. `removed` has the rows that the lake has lost or changed since
+the last merge, to tell the rows that we delivered from other people's.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import pyarrow as pa
 
 from seg_assets.core.errors import LoadError
 from seg_assets.destinations.columns import Column
-from seg_assets.destinations.keys import Keys
+from seg_assets.destinations.keys import Keys, RowKey
 from seg_assets.destinations.numbered import MOST_TABLES, Numbered
 from seg_assets.destinations.statements import Statements
 from seg_assets.destinations.target import Target
+from seg_assets.sql.predicates import all_of
 
 
 class WorkTables:
@@ -44,8 +46,10 @@ class WorkTables:
         """The columns in which the server notices any change."""
         self.carried = keys.columns if database.digest_type else self.compared
         """The user's columns in `differences`."""
-        self._names = [numbered.claim(MOST_TABLES) for _ in range(3)]
-        self.differences, self.pairs, self.arrivals = map(database.quoted, self._names)
+        self._names = [numbered.claim(MOST_TABLES) for _ in range(4)]
+        self.differences, self.pairs, self.arrivals, self.removed = map(
+            database.quoted, self._names
+        )
         words = ("number", "digest", "goes", "comes", "stays", "old", "new")
         self.number, self.digest, self.goes, self.comes, self.stays, self.old, self.new = (
             database.dialect.quote(self.sql.helper(word)) for word in words
@@ -63,6 +67,7 @@ class WorkTables:
             ([number, digest, goes, comes, stays, *self.carried], [number, digest]),
             ([old, new], [old, new]),
             ([number, *self.target.columns], [number]),
+            (self.target.columns, []),
         ]
         with database.transaction():
             for name, (columns, indexed) in zip(self._names, layouts, strict=True):
@@ -78,11 +83,27 @@ class WorkTables:
                     self._numbered.drop(database, name.table)
 
     def fill(self, table: str, columns: Sequence[str], *selects: str) -> None:
-        """Add the rows of these queries to one of the three tables."""
+        """Add the rows of these queries to one of the work tables."""
         database = self.target.database
         for select in selects:
             database.execute(f"INSERT INTO {table} ({', '.join(columns)}) {select}")
         database.analyze(table)
+
+    def load_removed(self, tables: Iterable[pa.Table]) -> None:
+        """Fill `removed` with rows that have the lake's columns."""
+        target = self.target
+        target.database.load(self._names[-1], target.columns, map(target.fitted, tables))
+
+    def key_terms(self, key: RowKey) -> list[str]:
+        """The key's columns, each with the collation under which it is unique."""
+        return [
+            f"{name} COLLATE {collation}" if collation else name
+            for name, collation in zip(self.sql.names(key.columns), key.collations, strict=True)
+        ]
+
+    def has_key(self, key: RowKey) -> str:
+        """The condition that none of the key's columns is NULL."""
+        return all_of(*(f"{name} IS NOT NULL" for name in self.sql.names(key.columns)))
 
     def is_unpaired(self, *sides: str) -> str:
         """The condition that a difference is not in `pairs`, as `old` or as `new`."""

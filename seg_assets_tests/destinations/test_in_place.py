@@ -196,6 +196,19 @@ def test_a_foreign_key_to_an_index_that_is_not_unique(pipe):
     assert len(orders(pipe)) == 3
 
 
+@only("mariadb")
+def test_a_foreign_key_to_an_index_that_is_neither_unique_nor_loaded(pipe):
+    pipe.target.execute(f"create table bkpf ({COLUMNS}, own bigint auto_increment, index (own))")
+    pipe.define().run()
+    add_orders(pipe, CASCADE.replace("bkpf (id)", "bkpf (own)"))
+    pipe.source.execute("update t set n = 0")
+
+    assert "key (own) is not loaded" in pipe.define().attempt().error
+
+    pipe.define(primary_key=["id"]).run()
+    assert len(orders(pipe)) == 3 and pipe.rows() == pipe.expected()
+
+
 @only("postgres", "pg8000")
 def test_a_foreign_key_to_a_partition(pipe):
     pipe.target.execute(

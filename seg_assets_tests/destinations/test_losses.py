@@ -76,6 +76,33 @@ def test_rows_that_others_add_later(pipe, full):
     stops_until_allowed(pipe, sandbox, "overwrite 2 rows")
 
 
+@pytest.mark.parametrize("key", ["", ", primary key (id)"])
+def test_a_row_of_theirs_in_the_place_of_one_that_we_remove(pipe, key):
+    pipe.target.execute(f"create table bkpf ({COLUMNS}{key})")
+    sandbox = pipe.define(segmentation=None)
+    sandbox.run()
+    pipe.target.execute("update bkpf set id = 99 where id = 6")
+    pipe.source.execute("update t set n = 0 where id = 1", "delete from t where id in (5, 6)")
+
+    assert "overwrite 1 row " in sandbox.attempt().error
+
+    pipe.target.execute("delete from bkpf where id = 99")
+    if key:
+        pipe.target.execute("update bkpf set n = -1 where id = 5")
+    sandbox.run()
+    assert pipe.rows() == pipe.expected()
+
+
+@on_sqlite
+def test_a_row_of_theirs_with_a_key_that_is_new_in_the_source(pipe):
+    sandbox = pipe.define(segmentation=None, primary_key=["id"])
+    sandbox.run()
+    pipe.target.insert("bkpf", THEIRS[:1])
+    pipe.source.execute("insert into t (id) values (98)")
+
+    stops_until_allowed(pipe, sandbox, "overwrite 1 row ")
+
+
 @on_sqlite
 def test_a_target_that_others_emptied_and_filled_again(pipe):
     sandbox = pipe.define()
