@@ -2,81 +2,90 @@
 
 from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError
-from seg_assets.delivery.delivery import Delivery
-from seg_assets.delivery.shipment import filled, missing_from
-from seg_assets.destinations.areas import EVERYTHING, NOTHING
-from seg_assets.destinations.changes import Changes, Tally
+from seg_assets.delivery.context import Delivery
+from seg_assets.delivery.plan import missing_from, with_rows
+from seg_assets.destinations.changes import ChangeCounts, Changes
+from seg_assets.destinations.row_filters import ALL_ROWS, NO_ROWS
 from seg_assets.destinations.target import Target
 from seg_assets.lake.records import Columns, DataFile, Manifest
 
 
 def refuse_foreign_rows(
-    delivery: Delivery, changes: Changes, tally: Tally, *, has_key: bool
+    delivery: Delivery, changes: Changes, counts: ChangeCounts, *, has_key: bool
 ) -> None:
     """Refuse a merge that would delete or overwrite rows which we did not deliver."""
-    given = delivery.given
-    if given is None or (delivery.ours == EVERYTHING and not delivery.merged_last):
-        foreign = tally.deleted + tally.updated
+    last_delivered = delivery.last_delivered
+    if last_delivered is None or (delivery.perimeter == ALL_ROWS and not delivery.merged_last):
+        foreign = counts.deleted + counts.updated
     else:
         # The target has this many more rows than we delivered.
-        surplus = tally.deleted - tally.inserted - (given.rows - delivery.whole.rows)
-        foreign = min(tally.deleted + tally.updated, surplus)
+        surplus = counts.deleted - counts.inserted - (last_delivered.rows - delivery.published.rows)
+        foreign = min(counts.deleted + counts.updated, surplus)
         # With no key, a row that was edited looks like someone else's, and --full is to mend it.
         if has_key or not delivery.options.full:
-            foreign = max(foreign, _unexplained_losses(delivery, given, changes, tally))
+            foreign = max(foreign, _unexplained_losses(delivery, last_delivered, changes, counts))
     if foreign > 0:
         rows = "1 row" if foreign == 1 else f"{foreign:,} rows"
         raise LoadError(
-            f"the merge would delete or overwrite {rows} that this table has no record of writing "
-            "there. Move them, or name another `table`, or run with --allow-shrink to replace them."
+            f"the merge would delete or overwrite {rows} that this table has no record of writing. "
+            "Move such rows, name another `table`, or run with --allow-shrink to replace them."
         )
 
 
-def _unexplained_losses(delivery: Delivery, given: Manifest, changes: Changes, tally: Tally) -> int:
+def _unexplained_losses(
+    delivery: Delivery, last_delivered: Manifest, changes: Changes, counts: ChangeCounts
+) -> int:
     """How many of the rows that the target would lose the lake has not removed or changed."""
-    # A row that still has our key is ours, though it was edited, unless another project may have
-    # written it.
-    lost = tally.deleted + (0 if delivery.merged_last else tally.updated)
+    # A row that still has a delivered key may be overwritten though it was edited, unless another
+    # project may have written it.
+    lost = counts.deleted + (0 if delivery.merged_last else counts.updated)
     if not lost:
         return 0
     from seg_assets.delivery.comparing import compare  # late: it needs DuckDB
 
-    manifest = delivery.whole
-    old, new = filled(missing_from(manifest, given)), filled(missing_from(given, manifest))
+    manifest = delivery.published
+    old = with_rows(missing_from(manifest, last_delivered))
+    new = with_rows(missing_from(last_delivered, manifest))
     # Rows can only be counted if a column has left or changed its type, or their files are gone.
-    if not set(given.columns) <= set(manifest.columns):
-        return lost - given.rows
+    if not set(last_delivered.columns) <= set(manifest.columns):
+        return lost - last_delivered.rows
     if not (old and all(map(delivery.state.holds, old))):
         return lost - sum(record.data_file.rows for record in old)
-    difference = compare(delivery.rewriter, old, new, manifest.columns, NOTHING)
-    unknown = changes.count_deleted_except(difference.tables("removed"))
+    difference = compare(delivery.rewriter, old, new, manifest.columns, NO_ROWS)
+    unknown = changes.count_deleted_except(difference.tables("removed")) if counts.deleted else 0
     return max(unknown, lost - difference.removed)
 
 
 def lost_columns(
-    project: Project, name: str, target: Target, manifest: Manifest, given: Manifest | None
+    project: Project, name: str, target: Target, manifest: Manifest, last_delivered: Manifest | None
 ) -> list[str]:
-    """The target's columns that have values of ours, which the source gives no more.
+    """The target's columns that hold delivered values, and that the source no longer has.
 
     Where segments accumulate, the lake keeps such a column, and only the new segments lack it.
     """
-    if given is None:
+    if last_delivered is None:
         return []
-    lost = _names(given.columns) - _names(manifest.columns)
-    earlier, came = filled(given.records), filled(missing_from(given, manifest))
-    data_files = {record.key: record.data_file for record in came}
+    lost = _names(last_delivered.columns) - _names(manifest.columns)
+    earlier = with_rows(last_delivered.records)
+    new_segments = with_rows(missing_from(last_delivered, manifest))
+    data_files = {record.key: record.data_file for record in new_segments}
     for record in earlier:
         if data_file := data_files.get(record.key):
             lost |= _names_with_values(record.data_file) - _names(data_file.columns)
     # Files and messages differ from one to the next, but all rows of a database table are alike.
     if earlier and name in project.tables and project.kind(name).shares_snapshot:
-        last = max(record.checked_at for record in earlier)
-        then = set.intersection(
-            *(_names(r.data_file.columns) for r in earlier if r.checked_at == last)
+        last_read_at = max(record.checked_at for record in earlier)
+        earlier_names = set.intersection(
+            *(_names(r.data_file.columns) for r in earlier if r.checked_at == last_read_at)
         )
-        for columns in {record.data_file.columns for record in came if record.checked_at > last}:
-            lost |= then - _names(columns)
-    return [own for own in target.present if own.casefold() in lost and target.has_values(own)]
+        later = (record for record in new_segments if record.checked_at > last_read_at)
+        for columns in {record.data_file.columns for record in later}:
+            lost |= earlier_names - _names(columns)
+    return [
+        column
+        for column in target.present
+        if column.casefold() in lost and target.has_values(column)
+    ]
 
 
 def refuse_lost_columns(lost: list[str]) -> None:

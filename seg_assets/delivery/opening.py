@@ -1,4 +1,4 @@
-"""Open a table's destination, and place its errors."""
+"""Open a table's target, and name the destination in any error."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,7 +9,7 @@ from seg_assets.core.errors import ConfigError, LoadError, TransientError, blami
 from seg_assets.core.settings import expand
 from seg_assets.destinations.connect import open_database
 from seg_assets.destinations.ledger import is_ledger
-from seg_assets.destinations.numbered import Numbered, made_at
+from seg_assets.destinations.numbered import NumberedTables, created_at
 from seg_assets.destinations.target import Target, split_name
 from seg_assets.lake.records import Manifest
 from seg_assets.lake.table import schema_of
@@ -17,8 +17,13 @@ from seg_assets.runtime.control import RunControl
 
 
 @contextmanager
-def target_of(project: Project, name: str, control: RunControl[Any]) -> Iterator[Target]:
-    """No other run merges into it meanwhile."""
+def target_of(
+    project: Project, name: str, control: RunControl[Any], action: str = "using"
+) -> Iterator[Target]:
+    """Connect to a table's destination, and hold the lock that keeps other runs off its target.
+
+    `action` starts the message of a failure.
+    """
     connection, table = project.destination(name)
     settings = project.connections[connection]
     try:
@@ -27,15 +32,15 @@ def target_of(project: Project, name: str, control: RunControl[Any]) -> Iterator
             database = open_database(
                 connection, url, settings.max_parallel, project.folder, settings.waits
             )
-        bare = split_name(table)[1].casefold()
+        lock_name = split_name(table)[1].casefold()
         with (
             closing(database),
             control.braking(database.interrupt),
-            database.turn(bare, control.sleep),
+            database.merge_lock(lock_name, control.sleep),
         ):
             target = Target.find(database, table)
             if target.exists and (
-                made_at(database, target.name) or is_ledger(database, target.name)
+                created_at(database, target.name) or is_ledger(database, target.name)
             ):
                 raise ConfigError(
                     f"{target.name} in {connection} is a work table of another merge, which may "
@@ -46,15 +51,22 @@ def target_of(project: Project, name: str, control: RunControl[Any]) -> Iterator
     except ConfigError:
         raise
     except LoadError as error:
-        kind = TransientError if isinstance(error, TransientError) else LoadError
-        raise kind(f"{table} in {connection} is as it was: {error}") from None
+        error_type = TransientError if isinstance(error, TransientError) else LoadError
+        raise error_type(
+            f"{action} the destination {connection} failed, and its table {table} is unchanged: "
+            f"{error}"
+        ) from None
 
 
 def with_columns(target: Target, manifest: Manifest) -> Target:
+    """The target, with its columns matched to those of the manifest."""
     native = manifest.memo.get("types", {}).get(target.database.engine, {})
     return target.with_columns(schema_of(manifest.columns), native)
 
 
-def numbered_of(project: Project, target: Target) -> Numbered:
-    others = (project.destination(n)[1] for n, own in project.names.items() if own.destination)
-    return Numbered(target.database, target.name, [split_name(table)[1] for table in others])
+def numbered_of(project: Project, target: Target) -> NumberedTables:
+    """The target's numbered tables, which never take the name of another table's target."""
+    others = (
+        project.destination(n)[1] for n, settings in project.names.items() if settings.destination
+    )
+    return NumberedTables(target.database, target.name, [split_name(table)[1] for table in others])

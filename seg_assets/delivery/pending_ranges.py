@@ -1,45 +1,64 @@
-"""What a merge replaces beside its own perimeter, since the destination never got it or lost it."""
+"""Find the ranges beside the perimeter that the target lacks, which a merge replaces too."""
 
 from collections.abc import Sequence
 
 from seg_assets.core.errors import ConfigError
-from seg_assets.delivery.areas import area_of, loose, settled
-from seg_assets.delivery.delivery import Delivery
-from seg_assets.destinations.areas import EVERYTHING, NOTHING, Area
+from seg_assets.delivery.context import Delivery
+from seg_assets.delivery.row_filters import filter_of, kept_segments, with_new_windows_only
+from seg_assets.destinations.row_filters import ALL_ROWS, NO_ROWS, RowFilter
 from seg_assets.destinations.target import Target
 from seg_assets.lake.records import Manifest
 
 
-def missed_perimeters(delivery: Delivery, owed: Sequence[Manifest]) -> Area:
-    """EVERYTHING is among them if one cannot be told from the rest of the table."""
-    manifest, ours = delivery.manifest, delivery.ours
-    if manifest.border is None or ours is None:
-        return NOTHING
-    missed: Area = NOTHING
-    for old in owed:
-        area = area_of(settled(old, delivery.given))
-        # After a full load, the destination has no rows but ours, which are found by value.
-        if area == EVERYTHING and delivery.given and area_of(delivery.given) == EVERYTHING:
+def missed_perimeters(delivery: Delivery, undelivered: Sequence[Manifest]) -> RowFilter:
+    """The filter for the perimeters of earlier loads that never reached the target.
+
+    It includes ALL_ROWS if one of them cannot be told from the rest of the table.
+    """
+    manifest, perimeter = delivery.manifest, delivery.perimeter
+    if manifest.border is None or perimeter is None:
+        return NO_ROWS
+    missed: RowFilter = NO_ROWS
+    for old in undelivered:
+        row_filter = filter_of(with_new_windows_only(old, delivery.last_delivered))
+        # After a full load, the destination has only this table's rows, which are found by value.
+        if (
+            row_filter == ALL_ROWS
+            and delivery.last_delivered
+            and filter_of(delivery.last_delivered) == ALL_ROWS
+        ):
             continue
-        alike = dict(set(old.columns) & set(manifest.columns))
-        for box in EVERYTHING if area is None else area:
-            if box not in ours and all(slices for _, slices in box):
-                missed += (box if all(key.name in alike for key, _ in box) else (),)
+        unchanged_columns = dict(set(old.columns) & set(manifest.columns))
+        for clause in ALL_ROWS if row_filter is None else row_filter:
+            if clause not in perimeter and all(slices for _, slices in clause):
+                missed += (
+                    (clause,)
+                    if all(key.name in unchanged_columns for key, _ in clause)
+                    else ALL_ROWS
+                )
     return missed
 
 
-def lost_windows(delivery: Delivery, target: Target) -> Area:
-    """The earlier ones, if no row is left in any: sending them again touches no one else's."""
-    earlier = [r for r in loose(delivery.manifest) if r.data_file.rows and r.segment.closes_at]
+def lost_windows(delivery: Delivery, target: Target) -> RowFilter:
+    """The filter for the windows delivered earlier, if the target has no row left in any.
+
+    Sending them again then touches no one else's rows.
+    """
+    earlier = [
+        r for r in kept_segments(delivery.manifest) if r.data_file.rows and r.segment.closes_at
+    ]
     if not (earlier and all(column.exists for column in target.columns)):
-        return NOTHING
-    area = area_of(delivery.manifest, earlier) or NOTHING
-    return NOTHING if target.count(area) else area
+        return NO_ROWS
+    row_filter = filter_of(delivery.manifest, earlier) or NO_ROWS
+    return NO_ROWS if target.count(row_filter) else row_filter
 
 
-def within_bounds(delivery: Delivery, missed: Area, target: str) -> Area:
-    """A run with a perimeter never replaces the whole of a table that others may share."""
-    if EVERYTHING[0] in missed and not delivery.options.full:
+def bounded_perimeters(delivery: Delivery, missed: RowFilter, target: str) -> RowFilter:
+    """The missed perimeters that have bounds. One with none is refused, or left out by --full.
+
+    A run with a perimeter never replaces the whole of a table that others may share.
+    """
+    if ALL_ROWS[0] in missed and not delivery.options.full:
         raise ConfigError(
             f"an earlier load never reached {target}. It had no perimeter, or one on a column that "
             "has changed since, so completing it would replace rows outside this perimeter. Run "

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from seg_assets.destinations.database import Database, Name
+from seg_assets.destinations.database import Database, TableName
 
 _ON_DELETE = 8
 """The bit of `pg_trigger.tgtype`."""
@@ -32,13 +32,13 @@ class Index:
     """Each name, with the SQL name of the collation that the index gives it, if any."""
 
 
-def indexes_of(database: Database, name: Name) -> list[Index]:
+def indexes_of(database: Database, name: TableName) -> list[Index]:
     """The table's indexes on plain columns, with its primary key first."""
     read = _READERS.get(database.dialect.name, inspected_indexes)
     return list(dict.fromkeys(read(database, name)))
 
 
-def may_be_referenced(database: Database, name: Name) -> bool:
+def may_be_referenced(database: Database, name: TableName) -> bool:
     """Whether a foreign key or a delete trigger may tie other rows to the table's.
 
     Only PostgreSQL and SQLite show these to every user, so elsewhere the answer is yes.
@@ -64,19 +64,19 @@ def may_be_referenced(database: Database, name: Name) -> bool:
     return bool(database.rows(sql))
 
 
-def overlapping_tables(database: Database, name: Name) -> list[Name]:
+def overlapping_tables(database: Database, name: TableName) -> list[TableName]:
     """The table's partitions at any depth, and the tables that it is a partition of."""
     if database.dialect.name != "postgres":
         return []
-    found = database.rows(
+    relatives = database.rows(
         f"{_family(database, name)} SELECT nspname::text, relname::text FROM pg_class c "
         "JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid IN (SELECT id FROM below "
         f"UNION SELECT id FROM above) AND c.oid <> {_oid(database, name)}"
     )
-    return [Name(schema, table) for schema, table in found]
+    return [TableName(schema, table) for schema, table in relatives]
 
 
-def inspected_indexes(database: Database, name: Name) -> list[Index]:
+def inspected_indexes(database: Database, name: TableName) -> list[Index]:
     """The unique keys that SQLAlchemy finds, for an engine that we have no query for."""
     with database.explained():
         inspector, table = sa.inspect(database.connection), (name.table, name.schema)
@@ -88,7 +88,7 @@ def inspected_indexes(database: Database, name: Name) -> list[Index]:
     return [Index("unique", tuple((c, "") for c in key)) for key in keys if key and all(key)]
 
 
-def _postgres_indexes(database: Database, name: Name) -> list[Index]:
+def _postgres_indexes(database: Database, name: TableName) -> list[Index]:
     family, oid = _family(database, name), _oid(database, name)
     indexes = _grouped(
         database.rows(
@@ -102,8 +102,8 @@ def _postgres_indexes(database: Database, name: Name) -> list[Index]:
             f"ORDER BY indrelid <> {oid}, NOT indisprimary, indexrelid, place"
         )
     )
-    own = [index for index in indexes if index.kind == "unique"]
-    local = [i for i in indexes if not any(i.columns == other.columns for other in own)]
+    unique = [index for index in indexes if index.kind == "unique"]
+    local = [i for i in indexes if not any(i.columns == other.columns for other in unique)]
     cut_by = database.rows(
         f"{family} SELECT DISTINCT attname::text, '' FROM pg_partitioned_table "
         "JOIN below ON id = partrelid "
@@ -114,7 +114,7 @@ def _postgres_indexes(database: Database, name: Name) -> list[Index]:
         "AND NOT attisdropped"
     )
     return [
-        *own,
+        *unique,
         # Two partitions may have the same key, and the columns that cut them tell those apart.
         *(Index("local", tuple(dict.fromkeys((*i.columns, *cut_by)))) for i in local),
         *local,
@@ -122,7 +122,7 @@ def _postgres_indexes(database: Database, name: Name) -> list[Index]:
     ]
 
 
-def _mysql_indexes(database: Database, name: Name) -> list[Index]:
+def _mysql_indexes(database: Database, name: TableName) -> list[Index]:
     text = database.dialect.text
     return _grouped(
         database.rows(
@@ -135,7 +135,7 @@ def _mysql_indexes(database: Database, name: Name) -> list[Index]:
     )
 
 
-def _sqlite_indexes(database: Database, name: Name) -> list[Index]:
+def _sqlite_indexes(database: Database, name: TableName) -> list[Index]:
     table = database.dialect.text(name.table)
     indexes = database.rows(
         f"SELECT i.name, 'unique', c.name, c.coll FROM pragma_index_list({table}) i, "
@@ -153,13 +153,13 @@ def _sqlite_indexes(database: Database, name: Name) -> list[Index]:
 def _grouped(rows: Iterable[tuple[Any, ...]]) -> list[Index]:
     """Indexes from rows of (index, kind, column, collation). One on an expression is left out."""
     indexes = (
-        Index(kind, tuple((column, collation or "") for *_, column, collation in own))
-        for (_, kind), own in groupby(rows, key=lambda row: row[:2])
+        Index(kind, tuple((column, collation or "") for *_, column, collation in index_rows))
+        for (_, kind), index_rows in groupby(rows, key=lambda row: row[:2])
     )
     return [index for index in indexes if all(column for column, _ in index.columns)]
 
 
-def _family(database: Database, name: Name) -> str:
+def _family(database: Database, name: TableName) -> str:
     """A WITH clause of the table and its descendants, `below`, and its ancestors, `above`."""
     oid = _oid(database, name)
     return (
@@ -169,11 +169,11 @@ def _family(database: Database, name: Name) -> str:
     )
 
 
-def _oid(database: Database, name: Name) -> str:
+def _oid(database: Database, name: TableName) -> str:
     return f"{database.dialect.text(database.quoted(name))}::regclass::oid"
 
 
-_READERS: dict[str, Callable[[Database, Name], list[Index]]] = {
+_READERS: dict[str, Callable[[Database, TableName], list[Index]]] = {
     "postgres": _postgres_indexes,
     "mysql": _mysql_indexes,
     "sqlite": _sqlite_indexes,

@@ -58,7 +58,9 @@ _TAKES: dict[Family, tuple[str, ...]] = {
 
 
 @dataclass(frozen=True)
-class Declared:
+class DeclaredType:
+    """The declared SQL type of a target's column, and the limits on its values."""
+
     sql: str
     family: Family
     size: int | None = None
@@ -68,10 +70,10 @@ class Declared:
     has_infinity: bool = True
 
     @classmethod
-    def parse(cls, sql: str) -> "Declared":
+    def parse(cls, sql: str) -> "DeclaredType":
         name = re.sub(r"\(.*\)| (unsigned|zerofill|collate .*)", "", sql.lower()).strip()
-        found = (f for f, names in _FAMILIES.items() if re.fullmatch(names, name))
-        family: Family = next(found, "other")
+        families = (f for f, names in _FAMILIES.items() if re.fullmatch(names, name))
+        family: Family = next(families, "other")
         sizes = re.search(r"\((\d+)(?:, ?(-?\d+))?\)", sql)
         if sizes is None:
             return cls(sql, family)
@@ -87,20 +89,22 @@ class Declared:
 
 
 @dataclass(frozen=True)
-class Column:
+class TargetColumn:
+    """A column of the lake (`source`), and the column of the target that receives it."""
+
     source: pa.Field
     name: str
-    declared: Declared
+    declared: DeclaredType
     exists: bool
 
     def fitted(self, values: pa.Array) -> pa.Array:
-        """In the type that is sent, or an error that names the first value that would change."""
+        """The values in the type that is sent. Raises with the first value that would change."""
         declared = self.declared
         try:
             values = _converted(values, pa.field(self.name, self._type(values.type)))
         except UnfitValueError as error:
-            held = str(error).partition(", which is not")[0].partition(" holds ")[2]
-            raise self.lossy(f"would change {held}") from None
+            value = str(error).partition(", which is not")[0].partition(" holds ")[2]
+            raise self.lossy(f"would change {value}") from None
         if pa.types.is_floating(values.type):
             for has, test in ((declared.has_nan, pc.is_nan), (declared.has_infinity, pc.is_inf)):
                 self._refuse(values, None if has else test(values))
@@ -112,9 +116,10 @@ class Column:
         return values
 
     def lossy(self, effect: str) -> UnfitValueError:
+        """The error for values that this column would not hold exactly."""
         return UnfitValueError(
-            f"column {self.name} is {self.declared.sql} there, which {effect}. Alter that column, "
-            "or change what is loaded with `types`."
+            f"column {self.name} is {self.declared.sql} in the target, which {effect}. Alter that "
+            "column, or change what is loaded with `types`."
         )
 
     def _refuse(self, values: pa.Array, unfit: pa.Array | None) -> None:
@@ -122,13 +127,17 @@ class Column:
             value = str(values.filter(unfit)[0].as_py())
             raise self.lossy(f"cannot hold {value[:60]!r}")
 
-    def _type(self, own: pa.DataType) -> pa.DataType:
+    def _type(self, source_type: pa.DataType) -> pa.DataType:
         declared = self.declared
         match declared.family:
             case "text":
                 return pa.string()
-            case "integer" if not pa.types.is_integer(own):
-                return pa.decimal128(MAX_PRECISION, 0) if pa.types.is_decimal(own) else pa.int64()
+            case "integer" if not pa.types.is_integer(source_type):
+                return (
+                    pa.decimal128(MAX_PRECISION, 0)
+                    if pa.types.is_decimal(source_type)
+                    else pa.int64()
+                )
             case "decimal" if declared.size is not None:
                 scale = min(max(declared.scale or 0, 0), MAX_PRECISION)
                 digits = min(max(declared.size, scale), MAX_PRECISION)
@@ -141,9 +150,9 @@ class Column:
                 return pa.date32()
             case "timestamp":
                 return TIMESTAMP
-            case "time" if own != INSTANT:
+            case "time" if source_type != INSTANT:
                 return TIMESTAMP
-        return own
+        return source_type
 
 
 def unused_prefix(names: Iterable[str]) -> str:
@@ -154,11 +163,11 @@ def unused_prefix(names: Iterable[str]) -> str:
 
 
 def _converted(values: pa.Array, field: pa.Field) -> pa.Array:
-    return spelled(values) if field.type == pa.string() else convert(values, field)
+    return as_text(values) if field.type == pa.string() else convert(values, field)
 
 
-def spelled(values: pa.Array) -> pa.Array:
-    """As text: decimals with no exponent, times with no idle zeros, and bytes in hexadecimal."""
+def as_text(values: pa.Array) -> pa.Array:
+    """Values as text: decimals with no exponent, times with no zero fraction, and bytes in hex."""
     kind = values.type
     if kind == pa.binary():
         return pa.array([v if v is None else v.hex() for v in values.to_pylist()], pa.string())

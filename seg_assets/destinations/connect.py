@@ -17,18 +17,21 @@ from seg_assets.sql.urls import (
 def open_database(
     name: str, text: str, limit: int | None, folder: Path, waits: Waits | None = None
 ) -> Database:
+    """Connect to the connection `name`, whose URL is `text` and whose `max_parallel` is `limit`."""
     url, waits = url_of(name, text), waits or Waits()
     # Each engine's modules load only when it is used.
     if is_among(url.drivername, POSTGRES_SCHEMES):
-        from seg_assets.destinations.postgres import Postgres
+        from seg_assets.destinations.postgres import PostgresDestination
 
-        return Postgres(name, url, limit, waits)
+        return PostgresDestination(name, url, limit, waits)
     if is_among(url.drivername, MYSQL_SCHEMES):
-        from seg_assets.destinations.mysql import MySQL
+        from seg_assets.destinations.mysql import MySQLDestination
 
-        return MySQL(name, url, limit, waits)
+        return MySQLDestination(name, url, limit, waits)
     if is_among(url.drivername, SQLITE_SCHEMES):
-        from seg_assets.destinations.sqlite import SQLite
+        from seg_assets.destinations.sqlite import SQLiteDestination
 
-        return SQLite(name, url.set(database=str(sqlite_path(url, folder).resolve())), limit, waits)
+        return SQLiteDestination(
+            name, url.set(database=str(sqlite_path(url, folder).resolve())), limit, waits
+        )
     return Database(name, url, limit, waits)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from seg_assets.core.errors import ConfigError, LoadError
-from seg_assets.destinations.columns import Column, Declared
+from seg_assets.destinations.columns import DeclaredType, TargetColumn
 from seg_assets.net.slots import Slots
 from seg_assets.net.waits import Waits
 from seg_assets.sql.dialect import Dialect
@@ -22,7 +22,9 @@ LOCK_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Name:
+class TableName:
+    """The name of a table or a view. With no schema, it is in the default one."""
+
     schema: str | None
     table: str
 
@@ -31,17 +33,22 @@ class Name:
 
 
 class Database:
-    """One thread uses it at a time."""
+    """A connection to a destination, which one thread uses at a time.
+
+    This class serves any SQLAlchemy engine. Its class variables say what an engine can do.
+    """
 
     engine: ClassVar[str | None] = None
     undoes_ddl: ClassVar[bool] = False
+    """Whether a rollback undoes CREATE and ALTER."""
     writers: ClassVar[int | None] = None
-    """How many can write at once, if there is a limit."""
+    """How many connections can write at once, if there is a limit."""
     merges_while_loading: ClassVar[bool] = False
-    """A transaction can read tables that were made after it began."""
-    finds_rows: ClassVar[bool] = False
-    """It finds rows by all their values, exactly and quickly."""
+    """Whether a transaction can read tables that were created after it began."""
+    matches_by_value: ClassVar[bool] = False
+    """Whether the engine finds rows by all their values, exactly and quickly."""
     overriding: ClassVar[str] = ""
+    """What an INSERT needs to write to an identity column."""
     digest_type: ClassVar[str] = ""
     """The type of `digest`. With none, rows are compared column by column."""
     join: ClassVar[str] = "JOIN"
@@ -73,6 +80,7 @@ class Database:
         return engine.connect()
 
     def another(self) -> Self:
+        """Open a second connection to the same destination."""
         return type(self)(self.name, self.url, self.limit, self.waits)
 
     def close(self) -> None:
@@ -83,10 +91,11 @@ class Database:
         """From another thread, end the statement that is running."""
 
     def explained(self) -> AbstractContextManager[None]:
+        """A context in which the driver's errors become this package's."""
         return explained()
 
     def execute(self, sql: str) -> int:
-        """The number of rows that it changed."""
+        """Run a statement, and return the number of rows that it changed."""
         with self.explained():
             return self._send(sql).rowcount
 
@@ -138,21 +147,24 @@ class Database:
     def slot(
         self, name: str, limit: int | None, pause: Callable[[float], None]
     ) -> AbstractContextManager[None]:
+        """Hold one of `limit` locks of this name, and wait until one is free."""
         slots = Slots(name, limit, self._scope, self.engine, self.waits.longest)
-        return slots.taken(pause, self._asked)
+        return slots.taken(pause, self._query_for_lock)
 
-    def turn(self, table: str, pause: Callable[[float], None]) -> AbstractContextManager[None]:
-        """To merge into a table of this name, which a connection to any schema may reach."""
+    def merge_lock(
+        self, table: str, pause: Callable[[float], None]
+    ) -> AbstractContextManager[None]:
+        """Hold the lock for merging into a table of this name, in whichever schema."""
         scope = "" if self.engine else self._scope
         slots = Slots(f"merge into {table}", 1, scope, self.engine, self.waits.longest)
-        return slots.taken(pause, self._asked)
+        return slots.taken(pause, self._query_for_lock)
 
     @property
     def _scope(self) -> str:
         return str(self.url)
 
-    def _asked(self, sql: str) -> list[tuple[Any, ...]]:
-        """With no transaction left open while it waits."""
+    def _query_for_lock(self, sql: str) -> list[tuple[Any, ...]]:
+        """Run a query for a lock, and leave no transaction open while waiting for it."""
         try:
             return self.rows(sql)
         finally:
@@ -161,10 +173,11 @@ class Database:
 
     # Names
 
-    def quoted(self, name: Name) -> str:
+    def quoted(self, name: TableName) -> str:
         return ".".join(map(self.dialect.quote, filter(None, (name.schema, name.table))))
 
     def fits(self, name: str) -> bool:
+        """Whether an identifier is short enough for the engine."""
         return len(name.encode()) <= self.connection.dialect.max_identifier_length
 
     def schemas(self) -> list[str]:
@@ -172,40 +185,51 @@ class Database:
             return sa.inspect(self.connection).get_schema_names()
 
     def taken_names(self, schema: str | None) -> dict[str, bool]:
-        """Whatever a new table must not be called, and whether that is a table."""
+        """The names that a new table must not have, and whether each is a table's."""
         with self.explained():
             inspector = sa.inspect(self.connection)
             views = dict.fromkeys(inspector.get_view_names(schema), False)
             return views | dict.fromkeys(inspector.get_table_names(schema), True)
 
-    def find_view(self, schema: str, table: str) -> Name | None:
-        """In any letter case. The default schema is the empty text."""
-        own = next((s for s in self.schemas() if s.casefold() == schema.casefold()), None)
+    def find_view(self, schema: str, table: str) -> TableName | None:
+        """The view of this name in any letter case. An empty schema means the default one."""
+        exact_schema = next((s for s in self.schemas() if s.casefold() == schema.casefold()), None)
         with self.explained():
-            views = sa.inspect(self.connection).get_view_names(own) if own or not schema else ()
+            views = (
+                sa.inspect(self.connection).get_view_names(exact_schema)
+                if exact_schema or not schema
+                else ()
+            )
         return next(
-            (Name(own, view) for view in views if view.casefold() == table.casefold()), None
+            (
+                TableName(exact_schema, view)
+                for view in views
+                if view.casefold() == table.casefold()
+            ),
+            None,
         )
 
-    def definition(self, view: Name) -> str:
-        """Empty where it is not shown."""
+    def definition(self, view: TableName) -> str:
+        """A view's SQL, or an empty text if the server does not show it."""
         with suppress(LoadError, NotImplementedError), self.explained():
             return sa.inspect(self.connection).get_view_definition(view.table, view.schema) or ""
         return ""
 
-    def mark_of(self, name: Name) -> str:
-        """What `create` marked it with. Here that is the name of a last, empty column."""
+    def mark_of(self, name: TableName) -> str:
+        """The mark that `create` gave a table. Here it is the name of a last, empty column."""
         return [*self.columns(name)][-1]
 
     # Tables
 
-    def columns(self, name: Name) -> dict[str, Declared]:
+    def columns(self, name: TableName) -> dict[str, DeclaredType]:
         with self.explained():
-            found = sa.inspect(self.connection).get_columns(name.table, name.schema)
-        return {column["name"]: self.declared(self._compiled(column["type"])) for column in found}
+            inspected = sa.inspect(self.connection).get_columns(name.table, name.schema)
+        return {
+            column["name"]: self.declared(self._compiled(column["type"])) for column in inspected
+        }
 
-    def declared(self, sql: str) -> Declared:
-        return Declared.parse(sql)
+    def declared(self, sql: str) -> DeclaredType:
+        return DeclaredType.parse(sql)
 
     def type_for(self, kind: pa.DataType) -> str:
         if pa.types.is_decimal(kind):
@@ -229,18 +253,22 @@ class Database:
         except sa.exc.CompileError:
             return "unknown"
 
-    def check_target(self, name: Name) -> None:
+    def check_target(self, name: TableName) -> None:
         """Refuse a table that cannot be changed in one transaction."""
 
-    def create(self, name: Name, columns: Sequence[Column], mark: str | None = None) -> None:
-        """With a `mark`, it is a numbered table, which is marked as it comes to be."""
+    def create(
+        self, name: TableName, columns: Sequence[TargetColumn], mark: str | None = None
+    ) -> None:
+        """Create a table. A numbered table gets its `mark` in the same transaction or statement."""
         last = f", {self.dialect.quote(mark)} {self.type_for(pa.int32())}" if mark else ""
-        self.execute(f"CREATE TABLE {self.quoted(name)} ({self.listed(columns)}{last})")
+        self.execute(f"CREATE TABLE {self.quoted(name)} ({self.column_definitions(columns)}{last})")
 
-    def listed(self, columns: Sequence[Column]) -> str:
+    def column_definitions(self, columns: Sequence[TargetColumn]) -> str:
         return ", ".join(f"{self.dialect.quote(c.name)} {c.declared.sql}" for c in columns)
 
-    def put_in_place(self, draft: Name, name: Name, columns: Sequence[Column]) -> None:
+    def put_in_place(
+        self, draft: TableName, name: TableName, columns: Sequence[TargetColumn]
+    ) -> None:
         """Make a numbered table the target, which appears with all its rows if it can."""
         names = ", ".join(self.dialect.quote(column.name) for column in columns)
         self.create(name, columns)
@@ -249,25 +277,25 @@ class Database:
         )
         self.execute(f"DROP TABLE {self.quoted(draft)}")
 
-    def index(self, name: Name, columns: Sequence[Column]) -> None:
+    def index(self, name: TableName, columns: Sequence[TargetColumn]) -> None:
         """Make a numbered table quick to search by these columns."""
 
     def analyze(self, table: str) -> None:
         """Tell the planner how many rows a work table has now."""
 
-    def default_of(self, name: Name, column: str) -> str:
+    def default_of(self, name: TableName, column: str) -> str:
         """The SQL that sets a column to its default."""
         return "DEFAULT"
 
-    def compares(self, column: Column) -> bool:
+    def compares(self, column: TargetColumn) -> bool:
         """Whether `=` takes its values. Many engines refuse that for large or nested ones."""
         declared = column.declared
         is_large = declared.family in ("binary", "other") or "lob" in declared.sql.lower()
-        return self.finds_rows or not is_large
+        return self.matches_by_value or not is_large
 
-    def compares_exactly(self, name: Name, column: Column) -> bool:
+    def compares_exactly(self, name: TableName, column: TargetColumn) -> bool:
         """Whether `exact` tells all of a column's values apart, which a collation may not."""
-        if self.finds_rows or column.declared.family != "text":
+        if self.matches_by_value or column.declared.family != "text":
             return True
         # The literal takes on the column's collation.
         letter = f"COALESCE(MAX({self.dialect.quote(column.name)}), 'a')"
@@ -276,15 +304,18 @@ class Database:
             f"WHERE letter IN ('A', 'a ', {self.dialect.text('á')})"
         )
 
-    def digest(self, values: Sequence[tuple[str, Column]]) -> str:
+    def digest(self, values: Sequence[tuple[str, TargetColumn]]) -> str:
         """An expression that is equal for two rows only if all these values are the very same."""
         return "0"
 
-    def exact(self, sql: str, column: Column) -> str:
+    def exact(self, sql: str, column: TargetColumn) -> str:
         """An expression that is equal only for the very same value."""
         return sql
 
-    def load(self, name: Name, columns: Sequence[Column], tables: Iterable[pa.Table]) -> None:
+    def load(
+        self, name: TableName, columns: Sequence[TargetColumn], tables: Iterable[pa.Table]
+    ) -> None:
+        """Fill a new, empty table with rows that `Target.fitted` has prepared."""
         table = sa.table(name.table, *(sa.column(c.name) for c in columns), schema=name.schema)
         with self.explained():
             for rows in filter(len, tables):

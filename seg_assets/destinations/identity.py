@@ -14,7 +14,7 @@ _BACKENDS = {"postgres": "postgresql", "mariadb": "mysql"}
 
 
 def is_same_table(target: Target, name: str, url: sa.URL, schema: str, folder: Path) -> bool:
-    """Of the table with the target's name in this `schema` of the connection `name`."""
+    """Whether the target is the table of its name in this `schema` of the connection `name`."""
     database, table = target.database, target.name.table
     if _backend(url) != _backend(database.url):
         return False
@@ -23,27 +23,31 @@ def is_same_table(target: Target, name: str, url: sa.URL, schema: str, folder: P
         return path.exists() and path.samefile(sqlite_path(database.url, folder))
     text = url.render_as_string(hide_password=False)
     with closing(open_database(name, text, None, folder)) as other:
-        return _place(other, schema, table) == _place(database, target.name.schema or "", table)
+        return _location(other, schema, table) == _location(
+            database, target.name.schema or "", table
+        )
 
 
-def is_same_target(target: Target, name: str, url: sa.URL, given: str, folder: Path) -> bool:
-    """Whether the destination `given`, in the connection `name`, is or would become this target."""
+def is_same_target(
+    target: Target, name: str, url: sa.URL, configured_name: str, folder: Path
+) -> bool:
+    """Whether a destination table of the connection `name` is or would become this target."""
     database = target.database
     if _backend(url) != _backend(database.url) or _backend(url) == "sqlite":
         return is_same_table(target, name, url, "", folder)
     text = url.render_as_string(hide_password=False)
     with closing(open_database(name, text, None, folder)) as other:
-        theirs = Target.find(other, given)
+        other_target = Target.find(other, configured_name)
         # Letter case tells apart only two tables that both exist.
-        if theirs.exists and target.exists and theirs.name.table != target.name.table:
+        if other_target.exists and target.exists and other_target.name.table != target.name.table:
             return False
-        return _address(theirs) == _address(target)
+        return _address(other_target) == _address(target)
 
 
 def _address(target: Target) -> tuple[object, ...]:
     """The server, the database and the exact schema of a target, which may not exist yet."""
     database = target.database
-    *server, _ = _place(database, "", target.name.table)
+    *server, _ = _location(database, "", target.name.table)
     return (*server, target.name.schema or database.connection.dialect.default_schema_name)
 
 
@@ -51,7 +55,8 @@ def _backend(url: sa.URL) -> str:
     return _BACKENDS.get(url.get_backend_name(), url.get_backend_name())
 
 
-def _place(database: Database, schema: str, table: str) -> tuple[object, ...]:
+def _location(database: Database, schema: str, table: str) -> tuple[object, ...]:
+    """What identifies the server, the database and the schema that a table's name leads to."""
     url, text = database.url, database.dialect.text
     match _backend(url):
         case "postgresql":

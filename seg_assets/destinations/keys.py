@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from seg_assets.destinations.catalog import Index, indexes_of, may_be_referenced
-from seg_assets.destinations.columns import Column
+from seg_assets.destinations.columns import TargetColumn
 from seg_assets.destinations.target import Target
 
 
@@ -13,10 +13,10 @@ from seg_assets.destinations.target import Target
 class RowKey:
     """Loaded columns that identify a row, unless one of them is NULL."""
 
-    columns: tuple[Column, ...]
+    columns: tuple[TargetColumn, ...]
     collations: tuple[str, ...]
     is_unique: bool
-    """In the whole table, and not only in a partition."""
+    """Whether it is unique in the whole table, and not only in a partition."""
 
     def __str__(self) -> str:
         return ", ".join(column.name for column in self.columns)
@@ -24,11 +24,11 @@ class RowKey:
 
 @dataclass(frozen=True)
 class Keys:
-    """All that identifies the rows of one target."""
+    """The keys and the indexes by which the rows of one target are matched."""
 
     identifying: Sequence[RowKey]
-    """The most trusted first."""
-    indexed: Sequence[Sequence[Column]]
+    """The keys that identify a row, the most trusted first."""
+    indexed: Sequence[Sequence[TargetColumn]]
     """The loaded columns of each other index that a foreign key could point at."""
     unloaded: str
     """A key or an index that the target fills by itself, if a foreign key may point at it."""
@@ -60,10 +60,10 @@ class Keys:
         return cls(identifying, indexed, unloaded)
 
     @property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[TargetColumn]:
         groups = (*(key.columns for key in self.identifying), *self.indexed)
         return list(dict.fromkeys(column for group in groups for column in group))
 
 
-def _can_be_grouped(column: Column) -> bool:
+def _can_be_grouped(column: TargetColumn) -> bool:
     return column.declared.sql.lower() not in ("json", "xml", "clob", "nclob")

@@ -10,52 +10,63 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from seg_assets.core.errors import LoadError
-from seg_assets.destinations.areas import EVERYTHING, Area
-from seg_assets.destinations.changes import Changes, Tally
-from seg_assets.destinations.database import Name
+from seg_assets.destinations.changes import ChangeCounts, Changes
+from seg_assets.destinations.database import TableName
 from seg_assets.destinations.keys import Keys
 from seg_assets.destinations.ledger import Ledger
-from seg_assets.destinations.numbered import MOST_TABLES, Numbered
+from seg_assets.destinations.numbered import MOST_TABLES, NumberedTables
+from seg_assets.destinations.row_filters import ALL_ROWS, RowFilter
 from seg_assets.destinations.statements import Removal, Statements
 from seg_assets.destinations.target import Target
 from seg_assets.destinations.work_tables import WorkTables
 
 
 class DriftError(LoadError):
-    """The target does not hold what it was last given."""
+    """The target does not hold the rows that were last delivered to it."""
 
 
-def check_rows(target: Target, ours: Area | None, rows: int) -> None:
-    """If no column tells which rows are `ours`, those of others may be among them."""
-    held = target.count(EVERYTHING if ours is None else ours)
-    if held < rows or (held > rows and ours is not None):
+def check_rows(target: Target, perimeter: RowFilter | None, rows: int) -> None:
+    """Raise unless the target has this many rows in the perimeter.
+
+    With no filter for the perimeter, all rows are counted, and other people's may be among them.
+    """
+    target_rows = target.count(ALL_ROWS if perimeter is None else perimeter)
+    if target_rows < rows or (target_rows > rows and perimeter is not None):
         raise DriftError(
-            f"it would hold {held:,} of the table's rows, and not {rows:,}. Check its triggers "
-            "and unique keys, and that nothing else writes to it."
+            f"the target would hold {target_rows:,} of the table's rows, and not {rows:,}. "
+            "Check its triggers and unique keys, and that nothing else writes to it."
         )
 
 
 @dataclass(frozen=True)
 class Merge:
-    """Replaces the target's rows in `area`, and the copies of `removal`, with new rows."""
+    """Replaces the rows that `row_filter` selects, and the copies of `removal`, with new rows."""
 
     target: Target
-    area: Area
+    row_filter: RowFilter
     removal: Removal | None
     keys: Keys
     added: Sequence[str]
     """Columns that were not loaded before."""
     dropped: Sequence[str]
-    """Columns that are loaded no more, which get their defaults in our rows."""
-    approve: Callable[[Changes, Tally], None] | None
+    """Columns that are no longer loaded, which get their defaults in the table's rows."""
+    approve: Callable[[Changes, ChangeCounts], None] | None
     """Raises if rows must not be changed. With None, the user has allowed any loss."""
 
     def run(
-        self, tables: Iterable[Name], numbered: Numbered, version: str, ours: Area | None, rows: int
+        self,
+        tables: Iterable[TableName],
+        numbered: NumberedTables,
+        version: str,
+        perimeter: RowFilter | None,
+        rows: int,
     ) -> None:
-        """Nothing changes unless `ours` then has this many `rows`. `tables` come as they fill."""
+        """Merge the numbered `tables`, which arrive as they are filled, and record the version.
+
+        Nothing changes unless the perimeter then has this many `rows`.
+        """
         target, database = self.target, self.target.database
-        replaces = bool(self.removal or (self.area and target.count(self.area)))
+        replaces = bool(self.removal or (self.row_filter and target.count(self.row_filter)))
         # A column that is added locks readers out until the end.
         alters = target.exists and not all(column.exists for column in target.columns)
         if replaces or alters or not database.merges_while_loading:
@@ -69,14 +80,15 @@ class Merge:
             if draft:
                 self._insert(tables, draft)
             elif target.exists:
-                self._execute(self._sql.add_columns() if database.undoes_ddl else [])
+                if database.undoes_ddl:
+                    self._execute(self._sql.add_columns())
                 if work:
                     self._replace(work, list(tables))
                 else:
                     self._insert(tables, target.name)
-                area = self.area + (ours or ())
-                self._execute(self._sql.reset(column, area) for column in self.dropped)
-                check_rows(target, ours, rows)
+                row_filter = self.row_filter + (perimeter or ())
+                self._execute(self._sql.reset(column, row_filter) for column in self.dropped)
+                check_rows(target, perimeter, rows)
             else:
                 database.create(target.name, target.columns)
                 self._insert(tables, target.name)
@@ -84,36 +96,41 @@ class Merge:
             if draft:  # last, since it commits: the target never has rows without their record
                 database.put_in_place(draft, target.name, target.columns)
 
-    def _define_beforehand(self, numbered: Numbered) -> Name | None:
-        """DDL would commit the merge halfway. A new table is filled under a draft's name."""
+    def _define_beforehand(self, numbered: NumberedTables) -> TableName | None:
+        """Run the DDL first, on an engine where it would commit the merge halfway.
+
+        A new target is filled under a draft's name, which is returned.
+        """
         if self.target.exists:
             self._execute(self._sql.add_columns())
             return None
-        draft = numbered.claim(MOST_TABLES)
+        draft = numbered.reserve(MOST_TABLES)
         numbered.create(self.target.database, draft, self.target.columns)
         return draft
 
-    def _replace(self, work: WorkTables, tables: Sequence[Name]) -> None:
+    def _replace(self, work: WorkTables, tables: Sequence[TableName]) -> None:
         if self.removal:
-            self._check(self.removal)
-        changes = Changes(work, self._sql.replaced(self.area, self.removal), tables)
-        tally = changes.find(refuse_doubt=self.approve is not None)
+            self._check_copies(self.removal)
+        changes = Changes(work, self._sql.replaced(self.row_filter, self.removal), tables)
+        counts = changes.find(refuse_ambiguity=self.approve is not None)
         if self.approve:
-            self.approve(changes, tally)
+            self.approve(changes, counts)
         changes.apply()
 
-    def _check(self, removal: Removal) -> None:
-        [(found,)] = self.target.database.rows(self._sql.count_copies(removal, self.area))
-        if found > removal.rows:
+    def _check_copies(self, removal: Removal) -> None:
+        """Raise unless the target has as many copies of the removed rows as were delivered."""
+        [(copies,)] = self.target.database.rows(self._sql.count_copies(removal, self.row_filter))
+        if copies > removal.rows:
             raise DriftError(
-                f"outside the perimeter it has {found:,} rows that are just like the "
-                f"{removal.rows:,} that we gave it and now have to take out, so some are someone "
-                f"else's. {removal.table} lists ours: delete them there yourself, and run again."
+                f"outside the perimeter, the target has {copies:,} rows that are equal to the "
+                f"{removal.rows:,} that this table wrote and now has to delete, so some are "
+                f"someone else's. {removal.table} lists this table's: delete those from the target "
+                "yourself, and run again."
             )
-        if found < removal.rows and not removal.may_be_gone:
-            raise DriftError("the rows to replace were not found.")
+        if copies < removal.rows and not removal.may_be_gone:
+            raise DriftError("the rows to replace are no longer in the target.")
 
-    def _insert(self, tables: Iterable[Name], into: Name) -> None:
+    def _insert(self, tables: Iterable[TableName], into: TableName) -> None:
         quoted = self.target.database.quoted
         self._execute(self._sql.insert(quoted(table), into) for table in tables)
 

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from seg_assets.core.errors import ConfigError, LoadError, RejectedError
-from seg_assets.destinations.columns import Column, Declared, spelled
-from seg_assets.destinations.database import LOCK_SECONDS, Database, Name
+from seg_assets.destinations.columns import DeclaredType, TargetColumn, as_text
+from seg_assets.destinations.database import LOCK_SECONDS, Database, TableName
 from seg_assets.sql.sqlalchemy_errors import explained
 from seg_assets.sql.types import TIMESTAMP, type_name
 
@@ -28,9 +28,11 @@ _MODE = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION"
 _LONGEST_NAME = 64
 
 
-class MySQL(Database):
+class MySQLDestination(Database):
+    """A connection to a MySQL or MariaDB destination."""
+
     engine: ClassVar = "mysql"
-    finds_rows: ClassVar = True
+    matches_by_value: ClassVar = True
     digest_type: ClassVar = "varbinary(32)"
     join: ClassVar = "STRAIGHT_JOIN"
     transactional: ClassVar = " ENGINE = InnoDB"
@@ -63,9 +65,9 @@ class MySQL(Database):
             other.execute(f"KILL QUERY {self._id}")
 
     def explained(self) -> AbstractContextManager[None]:
-        return explained(self._ours)
+        return explained(self._translated)
 
-    def _ours(self, error: Any) -> LoadError:
+    def _translated(self, error: Any) -> LoadError:
         from seg_assets.sql.mysql import translated  # late: it needs the driver
 
         return translated(error)
@@ -77,55 +79,61 @@ class MySQL(Database):
     def fits(self, name: str) -> bool:
         return len(name) <= _LONGEST_NAME
 
-    def definition(self, view: Name) -> str:
-        return str(self._about(view, "view_definition", "views")[0][0] or "")
+    def definition(self, view: TableName) -> str:
+        return str(self._from_catalog(view, "view_definition", "views")[0][0] or "")
 
-    def mark_of(self, name: Name) -> str:
-        return str(self._about(name, "table_comment", "tables")[0][0])
+    def mark_of(self, name: TableName) -> str:
+        return str(self._from_catalog(name, "table_comment", "tables")[0][0])
 
-    def columns(self, name: Name) -> dict[str, Declared]:
-        facts = "column_name, CONCAT(column_type, IFNULL(CONCAT(' COLLATE ', collation_name), ''))"
-        return {column: self.declared(kind) for column, kind in self._about(name, facts, "columns")}
+    def columns(self, name: TableName) -> dict[str, DeclaredType]:
+        fields = "column_name, CONCAT(column_type, IFNULL(CONCAT(' COLLATE ', collation_name), ''))"
+        return {
+            column: self.declared(kind)
+            for column, kind in self._from_catalog(name, fields, "columns")
+        }
 
-    def declared(self, sql: str) -> Declared:
-        found = replace(Declared.parse(sql), has_nan=False, has_infinity=False)
-        if found.family == "timestamp":
-            return replace(found, family="time", size=found.size or 0)
-        if found.family == "double" and found.size is not None:  # it rounds to that many places
-            return replace(found, family="other")
+    def declared(self, sql: str) -> DeclaredType:
+        parsed = replace(DeclaredType.parse(sql), has_nan=False, has_infinity=False)
+        if parsed.family == "timestamp":
+            return replace(parsed, family="time", size=parsed.size or 0)
+        if parsed.family == "double" and parsed.size is not None:  # it rounds to that many places
+            return replace(parsed, family="other")
         if sql.startswith("bool"):
-            return replace(found, family="integer")
+            return replace(parsed, family="integer")
         if sql.startswith("bit"):
-            return replace(found, family="other")
-        return replace(found, family="real") if sql.startswith("float") else found
+            return replace(parsed, family="other")
+        return replace(parsed, family="real") if sql.startswith("float") else parsed
 
     def type_for(self, kind: pa.DataType) -> str:
         return _TYPES.get(type_name(kind), type_name(kind))
 
-    def check_target(self, name: Name) -> None:
-        [(engine,)] = self._about(name, "engine", "tables")
+    def check_target(self, name: TableName) -> None:
+        [(engine,)] = self._from_catalog(name, "engine", "tables")
         if engine != "InnoDB":
             raise ConfigError(
                 f"{name} is stored by {engine}, which has no transactions, so readers could see "
                 f"half a merge. Change it: ALTER TABLE {self.quoted(name)} ENGINE = InnoDB"
             )
 
-    def create(self, name: Name, columns: Sequence[Column], mark: str | None = None) -> None:
+    def create(
+        self, name: TableName, columns: Sequence[TargetColumn], mark: str | None = None
+    ) -> None:
         self.execute(
-            f"CREATE TABLE {self.quoted(name)} ({self.listed(columns)}){self.transactional} "
-            f"COMMENT = {self.dialect.text(mark or '')}"
+            f"CREATE TABLE {self.quoted(name)} ({self.column_definitions(columns)})"
+            f"{self.transactional} COMMENT = {self.dialect.text(mark or '')}"
         )
 
-    def put_in_place(self, draft: Name, name: Name, columns: Sequence[Column]) -> None:
+    def put_in_place(
+        self, draft: TableName, name: TableName, columns: Sequence[TargetColumn]
+    ) -> None:
         self.execute(f"ALTER TABLE {self.quoted(draft)} COMMENT = '', RENAME {self.quoted(name)}")
 
-    def index(self, name: Name, columns: Sequence[Column]) -> None:
-        def term(column: Column) -> str:
-            long = any(word in column.declared.sql for word in ("text", "blob"))
-            long |= (
-                column.declared.family in ("text", "binary") and (column.declared.size or 0) > 100
-            )
-            return self.dialect.quote(column.name) + "(100)" * long
+    def index(self, name: TableName, columns: Sequence[TargetColumn]) -> None:
+        def term(column: TargetColumn) -> str:
+            declared, quoted = column.declared, self.dialect.quote(column.name)
+            is_unbounded = "text" in declared.sql or "blob" in declared.sql
+            is_long = declared.family in ("text", "binary") and (declared.size or 0) > 100
+            return f"{quoted}(100)" if is_unbounded or is_long else quoted
 
         if terms := [term(c) for c in columns if not c.declared.sql.startswith("json")]:
             self.execute(f"ALTER TABLE {self.quoted(name)} ADD INDEX ({', '.join(terms)})")
@@ -137,8 +145,8 @@ class MySQL(Database):
         sets = ", ".join(f"{table}.{name} = {value}" for name, value in values.items())
         return self.execute(f"UPDATE {tables} SET {sets} WHERE {condition}")
 
-    def digest(self, values: Sequence[tuple[str, Column]]) -> str:
-        def term(sql: str, column: Column) -> str:
+    def digest(self, values: Sequence[tuple[str, TargetColumn]]) -> str:
+        def term(sql: str, column: TargetColumn) -> str:
             if column.declared.family in ("text", "binary", "other"):
                 return f"SHA2({sql}, 256)"  # joined, long values could pass max_allowed_packet
             # As text, a float has only six digits.
@@ -147,17 +155,19 @@ class MySQL(Database):
         terms = "".join(f", IFNULL(CAST({term(*value)} AS BINARY), 'null')" for value in values)
         return f"UNHEX(SHA2(CONCAT_WS(',', 'row'{terms}), 256))"
 
-    def exact(self, sql: str, column: Column) -> str:
+    def exact(self, sql: str, column: TargetColumn) -> str:
         is_text = column.declared.family in ("text", "other")
         return f"CAST(CONVERT({sql} USING utf8mb4) AS BINARY)" if is_text else sql
 
-    def load(self, name: Name, columns: Sequence[Column], tables: Iterable[pa.Table]) -> None:
+    def load(
+        self, name: TableName, columns: Sequence[TargetColumn], tables: Iterable[pa.Table]
+    ) -> None:
         tables = map(_in_utc, tables)
         if not self._takes_files:
             return super().load(name, columns, tables)
         quoted = [self.dialect.quote(column.name) for column in columns]
         hexed = {at: f"@v{at}" for at, c in enumerate(columns) if c.declared.family == "binary"}
-        names = ", ".join(hexed.get(at, own) for at, own in enumerate(quoted))
+        names = ", ".join(hexed.get(at, column_sql) for at, column_sql in enumerate(quoted))
         sets = ", ".join(f"{quoted[at]} = UNHEX({variable})" for at, variable in hexed.items())
         sets = sets and f" SET {sets}"
         for table in filter(len, tables):
@@ -172,11 +182,12 @@ class MySQL(Database):
             if warnings := self.rows("SHOW WARNINGS LIMIT 1"):
                 raise RejectedError(f"{warnings[0][2]}. Alter that column, or set `types`.")
 
-    def _about(self, name: Name, facts: str, view: str, role: str = "") -> list[tuple[Any, ...]]:
+    def _from_catalog(self, name: TableName, fields: str, view: str) -> list[tuple[Any, ...]]:
+        """Select these fields about a table from a view of `information_schema`."""
         schema = self.dialect.text(name.schema) if name.schema else "DATABASE()"
         return self.rows(
-            f"SELECT {facts} FROM information_schema.{view} WHERE {role}table_schema = {schema} "
-            f"AND {role}table_name = {self.dialect.text(name.table)}"
+            f"SELECT {fields} FROM information_schema.{view} WHERE table_schema = {schema} "
+            f"AND table_name = {self.dialect.text(name.table)}"
         )
 
 
@@ -186,9 +197,10 @@ def _in_utc(table: pa.Table) -> pa.Table:
 
 
 def _as_lines(table: pa.Table) -> pa.Buffer:
+    """Rows in the tab-separated form that LOAD DATA reads."""
     fields = []
     for column in table.columns:
-        text = spelled(column.combine_chunks())
+        text = as_text(column.combine_chunks())
         for raw, escaped in _ESCAPES.items() if column.type == pa.string() else ():
             text = pc.replace_substring(text, raw, escaped)
         fields.append(text.fill_null("\\N"))

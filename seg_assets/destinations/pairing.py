@@ -7,14 +7,14 @@ that would be deleted might be one that stays, the merge is refused.
 from collections.abc import Sequence
 
 from seg_assets.core.errors import LoadError
-from seg_assets.destinations.columns import Column
+from seg_assets.destinations.columns import TargetColumn
 from seg_assets.destinations.keys import RowKey
 from seg_assets.destinations.work_tables import WorkTables
 from seg_assets.sql.predicates import all_of, flag
 
 _SET_A_KEY = (
-    "It would be deleted and inserted again, and rows that point at it could be lost. Set the "
-    "table's `primary_key`, or give the target a unique key on loaded columns, or run with "
+    "The row would be deleted and inserted again, and rows that refer to it could be lost. Set the "
+    "table's `primary_key`, give the target a unique key on loaded columns, or run with "
     "--allow-shrink to go on."
 )
 
@@ -28,12 +28,13 @@ class Pairing:
         self._has_no_key = all_of(*(f"NOT ({work.has_key(k)})" for k in work.keys.identifying))
 
     def pair(self) -> None:
+        """Pair old and new rows by each key in turn, and then by their indexed columns."""
         work, keys = self._work, self._keys
         if len(work.exact) < len(work.target.columns):
             # These rows are equal as far as the server can tell.
             self._add(
                 f"SELECT {work.number} AS {work.old}, {work.number} AS {work.new} "
-                f"FROM {work.differences} WHERE {work.goes} = 1 AND {work.comes} = 1"
+                f"FROM {work.differences} WHERE {work.outgoing} = 1 AND {work.incoming} = 1"
             )
         for key in keys.identifying:
             source = f"{work.differences} WHERE {work.has_key(key)} AND {self._unpaired}"
@@ -45,7 +46,7 @@ class Pairing:
         """Refuse the merge if it is in doubt which old row a new row is."""
         work, keys = self._work, self._keys
         for key in keys.identifying:
-            if value := self._split_value(key, work.has_key(key)):
+            if value := self._ambiguous_value(key, work.has_key(key)):
                 raise LoadError(
                     f"it is unclear which row has {value} now: the source has that value twice, "
                     f"the target does, or it has moved to a row that another key identifies. "
@@ -53,62 +54,62 @@ class Pairing:
                     "matches and delete the rows that none does."
                 )
         if keys.unloaded:
-            [(goes, comes)] = self._database.rows(
-                f"SELECT SUM({work.goes}), SUM({work.comes}) FROM {work.differences} "
+            [(outgoing, incoming)] = self._database.rows(
+                f"SELECT SUM({work.outgoing}), SUM({work.incoming}) FROM {work.differences} "
                 f"WHERE {self._has_no_key} AND {self._unpaired}"
             )
-            if goes and comes:
+            if outgoing and incoming:
                 raise LoadError(
-                    f"its key ({keys.unloaded}) is not loaded, so nothing tells which row a "
-                    f"changed row was. {_SET_A_KEY}"
+                    f"the target's key ({keys.unloaded}) is not loaded, so a changed row cannot be "
+                    f"matched to its old version. {_SET_A_KEY}"
                 )
         # A foreign key may point at the first columns of an index alone.
         for column in dict.fromkeys(index[0] for index in keys.indexed):
             key = RowKey((column,), ("",), is_unique=False)
-            if value := self._split_value(key, all_of(work.has_key(key), self._has_no_key)):
+            if value := self._ambiguous_value(key, all_of(work.has_key(key), self._has_no_key)):
                 raise LoadError(
-                    f"a row with {value} goes and another comes, and no unique key tells whether "
+                    f"an old row and a new one both have {value}, and no unique key tells whether "
                     f"they are one row. {_SET_A_KEY}"
                 )
 
-    def _pair_by_indexes(self, columns: Sequence[Column]) -> None:
+    def _pair_by_indexes(self, columns: Sequence[TargetColumn]) -> None:
         """Pair rows that agree in every indexed column, in any order: no foreign key can tell."""
         work, place = self._work, self._work.sql.helper("place")
         names = work.sql.names(list(dict.fromkeys(columns)))
-        listed = ", ".join(names)
+        name_list = ", ".join(names)
         self._pair_within(
             [*names, place],
-            f"(SELECT {work.number}, {work.goes}, {work.comes}, {listed}, ROW_NUMBER() OVER "
-            f"(PARTITION BY {listed}, {work.goes} ORDER BY {work.number}) AS {place} "
-            f"FROM {work.differences} WHERE {work.goes} + {work.comes} = 1 AND {self._has_no_key} "
-            f"AND {self._unpaired}) {work.sql.helper('ranked')}",
+            f"(SELECT {work.number}, {work.outgoing}, {work.incoming}, {name_list}, ROW_NUMBER() "
+            f"OVER (PARTITION BY {name_list}, {work.outgoing} ORDER BY {work.number}) AS {place} "
+            f"FROM {work.differences} WHERE {work.outgoing} + {work.incoming} = 1 "
+            f"AND {self._has_no_key} AND {self._unpaired}) {work.sql.helper('ranked')}",
         )
 
     def _pair_within(self, terms: Sequence[str], source: str) -> None:
         """Pair an old row and a new one that are alone in their group."""
         work = self._work
         self._add(
-            f"SELECT SUM({work.number} * {work.goes}), SUM({work.number} * {work.comes}) "
+            f"SELECT SUM({work.number} * {work.outgoing}), SUM({work.number} * {work.incoming}) "
             f"FROM {source} GROUP BY {', '.join(terms)} "
-            f"HAVING SUM({work.goes}) = 1 AND SUM({work.comes}) = 1"
+            f"HAVING SUM({work.outgoing}) = 1 AND SUM({work.incoming}) = 1"
         )
 
     def _add(self, select: str) -> None:
         self._work.fill(self._work.pairs, [self._work.old, self._work.new], select)
 
-    def _split_value(self, key: RowKey, condition: str) -> str | None:
+    def _ambiguous_value(self, key: RowKey, condition: str) -> str | None:
         """A value of the key that leaves one row and comes to another, described for a message."""
         work = self._work
         terms = ", ".join(work.key_terms(key))
         row = f"COALESCE({work.old}, {work.number})"
         # Exact duplicates that all stay, but get different values in a column that is not compared.
-        rewritten = flag(f"{work.goes} > 1 AND {work.comes} >= {work.goes}")
-        found = self._database.first_row(
+        rewritten = flag(f"{work.outgoing} > 1 AND {work.incoming} >= {work.outgoing}")
+        values = self._database.first_row(
             f"SELECT {terms} FROM {work.differences} "
             f"LEFT JOIN {work.pairs} ON {work.new} = {work.number} "
             f"WHERE {condition if key.is_unique else all_of(condition, self._unpaired)} "
             f"GROUP BY {terms} "
-            f"HAVING SUM({work.goes}) > 0 AND SUM({work.comes}) > 0 "
+            f"HAVING SUM({work.outgoing}) > 0 AND SUM({work.incoming}) > 0 "
             f"AND (MIN({row}) <> MAX({row}) OR SUM({rewritten}) > 0)"
         )
-        return f"{key} = {', '.join(str(value)[:60] for value in found)}" if found else None
+        return f"{key} = {', '.join(str(value)[:60] for value in values)}" if values else None

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from seg_assets.destinations.columns import Column, spelled
+from seg_assets.destinations.columns import TargetColumn, as_text
 from seg_assets.sql.types import DIGITS_IN_64_BITS
 
 _PIECE_ROWS = 8_192
@@ -26,13 +26,13 @@ _DAYS_TO_2000 = 10_957
 _NEGATIVE = 0x4000
 
 Encoder = Callable[[pa.Array], list[pa.Array]]
-"""Gives binary arrays that, joined, are each value's length and then its bytes."""
+"""Encodes a column as binary arrays that, joined, are each value's length and then its bytes."""
 
 
 def copy_input(
-    columns: Sequence[Column], tables: Iterable[pa.Table]
+    columns: Sequence[TargetColumn], tables: Iterable[pa.Table]
 ) -> tuple[str, Iterator[bytes]]:
-    """The format, and the data."""
+    """The name of the COPY format for these columns, and the rows in that format."""
     encoders = list(filter(None, map(_encoder, columns)))
     pieces = (piece for table in tables for piece in table.to_batches(_PIECE_ROWS) if len(piece))
     if len(encoders) == len(columns):
@@ -43,7 +43,7 @@ def copy_input(
 def _as_csv(piece: pa.RecordBatch) -> bytes:
     for at, field in enumerate(piece.schema):
         if field.type == pa.binary():
-            hexed = pc.binary_join_element_wise("\\x", spelled(piece[at]), "")
+            hexed = pc.binary_join_element_wise("\\x", as_text(piece[at]), "")
             piece = piece.set_column(at, field.name, hexed)
     csv.write_csv(piece, sink := pa.BufferOutputStream(), _CSV)
     return bytes(sink.getvalue())
@@ -54,7 +54,9 @@ def _as_binary(encoders: Sequence[Encoder], pieces: Iterable[pa.RecordBatch]) ->
     count = len(encoders).to_bytes(2)
     for piece in pieces:
         fields = [
-            a for encode, own in zip(encoders, piece.columns, strict=True) for a in encode(own)
+            a
+            for encode, values in zip(encoders, piece.columns, strict=True)
+            for a in encode(values)
         ]
         rows = pc.binary_join_element_wise(count, *fields, b"")
         _, offsets, data = rows.buffers()
@@ -62,7 +64,7 @@ def _as_binary(encoders: Sequence[Encoder], pieces: Iterable[pa.RecordBatch]) ->
     yield _TRAILER
 
 
-def _encoder(column: Column) -> Encoder | None:
+def _encoder(column: TargetColumn) -> Encoder | None:
     declared, kind = column.declared, column.source.type
     name = re.sub(r"\(.*\)", "", declared.sql)
     if declared.family in ("text", "binary") and name != "citext":
@@ -99,7 +101,7 @@ def _number(kind: pa.DataType, layout: str, epoch: int, values: pa.Array) -> lis
 
 
 def _numeric(values: pa.Array) -> list[pa.Array]:
-    """Groups of four digits, around the point. The server drops the ones that are zero."""
+    """Encode decimals as groups of four digits around the point. The server drops zero groups."""
     scale = values.type.scale
     before, after = -(-(values.type.precision - scale) // 4), -(-scale // 4)
     digits = np.frombuffer(values.buffers()[1], np.int64, len(values) * 2, values.offset * 16)[::2]
@@ -120,7 +122,7 @@ def _or_null(cells: NDArray[Any], values: pa.Array) -> pa.Array:
 
 
 def _cells(cells: NDArray[Any]) -> pa.Array:
-    """A value for each row."""
+    """A binary array with the bytes of each row of `cells`."""
     width = cells.nbytes // len(cells)
     offsets = np.arange(0, cells.nbytes + 1, width, dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(cells.view(np.uint8))]

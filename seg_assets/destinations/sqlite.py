@@ -12,8 +12,8 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from seg_assets.core.errors import LoadError, RejectedError, TransientError
-from seg_assets.destinations.columns import Column, Declared, Family, spelled
-from seg_assets.destinations.database import LOCK_SECONDS, Database, Name
+from seg_assets.destinations.columns import DeclaredType, Family, TargetColumn, as_text
+from seg_assets.destinations.database import LOCK_SECONDS, Database, TableName
 from seg_assets.sql.convert import DIGITS_OF_A_DOUBLE
 from seg_assets.sql.sqlalchemy_errors import explained
 from seg_assets.sql.types import type_name
@@ -30,10 +30,12 @@ _AFFINITIES: dict[Family, str] = {
 _TERMS = 40
 
 
-class SQLite(Database):
+class SQLiteDestination(Database):
+    """A connection to a SQLite destination."""
+
     undoes_ddl: ClassVar = True
     writers: ClassVar = 1
-    finds_rows: ClassVar = True
+    matches_by_value: ClassVar = True
     digest_type: ClassVar = "text"
     join: ClassVar = "CROSS JOIN"
 
@@ -52,9 +54,9 @@ class SQLite(Database):
             self._driver.interrupt()
 
     def explained(self) -> AbstractContextManager[None]:
-        return explained(self._ours)
+        return explained(self._translated)
 
-    def _ours(self, error: Any) -> LoadError:
+    def _translated(self, error: Any) -> LoadError:
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
             return TransientError(f"{error}. End the transaction that holds it, or use WAL mode.")
         return RejectedError(f"{error}.")
@@ -67,48 +69,55 @@ class SQLite(Database):
             self.rows("SELECT name, type = 'table' FROM sqlite_master WHERE type <> 'trigger'")
         )
 
-    def mark_of(self, name: Name) -> str:
+    def mark_of(self, name: TableName) -> str:
         [(sql,)] = self.rows(
             f"SELECT sql FROM sqlite_master WHERE type = 'table' AND name = {self._text(name)}"
         )
-        return found[1] if (found := re.search(r"/\* (\w+) \*/\)$", sql)) else ""
+        return match[1] if (match := re.search(r"/\* (\w+) \*/\)$", sql)) else ""
 
-    def columns(self, name: Name) -> dict[str, Declared]:
-        found = self.rows(f"SELECT name, type FROM pragma_table_info({self._text(name)})")
-        return {column: self.declared(kind) for column, kind in found}
+    def columns(self, name: TableName) -> dict[str, DeclaredType]:
+        types = self.rows(f"SELECT name, type FROM pragma_table_info({self._text(name)})")
+        return {column: self.declared(kind) for column, kind in types}
 
-    def declared(self, sql: str) -> Declared:
-        """A declared size limits nothing, but a number that is not whole is kept as a double."""
-        families = (f for f, words in _AFFINITIES.items() if re.search(words, sql.lower()))
-        found = Declared(sql, next(families, "decimal"), has_nan=False)
-        if found.family != "decimal":
-            return found
-        scale = Declared.parse(sql).scale
-        return replace(found, size=DIGITS_OF_A_DOUBLE, scale=4 if scale is None else scale)
+    def declared(self, sql: str) -> DeclaredType:
+        """Parse a type by its affinity. A size limits nothing, but a fraction is a double."""
+        families = (f for f, pattern in _AFFINITIES.items() if re.search(pattern, sql.lower()))
+        parsed = DeclaredType(sql, next(families, "decimal"), has_nan=False)
+        if parsed.family != "decimal":
+            return parsed
+        scale = DeclaredType.parse(sql).scale
+        return replace(parsed, size=DIGITS_OF_A_DOUBLE, scale=4 if scale is None else scale)
 
     def type_for(self, kind: pa.DataType) -> str:
         if pa.types.is_decimal(kind) and kind.precision > DIGITS_OF_A_DOUBLE:
             return "text"
         return "blob" if kind == pa.binary() else type_name(kind)
 
-    def create(self, name: Name, columns: Sequence[Column], mark: str | None = None) -> None:
+    def create(
+        self, name: TableName, columns: Sequence[TargetColumn], mark: str | None = None
+    ) -> None:
         comment = f" /* {mark} */" if mark else ""
-        self.execute(f"CREATE TABLE {self.quoted(name)} ({self.listed(columns)}{comment})")
+        self.execute(
+            f"CREATE TABLE {self.quoted(name)} ({self.column_definitions(columns)}{comment})"
+        )
 
-    def index(self, name: Name, columns: Sequence[Column]) -> None:
+    def index(self, name: TableName, columns: Sequence[TargetColumn]) -> None:
         names = ", ".join(self.dialect.quote(column.name) for column in columns)
         table = self.dialect.quote(name.table)
         self.execute(f"CREATE INDEX seg_assets_{uuid4().hex} ON {table} ({names})")
 
-    def default_of(self, name: Name, column: str) -> str:
+    def default_of(self, name: TableName, column: str) -> str:
         [(default,)] = self.rows(
             f"SELECT dflt_value FROM pragma_table_info({self._text(name)}) "
             f"WHERE name = {self.dialect.text(column)}"
         )
         return f"({default})" if default else "NULL"
 
-    def digest(self, values: Sequence[tuple[str, Column]]) -> str:
-        """The values themselves, since SQLite has no hash function. `quote` stops at a NUL."""
+    def digest(self, values: Sequence[tuple[str, TargetColumn]]) -> str:
+        """The values joined as text, since SQLite has no hash function.
+
+        Text is written in hexadecimal, because `quote` stops at a NUL.
+        """
         terms = [
             f"CASE typeof({sql}) WHEN 'text' THEN 't' || hex({sql}) ELSE quote({sql}) END"
             for sql, _ in values
@@ -118,22 +127,24 @@ class SQLite(Database):
             terms = ["(" + " || ',' || ".join(group) + ")" for group in groups]
         return terms[0] if terms else "''"
 
-    def exact(self, sql: str, column: Column) -> str:
+    def exact(self, sql: str, column: TargetColumn) -> str:
         return f"{sql} COLLATE BINARY" if column.declared.family == "text" else sql
 
-    def load(self, name: Name, columns: Sequence[Column], tables: Iterable[pa.Table]) -> None:
+    def load(
+        self, name: TableName, columns: Sequence[TargetColumn], tables: Iterable[pa.Table]
+    ) -> None:
         insert = f"INSERT INTO {self.quoted(name)} VALUES ({', '.join('?' * len(columns))})"
         try:
             for table in tables:
                 values = (_native(column.combine_chunks()) for column in table.columns)
                 self._driver.executemany(insert, zip(*values, strict=True))
         except sqlite3.Error as error:
-            raise self._ours(error) from None
+            raise self._translated(error) from None
 
-    def _text(self, name: Name) -> str:
+    def _text(self, name: TableName) -> str:
         return self.dialect.text(name.table)
 
 
 def _native(values: pa.Array) -> list[Any]:
-    as_text = pa.types.is_decimal(values.type) or pa.types.is_temporal(values.type)
-    return list((spelled(values) if as_text else values).to_pylist())
+    is_sent_as_text = pa.types.is_decimal(values.type) or pa.types.is_temporal(values.type)
+    return list((as_text(values) if is_sent_as_text else values).to_pylist())

@@ -8,15 +8,15 @@ import pyarrow as pa
 
 from seg_assets.core.errors import ConfigError, blaming, match_name
 from seg_assets.core.plan import Key
-from seg_assets.destinations.areas import Area, condition
-from seg_assets.destinations.columns import Column, Declared
-from seg_assets.destinations.database import Database, Name
+from seg_assets.destinations.columns import DeclaredType, TargetColumn
+from seg_assets.destinations.database import Database, TableName
+from seg_assets.destinations.row_filters import RowFilter, condition
 from seg_assets.sql.types import type_name
 
 
-def split_name(given: str) -> tuple[str, str]:
+def split_name(configured_name: str) -> tuple[str, str]:
     """The schema, which may be empty, and the table of a name in the settings."""
-    schema, _, table = (part.strip('"`[]') for part in given.rpartition("."))
+    schema, _, table = (part.strip('"`[]') for part in configured_name.rpartition("."))
     return schema, table
 
 
@@ -25,32 +25,38 @@ class Target:
     """The table of a destination that a merge writes to."""
 
     database: Database
-    name: Name
+    name: TableName
     exists: bool
-    columns: Sequence[Column] = ()
-    """Those that are loaded."""
+    columns: Sequence[TargetColumn] = ()
+    """The columns that are loaded."""
     present: Sequence[str] = ()
     """The names of all the columns that it has now."""
 
     @classmethod
-    def find(cls, database: Database, given: str) -> Self:
-        """Letter case matters only where it tells two tables apart."""
-        schema, table = split_name(given)
+    def find(cls, database: Database, configured_name: str) -> Self:
+        """Look up a target by name. Letter case matters only where it tells two tables apart."""
+        schema, table = split_name(configured_name)
         with blaming("destination.table"):
-            own = match_name(schema, database.schemas(), "schema") if schema else None
-            taken = database.taken_names(own)
+            exact_schema = match_name(schema, database.schemas(), "schema") if schema else None
+            taken = database.taken_names(exact_schema)
             exists = table.casefold() in map(str.casefold, taken)
-            name = Name(own, match_name(table, list(taken), "table") if exists else table)
+            name = TableName(
+                exact_schema, match_name(table, list(taken), "table") if exists else table
+            )
             if exists and not taken[name.table]:
-                raise ConfigError(f"{name} is not a table. Name one, or one to create.")
+                raise ConfigError(f"{name} is not a table. Name an existing table, or a new one.")
             if not database.fits(name.table):
-                raise ConfigError(f"{database.name} takes no name as long as {name}. Shorten it.")
+                raise ConfigError(f"the name {name} is too long for {database.name}. Shorten it.")
             if exists:
                 database.check_target(name)
         return cls(database, name, exists)
 
     def with_columns(self, schema: pa.Schema, native: Mapping[str, str]) -> Self:
-        """`native` has, for text that stands for one of this engine's own types, that type."""
+        """The target with a column for each field, whether that exists yet or not.
+
+        `native` names this engine's own type for fields that the lake carries as text, such as
+        `uuid`.
+        """
         database, columns = self.database, []
         present = database.columns(self.name) if self.exists else {}
         folded = {name.casefold(): name for name in present}
@@ -58,16 +64,16 @@ class Target:
             name = field.name if field.name in present else folded.get(field.name.casefold())
             if name is None and not database.fits(field.name):
                 raise ConfigError(
-                    f"{database.name} takes no column name as long as {field.name}. Rename it in a "
+                    f"the column name {field.name} is too long for {database.name}. Rename it in a "
                     "`query` or a transform.",
                     "destination",
                 )
-            declared: Declared = (
+            declared: DeclaredType = (
                 present[name]
                 if name
                 else database.declared(native.get(field.name) or database.type_for(field.type))
             )
-            column = Column(field, name or field.name, declared, exists=name is not None)
+            column = TargetColumn(field, name or field.name, declared, exists=name is not None)
             if not declared.takes(field.type):
                 raise column.lossy(f"cannot hold {type_name(field.type)} exactly")
             columns.append(column)
@@ -77,7 +83,7 @@ class Target:
     def sql(self) -> str:
         return self.database.quoted(self.name)
 
-    def column(self, source: str) -> Column:
+    def column(self, source: str) -> TargetColumn:
         return next(c for c in self.columns if c.source.name.casefold() == source.casefold())
 
     def fitted(self, rows: pa.Table) -> pa.Table:
@@ -85,13 +91,13 @@ class Target:
         arrays = [c.fitted(rows[c.source.name].combine_chunks()) for c in self.columns]
         return pa.Table.from_arrays(arrays, [column.name for column in self.columns])
 
-    def where(self, area: Area) -> str:
-        return condition(area, self.database.dialect, self._key_sql)
+    def where(self, row_filter: RowFilter) -> str:
+        return condition(row_filter, self.database.dialect, self._key_sql)
 
-    def count(self, area: Area) -> int:
+    def count(self, row_filter: RowFilter) -> int:
         if not self.exists:
             return 0
-        sql = f"SELECT COUNT(*) FROM {self.sql} WHERE {self.where(area)}"
+        sql = f"SELECT COUNT(*) FROM {self.sql} WHERE {self.where(row_filter)}"
         return int(self.database.rows(sql)[0][0])
 
     def has_values(self, column: str) -> bool:

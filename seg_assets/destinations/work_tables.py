@@ -3,15 +3,15 @@
 `differences` has a row for each set of values that the old and the new rows do not have equally
 often. Beside the key columns, it has:
 
-    number   its own number
-    digest   a digest of all the values
-    goes     how many old rows with these values have to be updated or deleted
-    comes    how many new rows with these values have to be written
-    stays    how many are in the target already, and are left alone
+    number     the number of this difference
+    digest     a digest of all the values
+    outgoing   how many old rows with these values have to be updated or deleted
+    incoming   how many new rows with these values have to be written
+    unchanged  how many are in the target already, and are left alone
 
-`pairs` says which `old` difference is updated to which `new` one. `arrivals` has the new rows of
-the differences, by their `number`. `removed` has the rows that the lake has lost or changed since
-the last merge, to tell the rows that we delivered from other people's.
+`pairs` says which `old` difference is updated to which `new` one. `new_rows` has the incoming rows
+of the differences, by their `number`. `removed` has the rows that the lake has lost or changed
+since the last merge, to tell the rows that we delivered from other people's.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -20,19 +20,21 @@ from contextlib import contextmanager, suppress
 import pyarrow as pa
 
 from seg_assets.core.errors import LoadError
-from seg_assets.destinations.columns import Column
+from seg_assets.destinations.columns import TargetColumn
 from seg_assets.destinations.keys import Keys, RowKey
-from seg_assets.destinations.numbered import MOST_TABLES, Numbered
+from seg_assets.destinations.numbered import MOST_TABLES, NumberedTables
 from seg_assets.destinations.statements import Statements
 from seg_assets.destinations.target import Target
 from seg_assets.sql.predicates import all_of
+
+_COLUMNS = ("number", "digest", "outgoing", "incoming", "unchanged", "old", "new")
 
 
 class WorkTables:
     """The names of the work tables and of their columns, as SQL."""
 
     def __init__(
-        self, target: Target, keys: Keys, numbered: Numbered, added: Collection[str]
+        self, target: Target, keys: Keys, numbered: NumberedTables, added: Collection[str]
     ) -> None:
         self.target, self.keys, self.sql = target, keys, Statements(target)
         self._numbered, database = numbered, target.database
@@ -45,26 +47,33 @@ class WorkTables:
         self.exact = [c for c in comparable if database.compares_exactly(target.name, c)]
         """The columns in which the server notices any change."""
         self.carried = keys.columns if database.digest_type else self.compared
-        """The user's columns in `differences`."""
-        self._names = [numbered.claim(MOST_TABLES) for _ in range(4)]
-        self.differences, self.pairs, self.arrivals, self.removed = map(
+        """The target's columns that `differences` has too."""
+        self._names = [numbered.reserve(MOST_TABLES) for _ in range(4)]
+        self.differences, self.pairs, self.new_rows, self.removed = map(
             database.quoted, self._names
         )
-        words = ("number", "digest", "goes", "comes", "stays", "old", "new")
-        self.number, self.digest, self.goes, self.comes, self.stays, self.old, self.new = (
-            database.dialect.quote(self.sql.helper(word)) for word in words
-        )
+
+        (
+            self.number,
+            self.digest,
+            self.outgoing,
+            self.incoming,
+            self.unchanged,
+            self.old,
+            self.new,
+        ) = (database.dialect.quote(self.sql.helper(suffix)) for suffix in _COLUMNS)
 
     @contextmanager
     def created(self) -> Iterator[None]:
-        """Enter this outside the merge's transaction, which DDL would commit on some engines."""
+        """Create the work tables, and drop them afterwards.
+
+        Enter this outside the merge's transaction, which DDL would commit on some engines.
+        """
         database = self.target.database
-        number, goes, comes, stays, old, new = map(
-            self._column, ("number", "goes", "comes", "stays", "old", "new")
-        )
+        number, _, outgoing, incoming, unchanged, old, new = map(self._column, _COLUMNS)
         digest = self._column("digest", database.digest_type)
-        layouts: list[tuple[Sequence[Column], Sequence[Column]]] = [
-            ([number, digest, goes, comes, stays, *self.carried], [number, digest]),
+        layouts: list[tuple[Sequence[TargetColumn], Sequence[TargetColumn]]] = [
+            ([number, digest, outgoing, incoming, unchanged, *self.carried], [number, digest]),
             ([old, new], [old, new]),
             ([number, *self.target.columns], [number]),
             (self.target.columns, []),
@@ -113,7 +122,7 @@ class WorkTables:
             for side in sides
         )
 
-    def _column(self, word: str, sql: str = "") -> Column:
-        database, name = self.target.database, self.sql.helper(word)
+    def _column(self, suffix: str, sql: str = "") -> TargetColumn:
+        database, name = self.target.database, self.sql.helper(suffix)
         declared = database.declared(sql or database.type_for(pa.int64()))
-        return Column(pa.field(name, pa.int64()), name, declared, exists=False)
+        return TargetColumn(pa.field(name, pa.int64()), name, declared, exists=False)

@@ -89,8 +89,8 @@ def test_merges_take_turns_from_any_database_of_a_mysql_server(mariadb, mariadb_
 
     urls = (mariadb.url, mariadb_server.admin.url)
     one, other = (open_database("out", url, None, tmp_path) for url in urls)
-    with closing(one), closing(other), one.turn("t", never_wait), pytest.raises(TimeoutError):
-        other.turn("t", never_wait).__enter__()
+    with closing(one), closing(other), one.merge_lock("t", never_wait), pytest.raises(TimeoutError):
+        other.merge_lock("t", never_wait).__enter__()
 
 
 def test_one_connection_for_the_source_and_the_destination(sandbox, database):

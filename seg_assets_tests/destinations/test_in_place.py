@@ -7,7 +7,7 @@ import pytest
 from seg_assets.commands.drop import drop_dates
 from seg_assets.destinations.catalog import Index, inspected_indexes
 from seg_assets.destinations.connect import open_database
-from seg_assets.destinations.database import Name
+from seg_assets.destinations.database import TableName
 from seg_assets_tests.destinations.conftest import COLUMNS, DAYS, RANGES
 from seg_assets_tests.servers import PASSWORD
 
@@ -192,7 +192,7 @@ def test_a_foreign_key_to_an_index_that_is_not_unique(pipe):
 
     pipe.source.execute("update t set day = '2024-02-01' where id = 3")
 
-    assert "a row with id = 3 goes and another comes" in sandbox.attempt().error
+    assert "an old row and a new one both have id = 3" in sandbox.attempt().error
     assert len(orders(pipe)) == 3
 
 
@@ -238,7 +238,7 @@ def test_a_key_that_the_target_fills_by_itself(pipe):
     )
     pipe.source.execute("update t set n = 0 where id = 1")
 
-    assert "its key (own) is not loaded" in pipe.define().attempt().error
+    assert "key (own) is not loaded" in pipe.define().attempt().error
 
     pipe.define(primary_key=["id"]).run()
     assert len(pipe.target.rows("select own from notes")) == 12 and pipe.rows() == pipe.expected()
@@ -277,7 +277,7 @@ def test_a_dropped_row_that_was_edited_is_found_by_the_targets_key(pipe):
 
 
 def test_no_name_of_the_users_collides_with_one_of_ours(pipe):
-    words = ("old", "removed", "added", "number", "digest", "goes", "rows")
+    words = ("old", "removed", "added", "number", "digest", "outgoing", "rows")
     for prefix in ("_seg_assets_", "seg_assets_", "SEG_ASSETS1_"):
         pipe.source.execute(*(f"alter table t add {prefix}{w} integer default 7" for w in words))
     sandbox = pipe.define(table="seg_assets2_removed", primary_key=["id"])
@@ -314,7 +314,7 @@ def test_the_keys_of_any_other_engine_come_from_sqlalchemy(postgres, tmp_path):
     )
     database = open_database("out", postgres.url.replace("ql:", "ql+pg8000:"), None, tmp_path)
 
-    found = inspected_indexes(database, Name(None, "c"))
+    found = inspected_indexes(database, TableName(None, "c"))
     database.close()
 
     keys = [Index("unique", tuple((name, "") for name in key)) for key in ("a", "b", "bc")]

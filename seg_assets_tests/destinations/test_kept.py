@@ -92,7 +92,7 @@ def test_a_twin_that_we_did_not_give_is_never_deleted(pipe):
     pipe.target.insert("bkpf", [(3, "2024-01-01", "b", 30)])
     before = pipe.rows()
 
-    assert "2 rows that are just like the 1" in attempt(pipe, 3).error
+    assert "2 rows that are equal to the 1" in attempt(pipe, 3).error
     assert pipe.rows() == before
 
     pipe.target.execute("delete from bkpf where id = 3")

@@ -141,7 +141,10 @@ def test_a_broken_constraint_leaves_the_old_table_and_the_next_run_reads_nothing
 
     report = sandbox.attempt()
 
-    assert "bkpf in out is as it was" in report.error and report.sent is None
+    assert (
+        "destination out failed, and its table bkpf is unchanged" in report.error
+        and report.sent is None
+    )
     assert pipe.rows("seen") == before
     pipe.target.execute("drop index by_n" + " on bkpf" * (pipe.target.engine == "mariadb"))
     report = sandbox.run(failed=True)

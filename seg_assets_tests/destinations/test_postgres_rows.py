@@ -6,9 +6,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from seg_assets.destinations.columns import Column
+from seg_assets.destinations.columns import TargetColumn
 from seg_assets.destinations.connect import open_database
-from seg_assets.destinations.database import Name
+from seg_assets.destinations.database import TableName
 from seg_assets.destinations.postgres_rows import copy_input
 from seg_assets.sql.types import INSTANT, TIMESTAMP
 
@@ -47,14 +47,15 @@ def test_the_binary_format_is_read_as_it_was_meant(postgres, connected, rows):
     schema = pa.schema((f"c{at}", kind) for at, (kind, _) in enumerate(TYPES))
     table = pa.table(list(zip(*rows, strict=True)), schema=schema)[1:]
     columns = [
-        Column(f, f.name, connected.declared(connected.type_for(f.type)), False) for f in schema
+        TargetColumn(f, f.name, connected.declared(connected.type_for(f.type)), False)
+        for f in schema
     ]
     assert copy_input(columns, [])[0] == "binary"
 
     with connected.transaction():
         connected.execute("drop table if exists t")
-        connected.create(Name(None, "t"), columns)
-        connected.load(Name(None, "t"), columns, [table])
+        connected.create(TableName(None, "t"), columns)
+        connected.load(TableName(None, "t"), columns, [table])
 
     found = postgres.rows("select * from t")
     assert [(*row[:-1], None if row[-1] is None else bytes(row[-1])) for row in found] == rows[1:]

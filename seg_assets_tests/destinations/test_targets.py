@@ -96,7 +96,7 @@ def test_a_key_whose_collation_ignores_case(pipe, pointed_at):
 
     pipe.source.execute("update t set kind = 'a' where kind = 'b'")
 
-    assert "as it was" in sandbox.attempt().error and pipe.rows() == before
+    assert "is unchanged" in sandbox.attempt().error and pipe.rows() == before
 
 
 @pytest.mark.parametrize("pipe", ["postgres"], indirect=True)

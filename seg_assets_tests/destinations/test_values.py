@@ -127,7 +127,7 @@ def test_nan_is_kept_or_refused(pipe):
     if pipe.target.engine == "postgres":
         assert pipe.target.rows("select v::text from bkpf") == [("NaN",)]
     else:
-        assert "column v is double there, which cannot hold 'nan'" in report.error
+        assert "column v is double in the target, which cannot hold 'nan'" in report.error
 
 
 SOURCE_VALUES = {

@@ -1,4 +1,4 @@
-"""What the steps of one merge share."""
+"""The state that the steps of one delivery share."""
 
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from seg_assets.config.project import Project
-from seg_assets.delivery.areas import area_of, covered, settled
-from seg_assets.destinations.areas import Area
+from seg_assets.delivery.row_filters import filter_of, segments_in_perimeter, with_new_windows_only
+from seg_assets.destinations.row_filters import RowFilter
 from seg_assets.lake.records import Manifest
 from seg_assets.lake.state import State
 from seg_assets.pipeline.options import RunOptions
@@ -19,33 +19,38 @@ if TYPE_CHECKING:
 
 @dataclass
 class Delivery:
+    """One delivery of a published table to its target."""
+
     project: Project
     state: State
     options: RunOptions
     control: RunControl[Any]
     stack: ExitStack
-    whole: Manifest
-    """With all its windows in its area."""
-    given: Manifest | None
-    """That of our last merge."""
+    published: Manifest
+    """The published manifest, with every window inside its perimeter."""
+    last_delivered: Manifest | None
+    """The manifest that this lake last delivered to the target."""
     merged_last: bool
     """Whether no other project, and no other lake, has merged into the target since."""
 
     @cached_property
     def manifest(self) -> Manifest:
-        return settled(self.whole, self.given)
+        """The published manifest, with only the newly read windows in its perimeter."""
+        return with_new_windows_only(self.published, self.last_delivered)
 
     @cached_property
-    def ours(self) -> Area | None:
-        return area_of(self.manifest)
+    def perimeter(self) -> RowFilter | None:
+        """The filter for the target's rows in the perimeter. None if no loaded column gives one."""
+        return filter_of(self.manifest)
 
     @cached_property
     def rows(self) -> int:
-        """How many are in `ours`."""
-        return sum(record.data_file.rows for record in covered(self.manifest))
+        """How many rows the lake has in the perimeter."""
+        return sum(record.data_file.rows for record in segments_in_perimeter(self.manifest))
 
     @cached_property
     def rewriter(self) -> "Rewriter":
+        """A DuckDB session on the lake's table, which is opened when first needed."""
         from seg_assets.lake.rewriting import rewriting  # late: it needs DuckDB
 
         rewriter = self.stack.enter_context(rewriting(self.state.table, self.project.timezone))

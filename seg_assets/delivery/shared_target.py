@@ -13,31 +13,37 @@ from seg_assets.sql.urls import url_of
 
 
 def refuse_a_shared_target(project: Project, name: str, target: Target) -> None:
-    """Another server is asked only if a table there has the name of the target or a relative."""
-    others = [other for other, own in project.names.items() if own.destination and other != name]
+    """Raise if another table's target is this one, or shares partitions with it.
+
+    Another server is asked only if its table has the name of the target, a partition or a parent.
+    """
+    others = [
+        other for other, settings in project.names.items() if settings.destination and other != name
+    ]
     if not others:
         return
     relatives = overlapping_tables(target.database, target.name) if target.exists else []
     for other in others:
-        connection, spelled = project.destination(other)
-        _, table = split_name(spelled)
-        for own in (target.name, *relatives):
-            if own.table.casefold() == table.casefold() and _is_at(
-                project, connection, spelled, replace(target, name=own)
+        connection, configured_name = project.destination(other)
+        _, table = split_name(configured_name)
+        for candidate in (target.name, *relatives):
+            if candidate.table.casefold() == table.casefold() and _is_target(
+                project, connection, configured_name, replace(target, name=candidate)
             ):
-                relation = "is" if own == target.name else "shares its rows with"
+                relation = "is" if candidate == target.name else "shares its rows with"
                 raise ConfigError(
-                    f"{target.name} in {target.database.name} {relation} {spelled} in "
+                    f"{target.name} in {target.database.name} {relation} {configured_name} in "
                     f"{connection}, the destination of {other}, so each would overwrite the "
                     "other. Name another `table`.",
                     "destination",
                 )
 
 
-def _is_at(project: Project, connection: str, spelled: str, target: Target) -> bool:
+def _is_target(project: Project, connection: str, configured_name: str, target: Target) -> bool:
+    """Whether the destination table `configured_name` of a connection is this target."""
     # The other server may be down, or have no URL on this machine. The merge then still refuses to
     # replace rows that it did not write.
     with suppress(SegAssetsError):
         url = url_of(connection, expand(project.connections[connection].url, project.environment))
-        return is_same_target(target, connection, url, spelled, project.folder)
+        return is_same_target(target, connection, url, configured_name, project.folder)
     return False
