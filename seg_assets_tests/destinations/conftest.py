@@ -1,5 +1,6 @@
 """A source in SQLite, which is quick, and a destination of each engine."""
 
+import os
 from dataclasses import dataclass
 
 import pytest
@@ -44,6 +45,12 @@ class Pipe:
 
 def _plain(rows):
     return in_order((key, day and str(day), *rest) for key, day, *rest in rows)
+
+
+@pytest.fixture(autouse=True)
+def _no_certificates(monkeypatch):
+    """PyMySQL and pg8000 would parse the system's certificates for each connection, TLS or not."""
+    monkeypatch.setenv("SSL_CERT_FILE", os.devnull)
 
 
 @pytest.fixture(params=["postgres", "mariadb", "sqlite", "pg8000"])
