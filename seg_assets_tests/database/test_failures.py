@@ -78,7 +78,7 @@ def test_a_failed_segment_blocks_the_merge_and_stops_no_other(database, sandbox,
         report = sandbox.attempt()
 
     assert (keys(report), keys(report, "failed")) == (["a", "b", "d"], ["c"])
-    assert report.error.startswith("t: 1 of 4 segments failed (c)")
+    assert report.error.startswith("t: 1 of 4 segments failed, so the table is unchanged. c: ")
     assert (report.published, report.rows, loaded(sandbox)) == (False, 40, then)
     assert states(sandbox) == {"a": "waiting", "b": "waiting", "c": "failed", "d": "waiting"}
 
