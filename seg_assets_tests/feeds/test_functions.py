@@ -187,7 +187,7 @@ def test_rows_of_another_segment_are_refused(feed, mode):
     ("given", "message"),
     [
         (None, "the function gave NoneType"),
-        ([], "nothing tells the table's columns"),
+        ([], "the table's columns are not known"),
         (pd.DataFrame({"x": [1, "a"]}), "column x"),
         (pa.table({"x": [1], "X": [2]}), "two columns are named X"),
     ],

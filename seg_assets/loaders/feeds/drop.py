@@ -15,44 +15,46 @@ from seg_assets.lake.table import schema_of
 from seg_assets.loaders.feeds.jobs import WriteJob
 
 
-def without_members(state: State, column: str, doomed: Sequence[str]) -> list[SegmentRecord]:
+def without_members(state: State, column: str, names: Sequence[str]) -> list[SegmentRecord]:
+    """The published records less these members, which are also taken out of the journal."""
     known = {member.name for record in state.records for member in record.members}
-    if unknown := [name for name in doomed if name not in known]:
+    if unknown := [name for name in names if name not in known]:
         raise ConfigError(
             f"the table has no rows of {unknown[0]}. {did_you_mean(unknown[0], sorted(known))}"
         )
-    # A segment that waits in the journal would bring them back with the next merge.
-    for path, note in state.journal.items():
-        if any(member.name in doomed for record in note.records for member in record.members):
-            left = _without(state, filter(state.holds, note.records), column, doomed)
-            state.table.store.write(path, dump_journal_entry(replace(note, records=tuple(left))))
-    return _without(state, state.records, column, doomed)
+    # A staged segment would bring them back when it is published.
+    for path, entry in state.journal.items():
+        if any(member.name in names for record in entry.records for member in record.members):
+            remaining = _without(state, filter(state.holds, entry.records), column, names)
+            state.table.store.write(
+                path, dump_journal_entry(replace(entry, records=tuple(remaining)))
+            )
+    return _without(state, state.records, column, names)
 
 
 def _without(
-    state: State, records: Iterable[SegmentRecord], column: str, doomed: Sequence[str]
+    state: State, records: Iterable[SegmentRecord], column: str, names: Sequence[str]
 ) -> list[SegmentRecord]:
-    left = []
+    remaining = []
     for record in records:
-        data_file, members = (
-            record.data_file,
-            tuple(m for m in record.members if m.name not in doomed),
-        )
-        if members and any(member.rows for member in record.members if member.name in doomed):
-            carry = [(data_file, [member.name for member in members])]
-            job = WriteJob(state.table.store, schema_of(data_file.columns), column, carry)
+        data_file = record.data_file
+        members = tuple(member for member in record.members if member.name not in names)
+        if members and any(member.rows for member in record.members if member.name in names):
+            carried = [(data_file, [member.name for member in members])]
+            job = WriteJob(state.table.store, schema_of(data_file.columns), column, carried)
             data_file = job.run(lambda _: None)
         if members:
-            left.append(replace(record, data_file=data_file, members=members))
-    return left
+            remaining.append(replace(record, data_file=data_file, members=members))
+    return remaining
 
 
 def without_days(
     manifest: Manifest, first_day: date | None, last_day: date | None, zone: ZoneInfo
 ) -> list[SegmentRecord]:
-    """The windows stay, empty, so that a relative perimeter takes none of them for a hole.
+    """The published records, with the windows of these days emptied.
 
-    They are dated now, so that no earlier read that waits in the journal takes their place.
+    The windows stay, so that a relative perimeter takes none of them for missing. They are dated
+    now, so that no earlier read that is staged takes their place.
     """
     records, now = [], datetime.now(UTC)
     for record in manifest.records:
@@ -68,8 +70,8 @@ def without_days(
                 record = replace(record, data_file=empty, members=members, checked_at=now)
             elif first <= last and record.data_file.rows:
                 raise ConfigError(
-                    f"the window from {opens} to {closes} goes whole or not at all, since nothing "
-                    "tells the day of its rows. Move --from or --to."
+                    f"the window from {opens} to {closes} can only be dropped whole, since the "
+                    "day of each row is not known. Move --from or --to."
                 )
         records.append(record)
     return records

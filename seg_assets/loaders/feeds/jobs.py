@@ -1,6 +1,6 @@
-"""Read one member's share of a segment into a scratch file, and write a segment from those.
+"""The two steps of loading a feed's segment: read each member, then write the data file.
 
-The types of a segment are known only when all of it has come, so its rows wait on disk.
+The types of a segment are known only when all of it is read, so its rows go to scratch files first.
 """
 
 import time
@@ -16,7 +16,7 @@ from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.lake.records import DataFile
 from seg_assets.lake.store import Store
 from seg_assets.lake.writer import write_segment
-from seg_assets.loaders.feeds.borders import check_inside
+from seg_assets.loaders.feeds.stray_rows import refuse_stray_rows
 from seg_assets.schema.carry import carried_rows
 from seg_assets.schema.evolve import conformed, typed
 from seg_assets.schema.shapes import Shape
@@ -24,18 +24,22 @@ from seg_assets.sources.batch import Batch
 from seg_assets.sources.feed import Feed, Sink
 
 if TYPE_CHECKING:
-    from seg_assets.loaders.feeds.members import Subject
+    from seg_assets.loaders.feeds.members import MemberSource
 
-_SECONDS_BETWEEN_LOOKS = 0.1
+_SECONDS_BETWEEN_STOP_CHECKS = 0.1
 
 
 @dataclass
 class Spool:
+    """A scratch file with one member's rows of one segment, as a series of Arrow streams."""
+
     path: Path
     batches: int = 0
     rows: int = 0
-    needs: dict[tuple[str, Shape], None] = field(default_factory=dict)
+    shapes: dict[tuple[str, Shape], None] = field(default_factory=dict)
+    """Each column's name with each shape that its values had, as an ordered set."""
     spelled: bool = False
+    """Whether each value is still the text that the source sent."""
     fingerprint: str | None = None
 
     def tables(self) -> Iterator[pa.Table]:
@@ -47,12 +51,15 @@ class Spool:
 
 @dataclass(frozen=True)
 class ReadJob:
+    """Reads one member's rows of one segment into a spool at `path`."""
+
     feed: Feed
-    subject: "Subject"
+    source: "MemberSource"
     segment: SegmentInfo
     fingerprint: str | None
+    """From the last read, so that the feed can skip a member that is unchanged."""
     declared: Mapping[str, pa.DataType]
-    """By lower-case name."""
+    """The types in the `types` setting, by lower-case column name."""
     path: Path
 
     def run(self, progress: Callable[[int], None]) -> Spool:
@@ -61,7 +68,7 @@ class ReadJob:
         def emit(batch: Batch) -> None:
             progress(len(batch.table))
             table = self._as_declared(batch.table)
-            check_inside(self.segment, table, batch.shapes)
+            refuse_stray_rows(self.segment, table, batch.shapes)
             try:
                 with (
                     self.path.open("ab" if spool.batches else "wb") as file,
@@ -70,62 +77,65 @@ class ReadJob:
                     stream.write_table(table)
             except OSError as error:
                 raise LoadError(
-                    f"cannot set rows aside in {self.path.parent.parent}: {error}. Free some space "
-                    "there, or name another folder in TMPDIR."
+                    f"cannot write a scratch file in {self.path.parent.parent}: {error}. Free some "
+                    "space there, or name another folder in TMPDIR."
                 ) from None
             spool.batches, spool.rows = spool.batches + 1, spool.rows + len(table)
-            spool.needs |= dict.fromkeys(zip(table.column_names, batch.shapes, strict=True))
+            spool.shapes |= dict.fromkeys(zip(table.column_names, batch.shapes, strict=True))
             spool.spelled = batch.spelled
 
         def pause(seconds: float) -> None:
             until = time.monotonic() + seconds
             progress(0)
-            while (left := until - time.monotonic()) > 0:
-                time.sleep(min(left, _SECONDS_BETWEEN_LOOKS))
+            while (remaining := until - time.monotonic()) > 0:
+                time.sleep(min(remaining, _SECONDS_BETWEEN_STOP_CHECKS))
                 progress(0)
 
-        with self.subject.told(self.segment) as segment:
+        with self.source.opened(self.segment) as segment:
             spool.fingerprint = self.feed.read(segment, Sink(emit, pause, self.fingerprint))
         return spool
 
     def _as_declared(self, table: pa.Table) -> pa.Table:
-        """Here, where a value that does not fit fails its own member and no other."""
-        for at, name in enumerate(table.column_names if self.declared else ()):
+        """Apply `types` while reading, so that a value that does not fit fails only its member."""
+        for index, name in enumerate(table.column_names if self.declared else ()):
             if kind := self.declared.get(name.lower()):
-                values = typed(table[at].combine_chunks(), pa.field(name, kind))
-                table = table.set_column(at, name, values)
+                values = typed(table[index].combine_chunks(), pa.field(name, kind))
+                table = table.set_column(index, name, values)
         return table
 
 
 @dataclass(frozen=True)
 class WriteJob:
+    """Writes a segment's data file from spools, and from rows that are in the lake already."""
+
     store: Store
     schema: pa.Schema
-    column: str | None
-    carry: Sequence[tuple[DataFile, Sequence[str] | None]]
+    member_column: str | None
+    """The column that names each row's member, if the table has members."""
+    carried: Sequence[tuple[DataFile, Sequence[str] | None]]
     """Files in the lake, and the members whose rows to take from each. None is all."""
     spools: Mapping[str, Spool] = field(default_factory=dict)
-    keeps: bool = True
-    """If not, the rows are only counted and hashed."""
+    stores_rows: bool = True
+    """If false, the rows are only counted and hashed."""
 
     def run(self, progress: Callable[[int], None]) -> DataFile:
         try:
             return write_segment(
-                self.store if self.keeps else None, self.schema, self._rows(progress)
+                self.store if self.stores_rows else None, self.schema, self._rows(progress)
             )
         finally:
             for spool in self.spools.values():
                 spool.path.unlink(missing_ok=True)
 
     def _rows(self, progress: Callable[[int], None]) -> Iterator[pa.Table]:
-        for data_file, names in self.carry:
-            only = (self.column, names) if self.column and names is not None else None
+        for data_file, names in self.carried:
+            only = (self.member_column, names) if self.member_column and names is not None else None
             for table in carried_rows(self.store, data_file, self.schema, only):
                 progress(0)
                 yield table
         for name, spool in self.spools.items():
             for table in filter(len, spool.tables()):
                 progress(0)
-                if self.column:
-                    table = table.append_column(self.column, pa.repeat(name, len(table)))
+                if self.member_column:
+                    table = table.append_column(self.member_column, pa.repeat(name, len(table)))
                 yield conformed(table, self.schema)

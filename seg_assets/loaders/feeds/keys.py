@@ -1,4 +1,4 @@
-"""What modes can know of a source that cannot be asked: only what its settings say."""
+"""Answer a mode's questions about a feed's split key, from the table's settings alone."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ from seg_assets.sql.dialect import PLAIN
 from seg_assets.sql.predicates import Predicates
 from seg_assets.sql.types import kind_of, parse_types
 
-_SPELLINGS: dict[KeyKind, str] = {
+_BOUND_PATTERNS: dict[KeyKind, str] = {
     "integer": r"-?\d+",
     "decimal": r"-?\d*\.?\d+",
     "date": r"\d{4}-\d\d-\d\d|now(?!.*h$).*",
@@ -30,15 +30,17 @@ _SPELLINGS: dict[KeyKind, str] = {
 
 @dataclass(frozen=True)
 class KeysFromSettings:
+    """Stands in for a database's view when a mode cuts a feed, and refuses what needs a query."""
+
     table: Table
     context: Context
-    rows: Callable[[], int] | None = None
-    """Counts the file that `lines` cuts."""
+    count_rows: Callable[[], int] | None = None
+    """Counts the rows of the file that `lines` cuts."""
 
     def key(self, column: str, *, ordered: bool = False) -> Key:
         declared = {name.lower(): kind for name, kind in parse_types(self.table.types).items()}
-        known = declared.get(column.lower())
-        return Key(column, (column,), kind_of(known) if known else self._kind())
+        declared_type = declared.get(column.lower())
+        return Key(column, (column,), kind_of(declared_type) if declared_type else self._kind())
 
     def filter(self, cut: Cut, index: int) -> str | None:
         if cut.key and not cut.key.name:
@@ -58,34 +60,35 @@ class KeysFromSettings:
         pass
 
     def count(self, key: Key | None, within: Slice) -> int:
-        if self.rows and key is None:
-            return self.rows()
-        _unknown("the number of rows", ", or set a number of `partitions`" if key else " or `path`")
+        if self.count_rows and key is None:
+            return self.count_rows()
+        _refuse("the number of rows", ", or set a number of `partitions`" if key else " or `path`")
 
     def extremes(self, key: Key, within: KeyRange) -> NoReturn:
-        _unknown("the least and greatest key", ", or set both `lower` and `upper`")
+        _refuse("the least and greatest key", ", or set both `lower` and `upper`")
 
     def every_nth(self, key: Key, within: KeyRange, n: int) -> NoReturn:
-        _unknown("the keys")
+        _refuse("the keys")
 
     def scalar(self, query: str, key: Key) -> NoReturn:
-        _unknown("a query's result")
+        _refuse("a query's result")
 
     def distinct(self, table: str, column: str, key: Key, limit: int) -> NoReturn:
-        _unknown(f"the values of {table}", ", or name a file or another table of the project")
+        _refuse(f"the values of {table}", ", or name a file or another table of the project")
 
     def time_filter(self) -> NoReturn:
-        _unknown("a `where`", ", or use `range`")
+        _refuse("a `where`", ", or use `range`")
 
     def _kind(self) -> KeyKind:
+        """The split key's kind, as the mode's values or bounds suggest it."""
         match mode := self.table.segmentation:
             case WorkflowDates():
                 return "instant" if mode.granularity == "hour" else "date"
             case PredefinedSet():
                 return _kind_of_values(mode.values)
             case DwhAttributes():
-                found = self.context.project_values(mode.object, mode.attribute)
-                return _kind_of_values(found or ())
+                values = self.context.project_values(mode.object, mode.attribute)
+                return _kind_of_values(values or ())
             case Range():
                 bounds = [
                     self.context.parameters.get(b.parameter) if isinstance(b, Parameter) else b
@@ -94,7 +97,7 @@ class KeysFromSettings:
                 texts = [str(b) for b in bounds if not isinstance(b, Query | None)]
                 fits = (
                     kind
-                    for kind, pattern in _SPELLINGS.items()
+                    for kind, pattern in _BOUND_PATTERNS.items()
                     if all(re.fullmatch(pattern, text) for text in texts)
                 )
                 return next(fits, "timestamp")
@@ -114,9 +117,9 @@ def _kind_of_values(values: Sequence[Value | None]) -> KeyKind:
     return kinds.get(types.pop(), "text") if len(types) == 1 else "text"
 
 
-def _unknown(what: str, or_else: str = "") -> NoReturn:
+def _refuse(what: str, or_else: str = "") -> NoReturn:
     raise ConfigError(
-        f"this cut needs {what}, which a function does not tell. Give the source a `connection` "
-        f"and a `table`{or_else}.",
+        f"this mode needs {what}, which it cannot get from a function. Give the source a "
+        f"`connection` and a `table`{or_else}.",
         "segmentation",
     )

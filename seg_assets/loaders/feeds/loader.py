@@ -8,10 +8,10 @@ from seg_assets.core.errors import LoadError
 from seg_assets.core.files import FILE_COLUMN
 from seg_assets.core.segment_info import ACCOUNT_COLUMN
 from seg_assets.lake.records import Manifest, SegmentRecord
-from seg_assets.lake.state import State
 from seg_assets.loaders.feeds.drop import without_days, without_members
+from seg_assets.loaders.feeds.plan_report import report_of
 from seg_assets.loaders.feeds.read import FeedRead, FeedReader
-from seg_assets.loaders.feeds.table import FeedTable, feed_table
+from seg_assets.loaders.feeds.table import FeedTable, open_feed_table
 from seg_assets.pipeline.border import border_on
 from seg_assets.pipeline.compare import compare_segments
 from seg_assets.pipeline.contracts import (
@@ -26,7 +26,6 @@ from seg_assets.pipeline.contracts import (
     TableContext,
     refuse_drop,
 )
-from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import TablePlan, TableVerdict, some
 
 _ERRORS_SHOWN = 5
@@ -39,15 +38,15 @@ class FeedLoader:
         self._context = context
 
     def plan(self) -> TablePlan:
-        self._table = self._open(self._context.state, self._context.options)
-        return self._table.plan()
+        self._table = self._open(self._context)
+        return report_of(self._table)
 
     def read(self) -> Reading:
-        self._reader = FeedReader(self._table, keeps=True)
+        self._reader = FeedReader(self._table, stores_rows=True)
         picked = set(self._context.options.picked.get(self._context.name, ()))
         with closing(self._reader.run(self._table.chosen)) as finished:
             for reads in finished:
-                yield [_result(read, is_picked=read.task.key in picked) for read in reads]
+                yield [_result(read, is_picked=read.planned.key in picked) for read in reads]
 
     def publishes_around_failures(self) -> bool:
         was_read = any(member.read_at for record in self._records for member in record.members)
@@ -55,52 +54,58 @@ class FeedLoader:
 
     def assemble(self) -> Draft:
         table, before = self._table, self._context.state.manifest
-        columns = table.widening.columns or (before.columns if before else ())
+        columns = table.evolving_schema.columns or (before.columns if before else ())
         if not columns:
             raise LoadError(
-                "the source gave no rows, so nothing tells the table's columns. Run again when it "
+                "the source gave no rows, so the table's columns are not known. Run again when it "
                 "has some, or name them in `types`."
             )
         accumulates = table.settings.segmentation.accumulates
+        key, border = table.split_key, None
+        if key and accumulates:
+            border = border_on(key, columns, table.feed_context.zone.key)
         manifest = Manifest(
             columns,
             self._records,
             table.started,
-            table.layout,
-            table.key.identity if table.key else "",
+            self._context.layout,
+            key.identity if key else "",
             primary_key=table.settings.primary_key if accumulates else (),
-            border=border_on(table.key, columns, table.site.zone.key)
-            if table.key and accumulates
-            else None,
+            border=border,
         )
-        return Draft(manifest, self._failed_members())
+        return Draft(manifest, self._member_failures())
 
     def verify(self) -> TableVerdict:
-        """Reads every segment again or, with dates, those windows."""
+        """Read and compare every published segment or, if dates are given, those windows."""
         name, state, options = self._context.name, self._context.state, self._context.options
         assert state.manifest
         if state.manifest.layout != self._context.layout:
-            return TableVerdict(name, problem="its segmentation changed. A run cuts it anew.")
+            return TableVerdict(name, problem="its segmentation changed. Run it first.")
         picked = {} if options.has_dates else {name: list(state.by_key)}
         options = replace(options, full=True, allow_shrink=True, picked=picked)
-        table = self._open(replace(state, journal={}), options)
-        reader = FeedReader(table, keeps=False)
-        for _ in reader.run([task for task in table.chosen if table.is_in_scope(task)]):
+        table = self._open(
+            replace(self._context, state=replace(state, journal={}), options=options)
+        )
+        reader = FeedReader(table, stores_rows=False)
+        for _ in reader.run([planned for planned in table.chosen if table.is_in_scope(planned)]):
             pass
         results = (_result(read, is_picked=False) for read in reader.reads.values())
-        keys = {task.key for task in table.tasks}
+        keys = {planned.key for planned in table.segments}
         return TableVerdict(name, compare_segments(state, results, keys))
 
     def pending_changes(self) -> PendingChanges:
-        """Members that were never read or, where there are none, segments."""
-        state = self._context.state
-        table = self._open(state, replace(self._context.options, new_only=True))
-        keys, members = tuple(task.key for task in table.tasks if task.info), table.members
+        """The members that are new or changed or, for a feed with no members, the new segments."""
+        state, options = self._context.state, replace(self._context.options, new_only=True)
+        table = self._open(replace(self._context, options=options))
+        keys, members = (
+            tuple(planned.key for planned in table.segments if planned.info),
+            table.members,
+        )
         if members.column is None:
             known = {record.segment for record in state.records}
-            labels = [task.key for task in table.tasks if task.segment not in known]
+            labels = [planned.key for planned in table.segments if planned.segment not in known]
         else:
-            unread = sorted({member for task in table.tasks for member in task.reads})
+            unread = sorted({member for planned in table.segments for member in planned.to_read})
             labels = [f"{member} {members.stamps.get(member)}" for member in unread]
         return PendingChanges(keys, tuple(labels))
 
@@ -116,31 +121,29 @@ class FeedLoader:
                 return without_members(state, FILE_COLUMN, names)
         refuse_drop(request)
 
-    def _open(self, state: State, options: RunOptions) -> FeedTable:
-        context = self._context
-        opening = feed_table(context.name, state, context.snapshots, options)
-        return context.resources.enter_context(opening)
+    def _open(self, context: TableContext) -> FeedTable:
+        return context.resources.enter_context(open_feed_table(context))
 
     @property
     def _records(self) -> tuple[SegmentRecord, ...]:
         return tuple(read.record for read in self._reader.reads.values() if read.record)
 
-    def _failed_members(self) -> str | None:
+    def _member_failures(self) -> str | None:
         reads = reversed(self._reader.reads.values())
         if not (errors := {name: error for read in reads for name, error in read.errors.items()}):
             return None
-        names, noun = sorted(errors), self._table.members.word
+        names, noun = sorted(errors), self._table.members.noun
         count = f"1 {noun}" if len(names) == 1 else f"{len(names):,} {noun}s"
         return f"{count} failed ({some(names)}), and the others are published. {errors[names[0]]}"
 
 
 def _result(read: FeedRead, *, is_picked: bool) -> SegmentResult:
-    errors = [read.errors[name] for name in read.task.held if name in read.errors]
+    errors = [read.errors[name] for name in read.planned.members if name in read.errors]
     return SegmentResult(
-        read.task.key,
+        read.planned.key,
         read.record,
         "\n".join(errors[:_ERRORS_SHOWN]) or None,
         was_read=bool(read.spools),
         # The record says when each member was last read, and which failed.
-        needs_staging=bool(read.task.reads) or is_picked,
+        needs_staging=bool(read.planned.to_read) or is_picked,
     )

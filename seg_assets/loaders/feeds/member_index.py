@@ -1,4 +1,4 @@
-"""Where the lake has each member's rows: in the table, or in segments that wait for a merge."""
+"""Find which published or staged segments hold the rows of each member of a feed."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -9,66 +9,78 @@ from seg_assets.lake.writer import columns_of
 
 
 @dataclass(frozen=True, slots=True)
-class Holding:
+class StoredMember:
+    """A member, and the segment records whose data files hold its rows."""
+
     member: Member
-    homes: tuple[SegmentRecord, ...] = ()
+    records: tuple[SegmentRecord, ...] = ()
     staged: bool = False
+    """Whether its rows are read already, and only have to be published."""
 
 
-Held = dict[str, Holding]
-"""By member."""
+StoredMembers = dict[str, StoredMember]
+"""By the member's name."""
 
 
 def by_segment(
     published: Iterable[SegmentRecord], staged: Iterable[SegmentRecord]
-) -> dict[str, Held]:
-    found = {r.key: {m.name: Holding(m, (r,)) for m in r.members} for r in published}
+) -> dict[str, StoredMembers]:
+    """The members of each segment, by segment key."""
+    segments = {r.key: {m.name: StoredMember(m, (r,)) for m in r.members} for r in published}
     for record in staged:
-        _take_later(found.setdefault(record.key, {}), record)
-    return found
+        _take_later(segments.setdefault(record.key, {}), record)
+    return segments
 
 
-def by_member(published: Iterable[SegmentRecord], staged: Iterable[SegmentRecord]) -> Held:
-    """Whatever segments their rows are in."""
-    held: Held = {}
+def by_member(published: Iterable[SegmentRecord], staged: Iterable[SegmentRecord]) -> StoredMembers:
+    """Each member with all its rows, whichever segments they are in."""
+    members: StoredMembers = {}
     for record in published:
         for member in record.members:
-            if before := held.get(member.name):
+            if before := members.get(member.name):
                 member = replace(member, rows=member.rows + before.member.rows)
-            held[member.name] = Holding(member, (*(before.homes if before else ()), record))
+            members[member.name] = StoredMember(
+                member, (*(before.records if before else ()), record)
+            )
     for record in staged:
-        _take_later(held, record)
-    return held
+        _take_later(members, record)
+    return members
 
 
-def as_it_is(held: Mapping[str, Holding]) -> SegmentRecord | None:
-    """The receipt whose file has all these members' rows, and no others."""
-    filled = {name: holding for name, holding in held.items() if holding.member.rows}
-    homes = {id(home): home for holding in (filled or held).values() for home in holding.homes}
-    if len(homes) != 1:
+def reusable_record(members: Mapping[str, StoredMember]) -> SegmentRecord | None:
+    """The record whose file has all these members' rows, and no others."""
+    with_rows = {name: stored for name, stored in members.items() if stored.member.rows}
+    records = {
+        id(record): record
+        for stored in (with_rows or members).values()
+        for record in stored.records
+    }
+    if len(records) != 1:
         return None
-    [home] = homes.values()
-    return home if {m.name for m in home.members if m.rows} == filled.keys() else None
+    [record] = records.values()
+    return record if {m.name for m in record.members if m.rows} == with_rows.keys() else None
 
 
-def compacted(state: State, holding: Holding) -> Holding | None:
-    """The same rows in the files that another tool has put in the place of ours."""
+def in_compacted_files(state: State, stored: StoredMember) -> StoredMember | None:
+    """The member in the files that another tool has compacted ours into. None if rows are lost."""
     published = state.published
     assert published
-    live, homes = published.live, holding.homes
-    if any(map(state.is_lost, homes)):
+    live, records = published.live, stored.records
+    if any(map(state.is_lost, records)):
         return None
     data_files = (
         DataFile(columns_of(live.schema), rows=1, path=path) for path in state.compacted_files
     )
-    others = [
+    compacted = [
         SegmentRecord(KEPT, data_file, published.manifest.checked_at) for data_file in data_files
     ]
-    return replace(holding, homes=(*(h for h in homes if h.data_file.path in live.paths), *others))
+    return replace(
+        stored, records=(*(r for r in records if r.data_file.path in live.paths), *compacted)
+    )
 
 
-def _take_later(held: Held, record: SegmentRecord) -> None:
-    """A waiting segment may have carried rows that a merge has replaced since."""
+def _take_later(members: StoredMembers, record: SegmentRecord) -> None:
+    """Take a staged record's members, except those for which a later read is published."""
     for member in record.members:
-        if member.name not in held or member.read_at >= held[member.name].member.read_at:
-            held[member.name] = Holding(member, (record,), staged=True)
+        if member.name not in members or member.read_at >= members[member.name].member.read_at:
+            members[member.name] = StoredMember(member, (record,), staged=True)

@@ -1,4 +1,4 @@
-"""Refuse rows that a feed gives for a segment they do not belong to, which would come twice.
+"""Refuse rows that a feed returns for the wrong segment, since they would be loaded twice.
 
 Only what cannot be a matter of time zone or collation is checked: numbers, dates, NULL, and text
 that differs by more than case, accents and padding.
@@ -18,7 +18,8 @@ from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.schema.shapes import Shape
 
 
-def check_inside(segment: SegmentInfo, table: pa.Table, shapes: Sequence[Shape]) -> None:
+def refuse_stray_rows(segment: SegmentInfo, table: pa.Table, shapes: Sequence[Shape]) -> None:
+    """Raise if a row's split key lies outside the segment's slice."""
     names = [name.lower() for name in table.column_names]
     if not len(table) or (name := (segment.column or "").lower()) not in names:
         return
@@ -33,7 +34,7 @@ def check_inside(segment: SegmentInfo, table: pa.Table, shapes: Sequence[Shape])
     elif column.null_count and (segment.lower is not None or segment.upper is not None):
         strays = [None]
     else:
-        strays = [end for end in _ends(column) if not _is_within(end, segment)]
+        strays = [end for end in _extremes(column) if not _is_within(end, segment)]
     if strays:
         raise LoadError(
             f"it gave a row with {segment.column} = {'NULL' if strays[0] is None else strays[0]}, "
@@ -41,7 +42,8 @@ def check_inside(segment: SegmentInfo, table: pa.Table, shapes: Sequence[Shape])
         )
 
 
-def _ends(column: pa.ChunkedArray) -> list[Any]:
+def _extremes(column: pa.ChunkedArray) -> list[Any]:
+    """The least and greatest value, if the column's type compares exactly."""
     types = pa.types
     exact = types.is_integer(column.type) or types.is_decimal(column.type)
     if not (exact or column.type == pa.date32()):
@@ -53,25 +55,26 @@ def _is_within(value: Any, segment: SegmentInfo) -> bool:
     lower, upper, closed = segment.lower, segment.upper, segment.upper_included
     if segment.first_day:
         lower, upper, closed = segment.first_day, segment.last_day, True
-    kinds = {date} if type(value) is date else {int, Decimal}
-    if not {type(end) for end in (lower, upper) if end is not None} <= kinds:
+    types = {date} if type(value) is date else {int, Decimal}
+    if not {type(end) for end in (lower, upper) if end is not None} <= types:
         return True
     below = upper is None or value < upper or (closed and value == upper)
     return bool(below and (lower is None or lower <= value))
 
 
-def _other_values(found: Sequence[Any], wanted: Sequence[Any]) -> list[Any]:
-    kinds, alike = {type(value) for value in wanted} - {type(None)}, set(map(_folded, wanted))
+def _other_values(actual: Sequence[Any], wanted: Sequence[Any]) -> list[Any]:
+    types, accepted = {type(value) for value in wanted} - {type(None)}, set(map(_folded, wanted))
     return [
         value
-        for value in found
-        if _folded(value) not in alike
-        # A source may store a word, or a date such as 00000000, for NULL.
-        and (value is None or kinds == {type(value)} or (not kinds and not isinstance(value, str)))
+        for value in actual
+        if _folded(value) not in accepted
+        # A source may store some text, or a date such as 00000000, for NULL.
+        and (value is None or types == {type(value)} or (not types and not isinstance(value, str)))
     ]
 
 
 def _folded(value: Any) -> Any:
+    """Text without its case, accents and padding. Other values stay as they are."""
     if not isinstance(value, str):
         return value
     letters = unicodedata.normalize("NFKD", value.strip().casefold())
