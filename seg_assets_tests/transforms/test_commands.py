@@ -86,3 +86,13 @@ def test_a_mistake_in_columns_names_the_transform(shop, cli, sql, cause):
     assert status == 2
     assert ": m: " in text
     assert cause in text
+
+
+def test_the_plan_blames_a_lost_file_and_not_the_input(shop):
+    shop.define(m="select count(*) as n from t").run()
+    [path] = shop.sandbox.folder.glob("lake/m/_segments/data/*")
+    path.unlink()
+
+    [segment] = shop.sandbox.plan("m").segments
+
+    assert (segment.read, segment.reason) == (True, "its file is missing or damaged")

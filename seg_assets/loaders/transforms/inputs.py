@@ -1,4 +1,4 @@
-"""What a transform's strategy depends on: its inputs' settings and, once published, their shape."""
+"""A transform's inputs: their published state, their versions, and the strategy they allow."""
 
 import re
 from collections.abc import Mapping
@@ -9,71 +9,105 @@ from xxhash import xxh3_64_hexdigest
 
 from seg_assets.config.project import Project
 from seg_assets.config.table import Table
+from seg_assets.core.errors import LoadError
 from seg_assets.lake.records import Manifest
+from seg_assets.lake.state import State
 from seg_assets.modes.bounds import Parameter
 from seg_assets.modes.dates import WorkflowDates
 from seg_assets.modes.ranges import Range, TimeFilter
+from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.query_analysis.flow import Input
 from seg_assets.query_analysis.granules import TIME_TYPES
 from seg_assets.query_analysis.strategy import Strategy, infer
 
 Times = dict[str, str | None]
+"""The time columns that an input is cut on, each with its granularity if that is known."""
+
+
+def published_inputs(project: Project, name: str) -> dict[str, State]:
+    return {table: read_state(project, table) for table in project.query(name).inputs}
+
+
+def foreign_change_problem(table: str, state: State) -> str | None:
+    """Why this input cannot be used, if another tool has changed its Delta table."""
+    changes = state.foreign_changes
+    return changes and f"it reads {table}, and {changes}. Undo that first: seg-assets run {table}"
+
+
+def usable_manifest(table: str, state: State) -> Manifest:
+    """An input's manifest. Raises unless it is published, unaltered and has all its files."""
+    if state.manifest is None:
+        raise LoadError(f"it reads {table}, which is not published yet: seg-assets run {table}")
+    if problem := foreign_change_problem(table, state):
+        raise LoadError(problem)
+    if not all(map(state.holds, state.records)):
+        raise LoadError(f"files of {table} are missing. Put them back: seg-assets run {table}")
+    return state.manifest
 
 
 def strategy_of(
     project: Project, name: str, published: Mapping[str, Manifest] | None = None
 ) -> Strategy:
-    """From the settings alone it is the most that can hold; what is `published` may lower it.
+    """How a transform is cut into partitions.
 
-    With `published`, an input that is missing from it counts for what its settings prove.
+    Without `published`, this is the finest strategy that the settings may allow. With it, the
+    inputs' manifests decide, and an input that has none counts for what its settings prove.
     """
     query = project.query(name)
 
-    def given(manifests: Mapping[str, Manifest], *, hopeful: bool) -> Strategy:
-        inputs = {t: _input(project, t, manifests.get(t), hopeful=hopeful) for t in query.inputs}
+    def infer_from(manifests: Mapping[str, Manifest], *, assume_time: bool) -> Strategy:
+        inputs = {
+            t: _input(project, t, manifests.get(t), assume_time=assume_time) for t in query.inputs
+        }
         return infer(query, inputs)
 
-    declared = given({}, hopeful=True)
+    declared = infer_from({}, assume_time=True)
     if declared.kind == "full_reduction":
         return declared
     if published is not None:
-        return given(published, hopeful=False)
-    if declared.kind == "timestamp" and given({}, hopeful=False).kind != "timestamp":
+        return infer_from(published, assume_time=False)
+    if declared.kind == "timestamp" and infer_from({}, assume_time=False).kind != "timestamp":
         return replace(declared, reason=f"{declared.reason} (only if that is a date or a time)")
     return declared
 
 
 def code_version(project: Project, name: str) -> str:
+    """A hash of a transform's SQL and of the time zone that it runs in."""
     return xxh3_64_hexdigest(repr((project.query(name).sql.strip(), project.timezone.key)).encode())
 
 
 def version_of(manifest: Manifest) -> str:
-    """Of an input's rows and, if it is sorted, of their order."""
+    """An input's version: a hash of its rows and, if it is sorted, of their order."""
     return manifest.version + str(manifest.memo.get("order", ""))
 
 
-def _input(project: Project, name: str, manifest: Manifest | None, *, hopeful: bool) -> Input:
+def _input(project: Project, name: str, manifest: Manifest | None, *, assume_time: bool) -> Input:
+    """Describe an input for the analysis. `assume_time` takes a key of unknown type for a time."""
     types = {column.lower(): kind for column, kind in manifest.columns} if manifest else None
-    chosen = False
+    has_chosen_mode = False
     if table := project.tables.get(name):
-        chosen = table.segmentation.type != "auto" and table.segmentation.active
-        times = _published_times(table, manifest) if manifest else _times(project, table, hopeful)
+        has_chosen_mode = table.segmentation.type != "auto" and table.segmentation.active
+        times = (
+            _published_times(table, manifest)
+            if manifest
+            else _times_from_settings(project, table, assume_time)
+        )
     elif manifest:
         times = manifest.memo.get("times", {})
     else:
-        times = dict(strategy_of(project, name, None if hopeful else {}).times)
-    weight = (len(manifest.records) > 1, manifest.rows) if manifest else (chosen,)
+        times = dict(strategy_of(project, name, None if assume_time else {}).times)
+    weight = (len(manifest.records) > 1, manifest.rows) if manifest else (has_chosen_mode,)
     return Input(types, weight, times)
 
 
-def _times(project: Project, table: Table, hopeful: bool) -> Times:
-    """From the settings, which do not always say whether a range is one of times."""
+def _times_from_settings(project: Project, table: Table, assume_time: bool) -> Times:
+    """A table's time columns by its settings, which may not say whether a range is of times."""
     mode = table.segmentation
     if not mode.active:
         return {}
     if isinstance(mode, WorkflowDates):
-        return {_bare(mode.column): mode.granularity}
-    if isinstance(mode, TimeFilter) and hopeful:
+        return {_unquoted(mode.column): mode.granularity}
+    if isinstance(mode, TimeFilter) and assume_time:
         where = getattr(table.source, "where", None) or ""
         return dict.fromkeys(re.findall(r"\w+", where.lower()), "quarter")
     if not isinstance(mode, Range):
@@ -86,7 +120,7 @@ def _times(project: Project, table: Table, hopeful: bool) -> Times:
         isinstance(bound, date) or re.match(r"now|\d{4}-\d\d-", str(bound)) for bound in bounds
     )
     numbers = any(re.fullmatch(r"-?[\d.]+", str(bound)) for bound in bounds)
-    return {_bare(mode.column): "quarter"} if dated or (hopeful and not numbers) else {}
+    return {_unquoted(mode.column): "quarter"} if dated or (assume_time and not numbers) else {}
 
 
 def _published_times(table: Table, manifest: Manifest) -> Times:
@@ -94,11 +128,13 @@ def _published_times(table: Table, manifest: Manifest) -> Times:
     if not (isinstance(mode, WorkflowDates | Range | TimeFilter) and mode.active):
         return {}
     key, _, kind = manifest.key.rpartition(" ")
-    column = _bare(key if isinstance(mode, TimeFilter) else mode.column)
-    if any(name.lower() == column and own in TIME_TYPES for name, own in manifest.columns):
+    column = _unquoted(key if isinstance(mode, TimeFilter) else mode.column)
+    if any(
+        name.lower() == column and sql_type in TIME_TYPES for name, sql_type in manifest.columns
+    ):
         return {column: mode.granularity if isinstance(mode, WorkflowDates) else "quarter"}
     return {column: None} if kind in ("date", "timestamp", "instant") else {}
 
 
-def _bare(column: str) -> str:
+def _unquoted(column: str) -> str:
     return column.strip('"`').lower()

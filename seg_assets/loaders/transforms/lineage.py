@@ -2,16 +2,16 @@
 
 from seg_assets.config.project import Project
 from seg_assets.lake.state import State
-from seg_assets.loaders.transforms.plan import published_inputs
+from seg_assets.loaders.transforms.inputs import published_inputs
 from seg_assets.query_analysis.lineage import column_lineage
 
 
 def lineage_of(project: Project, name: str, state: State) -> dict[str, list[tuple[str, str]]]:
     """The input columns behind each published column."""
     inputs = {
-        table: [column for column, _ in found.manifest.columns]
-        for table, found in published_inputs(project, name).items()
-        if found.manifest
+        table: [column for column, _ in input_state.manifest.columns]
+        for table, input_state in published_inputs(project, name).items()
+        if input_state.manifest
     }
     outputs = [column for column, _ in state.manifest.columns] if state.manifest else []
     return column_lineage(project.query(name), inputs, outputs)

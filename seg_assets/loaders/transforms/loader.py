@@ -14,15 +14,16 @@ from seg_assets.lake.retention import lease
 from seg_assets.lake.state import State
 from seg_assets.lake.store import Store
 from seg_assets.lake.writer import columns_of
-from seg_assets.loaders.transforms.inputs import code_version, strategy_of, version_of
-from seg_assets.loaders.transforms.partitions import Partition
-from seg_assets.loaders.transforms.plan import (
-    CONSISTENCY,
-    TransformPlan,
-    building,
-    changed_input,
+from seg_assets.loaders.transforms.compute import compute
+from seg_assets.loaders.transforms.inputs import (
+    code_version,
+    foreign_change_problem,
     published_inputs,
+    strategy_of,
+    version_of,
 )
+from seg_assets.loaders.transforms.partitions import TransformPartition
+from seg_assets.loaders.transforms.plan import CONSISTENCY, TransformPlan, open_plan
 from seg_assets.loaders.transforms.verify import verify
 from seg_assets.pipeline.contracts import (
     Draft,
@@ -54,34 +55,34 @@ class TransformLoader:
 
     @cached_property
     def _plan(self) -> TransformPlan:
-        context = self._context
-        opening = building(
-            context.project,
-            context.name,
-            context.state,
-            self._inputs,
-            context.options,
-            context.control,
-        )
-        return context.resources.enter_context(opening)
+        return self._context.resources.enter_context(open_plan(self._context, self._inputs))
 
     def plan(self) -> TablePlan:
-        name, warning = self._context.name, self._changed_input()
+        name, warning = self._context.name, self._foreign_change_problem()
         if missing := [table for table, state in self._inputs.items() if state.manifest is None]:
             warning = f"its partitions are known once {', '.join(missing)} is published."
         if self._context.is_run or not warning:
-            return self._plan.plan()
+            return self._plan.report()
         strategy = strategy_of(self._context.project, name, {})
         return TablePlan(
-            name, strategy.kind, 0, (), (), 0, 1, CONSISTENCY, (warning,), strategy.reason
+            name=name,
+            strategy=strategy.kind,
+            tasks=0,
+            segments=(),
+            keys=(),
+            left_out=0,
+            workers=1,
+            consistency=CONSISTENCY,
+            warnings=(warning,),
+            reason=strategy.reason,
         )
 
     def read(self) -> Reading:
-        plan, context = self._plan, self._context
-        current = [(p, plan.current[p.key]) for p in plan.chosen if p.key in plan.current]
-        yield [self._result(p, record.data_file, was_read=False) for p, record in current]
-        stale = [partition for partition in plan.chosen if partition.key not in plan.current]
-        with closing(plan.compute(stale, context.state.table.store, context.progress)) as results:
+        plan = self._plan
+        unchanged = [(p, plan.unchanged[p.key]) for p in plan.chosen if p.key in plan.unchanged]
+        yield [self._result(p, record.data_file, was_read=False) for p, record in unchanged]
+        stale = [partition for partition in plan.chosen if partition.key not in plan.unchanged]
+        with closing(compute(plan, stale)) as results:
             for partition, result in results:
                 if isinstance(result, LoadError):
                     yield [SegmentResult(partition.key, error=str(result))]
@@ -108,9 +109,9 @@ class TransformLoader:
         return Draft(manifest, row_order_matters=order_changed)
 
     def verify(self) -> TableVerdict:
-        if problem := self._changed_input():
+        if problem := self._foreign_change_problem():
             return TableVerdict(self._context.name, problem=problem)
-        return verify(self._plan, self._context.control)
+        return verify(self._plan)
 
     def pending_changes(self) -> PendingChanges:
         """The SQL and the inputs, where they are not those that the table was computed from."""
@@ -120,20 +121,23 @@ class TransformLoader:
         if len(inputs) < len(self._inputs):
             return PendingChanges(keys, ())
         memo = manifest.memo if manifest else {}
-        then = {"": memo.get("code"), **memo.get("inputs", {})}
+        computed_from = {"": memo.get("code"), **memo.get("inputs", {})}
         now = {"": code_version(context.project, context.name)}
         now |= {table: version_of(published) for table, published in inputs.items()}
-        changed = (f"{key} {version}" for key, version in now.items() if then.get(key) != version)
+        changed = (
+            f"{key} {version}" for key, version in now.items() if computed_from.get(key) != version
+        )
         return PendingChanges(keys, tuple(changed))
 
     def without(self, request: DropRequest) -> Sequence[SegmentRecord]:
         refuse_drop(request)
 
-    def _changed_input(self) -> str | None:
-        return next(filter(None, (changed_input(*state) for state in self._inputs.items())), None)
+    def _foreign_change_problem(self) -> str | None:
+        problems = (foreign_change_problem(table, state) for table, state in self._inputs.items())
+        return next(filter(None, problems), None)
 
     def _result(
-        self, partition: Partition, data_file: DataFile, *, was_read: bool
+        self, partition: TransformPartition, data_file: DataFile, *, was_read: bool
     ) -> SegmentResult:
         segment = Segment(partition.key, Whole())
         record = SegmentRecord(segment, data_file, self._plan.started, partition.fingerprint)
@@ -142,6 +146,7 @@ class TransformLoader:
 
 
 def _file_hash(store: Store, path: str | None) -> str:
+    """A hash of the file's bytes, which unlike its digest depends on the order of its rows."""
     hasher = xxh3_64()
     if path:
         with store.explained(), store.open(path) as file:

@@ -1,32 +1,25 @@
-"""A transform against its published inputs: which partitions stand, and computing the others."""
+"""Decide which partitions of a transform have to be computed from its inputs, and why."""
 
 import os
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any
 
-from seg_assets.config.project import Project
-from seg_assets.core.errors import LoadError
-from seg_assets.lake.records import DataFile, Manifest, SegmentRecord
+from seg_assets.lake.records import SegmentRecord
 from seg_assets.lake.state import State
-from seg_assets.lake.store import Store
-from seg_assets.loaders.transforms.inputs import code_version, strategy_of, version_of
-from seg_assets.loaders.transforms.partitions import Partition, Partitioning, partition
-from seg_assets.loaders.transforms.query_runner import (
-    OutOfMemoryError,
-    QueryRunner,
-    explained,
-    open_runner,
+from seg_assets.loaders.transforms.inputs import (
+    code_version,
+    strategy_of,
+    usable_manifest,
+    version_of,
 )
-from seg_assets.pipeline.lake_tables import read_state
-from seg_assets.pipeline.mode_context import layout_of
-from seg_assets.pipeline.options import RunOptions
+from seg_assets.loaders.transforms.partitions import Partitioning, TransformPartition, cut_transform
+from seg_assets.loaders.transforms.query_runner import QueryRunner, open_runner
+from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan
-from seg_assets.runtime.control import RunControl
 
 CONSISTENCY = "each input is one published version."
 
@@ -35,34 +28,43 @@ _MOST_THREADS = 8
 
 @dataclass
 class TransformPlan:
-    name: str
-    layout: str
-    state: State
-    options: RunOptions
+    """A transform's partitions, compared with those that are published or staged."""
+
+    context: TableContext
     runner: QueryRunner
     partitioning: Partitioning
     code: str
+    """The version of its SQL."""
     started: datetime
 
     @cached_property
-    def chosen(self) -> list[Partition]:
-        wanted = self.options.only(self.name, (own.key for own in self.partitioning.partitions))
+    def chosen(self) -> list[TransformPartition]:
+        """The partitions that this process handles: all, unless it stages only some."""
+        wanted = self.context.options.only(
+            self.context.name, (partition.key for partition in self.partitioning.partitions)
+        )
         return [p for p in self.partitioning.partitions if p.key in wanted]
 
     @cached_property
-    def current(self) -> dict[str, SegmentRecord]:
-        """The partitions that need no work."""
-        sources = (self.state.by_key, self.state.staged(self.layout).records)
-        found = {}
-        for own in self.chosen:
-            known = (source[own.key] for source in sources if own.key in source)
-            same = (r for r in known if own.fingerprint and r.fingerprint == own.fingerprint)
-            if not self._is_forced(own) and (record := next(filter(self.state.holds, same), None)):
-                found[own.key] = record
-        return found
+    def unchanged(self) -> dict[str, SegmentRecord]:
+        """The records of the partitions that need not be computed, by key."""
+        state = self.context.state
+        stored = (state.by_key, state.staged(self.context.layout).records)
+        unchanged = {}
+        for partition in self.chosen:
+            if partition.fingerprint is None or self._is_forced(partition):
+                continue
+            candidates = (records[partition.key] for records in stored if partition.key in records)
+            matching = (
+                record for record in candidates if record.fingerprint == partition.fingerprint
+            )
+            if record := next(filter(state.holds, matching), None):
+                unchanged[partition.key] = record
+        return unchanged
 
     @property
     def memo(self) -> dict[str, Any]:
+        """What the manifest keeps of this run. Its keys are part of the stored format."""
         versions = {table: version_of(manifest) for table, manifest in self.runner.inputs.items()}
         cut = self.partitioning
         times = dict(cut.strategy.times)
@@ -70,79 +72,43 @@ class TransformPlan:
 
     @property
     def workers(self) -> int:
-        return self.options.workers or min(os.cpu_count() or 1, _MOST_THREADS)
+        return self.context.options.workers or min(os.cpu_count() or 1, _MOST_THREADS)
 
-    def plan(self) -> TablePlan:
+    def report(self) -> TablePlan:
         strategy = self.partitioning.strategy
         segments = tuple(
-            SegmentPlan(own.key, own.filter, held.data_file.rows, False, "unchanged")
-            if (held := self.current.get(own.key))
-            else SegmentPlan(own.key, own.filter, None, True, self._why(own))
-            for own in self.chosen
+            SegmentPlan(partition.key, partition.filter, record.data_file.rows, False, "unchanged")
+            if (record := self.unchanged.get(partition.key))
+            else SegmentPlan(
+                partition.key, partition.filter, None, True, self._reason_to_compute(partition)
+            )
+            for partition in self.chosen
         )
-        tasks = len(segments) - len(self.current)
-        keys = tuple(own.key for own in self.partitioning.partitions)
+        tasks = len(segments) - len(self.unchanged)
+        keys = tuple(partition.key for partition in self.partitioning.partitions)
         workers = max(min(self.workers, tasks), 1)
         return TablePlan(
-            self.name,
-            strategy.kind,
-            tasks,
-            segments,
-            keys,
-            0,
-            workers,
-            CONSISTENCY,
-            (),
-            strategy.reason,
+            name=self.context.name,
+            strategy=strategy.kind,
+            tasks=tasks,
+            segments=segments,
+            keys=keys,
+            left_out=0,
+            workers=workers,
+            consistency=CONSISTENCY,
+            warnings=(),
+            reason=strategy.reason,
         )
 
-    def compute(
-        self, partitions: Sequence[Partition], store: Store | None, progress: Callable[[int], None]
-    ) -> Generator[tuple[Partition, DataFile | LoadError], None, None]:
-        """Each one's rows, or its error, as it is done."""
-        runner, cut = self.runner, self.partitioning
-
-        def alone(own: Partition) -> DataFile | LoadError:
-            progress(0)
-            try:
-                with explained():
-                    return runner.compute(shown[own.key], store, progress)[0]
-            except LoadError as error:
-                return error
-
-        if len(partitions) > 1 and (routing := cut.routing(runner, partitions)):
-            try:
-                with explained():
-                    data_files = runner.compute(
-                        cut.shown(runner, partitions), store, progress, routing
-                    )
-            except LoadError:
-                pass  # one by one, to find the granule at fault
-            else:
-                yield from zip(partitions, data_files, strict=True)
-                return
-        shown = cut.stage(runner, partitions)
-        threads, starved = ThreadPoolExecutor(self.workers), []
-        try:
-            futures = {threads.submit(alone, own): own for own in partitions}
-            for future in as_completed(futures):
-                if isinstance(result := future.result(), OutOfMemoryError):
-                    starved.append(futures[future])
-                else:
-                    yield futures[future], result
-        finally:
-            threads.shutdown(cancel_futures=True)
-        for own in starved:
-            runner.use_one_thread()
-            yield own, alone(own)
-
-    def _is_forced(self, own: Partition) -> bool:
-        options, picked = self.options, self.options.picked.get(self.name)
-        if options.has_dates and own.granule is not None:
-            return self._touches(own.granule, options.first_day, options.last_day)
-        return options.full and (picked is None or own.key in picked)
+    def _is_forced(self, partition: TransformPartition) -> bool:
+        """Whether the run's options ask for this partition, changed or not."""
+        options, picked = self.context.options, self.context.options.picked.get(self.context.name)
+        if options.has_dates and partition.granule is not None:
+            return self._touches(partition.granule, options.first_day, options.last_day)
+        return options.full and (picked is None or partition.key in picked)
 
     def _touches(self, granule: str, first: date | None, last: date | None) -> bool:
+        """Whether the granule has any of these days."""
         start = _day(granule)
         if start is None or (last and start > last):
             return False
@@ -152,70 +118,43 @@ class TransformPlan:
     def _first_granule(self) -> date | None:
         """The start of the granule that holds the first day."""
         granule = next(iter(self.partitioning.strategy.granules.values()))
-        if (first := self.options.first_day) is None:
+        if (first := self.context.options.first_day) is None:
             return None
         if not granule.monotonic:  # it parses text, so it cannot be applied to a day
-            starts = (_day(own.granule or "") for own in self.partitioning.partitions)
+            starts = (_day(partition.granule or "") for partition in self.partitioning.partitions)
             return max((start for start in starts if start and start <= first), default=None)
         sql = granule.of(f"TIMESTAMP '{first}'")
         return _day(self.runner.cursor.execute(f"SELECT ({sql})::VARCHAR").fetchall()[0][0])
 
-    def _why(self, own: Partition) -> str:
-        before = self.state.manifest
-        if self._is_forced(own):
+    def _reason_to_compute(self, partition: TransformPartition) -> str:
+        before = self.context.state.manifest
+        if self._is_forced(partition):
             return "it was asked for"
-        if before is None or own.key not in self.state.by_key:
+        if before is None or partition.key not in self.context.state.by_key:
             return "not computed yet"
-        if own.fingerprint is None:
+        if partition.fingerprint is None:
             return "its result may differ each time"
+        if partition.fingerprint == self.context.state.by_key[partition.key].fingerprint:
+            return "its file is missing or damaged"
         return "its input changed" if before.memo.get("code") == self.code else "the SQL changed"
 
 
-def published_inputs(project: Project, name: str) -> dict[str, State]:
-    tables = project.query(name).inputs
-    return {table: read_state(project, table) for table in tables}
-
-
 @contextmanager
-def building(
-    project: Project,
-    name: str,
-    state: State,
-    inputs: Mapping[str, State],
-    options: RunOptions,
-    control: RunControl[Any],
-) -> Iterator[TransformPlan]:
-    started = datetime.now(UTC)
-    manifests = {table: _usable(table, found) for table, found in inputs.items()}
+def open_plan(context: TableContext, inputs: Mapping[str, State]) -> Iterator[TransformPlan]:
+    """Plan a transform on these inputs. Its DuckDB connection is open until the block ends."""
+    project, name, started = context.project, context.name, datetime.now(UTC)
+    manifests = {table: usable_manifest(table, state) for table, state in inputs.items()}
     strategy, code = strategy_of(project, name, manifests), code_version(project, name)
-    sql = project.query(name).sql
-    with ExitStack() as stack:
-        runner = stack.enter_context(open_runner(project, name, manifests, control))
+    sql, before = project.query(name).sql, context.state.manifest
+    with open_runner(context, manifests) as runner:
         runner.bind(with_rows=strategy.kind == "full_reduction" and "pivot" in sql.lower())
-        memo = state.manifest.memo if state.manifest and not options.full else {}
-        cut = partition(runner, strategy, code, memo)
-        yield TransformPlan(
-            name, layout_of(project, name), state, options, runner, cut, code, started
-        )
-
-
-def changed_input(table: str, state: State) -> str | None:
-    """Why this input cannot be used, if Delta readers see another table than we published."""
-    changes = state.foreign_changes
-    return changes and f"it reads {table}, and {changes}. Undo that first: seg-assets run {table}"
-
-
-def _usable(table: str, state: State) -> Manifest:
-    if state.manifest is None:
-        raise LoadError(f"it reads {table}, which is not published yet: seg-assets run {table}")
-    if problem := changed_input(table, state):
-        raise LoadError(problem)
-    if not all(map(state.holds, state.records)):
-        raise LoadError(f"files of {table} are missing. Put them back: seg-assets run {table}")
-    return state.manifest
+        memo = before.memo if before and not context.options.full else {}
+        partitioning = cut_transform(runner, strategy, code, memo)
+        yield TransformPlan(context, runner, partitioning, code, started)
 
 
 def _day(text: str) -> date | None:
+    """The day that a granule's key starts with, if it is a date or a time."""
     if "(BC)" in text:
         return date.min
     try:

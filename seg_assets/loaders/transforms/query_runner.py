@@ -1,4 +1,4 @@
-"""Run a transform's own text in DuckDB, on views that show all of an input or a part of it."""
+"""Run a transform's SQL, unchanged, in DuckDB, on views of all or some of each input's rows."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,15 +18,16 @@ from seg_assets.lake.records import DataFile, Manifest
 from seg_assets.lake.router import Router
 from seg_assets.lake.store import Store
 from seg_assets.lake.table import schema_of
+from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.query_analysis.granules import TRUNC_MACRO, uses_trunc_on_dates
-from seg_assets.runtime.control import RunControl
 from seg_assets.sql.convert import conform
 from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.duckdb_queries import refusal
 from seg_assets.sql.types import parse_type
 
-NUMBER = "_seg_assets_partition"
+PARTITION_NUMBER = "_seg_assets_partition"
+"""The column that numbers the partition of each row in a materialized input."""
 
 _BATCH_ROWS = 65_536
 # DuckDB's types, as the ones that Delta has for them. Any other is carried as text.
@@ -51,11 +52,11 @@ _NESTED = ("list", "array", "struct", "map", "tuple")
 
 
 class OutOfMemoryError(LoadError):
-    pass
+    """DuckDB ran out of memory, so the query may still succeed on fewer threads."""
 
 
 @dataclass(frozen=True)
-class Shown:
+class InputRows:
     """The rows of an input that one computation sees."""
 
     data_files: Sequence[DataFile]
@@ -64,12 +65,17 @@ class Shown:
 
 @dataclass(frozen=True)
 class Routing:
+    """How the rows of one query are sorted into several partitions."""
+
     key: str
-    """SQL over the result, for each row's partition."""
+    """The SQL expression that gives a row's granule."""
     keys: Sequence[str | None]
+    """The granule of each partition, in order."""
 
 
 class QueryRunner:
+    """Runs one transform's query. Several threads may use it, each on other rows of the inputs."""
+
     def __init__(
         self,
         project: Project,
@@ -83,11 +89,11 @@ class QueryRunner:
         self._connection = connection
         self._local = threading.local()
         self._cursors: list[duckdb.DuckDBPyConnection] = []
-        self._held: set[str] = set()
+        self._materialized: set[str] = set()
 
     @property
     def cursor(self) -> duckdb.DuckDBPyConnection:
-        """This thread's own, with its own views."""
+        """The calling thread's cursor, whose views no other thread sees."""
         if not hasattr(self._local, "cursor"):
             cursor = self._local.cursor = duck.prepare(
                 self._connection.cursor(), self.project.timezone
@@ -102,40 +108,44 @@ class QueryRunner:
             cursor.interrupt()
 
     def use_one_thread(self) -> None:
-        """Each thread needs memory of its own, which cannot be spilled."""
+        """Save memory: each of DuckDB's threads needs some that cannot be spilled to disk."""
         self.cursor.execute("SET threads = 1")
 
-    def whole(self, table: str) -> Shown:
-        return Shown([record.data_file for record in self.inputs[table].records])
+    def all_rows(self, table: str) -> InputRows:
+        return InputRows([record.data_file for record in self.inputs[table].records])
 
     @property
     def orders(self) -> dict[str, str]:
         """A hash of each sorted input that, unlike its version, tells the order of its rows."""
         return {t: m.memo["order"] for t, m in self.inputs.items() if "order" in m.memo}
 
-    def hold(self, table: str, shown: Shown, routing: Routing | None = None) -> None:
-        """Read rows once, and not for each partition. A routing sorts them by their NUMBER."""
-        self.show(table, shown)
-        rows = f'FROM "{table}"'
+    def materialize(self, table: str, rows: InputRows, routing: Routing | None = None) -> None:
+        """Copy rows into DuckDB once for all partitions. A routing sorts them by partition."""
+        self.set_input(table, rows)
+        sql = f'FROM "{table}"'
         if routing:
             keys = pa.array(routing.keys, pa.string())
-            numbers = pa.table({f"{NUMBER}_key": keys, NUMBER: range(len(keys))})
-            self.cursor.register("granule numbers", numbers)
-            rows = (
-                f'SELECT "{table}".*, {NUMBER} {rows} JOIN "granule numbers" '
-                f"ON {routing.key} IS NOT DISTINCT FROM {NUMBER}_key ORDER BY {NUMBER}"
+            numbers = pa.table(
+                {f"{PARTITION_NUMBER}_key": keys, PARTITION_NUMBER: range(len(keys))}
             )
-        self.cursor.execute(f'CREATE TABLE "{table} held" AS {rows}')
-        self._held.add(table)
+            self.cursor.register("granule numbers", numbers)
+            sql = (
+                f'SELECT "{table}".*, {PARTITION_NUMBER} {sql} JOIN "granule numbers" '
+                f"ON {routing.key} IS NOT DISTINCT FROM {PARTITION_NUMBER}_key "
+                f"ORDER BY {PARTITION_NUMBER}"
+            )
+        self.cursor.execute(f'CREATE TABLE "{table} copy" AS {sql}')
+        self._materialized.add(table)
 
-    def show(self, table: str, shown: Shown, *, with_file: bool = False) -> None:
+    def set_input(self, table: str, rows: InputRows, *, with_file: bool = False) -> None:
+        """Make the input's name a view of these rows, for the calling thread."""
         cursor, columns = self.cursor, self.inputs[table].columns
-        if table in self._held:
+        if table in self._materialized:
             names = ", ".join(DUCKDB.quote(name) for name, _ in columns)
-            rows = f'SELECT {names} FROM "{table} held" WHERE {shown.where or "true"}'
-            cursor.execute(f'CREATE OR REPLACE TEMP VIEW "{table}" AS {rows}')
+            sql = f'SELECT {names} FROM "{table} copy" WHERE {rows.where or "true"}'
+            cursor.execute(f'CREATE OR REPLACE TEMP VIEW "{table}" AS {sql}')
             return
-        data_files = [data_file for data_file in shown.data_files if data_file.path]
+        data_files = [data_file for data_file in rows.data_files if data_file.path]
         duck.attach(
             cursor,
             table,
@@ -143,21 +153,21 @@ class QueryRunner:
             schema_of(columns),
             [data_file.path for data_file in data_files if data_file.path],
             with_file=with_file,
-            where=shown.where,
+            where=rows.where,
             alike=all(data_file.columns == columns for data_file in data_files),
         )
 
     def bind(self, *, with_rows: bool) -> None:
         """Find the result's columns. Those of a PIVOT depend on the rows."""
         for table in self.inputs:
-            self.show(table, self.whole(table) if with_rows else Shown(()))
+            self.set_input(table, self.all_rows(table) if with_rows else InputRows(()))
         try:
             result = self.cursor.sql(self._sql)
         except (duckdb.BinderException, duckdb.CatalogException):
             self.cursor.execute(self._sql)  # fails alike, and quotes the line
             raise
         self.names = result.columns
-        self._casts = [_cast(at, kind) for at, kind in enumerate(result.types, 1)]
+        self._casts = [_cast(position, kind) for position, kind in enumerate(result.types, 1)]
         seen: set[str] = set()
         for name in self.names:
             if name.lower() in seen:
@@ -172,21 +182,21 @@ class QueryRunner:
         return pa.schema(zip(self.names, kinds, strict=True))
 
     def result(self, *more: str) -> duckdb.DuckDBPyRelation:
-        """On the rows that are shown, in the lake's types."""
+        """The query on the inputs as they are set, in the lake's types, with `more` columns."""
         outputs = [*(sql for sql, _ in self._casts), *more]
         named = (f"{output} AS c{n}" for n, output in enumerate(outputs))
         return self.cursor.sql(self._sql).select(", ".join(named))
 
     def compute(
         self,
-        shown: Mapping[str, Shown],
+        inputs: Mapping[str, InputRows],
         store: Store | None,
         progress: Callable[[int], None],
         routing: Routing | None = None,
     ) -> list[DataFile]:
-        """The result on these rows: one part, or one for each of the routing's keys."""
+        """Run the query on these rows into one data file, or one for each key of the routing."""
         for table in self.inputs:
-            self.show(table, shown[table])
+            self.set_input(table, inputs[table])
         result = self.result(*([routing.key] if routing else []))
         keys = pa.array(routing.keys, pa.string()) if routing else None
         with Router(store, self.schema, range(1 if keys is None else len(keys))) as router:
@@ -194,28 +204,31 @@ class QueryRunner:
                 progress(len(batch))
                 labels = None
                 if keys is not None:
-                    found = pc.index_in(batch.columns[-1], keys)
-                    if found.null_count:
+                    positions = pc.index_in(batch.columns[-1], keys)
+                    if positions.null_count:
                         raise LoadError("a row of the result is in no granule of its input.")
-                    labels = found.cast(pa.int64()).to_numpy()
+                    labels = positions.cast(pa.int64()).to_numpy()
                 router.add(conform(pa.Table.from_batches([batch]), self.schema), labels)
             return list(router.finish().values())
 
 
 @contextmanager
-def open_runner(
-    project: Project, name: str, inputs: Mapping[str, Manifest], control: RunControl[Any]
-) -> Iterator[QueryRunner]:
-    with explained(project.query(name).sql), closing(duck.connect(project.timezone)) as connection:
+def open_runner(context: TableContext, inputs: Mapping[str, Manifest]) -> Iterator[QueryRunner]:
+    project, name = context.project, context.name
+    with (
+        translating_errors(project.query(name).sql),
+        closing(duck.connect(project.timezone)) as connection,
+    ):
         if limit := project.transforms[name].memory_limit:
             connection.execute(f"SET memory_limit = {DUCKDB.text(limit)}")
         runner = QueryRunner(project, name, inputs, connection)
-        with control.braking(runner.interrupt):
+        with context.control.braking(runner.interrupt):
             yield runner
 
 
 @contextmanager
-def explained(sql: str = "") -> Iterator[None]:
+def translating_errors(sql: str = "") -> Iterator[None]:
+    """Turn DuckDB's errors into ours: a `ConfigError` for bad SQL, or else a `LoadError`."""
     try:
         yield
     except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
@@ -226,8 +239,9 @@ def explained(sql: str = "") -> Iterator[None]:
             raise OutOfMemoryError(
                 f"the query failed: {first}. Set a higher `memory_limit`, or free space in TMPDIR."
             ) from None
-        overflow = "Overflow in" in first and "DECIMAL" in first
-        advice = " Cast it to DOUBLE, here or in the table's `types`." * overflow
+        advice = ""
+        if "Overflow in" in first and "DECIMAL" in first:
+            advice = " Cast it to DOUBLE, here or in the table's `types`."
         raise LoadError(f"the query failed: {error}{advice}") from None
 
 

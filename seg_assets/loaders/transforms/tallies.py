@@ -1,7 +1,8 @@
-"""For each part of an input, which granules it has rows in, and a hash of those rows.
+"""Count and hash the rows that each data file of an input has in each granule.
 
-A granule is recomputed only if its sum over all parts changed. So it is found whether rows left it
-or entered it, however the input is cut, and the old rows are never needed.
+A granule is one value of the query's time expression, such as a month. It is recomputed only if its
+sum over all files changed. That notices rows that left it as well as rows that entered it, however
+the input is cut, and never needs the old rows.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,7 @@ import pyarrow as pa
 from seg_assets.core.plan import MAX_SEGMENTS
 from seg_assets.lake.duck import FILE
 from seg_assets.lake.records import DataFile
-from seg_assets.loaders.transforms.query_runner import QueryRunner, Shown
+from seg_assets.loaders.transforms.query_runner import InputRows, QueryRunner
 from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.query_analysis.granules import TIME_TYPES, Granule, key_sql
 from seg_assets.sql.dialect import DUCKDB
@@ -22,39 +23,44 @@ NULL = "\0"
 """The granule of rows with no time."""
 
 Tallies = dict[str, list[int]]
-"""By granule: rows, their hash, and 1 if that is the part's own digest."""
+"""One data file's granules, each with its rows, their hash, and 1 if that is the file's digest."""
 
 
 class TooManyGranulesError(Exception):
-    pass
+    """The query would have more partitions than a table may have segments."""
 
 
 def tally(
     runner: QueryRunner, table: str, granule: Granule, known: Mapping[str, Tallies]
 ) -> dict[str, Tallies]:
-    """By the part's version. Parts that are `known` are not opened."""
+    """The tallies of each data file, by its version. Files that are `known` are not opened."""
     data_files = {
         data_file.version: data_file
-        for data_file in runner.whole(table).data_files
+        for data_file in runner.all_rows(table).data_files
         if data_file.rows
     }
-    found = {version: known[version] for version in data_files if version in known}
+    tallies = {version: known[version] for version in data_files if version in known}
     bounded = _by_bounds(
-        runner, table, granule, [p for v, p in data_files.items() if v not in found]
+        runner,
+        table,
+        granule,
+        [file for version, file in data_files.items() if version not in tallies],
     )
     # The two kinds of hash cannot be compared, so a granule stays with the kind that it had.
-    before = [(key, entry[2]) for tallies in known.values() for key, entry in tallies.items()]
+    before = [(key, entry[2]) for old in known.values() for key, entry in old.items()]
     by_rows = {key for key, _ in before} - {key for key, is_digest in before if is_digest}
-    found |= {version: own for version, own in bounded.items() if by_rows.isdisjoint(own)}
-    if rest := [data_file for version, data_file in data_files.items() if version not in found]:
-        found |= _by_rows(runner, table, granule, rest)
-    return found
+    tallies |= {
+        version: of_file for version, of_file in bounded.items() if by_rows.isdisjoint(of_file)
+    }
+    if rest := [data_file for version, data_file in data_files.items() if version not in tallies]:
+        tallies |= _by_rows(runner, table, granule, rest)
+    return tallies
 
 
 def _by_bounds(
     runner: QueryRunner, table: str, granule: Granule, data_files: Sequence[DataFile]
 ) -> dict[str, Tallies]:
-    """A part whose first and last time are in one granule has its own hash for it."""
+    """Tally, unopened, the files whose first and last time are in one granule, by their digest."""
     name, kind = next(c for c in runner.inputs[table].columns if c[0].lower() == granule.column)
     profiles = [(data_file, data_file.profile.get(name)) for data_file in data_files]
     bounded = [
@@ -63,7 +69,7 @@ def _by_bounds(
     if not (bounded and granule.monotonic and kind in TIME_TYPES):
         return {}
     ends = pa.table({"low": [b[1] for b in bounded], "high": [b[2] for b in bounded]})
-    runner.cursor.register("part ends", ends)
+    runner.cursor.register("file bounds", ends)
     low, high = (key_sql(granule.of(f"{end}::{kind}")) for end in ends.column_names)
     safe = "true"
     if kind == "timestamptz" or "TIMESTAMPTZ" in granule.template:
@@ -73,25 +79,26 @@ def _by_bounds(
             f"timezone({end}::timestamptz + INTERVAL 3 HOUR)"
             for end in ends.column_names
         )
-    keys = runner.cursor.sql(f'SELECT {low}, {high}, {safe} FROM "part ends"').to_arrow_table()
+    keys = runner.cursor.sql(f'SELECT {low}, {high}, {safe} FROM "file bounds"').to_arrow_table()
     return {
         data_file.version: {first: [data_file.rows, data_file.digest, 1]}
-        for (data_file, _, _), first, last, sure in zip(
+        for (data_file, _, _), first, last, is_safe in zip(
             bounded, *(column.to_pylist() for column in keys.columns), strict=True
         )
-        if first == last is not None and sure
+        if first == last is not None and is_safe
     }
 
 
 def _by_rows(
     runner: QueryRunner, table: str, granule: Granule, data_files: Sequence[DataFile]
 ) -> dict[str, Tallies]:
+    """Tally these files by reading the columns that the query may use."""
     values = [
-        DUCKDB.quote(name) + "::VARCHAR" * _hashes_badly(kind)
+        f"{DUCKDB.quote(name)}::VARCHAR" if _hashes_badly(kind) else DUCKDB.quote(name)
         for name, kind in runner.inputs[table].columns
         if runner.query.may_read(name)
     ]
-    runner.show(table, Shown(data_files), with_file=True)
+    runner.set_input(table, InputRows(data_files), with_file=True)
     grouped = (
         f"SELECT {FILE} AS f, TRY({granule.sql}) AS g, count(*) AS n, "
         f'sum(hash(hash({", ".join(values)}))) AS h FROM "{table}" GROUP BY 1, 2'
@@ -104,14 +111,11 @@ def _by_rows(
         raise TooManyGranulesError
     store = lake_table(runner.project, table).store
     versions = {store.locate(data_file.path or ""): data_file.version for data_file in data_files}
-    found: dict[str, Tallies] = {}
+    tallies: dict[str, Tallies] = {}
     for file, key, count, total in rows:
-        found.setdefault(versions[file], {})[NULL if key is None else key] = [
-            count,
-            total % 2**64,
-            0,
-        ]
-    return found
+        of_file = tallies.setdefault(versions[file], {})
+        of_file[NULL if key is None else key] = [count, total % 2**64, 0]
+    return tallies
 
 
 def _hashes_badly(kind: str) -> bool:
@@ -122,4 +126,5 @@ def _hashes_badly(kind: str) -> bool:
 
 
 def hash_basis() -> str:
+    """What the hashes of rows depend on, besides the rows: DuckDB may change its function."""
     return f"DuckDB {duckdb.__version__}"

@@ -1,59 +1,57 @@
 """Compare a transform with its query on the whole of its inputs. Changes nothing."""
 
-from typing import Any
-
 import pyarrow as pa
 
 from seg_assets.lake import duck
 from seg_assets.lake.writer import columns_of
-from seg_assets.loaders.transforms.plan import (
-    TransformPlan,
-)
-from seg_assets.loaders.transforms.query_runner import OutOfMemoryError, explained
+from seg_assets.loaders.transforms.plan import TransformPlan
+from seg_assets.loaders.transforms.query_runner import OutOfMemoryError, translating_errors
 from seg_assets.pipeline.reports import SegmentVerdict, TableVerdict
 from seg_assets.query_analysis.functions import calls_in
 from seg_assets.query_analysis.strategy import is_repeatable
-from seg_assets.runtime.control import RunControl
 
 _WHOLE = "(whole table)"
 _ROUNDING = {pa.float64(): 1e-11, pa.float32(): 1e-6}
 """How far apart, relatively, two sums of the same floats may be."""
 
 
-def verify(build: TransformPlan, control: RunControl[Any]) -> TableVerdict:
-    name, state, runner = build.name, build.state, build.runner
+def verify(plan: TransformPlan) -> TableVerdict:
+    name, state, runner = plan.context.name, plan.context.state, plan.runner
+    control = plan.context.control
     manifest = state.manifest
     assert manifest
     if columns_of(runner.schema) != manifest.columns:
-        return TableVerdict(name, problem="its query now gives other columns.")
-    whole = {table: runner.whole(table) for table in runner.inputs}
+        return TableVerdict(name, problem="its query now gives different columns.")
+    inputs = {table: runner.all_rows(table) for table in runner.inputs}
     try:
-        with explained():
-            [result] = runner.compute(whole, None, lambda _: control.check())
+        with translating_errors():
+            [result] = runner.compute(inputs, None, lambda _: control.check())
     except OutOfMemoryError:
         runner.use_one_thread()
-        [result] = runner.compute(whole, None, lambda _: control.check())
+        [result] = runner.compute(inputs, None, lambda _: control.check())
     rows, problem = result.rows, None
     if not all(state.is_sound(record.data_file) for record in state.records):
         problem = "a file is missing or damaged"
-    elif not is_repeatable(runner.query) and _is_of_these_inputs(build):
+    elif not is_repeatable(runner.query) and _is_up_to_date(plan):
         rows = manifest.rows  # the query has several right results
     elif rows != manifest.rows:
         problem = "row counts differ"
-    elif result.version != manifest.version and not _differs_by_rounding(build):
+    elif result.version != manifest.version and not _differs_by_rounding(plan):
         problem = "values differ"
     return TableVerdict(name, (SegmentVerdict(_WHOLE, rows, manifest.rows, problem),))
 
 
-def _is_of_these_inputs(build: TransformPlan) -> bool:
-    memo = build.state.manifest.memo if build.state.manifest else {}
-    same = all(memo.get(key) == build.memo[key] for key in ("code", "inputs"))
-    return same and build.partitioning.strategy.kind == "full_reduction"
+def _is_up_to_date(plan: TransformPlan) -> bool:
+    """Whether the table was computed as a whole, from the current SQL and inputs."""
+    manifest = plan.context.state.manifest
+    memo = manifest.memo if manifest else {}
+    same = all(memo.get(key) == plan.memo[key] for key in ("code", "inputs"))
+    return same and plan.partitioning.strategy.kind == "full_reduction"
 
 
-def _differs_by_rounding(build: TransformPlan) -> bool:
-    """A sum of floats depends on the order in which they are added."""
-    runner, state = build.runner, build.state
+def _differs_by_rounding(plan: TransformPlan) -> bool:
+    """Whether only floats differ, and by no more than the order of their addition explains."""
+    runner, state = plan.runner, plan.context.state
     floats = {
         f"c{n}": _ROUNDING[f.type] for n, f in enumerate(runner.schema) if f.type in _ROUNDING
     }
