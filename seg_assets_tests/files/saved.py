@@ -1,8 +1,8 @@
 """Files written for a test, and the tables that they give."""
 
 from seg_assets.loaders.files.cast import Caster
-from seg_assets.loaders.files.columns import judge
-from seg_assets.loaders.files.evidence import survey
+from seg_assets.loaders.files.columns import decide_types
+from seg_assets.loaders.files.evidence import examine
 from seg_assets.sources.files.formats.reader import read_file
 from seg_assets.sources.files.settings import FileSource
 from seg_assets.sql.types import type_name
@@ -49,14 +49,14 @@ def chunks_of(path, **source):
     return list(read_file(path.name, path, FileSource(path="in", **source).options))
 
 
-def surveyed(chunks, options):
+def examined(chunks, options):
     """Columns' types and values, from a look at every value. Or else the refusal."""
-    verdict = judge({"a.csv": (survey(chunks, options), True)}, [], {}, {})
-    if verdict.errors:
-        return verdict.errors["a.csv"]
-    typist = Caster(verdict.columns, options)
-    typed = [typist.typed("a.csv", chunk, verdict.readings["a.csv"]) for chunk in chunks]
+    decision = decide_types({"a.csv": (examine(chunks, options), True)}, [], {}, {})
+    if decision.errors:
+        return decision.errors["a.csv"]
+    caster = Caster(decision.columns, options)
+    typed = [caster.typed("a.csv", chunk, decision.interpretations["a.csv"]) for chunk in chunks]
     return [
         (field.type, [value for arrays in typed for value in arrays[at].to_pylist()])
-        for at, field in enumerate(typist.schema)
+        for at, field in enumerate(caster.schema)
     ]

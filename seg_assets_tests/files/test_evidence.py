@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seg_assets.loaders.files import evidence
+from seg_assets.loaders.files.interpretation import interpret
 from seg_assets.sources.files.formats.chunk import Chunk, Spelling
 from seg_assets.sources.files.options import BadFileError
 from seg_assets.sources.files.settings import FileSource
@@ -14,20 +15,20 @@ VALUES = [
 ]
 
 
-def reading(found):
+def interpreted(column):
     try:
-        return evidence.decide("f", {"v": found}, (), whole=True)
+        return interpret("f", {"v": column}, (), is_complete=True)
     except BadFileError as error:
         return str(error)
 
 
 @settings(max_examples=600)
 @given(st.lists(st.sampled_from(VALUES), min_size=1, max_size=4), st.booleans())
-def test_the_quick_look_at_numbers_finds_what_the_close_one_does(values, semicolons):
+def test_the_fast_path_for_numbers_finds_what_the_general_one_does(values, semicolons):
     column, options = pa.array(values, pa.string()), FileSource(path="f").options
     chunk = Chunk(pa.table({"v": column}), range(2, 2 + len(values)), Spelling(semicolons))
-    ways = evidence.ways_for("v", chunk, options)
+    notations = evidence.notations_for("v", chunk, options)
 
-    closely = evidence._look_closely("v", column, chunk, options, ways)
+    general = evidence._examine_any("v", column, chunk, options, notations)
 
-    assert reading(evidence.survey([chunk], options)["v"]) == reading(closely)
+    assert interpreted(evidence.examine([chunk], options)["v"]) == interpreted(general)

@@ -8,12 +8,12 @@ import openpyxl
 import pyarrow as pa
 import pytest
 
-from seg_assets.loaders.files.columns import judge
-from seg_assets.loaders.files.evidence import survey
+from seg_assets.loaders.files.columns import decide_types
+from seg_assets.loaders.files.evidence import examine
 from seg_assets.sources.files.formats.chunk import Chunk, Spelling
 from seg_assets.sources.files.options import ReadOptions
 from seg_assets.sql.types import type_name
-from seg_assets_tests.files.saved import FILES, lines, load, refusal, save, surveyed, types_of
+from seg_assets_tests.files.saved import FILES, examined, lines, load, refusal, save, types_of
 
 ONE_EACH = {"type": "files", "chunksize": 1}
 COMMAS, DOUBTFUL = "id\tv\n1\t1.234,5\n2\t12\n", "id\tv\n3\t1.000\n4\t2.500\n"
@@ -118,7 +118,7 @@ def test_dotted_dates_cast_doubt_on_a_point_unless_the_column_is_published(sandb
     ],
 )
 def test_codes_signs_and_floats(values, kind, expected):
-    [(found, typed)] = surveyed(chunks(values), ReadOptions())
+    [(found, typed)] = examined(chunks(values), ReadOptions())
 
     assert (type_name(found), typed) == (kind, expected or values)
 
@@ -211,9 +211,11 @@ def test_a_published_column_keeps_its_type(sandbox, mode, kind, value, expected)
     ],
 )
 def test_a_key_is_typed_only_if_it_is_written_in_one_style(values, kind):
-    evidence = survey(chunks(values), ReadOptions(), {"v"})
+    evidence = examine(chunks(values), ReadOptions(), {"v"})
 
-    assert type_name(judge({"a.csv": (evidence, True)}, [], {}, {}).columns["v"].type) == kind
+    assert (
+        type_name(decide_types({"a.csv": (evidence, True)}, [], {}, {}).columns["v"].type) == kind
+    )
 
 
 @pytest.mark.parametrize("apart", [False, True])

@@ -11,13 +11,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seg_assets.loaders.files.quick_cast import plainly
+from seg_assets.loaders.files.quick_cast import quick_cast
 from seg_assets.schema.notation import respell, shape_of
 from seg_assets.schema.shapes import shape_of_type
 from seg_assets.sources.files.formats.chunk import Chunk, Spelling
 from seg_assets.sources.files.options import ReadOptions
 from seg_assets.sql.types import INSTANT, TIMESTAMP, parse_type
-from seg_assets_tests.files.saved import FILES, lines, load, refusal, save, surveyed, types_of
+from seg_assets_tests.files.saved import FILES, examined, lines, load, refusal, save, types_of
 from seg_assets_tests.projects import Sandbox, in_order
 
 NUMBERS = ["0", "-0", "7", "-12", "2.6", "0.50", ".5", "1.234", "1e3", "1e-50", "inf", str(2**63)]
@@ -73,12 +73,12 @@ def test_a_fraction_after_many_integers(sandbox):
 
 @settings(max_examples=400)
 @given(columns, st.integers(1, 3), st.booleans())
-def test_a_survey_does_not_depend_on_chunks(values, size, semicolons):
+def test_evidence_does_not_depend_on_chunks(values, size, semicolons):
     table = pa.table({"v": pa.array([value or None for value in values], pa.string())})
     whole = Chunk(table, np.arange(len(values)) + 2, Spelling(semicolons=semicolons))
     chunks = [whole.slice(at, at + size) for at in range(0, len(values), size)]
 
-    assert surveyed(chunks, ReadOptions()) == surveyed([whole], ReadOptions())
+    assert examined(chunks, ReadOptions()) == examined([whole], ReadOptions())
 
 
 def outcome(files, mode):
@@ -123,10 +123,10 @@ spellings = st.sampled_from(NUMBERS + OTHERS) | st.text("-+.,019ex /", max_size=
 
 @settings(max_examples=500)
 @given(st.lists(spellings, min_size=1, max_size=2))
-def test_the_quick_path_accepts_only_what_a_survey_reads_alike(values):
+def test_the_quick_path_accepts_only_what_a_full_examination_reads_alike(values):
     text = pa.array(["skipped", *values, None])[1:]
     for kind in [*map(parse_type, KINDS), pa.date32(), TIMESTAMP, INSTANT]:
-        if (quick := plainly(text, kind)) is None:
+        if (quick := quick_cast(text, kind)) is None:
             continue
         way = "dmy" if pa.types.is_temporal(kind) else "."
         plain = respell(text, way)

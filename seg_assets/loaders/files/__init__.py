@@ -1,1 +1,1 @@
-"""Load files: each is read on its own, and its types are found as it is read."""
+"""The loader for files, which infers the types of their columns as it reads them."""

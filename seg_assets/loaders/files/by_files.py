@@ -1,4 +1,4 @@
-"""Compare a listing with what the table holds: which files come, change, go or are replaced.
+"""Plan `files` mode: find the files that are new, changed, renamed, replaced or gone.
 
 Rows leave the table only once what replaces them has been read.
 """
@@ -25,34 +25,40 @@ from seg_assets.sources.files.pieces import Piece, content_of
 _MOST_FILES_REGROUPED = 250
 
 
-class ByFiles:
+class FilesPlanner:
+    """Puts whole files into buckets, and decides which of them have to be read."""
+
     def __init__(self, listing: Listing, mode: Files, options: RunOptions) -> None:
         self._listing, self._mode, self._options = listing, mode, options
         self._state = state = listing.state
         self._same_buckets = bool(state.manifest and state.manifest.layout == mode.layout())
         accumulated = bool(state.manifest and state.manifest.accumulates_files)
         records = state.records if accumulated else ()
-        self._homes = {file.name: record for record in records for file in record.files}
-        self._held = dict(listing.held) if accumulated else {}
-        self._held |= self._still_dropped()
+        self._segment_of = {file.name: record for record in records for file in record.files}
+        """By source file, the published segment that has its rows."""
+        self._recorded = dict(listing.recorded) if accumulated else {}
+        self._recorded |= self._still_dropped()
         self._renamed = self._find_renamed()
         self._members: dict[str, list[str]] = {
             r.key: [file.name for file in r.files] for r in records if self._same_buckets
         }
 
     def buckets(self, failed: Mapping[str, str]) -> list[Bucket]:
-        files, held = self._listing.files, self._held
+        files, recorded = self._listing.files, self._recorded
         unread = {*failed, *self._listing.unsettled}
         names = self._staying(unread)
         reasons = {
-            n: why for n in names if n in files and n not in unread and (why := self._why(n))
+            name: reason
+            for name in names
+            if name in files and name not in unread and (reason := self._reason_to_read(name))
         }
-        if any(file.rows and (n in reasons or n not in names) for n, file in held.items()):
+        if any(file.rows and (n in reasons or n not in names) for n, file in recorded.items()):
             for name in names - unread:
-                if name in files and name in held and held[name].rows and self._homes[name].as_read:
+                has_rows = name in files and name in recorded and recorded[name].rows
+                if has_rows and self._segment_of[name].as_read:
                     reasons.setdefault(name, "rows that had replaced some of its own may be gone")
         placed = {name for members in self._members.values() for name in members}
-        sizes = {name: (files.get(name) or held[name]).size for name in names}
+        sizes = {name: (files.get(name) or recorded[name]).size for name in names}
         self._mode.place(self._members, sizes, sorted(names - placed, key=natural))
         return [
             self._bucket(key, staying, reasons, failed)
@@ -61,46 +67,52 @@ class ByFiles:
         ]
 
     def _staying(self, unread: Collection[str]) -> set[str]:
-        files, held, table = self._listing.files, self._held, self._listing.table
+        """The files that the table has after the run, given those that cannot be read now."""
+        files, recorded, table = self._listing.files, self._recorded, self._listing.table
         moved = {old.name for new, old in self._renamed.items() if new not in unread}
         names = set(files)
         pattern = self._listing.source.replace_by
         if table.on_delete == "keep":
             # A correction with no rows still stands in for the versions before it.
-            empty = {n for n, f in held.items() if pattern and f.stamp and not f.dropped}
-            names |= ({name for name, file in held.items() if file.rows} | empty) - moved
+            empty = {n for n, f in recorded.items() if pattern and f.stamp and not f.dropped}
+            names |= ({name for name, file in recorded.items() if file.rows} | empty) - moved
         names |= {old.name for new, old in self._renamed.items() if new in unread}
         if pattern:
-            in_force = (n for n in names if n not in held or not held[n].dropped or self._why(n))
+            in_force = (
+                n
+                for n in names
+                if n not in recorded or not recorded[n].dropped or self._reason_to_read(n)
+            )
             for group in versions(in_force, pattern):
                 loaded = [n for n in group if n not in unread or self._has_loaded(n)]
                 names -= set(group[group.index(loaded[0]) + 1 :] if loaded else ())
         return names
 
     def _has_loaded(self, name: str) -> bool:
-        held = self._held.get(name)
-        return held is not None and bool(held.content) and not held.dropped
+        record = self._recorded.get(name)
+        return record is not None and bool(record.content) and not record.dropped
 
-    def _why(self, name: str) -> str | None:
-        """Why a file that is listed has to be read."""
-        file, held = self._listing.files.get(name), self._held.get(name)
+    def _reason_to_read(self, name: str) -> str | None:
+        """Why a file has to be read. None if it need not be, or is not listed."""
+        file, record = self._listing.files.get(name), self._recorded.get(name)
         if file is None:
             return None
         if self._options.full:
             return "a full read was asked for"
-        if held is None or not (held.stamp or held.failed):
+        if record is None or not (record.stamp or record.failed):
             return "a file was renamed" if name in self._renamed else "a new file"
-        if held.failed:
+        if record.failed:
             return "it failed last time"
-        if not held.is_version(file):
+        if not record.is_version(file):
             return "a file changed"
-        if held.dropped:
+        if record.dropped:
             return None
-        if held.stamp != self._listing.stamp(file):
+        if record.stamp != self._listing.stamp(file):
             return "the settings changed"
-        if not self._same_buckets and len(self._homes[name].files) > _MOST_FILES_REGROUPED:
+        segment = self._segment_of[name]
+        if not self._same_buckets and len(segment.files) > _MOST_FILES_REGROUPED:
             return "the settings changed"
-        return None if self._state.holds(self._homes[name]) else "its file in the lake is damaged"
+        return None if self._state.holds(segment) else "its file in the lake is damaged"
 
     def _bucket(
         self, key: str, names: list[str], reasons: Mapping[str, str], failed: Mapping[str, str]
@@ -108,19 +120,19 @@ class ByFiles:
         listed = self._listing.files
         entries, carried = [], dict[str, list[str]]()
         for name in names:
-            entry = self._held.get(name) or FileRecord(name)
+            entry = self._recorded.get(name) or FileRecord(name)
             if name in self._renamed and name in reasons:
                 old = self._renamed[name]
                 entry = replace(entry, content=old.content, arrived=old.arrived)
             unreadable = name in failed and name not in self._listing.unsettled
-            bad = self._listing.stamp(listed[name]) if unreadable else ""
-            if (entry.gone, entry.failed) != (name not in listed, bad):
-                entry = replace(entry, gone=name not in listed, failed=bad)
+            failed_stamp = self._listing.stamp(listed[name]) if unreadable else ""
+            if (entry.gone, entry.failed) != (name not in listed, failed_stamp):
+                entry = replace(entry, gone=name not in listed, failed=failed_stamp)
             entries.append(entry)
             if entry.rows and name not in reasons:
-                carried.setdefault(self._homes[name].key, []).append(name)
-        homes = [self._homes[kept[0]] for kept in carried.values()]
-        carry = [c for home in homes for c in self._carry(home, carried[home.key])]
+                carried.setdefault(self._segment_of[name].key, []).append(name)
+        segments = [self._segment_of[kept[0]] for kept in carried.values()]
+        carry = [c for segment in segments for c in self._carry(segment, carried[segment.key])]
         read = [name for name in names if name in reasons]
         before = self._state.by_key.get(key) if self._same_buckets else None
         if before and not (read or carry or before.data_file.rows):
@@ -130,22 +142,23 @@ class ByFiles:
             tuple(entries),
             tuple(Piece(listed[name]) for name in read),
             tuple(carry),
-            thinned=next((home.as_read for home in homes if home.as_read), None),
+            as_read=next((segment.as_read for segment in segments if segment.as_read), None),
         )
-        if before and bucket.as_it_is is before.data_file:
+        if before and bucket.unchanged_data_file is before.data_file:
             return bucket
         return replace(bucket, reason=reasons[read[0]] if read else "files left it, or joined it")
 
-    def _carry(self, home: SegmentRecord, names: list[str]) -> list[Carry]:
-        if self._state.holds(home):
-            whole = len(names) == sum(bool(file.rows) for file in home.files)
-            return [Carry(home.data_file, None if whole else tuple(names))]
-        if not self._state.is_lost(home):
+    def _carry(self, segment: SegmentRecord, names: list[str]) -> list[Carry]:
+        """Where the lake has the rows of these files, which were published in this segment."""
+        if self._state.holds(segment):
+            whole = len(names) == sum(bool(file.rows) for file in segment.files)
+            return [Carry(segment.data_file, None if whole else tuple(names))]
+        if not self._state.is_lost(segment):
             return [Carry(data_file, tuple(names)) for data_file in self._compacted]
         if self._options.allow_shrink:
             return []
         raise LoadError(
-            f"{self._state.table.uri}/{home.data_file.path} is missing or damaged, and was the "
+            f"{self._state.table.uri}/{segment.data_file.path} is missing or damaged, and was the "
             f"only copy of the rows of {names[0]}. Restore either, or go on without them with "
             "--allow-shrink."
         )
@@ -162,37 +175,41 @@ class ByFiles:
         """New or changed files with the very bytes of one that has gone."""
         files = self._listing.files
         gone: dict[tuple[int, float | None], dict[str, list[FileRecord]]] = {}
-        for name, old in reversed(self._held.items()):
+        for name, old in reversed(self._recorded.items()):
             if name not in files and old.rows:
                 # One that went before the last run is the same file only if it kept its time too.
-                look = (old.size, old.modified if old.gone else None)
-                gone.setdefault(look, {}).setdefault(old.content, []).append(old)
+                size_and_time = (old.size, old.modified if old.gone else None)
+                gone.setdefault(size_and_time, {}).setdefault(old.content, []).append(old)
         renamed: dict[str, FileRecord] = {}
         for name, file in files.items() if gone else ():
-            alike = [gone[k] for k in ((file.size, None), (file.size, file.modified)) if k in gone]
-            held = self._held.get(name) or FileRecord(name)
-            if not alike or held.is_version(file):
+            candidates = [
+                gone[k] for k in ((file.size, None), (file.size, file.modified)) if k in gone
+            ]
+            record = self._recorded.get(name) or FileRecord(name)
+            if not candidates or record.is_version(file):
                 continue
             content = self._content(file)
-            twins = next(filter(None, (some.get(content) for some in alike)), None)
-            if twins and not (held.rows and held.content == content):
-                renamed[name] = twins.pop()
+            identical = next(
+                filter(None, (by_content.get(content) for by_content in candidates)), None
+            )
+            if identical and not (record.rows and record.content == content):
+                renamed[name] = identical.pop()
         return renamed
 
     def _still_dropped(self) -> dict[str, FileRecord]:
         """Dropped files that were touched or copied, and have the bytes that they had."""
         listing = self._listing
         return {
-            name: replace(held, stamp=listing.stamp(file))
-            for name, held in self._held.items()
-            if held.dropped and not held.failed and (file := listing.files.get(name))
-            if held.size == file.size and not held.is_version(file)
-            if self._content(file) == held.content
+            name: replace(record, stamp=listing.stamp(file))
+            for name, record in self._recorded.items()
+            if record.dropped and not record.failed and (file := listing.files.get(name))
+            if record.size == file.size and not record.is_version(file)
+            if self._content(file) == record.content
         }
 
     def _content(self, file: Listed) -> str:
         try:
             with self._listing.location.folder.fetched(file) as path:
                 return content_of(path)
-        except BadFileError:  # reading it will say so
+        except BadFileError:  # reading the file will report it
             return "unreadable"

@@ -1,9 +1,8 @@
-"""Cut each file into runs of records. It is a full load, so a file that changes is read again."""
+"""Plan `lines` mode: cut each file into ranges of records, and read it again if it changes."""
 
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from seg_assets.core.errors import LoadError
 from seg_assets.core.files import FileRecord, Listed
@@ -13,41 +12,47 @@ from seg_assets.core.values import spell
 from seg_assets.lake.records import SegmentRecord
 from seg_assets.loaders.files.bucket import Bucket, Carry
 from seg_assets.modes.lines import Lines
+from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.file_listing import Listing
-from seg_assets.runtime.control import RunControl
 from seg_assets.sources.files.pieces import split
 
-_AIM = 16
+_SEGMENTS_A_FILE = 16
 _FEWEST_BYTES, _MOST_BYTES = 8 * 2**20, 512 * 2**20
 
 
 def is_loaded(listing: Listing, file: Listed) -> bool:
-    held = listing.held.get(file.name)
-    return held is not None and held.stamp == listing.stamp(file)
+    """Whether this version of the file is published, with today's settings."""
+    record = listing.recorded.get(file.name)
+    return record is not None and record.stamp == listing.stamp(file)
 
 
-class ByLines:
-    def __init__(
-        self, listing: Listing, layout: str, scratch: Path, control: RunControl[Any], *, full: bool
-    ) -> None:
-        self._listing, self._scratch, self._control = listing, scratch, control
-        state, files = listing.state, listing.files
+class LinesPlanner:
+    """Cuts each file into segments, and keeps those of the files that have not changed."""
+
+    def __init__(self, context: TableContext, listing: Listing, scratch: Path) -> None:
+        self._listing, self._scratch, self._control = listing, scratch, context.control
+        state, files, full = listing.state, listing.files, context.options.full
         if listing.unsettled:
             raise LoadError(f"{min(listing.unsettled)} is still being written. Run again later.")
-        same = state.manifest is not None and state.manifest.layout == layout
-        same = same and (len(files) == 1) == (len(listing.held) == 1)
+        same_keys = state.manifest is not None and state.manifest.layout == context.layout
+        same_keys = same_keys and (len(files) == 1) == (len(listing.recorded) == 1)
         records: dict[str, list[SegmentRecord]] = {}
-        for record in state.records if same else ():
+        for record in state.records if same_keys else ():
             records.setdefault(record.files[0].name, []).append(record)
         self._buckets: list[Bucket] = []
         for name, file in files.items():
-            held = records.get(name, [])
-            if held and not full and is_loaded(listing, file) and all(map(state.holds, held)):
+            published = records.get(name, [])
+            if (
+                published
+                and not full
+                and is_loaded(listing, file)
+                and all(map(state.holds, published))
+            ):
                 self._buckets += [
-                    Bucket(r.segment, r.files, carry=(Carry(r.data_file),)) for r in held
+                    Bucket(r.segment, r.files, carry=(Carry(r.data_file),)) for r in published
                 ]
             else:
-                reason = "the file or the settings changed" if held else "not loaded yet"
+                reason = "the file or the settings changed" if published else "not loaded yet"
                 self._buckets += self._cut(file, "a full read was asked for" if full else reason)
 
     def buckets(self, failed: Mapping[str, str]) -> list[Bucket]:
@@ -62,11 +67,14 @@ class ByLines:
             if not mode.active:
                 return 2**62
             # A power of two, so that the cuts stay where they are as the file grows.
-            aim = 1 << min(max(file.size // _AIM, _FEWEST_BYTES), _MOST_BYTES).bit_length() - 1
-            return chunksize or max(rows * aim // length, 1)
+            wanted = min(max(file.size // _SEGMENTS_A_FILE, _FEWEST_BYTES), _MOST_BYTES)
+            target_bytes = 1 << (wanted.bit_length() - 1)
+            return chunksize or max(rows * target_bytes // length, 1)
 
         folder, options = listing.location.folder, listing.source.options
-        pieces = split(file, folder, options, self._scratch, size, partial(self._check, chunksize))
+        pieces = split(
+            file, folder, options, self._scratch, size, partial(self._check_count, chunksize)
+        )
         buckets, start = [], 0
         for number, piece in enumerate(pieces):
             key = f"{start + 1}-{start + chunksize}" if chunksize else f"part-{number:03}"
@@ -77,10 +85,10 @@ class ByLines:
             buckets.append(Bucket(segment, (FileRecord(file.name),), (piece,), reason=reason))
         return buckets
 
-    def _check(self, chunksize: int | None, pieces: int, share: float) -> None:
-        """`share` is how much of the file those pieces cover."""
+    def _check_count(self, chunksize: int | None, pieces: int, covered: float) -> None:
+        """Refuse too many segments early, when these pieces cover only a part of the file."""
         self._control.check()
         if len(self._buckets) + pieces > MAX_SEGMENTS:
-            expected = len(self._buckets) + int(pieces / share)
+            expected = len(self._buckets) + int(pieces / covered)
             enough = (chunksize or 1) * (expected * 11 // 10 // MAX_SEGMENTS + 1)
             check_count(expected, f"Set `chunksize` to {enough} or more.", "chunksize")

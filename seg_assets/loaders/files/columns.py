@@ -1,24 +1,23 @@
-"""The table's columns, from what is published and what the files have shown so far."""
+"""Decide a table's columns from its rows in the lake and from the evidence of its files."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from seg_assets.core.files import FILE_COLUMN
-from seg_assets.lake.records import Columns, DataFile
-from seg_assets.loaders.files.cast import Column
-from seg_assets.loaders.files.evidence import AmbiguousError, Evidence, Reading, decide, proved
-from seg_assets.loaders.files.memo import Memo
-from seg_assets.schema.notation import THOUSANDS_PLACES
-from seg_assets.schema.shapes import (
-    EMPTY,
-    PLACES_OF_AMOUNTS,
-    TEXT,
-    Shape,
+from seg_assets.loaders.files.cast import OutputColumn
+from seg_assets.loaders.files.evidence import FileEvidence
+from seg_assets.loaders.files.interpretation import (
+    AmbiguousError,
+    Interpretation,
+    interpret,
+    proved_notations,
 )
-from seg_assets.schema.stored_shapes import stored_shapes
+from seg_assets.loaders.files.memo import Memo
+from seg_assets.schema.evolve import ColumnShape, TableColumns, TypeConflictError
+from seg_assets.schema.notation import THOUSANDS_PLACES
+from seg_assets.schema.shapes import EMPTY, TEXT, Shape
 from seg_assets.sources.files.formats.chunk import column_key
 from seg_assets.sources.files.names import natural
 from seg_assets.sources.files.options import BadFileError, bad_file
@@ -26,131 +25,134 @@ from seg_assets.sources.files.partition_folders import partition_values
 from seg_assets.sql.convert import types_setting
 from seg_assets.sql.types import type_name
 
+ColumnShapes = Mapping[str, ColumnShape]
+"""Columns by `column_key`."""
+
 
 @dataclass
-class Verdict:
-    """The table's columns, how to read each file, and which files cannot be loaded."""
+class TypeDecision:
+    """The table's columns, how to interpret each file, and which files cannot be loaded."""
 
-    columns: dict[str, Column] = field(default_factory=dict)
-    readings: dict[str, Reading] = field(default_factory=dict)
+    columns: dict[str, OutputColumn] = field(default_factory=dict)
+    interpretations: dict[str, Interpretation] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
-    strays: dict[str, str] = field(default_factory=dict)
+    conflicts: dict[str, str] = field(default_factory=dict)
     """Files that would turn a published column into text, and that column's key."""
     memo: Memo = field(default_factory=Memo)
     provisional: bool = False
-    """Rows that have not been surveyed might settle a doubt, or show that codes are numbers."""
+    """Rows that have not been examined might settle a doubt, or show that codes are numbers."""
 
 
-def held_columns(columns: Columns, data_files: Sequence[DataFile]) -> dict[str, Column]:
-    """What rows in the lake need, by the key under which a file's columns match them."""
-    shapes = stored_shapes(columns, data_files)
-    return {column_key(n): Column(n, shape) for n, shape in shapes.items() if n != FILE_COLUMN}
-
-
-def staged_columns(data_file: DataFile) -> dict[str, Column]:
-    """What an earlier run's unpublished rows need. Their doubles may yet have to be decimals."""
-    many_places = Shape("number", scale=PLACES_OF_AMOUNTS + 1)
-    return {
-        key: replace(column, shape=many_places) if column.type == pa.float64() else column
-        for key, column in held_columns(data_file.columns, [data_file]).items()
-    }
-
-
-def may_hide_doubts(
-    staged: Iterable[Mapping[str, Column]], keys: Collection[str], memo: Memo
-) -> bool:
-    """Whether files that earlier runs read one by one might read otherwise side by side."""
-    return any(
-        (column.shape.scale == THOUSANDS_PLACES and not memo.notation & {".", ","})
-        or (key in keys and column.type not in (pa.int64(), pa.string()))
-        for columns in staged
-        for key, column in columns.items()
-    )
-
-
-def judge(
-    evidence: Mapping[str, tuple[Evidence, bool]],
-    bases: Iterable[Mapping[str, Column]],
-    published: Mapping[str, Column],
+def decide_types(
+    evidence: Mapping[str, tuple[FileEvidence, bool]],
+    stored: Iterable[ColumnShapes],
+    published: ColumnShapes,
     declared: Mapping[str, pa.DataType],
     memo: Memo | None = None,
-) -> Verdict:
-    """`evidence` is by file, and says whether it is of the whole file.
+) -> TypeDecision:
+    """Find the columns that hold the `stored` rows and every file that can be loaded.
 
-    The columns hold at least what the `bases` need. Those that are `published` never become text.
+    `evidence` is by file, and says whether it covers the whole file. A column that is `published`
+    with a type never becomes text, even if none of its rows stay.
     """
-    verdict, memo = Verdict(), memo or Memo()
-    names: dict[str, str] = {}
-    shapes: dict[str, Shape] = {}
-    for base in bases:
-        for key, column in base.items():
-            names.setdefault(key, column.name)
-            shapes[key] = shapes.get(key, EMPTY) | column.shape
-    for key, styles in memo.key_styles.items():
-        if key in shapes and key not in declared:
-            shapes[key] = replace(shapes[key], styles=styles)
-    fixed = {
-        k for k, c in published.items() if not (c.shape.is_open or c.shape.is_text or k in declared)
-    }
-    as_text = {key for key, kind in declared.items() if kind == pa.string()}
-    as_text |= {key for key, shape in shapes.items() if shape.is_text and key not in declared}
-    for found, _ in evidence.values():
-        as_text |= {k for k, seen in found.items() if seen.ways == {} and k not in declared} - fixed
-    proofs = {file: proved(found, as_text) for file, (found, _) in evidence.items()}
-    notation = memo.notation.union(*proofs.values())
-    fractions = {key for key, own in published.items() if own.shape.scale >= THOUSANDS_PLACES}
-    assumed_point = None if "." in notation else memo.assumed_point
+    decision, memo = TypeDecision(), memo or Memo()
+    columns = _stored_columns(stored, published, declared, memo)
+    as_text = _text_columns(columns, (file_evidence for file_evidence, _ in evidence.values()))
+    proved = {file: proved_notations(evidence[file][0], as_text) for file in evidence}
+    notations = memo.notations.union(*proved.values())
+    fractions = {key for key, (_, shape) in published.items() if shape.scale >= THOUSANDS_PLACES}
+    earlier_assumption = assumed_point = None if "." in notations else memo.assumed_point
 
     for file in sorted(evidence, key=natural):
-        found, whole = evidence[file]
+        file_evidence, is_complete = evidence[file]
+        # A file is refused only on the evidence of all its rows.
         try:
-            if memo.assumed_point and "." not in notation and "," in proofs[file]:
-                raise _contradiction(file, memo.assumed_point)
-            reading = decide(
-                file, found, as_text, whole=whole, notation=notation, fractions=fractions
+            if earlier_assumption and "," in proved[file]:
+                raise _contradiction(file, earlier_assumption)
+            interpretation = interpret(
+                file,
+                file_evidence,
+                as_text,
+                is_complete=is_complete,
+                table_notations=notations,
+                fractions=fractions,
             )
-            own = reading.names.keys() - partition_values(file).keys()
-            if published and shapes and own and published.keys().isdisjoint(own):
-                raise bad_file(
-                    file,
-                    None,
-                    f"it has none of the table's columns, such as {next(iter(names.values()))}. "
-                    "Check its header and separator, or leave it out with `values`.",
-                )
+            columns = _admitting(columns, file, interpretation, published)
+        except TypeConflictError as conflict:
+            if is_complete:
+                decision.conflicts[file] = column_key(conflict.column)
         except BadFileError as error:
-            if whole:
-                verdict.errors[file] = str(error)
-                verdict.provisional |= isinstance(error, AmbiguousError)
-            continue
-        wider = {key: shapes.get(key, EMPTY) | shape for key, shape in reading.shapes.items()}
-        if stray := next((key for key in wider if key in fixed and wider[key].is_text), None):
-            if whole:
-                verdict.strays[file] = stray
-            continue
-        if mixed := next((k for k in wider if k in fixed and wider[k].styles == frozenset()), None):
-            if whole:
-                verdict.errors[file] = str(_mixed_styles(file, published[mixed]))
-            continue
-        shapes |= wider
-        if reading.assumes_point:
-            assumed_point = assumed_point or file
-        for key, name in reading.names.items():
-            names.setdefault(key, published[key].name if key in published else name)
-        verdict.readings[file] = reading
+            if is_complete:
+                decision.errors[file] = str(error)
+                decision.provisional |= isinstance(error, AmbiguousError)
+        else:
+            decision.interpretations[file] = interpretation
+            if interpretation.assumes_point:
+                assumed_point = assumed_point or file
 
-    for key, name in names.items():
-        shape = shapes[key]
-        if key not in declared:
-            held = published[key].shape if key in published else EMPTY
-            shape = _settled(shape, held)
-            verdict.provisional |= shape.is_text and shapes[key].codes and held.is_open
-        verdict.columns[key] = Column(name, shape, declared.get(key))
-    key_styles = {k: c.shape.styles for k, c in verdict.columns.items() if c.shape.styles}
-    verdict.memo = Memo(notation, assumed_point, key_styles)
-    return verdict
+    for key, (name, shape) in columns.inferred.items():
+        before = published[key].shape if key in published else EMPTY
+        final = shape if key in declared else _final_shape(shape, before)
+        if key not in declared and final.is_text and shape.codes and before.is_open:
+            decision.provisional = True
+        decision.columns[key] = OutputColumn(name, final, declared.get(key))
+    key_styles = {k: c.shape.styles for k, c in decision.columns.items() if c.shape.styles}
+    decision.memo = Memo(notations, assumed_point, key_styles)
+    return decision
 
 
-def _settled(shape: Shape, published: Shape) -> Shape:
+def _stored_columns(
+    stored: Iterable[ColumnShapes],
+    published: ColumnShapes,
+    declared: Mapping[str, pa.DataType],
+    memo: Memo,
+) -> TableColumns:
+    """The columns before any file has widened them."""
+    fields = {key: pa.field(key, data_type) for key, data_type in declared.items()}
+    columns = TableColumns(fields, column_key).locking(published.values())
+    columns = columns.widened(column for shapes in stored for column in shapes.values())
+    inferred = dict(columns.inferred)
+    for key, styles in memo.key_styles.items():
+        if key in inferred and key not in declared:
+            name, shape = inferred[key]
+            inferred[key] = ColumnShape(name, replace(shape, styles=styles))
+    return replace(columns, inferred=inferred)
+
+
+def _text_columns(columns: TableColumns, evidence: Iterable[FileEvidence]) -> set[str]:
+    """The keys of the columns that are text anyway, so that no doubt about them matters."""
+    keys = {key for key, column in columns.inferred.items() if column.shape.is_text}
+    for file_evidence in evidence:
+        keys |= {k for k, column in file_evidence.items() if column.is_text} - columns.locked
+    declared_text = {key for key, field in columns.declared.items() if field.type == pa.string()}
+    return keys.difference(columns.declared) | declared_text
+
+
+def _admitting(
+    columns: TableColumns, file: str, interpretation: Interpretation, published: ColumnShapes
+) -> TableColumns:
+    """The columns with room for a file. Raises if it does not go with the published table."""
+    in_header = interpretation.columns.keys() - partition_values(file).keys()
+    if published and columns.inferred and in_header and published.keys().isdisjoint(in_header):
+        example = next(iter(columns.inferred.values())).name
+        raise bad_file(
+            file,
+            None,
+            f"it has none of the table's columns, such as {example}. "
+            "Check its header and separator, or leave it out with `values`.",
+        )
+    needs = (
+        (published.get(key, column).name, column.shape)
+        for key, column in interpretation.columns.items()
+    )
+    wider = columns.admitting(needs, spelled=True)
+    for key in interpretation.columns:
+        if key in wider.locked and wider.inferred[key].shape.styles == frozenset():
+            raise _mixed_styles(file, published[key])
+    return wider
+
+
+def _final_shape(shape: Shape, published: Shape) -> Shape:
     """Decide what only a whole column can tell. One that is published keeps its kind of type."""
     if shape.styles == frozenset():
         return TEXT
@@ -167,13 +169,13 @@ def _contradiction(file: str, earlier: str) -> AmbiguousError:
     )
 
 
-def _mixed_styles(file: str, key: Column) -> BadFileError:
-    kind = type_name(key.type)
+def _mixed_styles(file: str, key: ColumnShape) -> BadFileError:
+    key_type = type_name(key.shape.type)
     return bad_file(
         file,
         None,
-        f"the key {key.name} is {kind} in the table, and this file brings a second way to write "
-        f"it, so two keys could become one, as 1.1 and 1.10 would. Set "
+        f"the key {key.name} is {key_type} in the table, and this file brings a second way to "
+        f"write it, so two keys could become one, as 1.1 and 1.10 would. Set "
         f"{types_setting(key.name, 'text')} to keep them apart, or "
-        f"{types_setting(key.name, json.dumps(kind))} if equal values are one key.",
+        f"{types_setting(key.name, json.dumps(key_type))} if equal values are one key.",
     )

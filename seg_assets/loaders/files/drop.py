@@ -13,6 +13,7 @@ from seg_assets.sql.dialect import DUCKDB
 
 
 def without_files(state: State, zone: ZoneInfo, names: Sequence[str]) -> list[SegmentRecord]:
+    """The published segments, rewritten without the rows of these source files."""
     manifest = state.manifest
     assert manifest
     known = [file.name for record in manifest.records for file in record.files]
@@ -22,9 +23,9 @@ def without_files(state: State, zone: ZoneInfo, names: Sequence[str]) -> list[Se
 
 
 def _known_file(given: str, known: Sequence[str]) -> str:
-    """As `_file` has it, or with its folder before it."""
-    if found := [name for name in known if f"/{given}".endswith(f"/{name}")]:
-        return max(found, key=len)
+    """The table's name for a file, which the user may give with its folder in front."""
+    if matches := [name for name in known if f"/{given}".endswith(f"/{name}")]:
+        return max(matches, key=len)
     raise ConfigError(f"the table has no rows of {given}. {did_you_mean(given, known[:1000])}")
 
 
@@ -32,12 +33,12 @@ def _without_files(
     record: SegmentRecord, dropped: set[str], manifest: Manifest, rewriter: Rewriter
 ) -> SegmentRecord:
     data_file, files = record.data_file, record.files
-    if own := sorted(dropped.intersection(file.name for file in files)):
-        where = f"{FILE_COLUMN} NOT IN ({', '.join(map(DUCKDB.text, own))})"
+    if names := sorted(dropped.intersection(file.name for file in files)):
+        where = f"{FILE_COLUMN} NOT IN ({', '.join(map(DUCKDB.text, names))})"
         data_file = rewriter.regroup(
             [data_file.path], (manifest.columns, manifest.columns), where=where
         )[0]
-        files = tuple(replace(f, rows=0, dropped=True) if f.name in own else f for f in files)
+        files = tuple(replace(f, rows=0, dropped=True) if f.name in names else f for f in files)
     if record.as_read:  # rows that the dropped ones had replaced come back with the next run
         files = tuple(file if file.dropped else replace(file, stamp="") for file in files)
     return replace(record, data_file=data_file, files=files)

@@ -1,4 +1,4 @@
-"""Write one bucket, or find out why it cannot be written yet."""
+"""Write one bucket's data file, or gather the evidence of the files that do not fit its types."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,8 @@ from seg_assets.lake.store import Store
 from seg_assets.lake.writer import SegmentSink
 from seg_assets.loaders.files.bucket import Carry
 from seg_assets.loaders.files.cast import Caster, MisfitError
-from seg_assets.loaders.files.evidence import Evidence, Reading, survey
+from seg_assets.loaders.files.evidence import FileEvidence, examine
+from seg_assets.loaders.files.interpretation import Interpretation
 from seg_assets.schema.carry import carried_rows
 from seg_assets.schema.evolve import conformed
 from seg_assets.schema.notation import cleaned
@@ -30,48 +31,56 @@ _Write = Callable[[Sequence[tuple[str, int]], list[pa.Array]], None]
 
 @dataclass
 class FileResult:
-    """By file's name."""
+    """What a job made of a bucket. It has a data file only if every source file fitted.
+
+    The mappings are by the source file's name.
+    """
 
     data_file: DataFile | None = None
     rows: dict[str, int] = field(default_factory=dict)
     contents: dict[str, str] = field(default_factory=dict)
-    evidence: dict[str, Evidence] = field(default_factory=dict)
-    """Of files that did not fit the types."""
+    evidence: dict[str, FileEvidence] = field(default_factory=dict)
+    """For the files that did not fit the types."""
     errors: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class FileJob:
+    """The work of reading one bucket, as plain data for a worker process."""
+
     folder: Folder
-    caster: Caster
-    pieces: tuple[Piece, ...]
-    readings: Mapping[str, Reading]
-    carry: tuple[Carry, ...]
-    names_files: bool
     store: Store
-    keeps: bool = True
+    caster: Caster
+    adds_file_column: bool
+    pieces: tuple[Piece, ...] = ()
+    interpretations: Mapping[str, Interpretation] = field(default_factory=dict)
+    """By file. One that is missing here has not been examined."""
+    carry: tuple[Carry, ...] = ()
+    stores_rows: bool = True
     """If not, the rows are only counted and hashed."""
-    surveys: bool = False
-    """Only gather evidence."""
+    only_examines: bool = False
+    """Gather the pieces' evidence, and write nothing."""
 
     @property
     def schema(self) -> pa.Schema:
-        own = self.caster.schema
-        return own.append(pa.field(FILE_COLUMN, pa.string())) if self.names_files else own
+        schema = self.caster.schema
+        if self.adds_file_column:
+            return schema.append(pa.field(FILE_COLUMN, pa.string()))
+        return schema
 
     def run(self, progress: Callable[[int], None]) -> FileResult:
         result, schema = FileResult(), self.schema
-        writer = SegmentSink(self.store if self.keeps else None, schema)
+        writer = SegmentSink(self.store if self.stores_rows else None, schema)
 
         def write(rows: Sequence[tuple[str, int]], arrays: list[pa.Array]) -> None:
-            """`rows` says how many come from each file, in order."""
+            """Write typed columns. `rows` says how many rows come from each file, in order."""
             progress(total := sum(count for _, count in rows))
             for name, count in rows:
                 result.rows[name] += count
             # After a fault the others are still read, so that one more pass will do.
             if total and not (result.errors or result.evidence):
-                if self.names_files:
-                    arrays = [*arrays, pa.concat_arrays([pa.repeat(*own) for own in rows])]
+                if self.adds_file_column:
+                    arrays = [*arrays, pa.concat_arrays([pa.repeat(*file) for file in rows])]
                 writer.write(pa.Table.from_arrays(arrays, schema=schema))
 
         with writer:
@@ -92,57 +101,60 @@ class FileJob:
         return result
 
     def _batches(self) -> Iterator[list[Piece]]:
-        """Typing a small file costs more than reading it, so those come several at a time."""
-        together = not (self.surveys or self.caster.options.date_format)
+        """Group the small files, since typing one alone costs more than reading it."""
+        together = not (self.only_examines or self.caster.options.date_format)
 
         def is_small(piece: Piece) -> bool:
             plain = is_plain_csv(piece.file.name, self.caster.options)
-            known = piece.file.name in self.readings and self.readings[piece.file.name].whole
-            return together and plain and not known and piece.file.size <= _SMALL_BYTES
+            interpretation = self.interpretations.get(piece.file.name)
+            is_examined = interpretation is not None and interpretation.is_complete
+            return together and plain and not is_examined and piece.file.size <= _SMALL_BYTES
 
         for small, group in groupby(self.pieces, is_small):
             pieces, size = list(group), _SMALL_FILES if small else 1
             yield from (pieces[at : at + size] for at in range(0, len(pieces), size))
 
     def _read_together(self, pieces: list[Piece], result: FileResult, write: _Write) -> bool:
-        """Whether they are alike, and all fit. If not, nothing has been written."""
-        found: list[tuple[str, Chunk]] = []
+        """Write small files as one chunk. If they differ or do not fit, write nothing: False."""
+        named_chunks: list[tuple[str, Chunk]] = []
         try:
             for piece in pieces:
                 name = piece.file.name
                 result.rows[name] = 0
                 with piece.opened(self.folder, self.caster.options) as (chunks, content):
-                    found += [(name, chunk) for chunk in chunks()]
+                    named_chunks += [(name, chunk) for chunk in chunks()]
                 result.contents[name] = content
-            if len({(*c.table.column_names, c.spelling) for _, c in found}) != 1:
+            if len({(*c.table.column_names, c.spelling) for _, c in named_chunks}) != 1:
                 return False
-            table = pa.concat_tables(chunk.table for _, chunk in found).combine_chunks()
-            whole = replace(found[0][1], table=table, lines=range(len(table)))
-            arrays = self.caster.typed(found[0][0], whole, Reading())
+            table = pa.concat_tables(chunk.table for _, chunk in named_chunks).combine_chunks()
+            combined = replace(named_chunks[0][1], table=table, lines=range(len(table)))
+            arrays = self.caster.typed(named_chunks[0][0], combined, Interpretation())
         except (BadFileError, MisfitError):
             return False
-        write([(name, len(chunk.table)) for name, chunk in found], arrays)
+        write([(name, len(chunk.table)) for name, chunk in named_chunks], arrays)
         return True
 
     def _read(self, piece: Piece, result: FileResult, write: _Write) -> None:
         name, options = piece.file.name, self.caster.options
-        reading = self.readings.get(name) or Reading()
+        interpretation = self.interpretations.get(name) or Interpretation()
         result.rows[name] = 0
         with piece.opened(self.folder, options) as (chunks, result.contents[name]):
             try:
-                if self.surveys:
+                if self.only_examines:
                     raise MisfitError
                 for chunk in chunks():
-                    write([(name, len(chunk.table))], self.caster.typed(name, chunk, reading))
+                    write(
+                        [(name, len(chunk.table))], self.caster.typed(name, chunk, interpretation)
+                    )
             except MisfitError:
-                result.evidence[name] = survey(chunks(), options, self.caster.keys)
+                result.evidence[name] = examine(chunks(), options, self.caster.key_columns)
 
 
 def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    return conformed(table, schema, column_key, _cast_kept)
+    return conformed(table, schema, column_key, _cast_carried)
 
 
-def _cast_kept(array: pa.Array, target: pa.Field) -> pa.Array:
+def _cast_carried(array: pa.Array, target: pa.Field) -> pa.Array:
     try:
         return convert(
             cleaned(array) if array.type == pa.string() != target.type else array, target

@@ -31,14 +31,14 @@ _OPTIONAL_IN_TIMES: dict[str, _Rules] = {
 }
 
 
-def styles_of(values: pa.Array, way: str) -> frozenset[str]:
-    """The styles that all these values share. They make sense that `way`, and not all are NULL."""
+def styles_of(values: pa.Array, notation: str) -> frozenset[str]:
+    """The styles that all these values share. They are valid in `notation`, and not all NULL."""
     outlines = _outlines(values.drop_null())
     candidates: dict[str, _Rules] = {}
-    if way in DECIMAL_MARKS:
+    if notation in DECIMAL_MARKS:
         candidates["fixed"] = _WORDS
         for mark in DECIMAL_MARKS:
-            if mark == way or not pc.match_substring(outlines, mark).true_count:
+            if mark == notation or not pc.match_substring(outlines, mark).true_count:
                 candidates[f"short{mark}"] = ((rf"(\d)[{mark}]\d*1$", r"\1"), *_WORDS)
     else:
         for names in product(*(("", name) for name in _OPTIONAL_IN_TIMES)):

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class Memo:
-    """The notation of the files that were read so far, which later files are judged by."""
+    """How the files so far write their values, which settles doubts in later files."""
 
-    notation: frozenset[str] = frozenset()
+    notations: frozenset[str] = frozenset()
     """The decimal marks, and the orders of day and month, that some file has proved."""
     assumed_point: str | None = None
     """A file whose 1.234 was read as a fraction, while no file had proved a decimal mark."""
@@ -18,14 +18,14 @@ class Memo:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
-        styles = {key: frozenset(own) for key, own in stored.get("key_styles", {}).items()}
+        styles = {key: frozenset(names) for key, names in stored.get("key_styles", {}).items()}
         return cls(frozenset(stored.get("notation", ())), stored.get("assumed_point"), styles)
 
     @property
     def stored(self) -> dict[str, Any]:
         fields = {
-            "notation": sorted(self.notation),
+            "notation": sorted(self.notations),
             "assumed_point": self.assumed_point,
-            "key_styles": {key: sorted(own) for key, own in self.key_styles.items()},
+            "key_styles": {key: sorted(names) for key, names in self.key_styles.items()},
         }
         return {name: value for name, value in fields.items() if value}

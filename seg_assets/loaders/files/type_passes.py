@@ -1,18 +1,15 @@
-"""Read buckets until their types stand.
+"""Read a table's buckets in passes, until the types of its columns no longer change.
 
 Types are guessed from the first rows, and every value is checked as it is written. A file that
-does not fit is surveyed whole, the types are widened, and what was written with narrower ones is
+does not fit is examined whole, the types are widened, and what was written with narrower ones is
 read again. So the result rests on all the data, and usually takes one pass.
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import as_completed
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
-
-import pyarrow as pa
+from datetime import datetime
+from functools import partial
 
 from seg_assets.core.errors import LoadError
 from seg_assets.core.files import FileRecord
@@ -20,267 +17,223 @@ from seg_assets.lake.records import Columns, DataFile, SegmentRecord
 from seg_assets.lake.writer import columns_of
 from seg_assets.loaders.files.bucket import Bucket, BucketPlanner
 from seg_assets.loaders.files.cast import Caster
-from seg_assets.loaders.files.columns import (
-    Verdict,
-    held_columns,
-    judge,
-    may_hide_doubts,
-    staged_columns,
-)
-from seg_assets.loaders.files.evidence import Evidence, joined, survey
+from seg_assets.loaders.files.columns import TypeDecision
+from seg_assets.loaders.files.interpretation import Interpretation
 from seg_assets.loaders.files.job import FileJob, FileResult
 from seg_assets.loaders.files.memo import Memo
+from seg_assets.loaders.files.type_inference import NewEvidence, TypeInference
+from seg_assets.modes.files import Files
+from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.file_listing import Listing
-from seg_assets.runtime.control import RunControl
 from seg_assets.runtime.pool import Pool, allowed_workers
-from seg_assets.sources.files.formats.chunk import column_key
-from seg_assets.sources.files.options import BadFileError
-from seg_assets.sql.types import parse_types
+from seg_assets.schema.evolve import fits_columns
 
-_SAMPLED_FILES = 3
 _WORTH_A_PROCESS_BYTES = 24 * 2**20
 _BYTES_A_FILE_COSTS = 150_000
 
 
 @dataclass(frozen=True)
-class Done:
+class FinishedBucket:
+    """A bucket with the data file that has its rows, and the records of its source files."""
+
     bucket: Bucket
     data_file: DataFile
     files: tuple[FileRecord, ...]
-    fresh: bool
+    was_read: bool = False
 
 
-@dataclass
 class TypePasses:
-    listing: Listing
-    planner: BucketPlanner
-    control: RunControl[Any]
-    names_files: bool
-    started: float
-    workers: int | None
-    limit: int | None
-    """Of reads at once."""
-    staged: Mapping[str, SegmentRecord]
-    keeps: bool = True
+    """Reads the buckets of one table, and keeps what became of each bucket and file."""
 
-    def __post_init__(self) -> None:
-        self.failed: dict[str, str] = {}
-        """Errors by file."""
-        self.blamed: dict[str, str] = {}
-        """The same by segment, where one is known."""
-        self.done: dict[str, Done] = {}
+    def __init__(
+        self, context: TableContext, listing: Listing, planner: BucketPlanner, listed_at: datetime
+    ) -> None:
+        self._context, self._listing, self._listed_at = context, listing, listed_at
+        self.planner = planner
+        self.by_files = isinstance(listing.table.segmentation, Files)
+        """In `files` mode, rows name their file, and a bad file does not stop the others."""
+        self.stores_rows = True
+        """If not, the rows are only counted and hashed."""
+        self.file_errors: dict[str, str] = {}
+        self.segment_errors: dict[str, str] = {}
+        """The same errors by segment key, where that is known."""
+        self.finished: dict[str, FinishedBucket] = {}
         self.columns: Columns = ()
-        self._evidence: dict[str, tuple[Evidence, bool]] = {}
         self.memo = Memo()
-        self._read_as: dict[str, object] = {}
-        """By segment, the notation in which it was last read."""
+        self._inference = TypeInference(listing, listing.table.primary_key if self.by_files else ())
+        self._notations_used: dict[str, object] = {}
+        """By segment key, what the table's other files had shown when it was last read."""
+        options = context.options
+        self._staged_records = {
+            key: record
+            for key, record in context.state.staged(context.layout).records.items()
+            if not options.full or options.has_read(record.checked_at)
+        }
 
     def run(
         self,
         buckets: list[Bucket],
         choose: Callable[[list[Bucket]], list[Bucket]],
         progress: Callable[[int], None],
-    ) -> Generator[Done | list[Bucket], None, None]:
-        """Each bucket as it is done, and all buckets whenever a failed file has changed them.
+    ) -> Generator[FinishedBucket | list[Bucket], None, None]:
+        """Yield each bucket as it finishes, and all buckets whenever they are planned again.
 
-        `choose` gives those of all buckets to work on.
+        `choose` picks the buckets to work on.
         """
-        with Pool(self.worker_count(buckets), self.control, progress) as pool:
-            while not self.failed or self.names_files:
-                chosen, failures = choose(buckets), len(self.failed)
-                verdict = self._verdict(buckets, chosen, pool)
-                if len(self.failed) == failures:
-                    yield from self._round(chosen, verdict, pool)
-                    if all(bucket.key in self.done for bucket in chosen):
+        with Pool(self.worker_count(buckets), self._context.control, progress) as pool:
+            while not self.file_errors or self.by_files:
+                chosen, failures = choose(buckets), len(self.file_errors)
+                staged = [r.data_file for r in map(self._staged_record, chosen) if r]
+                examine = partial(self._examine, chosen, pool)
+                decision = self._inference.decide(buckets, chosen, staged, examine)
+                self.memo = decision.memo
+                self.file_errors |= decision.errors
+                if len(self.file_errors) == failures:
+                    yield from self._one_pass(chosen, decision, pool)
+                    if all(bucket.key in self.finished for bucket in chosen):
                         return
-                yield (buckets := self.planner.buckets(self.failed))
+                yield (buckets := self.planner.buckets(self.file_errors))
 
     def worker_count(self, buckets: Sequence[Bucket]) -> int:
+        context = self._context
         sizes = {piece.file.name: piece.file.size for bucket in buckets for piece in bucket.pieces}
         work = sum(sizes.values()) + _BYTES_A_FILE_COSTS * sum(len(b.pieces) for b in buckets)
-        if not self.workers and work < _WORTH_A_PROCESS_BYTES:
+        if not context.options.workers and work < _WORTH_A_PROCESS_BYTES:
             return 1
-        wanted = allowed_workers(self.workers, self.limit)
+        wanted = allowed_workers(
+            context.options.workers, context.project.max_parallel(context.name)
+        )
         return max(min(wanted, sum(bool(b.pieces) for b in buckets)), 1)
 
-    @cached_property
-    def declared(self) -> dict[str, pa.DataType]:
-        return {column_key(n): kind for n, kind in parse_types(self.listing.table.types).items()}
-
-    @cached_property
-    def _published(self) -> dict[str, Any]:
-        state = self.listing.state
-        columns = state.manifest.columns if state.manifest else ()
-        return held_columns(columns, [record.data_file for record in state.records])
-
-    @cached_property
-    def _keys(self) -> frozenset[str]:
-        names = self.listing.table.primary_key if self.names_files else ()
-        return frozenset(map(column_key, names)).difference(self.declared)
-
-    def _remembered(self, *, carries: bool) -> Memo:
-        """What is known of published rows counts only while some of them stay."""
-        manifest = self.listing.state.manifest
-        memo = Memo.from_stored(manifest.memo if manifest else {})
-        styles = {key: own for key, own in memo.key_styles.items() if key in self._keys}
-        return replace(memo, key_styles=styles) if carries else Memo(memo.notation)
-
-    def _verdict(self, buckets: Sequence[Bucket], chosen: Sequence[Bucket], pool: Pool) -> Verdict:
-        carries = any(carry.data_file.rows for bucket in buckets for carry in bucket.carry)
-        bases = [self._published] if carries or not any(b.pieces for b in buckets) else []
-        staged = [staged_columns(own.data_file) for own in map(self._staged, chosen) if own]
-        memo = self._remembered(carries=bool(bases))
-        pieces = {p.file.name: p for bucket in reversed(chosen) for p in reversed(bucket.pieces)}
-        unseen = [piece for name, piece in reversed(pieces.items()) if name not in self._evidence]
-        folder, options = self.listing.location.folder, self.listing.source.options
-        for piece in unseen[:_SAMPLED_FILES]:
-            if bases or any(found for name, (found, _) in self._evidence.items() if name in pieces):
-                break
-            with suppress(BadFileError):  # reading it will say so
-                chunk = piece.first_chunk(folder, options)
-                found = survey(filter(None, [chunk]), options, self._keys)
-                self._evidence[piece.file.name] = found, False
-
-        def judged() -> Verdict:
-            evidence = {name: found for name, found in self._evidence.items() if name in pieces}
-            return judge(evidence, [*bases, *staged], self._published, self.declared, memo)
-
-        verdict = judged()
-        several = len(self.listing.files) > 1 and len(chosen) == len(buckets)
-        if verdict.provisional or (several and may_hide_doubts(staged, self._keys, memo)):
-            self._survey(chosen, pool)
-            verdict = judged()
-        self.memo = verdict.memo
-        self.failed |= verdict.errors
-        for name, key in verdict.strays.items():
-            caster = Caster(self._published, options)
-            with replace(pieces[name], where=None).opened(folder, options) as (chunks, _):
-                self.failed[name] = str(
-                    caster.stray(name, chunks(), key, self._published[key].shape)
-                )
-        return verdict
-
-    def _survey(self, buckets: Sequence[Bucket], pool: Pool) -> None:
-        """Gather the evidence of every file of which only the first rows are known, or none."""
+    def _one_pass(
+        self, buckets: Sequence[Bucket], decision: TypeDecision, pool: Pool
+    ) -> Iterator[FinishedBucket]:
+        """Write each bucket that is not yet finished with these types."""
+        blank = self._blank_job(decision)
+        self.columns = columns_of(blank.schema)
         jobs = []
         for bucket in buckets:
-            if pieces := tuple(p for p in bucket.pieces if not self._is_surveyed(p.file.name)):
-                jobs.append((bucket, replace(self._blank(Verdict()), pieces=pieces, surveys=True)))
-        found: dict[str, dict[str, Evidence]] = {}
-        for _ in self._results(jobs, pool, found):
-            pass
-        self._learn(found, buckets)
-
-    def _is_surveyed(self, file: str) -> bool:
-        return file in self._evidence and self._evidence[file][1]
-
-    def _learn(
-        self, found: Mapping[str, Mapping[str, Evidence]], buckets: Sequence[Bucket]
-    ) -> None:
-        """Keep the evidence of whole files, which was `found` by file and segment."""
-        order = {bucket.key: at for at, bucket in enumerate(buckets)}
-        for name, pieces in found.items():
-            if self._is_surveyed(name):
-                raise LoadError(f"{name} gave other values when it was read again. Run again.")
-            in_order = (pieces[key] for key in sorted(pieces, key=order.__getitem__))
-            self._evidence[name] = joined(in_order), True
-
-    def _blank(self, verdict: Verdict) -> FileJob:
-        """A job with these columns, and nothing to read yet."""
-        listing, commas = self.listing, "," in verdict.memo.notation
-        caster = Caster(verdict.columns, listing.source.options, self._keys, commas)
-        return FileJob(
-            listing.location.folder, caster, (), {}, (), self.names_files, listing.state.table.store
-        )
-
-    def _round(self, buckets: Sequence[Bucket], verdict: Verdict, pool: Pool) -> Iterator[Done]:
-        """One pass over the buckets that are not done with the verdict's types."""
-        blank = self._blank(verdict)
-        self.columns = columns_of(blank.schema)
-        jobs = {}
-        for bucket in buckets:
-            names = {piece.file.name for piece in bucket.pieces} & verdict.readings.keys()
-            readings = {name: verdict.readings[name] for name in names}
-            borrowed = {name: own.ways for name, own in readings.items() if own.borrows}
-            read_as = blank.caster.commas, borrowed
-            if self._is_done(bucket) and (
-                not bucket.pieces or self._read_as[bucket.key] == read_as
+            names = {piece.file.name for piece in bucket.pieces} & decision.interpretations.keys()
+            interpretations = {name: decision.interpretations[name] for name in names}
+            notations = blank.caster.has_commas, _borrowed_notations(interpretations)
+            if self._is_finished(bucket) and (
+                not bucket.pieces or self._notations_used[bucket.key] == notations
             ):
                 continue
-            self._read_as[bucket.key] = read_as
-            self.done.pop(bucket.key, None)
-            staged, data_file = self._staged(bucket), bucket.as_it_is
-            # The run that staged it may have taken for a fraction what other files show is not.
-            misread = any("," in ways.values() for ways in borrowed.values())
-            if staged and self._fits(staged.data_file) and not misread:
-                yield self.done.setdefault(
-                    bucket.key, Done(bucket, staged.data_file, staged.files, False)
-                )
-            elif data_file and self._fits(data_file):
-                yield self.done.setdefault(bucket.key, Done(bucket, data_file, bucket.files, False))
+            self._notations_used[bucket.key] = notations
+            self.finished.pop(bucket.key, None)
+            if reused := self._reuse(bucket, interpretations):
+                yield self.finished.setdefault(bucket.key, reused)
             else:
-                job = replace(blank, pieces=bucket.pieces, readings=readings, carry=bucket.carry)
-                jobs[bucket.key] = bucket, replace(job, keeps=self.keeps)
+                job = replace(blank, pieces=bucket.pieces, carry=bucket.carry)
+                jobs.append((bucket, replace(job, interpretations=interpretations)))
 
-        found: dict[str, dict[str, Evidence]] = {}
-        for bucket, result in self._results(jobs.values(), pool, found):
+        evidence: NewEvidence = {}
+        for bucket, result in self._run_jobs(jobs, pool, evidence):
             if result.data_file:
-                yield self.done.setdefault(bucket.key, self._finished(bucket, result))
-        # A file has one reading, which rests on all its pieces.
-        rest = [
-            (bucket, replace(blank, pieces=bucket.pieces, surveys=True))
+                yield self.finished.setdefault(bucket.key, self._finish(bucket, result))
+        if not self.file_errors:
+            self._examine_other_pieces(buckets, blank, pool, evidence)
+        self._inference.add(evidence, buckets)
+
+    def _reuse(
+        self, bucket: Bucket, interpretations: Mapping[str, Interpretation]
+    ) -> FinishedBucket | None:
+        """The bucket with a staged or published data file, if one can stay as it is."""
+        staged, unchanged = self._staged_record(bucket), bucket.unchanged_data_file
+        # The run that staged it may have taken for a fraction what other files show is not.
+        misread = any("," in n.values() for n in _borrowed_notations(interpretations).values())
+        if staged and fits_columns(staged.data_file, self.columns) and not misread:
+            return FinishedBucket(bucket, staged.data_file, staged.files)
+        if unchanged and fits_columns(unchanged, self.columns):
+            return FinishedBucket(bucket, unchanged, bucket.files)
+        return None
+
+    def _examine(self, buckets: Sequence[Bucket], pool: Pool) -> None:
+        """Gather the evidence of every file of which only the first rows are known, or none."""
+        blank, jobs = self._blank_job(TypeDecision()), []
+        for bucket in buckets:
+            pieces = tuple(p for p in bucket.pieces if not self._inference.is_examined(p.file.name))
+            if pieces:
+                jobs.append((bucket, replace(blank, pieces=pieces, only_examines=True)))
+        evidence: NewEvidence = {}
+        for _ in self._run_jobs(jobs, pool, evidence):
+            pass
+        self._inference.add(evidence, buckets)
+
+    def _examine_other_pieces(
+        self, buckets: Sequence[Bucket], blank: FileJob, pool: Pool, evidence: NewEvidence
+    ) -> None:
+        """Complete the evidence of files that are cut by lines, since each is interpreted whole."""
+        jobs = [
+            (bucket, replace(blank, pieces=bucket.pieces, only_examines=True))
             for bucket in buckets
             if bucket.pieces and bucket.pieces[0].where
-            if bucket.key not in found.get(bucket.pieces[0].file.name, [bucket.key])
+            if (name := bucket.pieces[0].file.name) in evidence and bucket.key not in evidence[name]
         ]
-        for bucket, _ in self._results(() if self.failed else rest, pool, found):
-            self.done.pop(bucket.key, None)
-        self._learn(found, buckets)
+        for bucket, _ in self._run_jobs(jobs, pool, evidence):
+            self.finished.pop(bucket.key, None)
 
-    def _results(
-        self,
-        jobs: Iterable[tuple[Bucket, FileJob]],
-        pool: Pool,
-        found: dict[str, dict[str, Evidence]],
-    ) -> Iterable[tuple[Bucket, FileResult]]:
+    def _blank_job(self, decision: TypeDecision) -> FileJob:
+        """A job with these columns, and nothing to read yet."""
+        listing, has_commas = self._listing, "," in decision.memo.notations
+        keys = self._inference.key_columns
+        return FileJob(
+            listing.location.folder,
+            listing.state.table.store,
+            Caster(decision.columns, listing.source.options, keys, has_commas),
+            adds_file_column=self.by_files,
+            stores_rows=self.stores_rows,
+        )
+
+    def _run_jobs(
+        self, jobs: Iterable[tuple[Bucket, FileJob]], pool: Pool, evidence: NewEvidence
+    ) -> Iterator[tuple[Bucket, FileResult]]:
+        """Yield the results as they come, after noting their errors and adding to `evidence`."""
         futures = {pool.submit(job, here=pool.size == 1): bucket for bucket, job in jobs}
         for future in as_completed(futures):
-            self.control.check()
+            self._context.control.check()
             bucket, result = futures[future], future.result()
             for name, error in result.errors.items():
-                self.failed.setdefault(name, error)
-                self.blamed.setdefault(bucket.key, error)
-            for name, evidence in result.evidence.items():
-                found.setdefault(name, {})[bucket.key] = evidence
+                self.file_errors.setdefault(name, error)
+                self.segment_errors.setdefault(bucket.key, error)
+            for name, file_evidence in result.evidence.items():
+                evidence.setdefault(name, {})[bucket.key] = file_evidence
             yield bucket, result
 
-    def _finished(self, bucket: Bucket, result: FileResult) -> Done:
+    def _finish(self, bucket: Bucket, result: FileResult) -> FinishedBucket:
         assert result.data_file
-        files = {file.name: file for file in bucket.files}
+        files, now = {file.name: file for file in bucket.files}, self._listed_at.timestamp()
         for piece in bucket.pieces:
             file, name = piece.file, piece.file.name
             rows, content, before = result.rows[name], result.contents[name], files[name]
             if piece.where and rows != piece.rows:
                 raise LoadError(f"segment {bucket.key} gave {rows:,} rows, and not {piece.rows:,}.")
-            arrived = before.arrived if content and before.content == content else self.started
-            stamp = self.listing.stamp(file)
+            arrived = before.arrived if content and before.content == content else now
+            stamp = self._listing.stamp(file)
             files[name] = FileRecord(name, stamp, file.size, file.modified, content, arrived, rows)
-        return Done(bucket, result.data_file, tuple(files.values()), fresh=True)
+        return FinishedBucket(bucket, result.data_file, tuple(files.values()), was_read=True)
 
-    def _staged(self, bucket: Bucket) -> SegmentRecord | None:
-        """An earlier run's read of just these versions."""
-        record = self.staged.get(bucket.key)
+    def _staged_record(self, bucket: Bucket) -> SegmentRecord | None:
+        """What an earlier run staged for the bucket, if it read just these file versions."""
+        record = self._staged_records.get(bucket.key)
         if not (record and bucket.pieces and record.segment == bucket.segment):
             return None
         wanted = {file.name: (file.stamp, file.dropped) for file in bucket.files}
-        wanted |= {p.file.name: (self.listing.stamp(p.file), False) for p in bucket.pieces}
+        wanted |= {p.file.name: (self._listing.stamp(p.file), False) for p in bucket.pieces}
         same = wanted == {file.name: (file.stamp, file.dropped) for file in record.files}
-        same = same and record.as_read == bucket.thinned
-        return record if same and self.listing.state.holds(record) else None
+        same = same and record.as_read == bucket.as_read
+        return record if same and self._listing.state.holds(record) else None
 
-    def _is_done(self, bucket: Bucket) -> bool:
-        done = self.done.get(bucket.key)
-        return done is not None and done.bucket == bucket and self._fits(done.data_file)
+    def _is_finished(self, bucket: Bucket) -> bool:
+        finished = self.finished.get(bucket.key)
+        if finished is None or finished.bucket != bucket:
+            return False
+        return fits_columns(finished.data_file, self.columns)
 
-    def _fits(self, data_file: DataFile) -> bool:
-        return not data_file.rows or set(data_file.columns) <= set(self.columns)
+
+def _borrowed_notations(
+    interpretations: Mapping[str, Interpretation],
+) -> dict[str, Mapping[str, str]]:
+    """The notations of the files whose doubts were settled by the table's other files."""
+    return {name: i.notations for name, i in interpretations.items() if i.follows_other_files}
