@@ -15,9 +15,7 @@ LINES = {"type": "lines", "chunksize": 2}
 KILLED_BEFORE_THE_COMMIT = """
 import os, signal
 from seg_assets.cli.main import execute
-from seg_assets.pipeline import journal
 from seg_assets.lake.table import LakeTable
-journal._SECONDS_BETWEEN_NOTES = -1
 LakeTable._commit = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
 execute(["run", "-c", "segments.yaml"])
 """
