@@ -59,8 +59,8 @@ class Router:
                 self._set_aside()
             except OSError as error:
                 raise LoadError(
-                    f"cannot set rows aside in {tempfile.gettempdir()}: {error}. Free some space "
-                    "there, or name another folder in TMPDIR."
+                    f"cannot write a scratch file in {tempfile.gettempdir()}: {error}. Free some "
+                    "space there, or name another folder in TMPDIR."
                 ) from None
 
     def finish(self) -> dict[int, DataFile]:

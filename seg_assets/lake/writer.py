@@ -118,7 +118,10 @@ def write_segment(store: Store | None, schema: pa.Schema, tables: Iterable[pa.Ta
 
 
 def read_back(store: Store, data_file: DataFile, schema: pa.Schema) -> DataFile | None:
-    """What a file really holds of these columns, or None if it cannot be read."""
+    """What a file really holds of these columns, or None if it is missing or damaged.
+
+    A storage that does not answer says nothing about the file, so that is an error.
+    """
     writer, stored = SegmentSink(None, schema), dict(data_file.columns)
     if data_file.path is None:
         return writer.close()
@@ -130,6 +133,9 @@ def read_back(store: Store, data_file: DataFile, schema: pa.Schema) -> DataFile 
                     for f in schema
                 ]
                 writer.write(pa.Table.from_arrays(arrays, schema=schema))
+    except (ConnectionError, PermissionError):
+        with store.explained():
+            raise
     except (OSError, KeyError, ValueError, pa.ArrowException):
         return None
     return writer.close()

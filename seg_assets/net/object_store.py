@@ -1,7 +1,7 @@
 """The object-store client, through which the lake and source files reach a bucket.
 
 Only this module imports obstore, and only at the first request. Every failure is an `OSError`,
-which callers explain in their own terms.
+which callers explain in their own terms: a `ConnectionError` if a request failed.
 """
 
 import io
@@ -265,7 +265,7 @@ def _as_os_error() -> Iterator[None]:
         raise S3SettingsError(message) from None
     except (BaseError, OSError) as error:
         is_missing = isinstance(error, FileNotFoundError) and "NoSuchBucket" not in str(error)
-        raise (FileNotFoundError if is_missing else OSError)(_summary(error)) from None
+        raise (FileNotFoundError if is_missing else ConnectionError)(_summary(error)) from None
 
 
 def _summary(error: Exception) -> str:

@@ -31,6 +31,10 @@ _INPUT_EVENT_TAG = "dagster/input_event_pointer"
 # Definitions
 
 
+def variable_name(variable: dg.EnvVar) -> str:
+    return variable.env_var_name
+
+
 def keys_by_output(assets: dg.AssetsDefinition) -> Mapping[str, dg.AssetKey]:
     """The key of each output's asset, including those that a run has not selected."""
     return assets.node_keys_by_output_name

@@ -1,11 +1,13 @@
 """S3 settings and credentials from dagster-aws's `S3Resource`."""
 
+import os
 from typing import TYPE_CHECKING, TypeAlias
 
 import dagster as dg
 
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.s3 import S3Access
+from seg_assets.orchestration import dagster_internals
 
 if TYPE_CHECKING:
     from dagster_aws.s3 import S3Resource
@@ -32,9 +34,10 @@ def s3_access(resource: S3) -> S3Access | None:
 def _resolved(value: str | None) -> str | None:
     if not isinstance(value, dg.EnvVar):
         return value
-    if (resolved := value.get_value()) is None:
+    name = dagster_internals.variable_name(value)
+    if (resolved := os.environ.get(name)) is None:
         raise ConfigError(
-            f"the environment variable {value.env_var_name}, which the S3 resource names, is not "
+            f"the environment variable {name}, which the S3 resource names, is not "
             "set. Set it and retry."
         )
     return resolved

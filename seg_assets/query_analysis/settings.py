@@ -10,6 +10,8 @@ MAX_SQL_CHARACTERS = 1_000_000
 
 
 class TransformSettings(Settings):
+    """A transform's block in the project: its SQL, and how it is run."""
+
     sql: str | None = Field(default=None, min_length=1, max_length=MAX_SQL_CHARACTERS)
     """A query, or the path of a .sql file."""
     file: str | None = None

@@ -188,6 +188,9 @@ def test_windows_are_cut_anew_only_by_a_full_run_which_keeps_gone_accounts(feed)
     sandbox.run()
 
     assert sandbox.rows("_account", "n") == [("a", 10)] + [("b", 2)] * 6
+    with pytest.raises(ConfigError, match="keeps rows of b from before"):
+        drop_dates(sandbox.project, "t", None, None)
+    drop_accounts(sandbox.project, "t", ["b"])
     with pytest.raises(ConfigError, match="can only be dropped whole"):
         drop_dates(sandbox.project, "t", TODAY.replace(day=2), TODAY.replace(day=3))
 

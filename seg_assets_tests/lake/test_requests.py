@@ -4,12 +4,14 @@ from uuid import uuid4
 
 import dagster as dg
 import pytest
+from obstore.store import S3Store
 
 import seg_assets
 from seg_assets.commands.clean import clean
 from seg_assets.commands.query import read_table
 from seg_assets.commands.status import status
-from seg_assets.pipeline.lake_tables import lake_table
+from seg_assets.core.errors import TransientError
+from seg_assets.pipeline.lake_tables import lake_table, read_state
 from seg_assets_tests.database.scenes import DAYS, RANGES, RECENT, fill, plain
 from seg_assets_tests.lake.counting import counted_s3
 from seg_assets_tests.projects import in_order
@@ -188,3 +190,21 @@ def test_a_file_too_large_for_one_copy_request_is_streamed(
 
     assert any(request.startswith("GET") for request in requests)
     assert store.read("copy.parquet") == store.read(path)
+
+
+@pytest.mark.parametrize("request_name", ["head", "get_range"])
+def test_a_file_that_s3_fails_to_serve_is_not_taken_for_damaged(
+    define, sandbox, monkeypatch, request_name
+):
+    define(RANGES)
+    sandbox.run()
+    state = read_state(sandbox.project, "t")
+
+    def fail(*_, **__):
+        raise OSError("connection reset")
+
+    with monkeypatch.context() as patch, pytest.raises(TransientError, match="connection reset"):
+        patch.setattr(S3Store, request_name, fail)
+        state.is_sound(state.records[0].data_file)
+
+    assert state.is_sound(state.records[0].data_file)

@@ -244,3 +244,7 @@ def test_no_other_module_has_a_private_import_or_an_undocumented_key():
         if file != Path(internals.__file__):
             uses = re.findall(r'"dagster/\w+|\bdagster\w*\._\w+', file.read_text(encoding="utf-8"))
             assert set(uses) <= allowed, file
+
+
+def test_an_env_var_tells_its_name():
+    assert internals.variable_name(dg.EnvVar("INBOX_SECRET")) == "INBOX_SECRET"

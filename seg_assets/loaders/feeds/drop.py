@@ -9,7 +9,7 @@ from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.core.slices import KeyRange
 from seg_assets.core.values import local
 from seg_assets.lake.codec import dump_journal_entry
-from seg_assets.lake.records import DataFile, Manifest, SegmentRecord
+from seg_assets.lake.records import KEPT, DataFile, Manifest, SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.lake.table import schema_of
 from seg_assets.loaders.feeds.jobs import WriteJob
@@ -59,6 +59,11 @@ def without_days(
     records, now = [], datetime.now(UTC)
     for record in manifest.records:
         window = record.segment.slice
+        if record.key == KEPT.key and record.data_file.rows:
+            raise ConfigError(
+                f"the table keeps rows of {record.members[0].name} from before its windows were "
+                "cut anew, and their days are not known. Drop those first, with --account."
+            )
         if isinstance(window, KeyRange) and record.segment.closes_at:
             assert isinstance(window.start, date)
             opens = local(window.start, zone).date()
