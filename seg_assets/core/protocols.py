@@ -129,7 +129,7 @@ class View(Keyed, Protocol):
         """Whether a look at the values could give wider types than `schema` has."""
 
     @property
-    def own_types(self) -> dict[str, dict[str, str]]:
+    def source_types(self) -> dict[str, dict[str, str]]:
         """The source's types of the columns that are loaded as text, by engine and column."""
 
     def shareable(self, cut: Cut) -> bool:

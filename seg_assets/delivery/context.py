@@ -54,5 +54,5 @@ class Delivery:
         from seg_assets.lake.rewriting import rewriting  # late: it needs DuckDB
 
         rewriter = self.stack.enter_context(rewriting(self.state.table, self.project.timezone))
-        self.stack.enter_context(self.control.braking(rewriter.connection.interrupt))
+        self.stack.enter_context(self.control.interrupted_by(rewriter.connection.interrupt))
         return rewriter

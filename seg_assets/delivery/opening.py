@@ -35,7 +35,7 @@ def target_of(
         lock_name = split_name(table)[1].casefold()
         with (
             closing(database),
-            control.braking(database.interrupt),
+            control.interrupted_by(database.interrupt),
             database.merge_lock(lock_name, control.sleep),
         ):
             target = Target.find(database, table)

@@ -100,7 +100,7 @@ class _LoadQueue:
     def _connected(self) -> Iterator[Database]:
         with (
             closing(self._target.database.another()) as database,
-            self._control.braking(database.interrupt),
+            self._control.interrupted_by(database.interrupt),
         ):
             yield database
 

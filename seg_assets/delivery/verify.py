@@ -70,7 +70,7 @@ def verify_destination(name: str, state: State, snapshots: Snapshots) -> Segment
         query = f"SELECT {names} FROM {target.sql} WHERE {target.where(row_filter)}"
         schema = pa.schema(column.source for column in columns)
         writer, session = SegmentSink(None, schema), open_snapshot(snapshots.opening(connection))
-        with closing(session), snapshots.control.braking(session.interrupt):
+        with closing(session), snapshots.control.interrupted_by(session.interrupt):
             hints = TypeHints({column.name: column.source.type for column in columns})
             view = session.view(DatabaseSource(connection=connection, query=query), hints)
             view.read(WHOLE, [0], lambda chunk: writer.write(chunk.table))

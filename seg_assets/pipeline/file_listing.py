@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 
 from seg_assets.config.table import Table
 from seg_assets.core.errors import blaming
-from seg_assets.core.files import FileRecord, Listed
+from seg_assets.core.files import FileRecord, ListedFile
 from seg_assets.lake.state import State
 from seg_assets.modes.files import Files
 from seg_assets.pipeline.contracts import TableContext
@@ -31,7 +31,7 @@ class Listing:
     source: FileSource
     state: State
     location: Location
-    files: dict[str, Listed] = field(default_factory=dict)
+    files: dict[str, ListedFile] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
     """Files whose format is not known."""
     unsettled: set[str] = field(default_factory=set)
@@ -48,7 +48,7 @@ class Listing:
         options, types = self.source.options.identity, sorted(table.types.items())
         return xxh3_64_hexdigest(f"({options}, {types!r}, {table.primary_key!r})".encode())[:8]
 
-    def stamp(self, file: Listed) -> str:
+    def stamp(self, file: ListedFile) -> str:
         """A text that changes with the file's version, and with the settings that read it."""
         # Marked, so that a file whose rows lack its folders' columns is read again.
         folders = "+folders" if partition_values(file.name) else ""
@@ -82,7 +82,7 @@ class Listing:
             if not waits:
                 break
             control.sleep(max(waits.values()))
-            before: Mapping[str, Listed] = self.files
+            before: Mapping[str, ListedFile] = self.files
             self.refresh()
             # A file that arrived as another left may be the same one, renamed.
             if first <= self.files.keys():

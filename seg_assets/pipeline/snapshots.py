@@ -77,5 +77,5 @@ class Snapshots:
             snapshot.pause = self.control.sleep
             stack.callback(snapshot.close)
             self._open[name] = snapshot, stack
-            stack.enter_context(self.control.braking(snapshot.interrupt))
+            stack.enter_context(self.control.interrupted_by(snapshot.interrupt))
         return self._open[name][0]

@@ -40,7 +40,7 @@ class RunControl(Generic[T]):
             raise Stopped
 
     @contextmanager
-    def braking(self, interrupt: Callable[[], None]) -> Iterator[None]:
+    def interrupted_by(self, interrupt: Callable[[], None]) -> Iterator[None]:
         """Have `stop` call this, to end whatever the block waits for."""
         self._interrupts.append(interrupt)
         try:

@@ -36,7 +36,7 @@ class Pool:
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
-        self._stack.enter_context(self._control.braking(self._end))
+        self._stack.enter_context(self._control.interrupted_by(self._end))
         return self
 
     def __exit__(self, *_: object) -> None:

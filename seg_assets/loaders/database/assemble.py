@@ -43,7 +43,7 @@ def assemble(table: CutTable, fresh: Sequence[SegmentRecord]) -> Manifest:
         cut.key.identity if cut.key else "",
         table.narrowing.identity if table.narrowing else "",
         primary_key,
-        {"types": types} if (types := table.view.own_types) else {},
+        {"types": types} if (types := table.view.source_types) else {},
         _border(table, columns),
     )
 

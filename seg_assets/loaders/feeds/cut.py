@@ -90,7 +90,7 @@ def cut_feed(
     with blaming("source.connection"):
         session = open_session(snapshots.opening(str(source.connection)))
     session.pause = context.control.sleep
-    with closing(session), context.control.braking(session.interrupt):
+    with closing(session), context.control.interrupted_by(session.interrupt):
         settings = DatabaseSource(**source.model_dump(include=_DATABASE_SETTINGS))
         view = DatabaseView.of(session, settings, TypeHints()).without_positions()
         cut = mode.cut(view, mode_context)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from seg_assets.core.errors import ConfigError, LoadError, blaming, did_you_mean
-from seg_assets.core.files import FILE_COLUMN, Listed
+from seg_assets.core.files import FILE_COLUMN, ListedFile
 from seg_assets.core.segment_info import ACCOUNT_COLUMN, SegmentInfo
 from seg_assets.modes.files import Files
 from seg_assets.pipeline.contracts import TableContext
@@ -54,7 +54,7 @@ class _Account:
 @dataclass(frozen=True)
 class _File:
     folder: Folder
-    file: Listed
+    file: ListedFile
 
     @contextmanager
     def opened(self, segment: SegmentInfo) -> Iterator[SegmentInfo]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from seg_assets.core.errors import LoadError
-from seg_assets.core.files import FileRecord, Listed
+from seg_assets.core.files import FileRecord, ListedFile
 from seg_assets.core.plan import Segment
 from seg_assets.core.slices import Whole
 from seg_assets.lake.records import DataFile, SegmentRecord
@@ -207,7 +207,7 @@ class FilesPlanner:
             if self._content(file) == record.content
         }
 
-    def _content(self, file: Listed) -> str:
+    def _content(self, file: ListedFile) -> str:
         try:
             with self._listing.location.folder.fetched(file) as path:
                 return content_of(path)

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from seg_assets.core.errors import LoadError
-from seg_assets.core.files import FileRecord, Listed
+from seg_assets.core.files import FileRecord, ListedFile
 from seg_assets.core.plan import MAX_SEGMENTS, Segment, check_count
 from seg_assets.core.slices import RowRange
 from seg_assets.core.values import spell
@@ -20,7 +20,7 @@ _SEGMENTS_A_FILE = 16
 _FEWEST_BYTES, _MOST_BYTES = 8 * 2**20, 512 * 2**20
 
 
-def is_loaded(listing: Listing, file: Listed) -> bool:
+def is_loaded(listing: Listing, file: ListedFile) -> bool:
     """Whether this version of the file is published, with today's settings."""
     record = listing.recorded.get(file.name)
     return record is not None and record.stamp == listing.stamp(file)
@@ -58,7 +58,7 @@ class LinesPlanner:
     def buckets(self, failed: Mapping[str, str]) -> list[Bucket]:
         return self._buckets
 
-    def _cut(self, file: Listed, reason: str) -> list[Bucket]:
+    def _cut(self, file: ListedFile, reason: str) -> list[Bucket]:
         listing = self._listing
         mode, alone = listing.table.segmentation, len(listing.files) == 1
         chunksize = mode.chunksize if isinstance(mode, Lines) else None

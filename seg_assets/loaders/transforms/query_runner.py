@@ -222,7 +222,7 @@ def open_runner(context: TableContext, inputs: Mapping[str, Manifest]) -> Iterat
         if limit := project.transforms[name].memory_limit:
             connection.execute(f"SET memory_limit = {DUCKDB.text(limit)}")
         runner = QueryRunner(project, name, inputs, connection)
-        with context.control.braking(runner.interrupt):
+        with context.control.interrupted_by(runner.interrupt):
             yield runner
 
 

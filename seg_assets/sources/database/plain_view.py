@@ -40,7 +40,7 @@ class PlainView:
         return False
 
     @property
-    def own_types(self) -> dict[str, dict[str, str]]:
+    def source_types(self) -> dict[str, dict[str, str]]:
         return {}
 
     def shareable(self, cut: Cut) -> bool:

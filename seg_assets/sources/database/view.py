@@ -71,7 +71,7 @@ class DatabaseView(DatabaseKeys):
         return any(column.unresolved for column in self.relation.columns)
 
     @property
-    def own_types(self) -> dict[str, dict[str, str]]:
+    def source_types(self) -> dict[str, dict[str, str]]:
         columns = zip(self.relation.columns, self.schema.types, strict=True)
         as_text = {c.name: c.declared for c, kind in columns if c.declared and kind == pa.string()}
         return {self.session.dialect.name: as_text} if as_text else {}

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from seg_assets.core import secrets
 from seg_assets.core.errors import ConfigError
-from seg_assets.core.files import Listed
+from seg_assets.core.files import ListedFile
 from seg_assets.core.s3 import S3Access, build_s3_access
 from seg_assets.core.settings import expand
 from seg_assets.sources.connection import Connection, S3Connection, SftpConnection
@@ -33,7 +33,7 @@ class Location:
     any_name: bool
     """Whether a file is selected even if its suffix names no known format."""
 
-    def list(self, values: Sequence[str] = ()) -> tuple[list[Listed], list[str]]:
+    def list(self, values: Sequence[str] = ()) -> tuple[list[ListedFile], list[str]]:
         """The selected files in natural order, and the names of those with an unknown format."""
         pattern = self.pattern
         if pattern and "/" not in pattern and (named_file := self.folder.find(pattern)):

@@ -11,7 +11,7 @@ from uuid import uuid4
 import numpy as np
 from xxhash import xxh3_128
 
-from seg_assets.core.files import Listed
+from seg_assets.core.files import ListedFile
 from seg_assets.sources.files.folders.base import BLOCK_BYTES, Folder
 from seg_assets.sources.files.formats.chunk import Chunk
 from seg_assets.sources.files.formats.csv_file import Blocks, open_csv, parse, read_csv
@@ -54,7 +54,7 @@ class Spooled:
 class Piece:
     """A whole file, or a run of its records that one task reads."""
 
-    file: Listed
+    file: ListedFile
     where: ByteRange | Spooled | None = None
     """None for the whole file."""
     rows: int = 0
@@ -130,7 +130,7 @@ def content_of(path: Path) -> str:
 
 
 def split(
-    file: Listed,
+    file: ListedFile,
     folder: Folder,
     options: ReadOptions,
     scratch: Path,
@@ -215,12 +215,12 @@ def is_plain_csv(name: str, options: ReadOptions) -> bool:
     return format_for(name, options) in ("csv", "tsv") and is_plain(name, options)
 
 
-def _is_json_document(file: Listed, folder: Folder, options: ReadOptions) -> bool:
+def _is_json_document(file: ListedFile, folder: Folder, options: ReadOptions) -> bool:
     return is_document(b"".join(folder.blocks(file, 0, min(file.size, 4096))), options)
 
 
 def _plain_blocks(
-    file: Listed, folder: Folder, options: ReadOptions, stack: ExitStack
+    file: ListedFile, folder: Folder, options: ReadOptions, stack: ExitStack
 ) -> Blocks | None:
     """A reader of the file's bytes, or None if its byte order mark says they are not UTF-8."""
     stream = stack.enter_context(closing(folder.blocks(file)))
@@ -232,7 +232,7 @@ def _plain_blocks(
 
 
 @contextmanager
-def _one_version(folder: Folder, file: Listed) -> Iterator[None]:
+def _one_version(folder: Folder, file: ListedFile) -> Iterator[None]:
     """Check that the file did not change while it was read, before blaming it for an error."""
     try:
         yield

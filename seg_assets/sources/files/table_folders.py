@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from seg_assets.core.errors import ConfigError, LoadError, TransientError
-from seg_assets.core.files import Listed
+from seg_assets.core.files import ListedFile
 from seg_assets.sources.files.folders.base import Folder
 from seg_assets.sources.files.folders.local import LocalFolder
 from seg_assets.sources.files.folders.s3 import S3Folder
@@ -28,7 +28,7 @@ _TOP = PurePosixPath("/")
 
 
 def refuse_table_folders(
-    folder: Folder, chosen: Sequence[Listed], listed: Sequence[Listed] | None
+    folder: Folder, chosen: Sequence[ListedFile], listed: Sequence[ListedFile] | None
 ) -> None:
     """Raise if a chosen file is in a table's folder. `listed` is a listing with the subfolders."""
     parents = {file.name.rpartition("/")[0] for file in chosen if format_of(file.name) == "parquet"}

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from seg_assets.core.errors import StartOverError
-from seg_assets.core.files import Listed
+from seg_assets.core.files import ListedFile
 
 BLOCK_BYTES = 4 * 2**20
 
@@ -21,18 +21,18 @@ class Folder(ABC):
     """Whether the times of its files come from this machine's clock."""
 
     @abstractmethod
-    def list(self, depth: int | None) -> list[Listed]:
+    def list(self, depth: int | None) -> list[ListedFile]:
         """The files, at most `depth` folders down. A folder that is not there is an error."""
 
     @abstractmethod
-    def find(self, name: str) -> Listed | None:
+    def find(self, name: str) -> ListedFile | None:
         """The file with this name, or None if there is none."""
 
     @abstractmethod
-    def _blocks(self, file: Listed, start: int, stop: int) -> Generator[bytes, None, None]: ...
+    def _blocks(self, file: ListedFile, start: int, stop: int) -> Generator[bytes, None, None]: ...
 
     def blocks(
-        self, file: Listed, start: int = 0, stop: int | None = None
+        self, file: ListedFile, start: int = 0, stop: int | None = None
     ) -> Generator[bytes, None, None]:
         """Read a range of a file's bytes. The caller calls `check` when it is done."""
         stop = file.size if stop is None else stop
@@ -41,14 +41,14 @@ class Folder(ABC):
                 yield from blocks
 
     @contextmanager
-    def fetched(self, file: Listed) -> Iterator[Path]:
+    def fetched(self, file: ListedFile) -> Iterator[Path]:
         """Yield a local path with the file's content, downloading it if necessary."""
         with tempfile.NamedTemporaryFile(prefix="seg-assets-") as copy:
             copy.writelines(self.blocks(file))
             copy.flush()
             yield Path(copy.name)
 
-    def check(self, file: Listed) -> None:
+    def check(self, file: ListedFile) -> None:
         """Raise if the file has changed since it was listed."""
         if (current := self.find(file.name)) is None or current.stamp != file.stamp:
             raise changed(file)
@@ -57,7 +57,7 @@ class Folder(ABC):
         """Close idle connections. The folder connects again if it is used."""
 
 
-def changed(file: Listed) -> StartOverError:
+def changed(file: ListedFile) -> StartOverError:
     return StartOverError(
         f"{file.name} changed while it was read. If it is written slowly, raise `settle_seconds`, "
         "or write it under a name that ends in .tmp and rename it."

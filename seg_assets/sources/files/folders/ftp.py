@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from seg_assets.core.errors import LoadError, TransientError
-from seg_assets.core.files import Listed
+from seg_assets.core.files import ListedFile
 from seg_assets.sources.files.folders.base import BLOCK_BYTES
 from seg_assets.sources.files.folders.ftp_client import (
     FtpClient,
@@ -25,18 +25,18 @@ _FILES_A_ROUND_TRIP = 100
 class FtpFolder(ServerFolder):
     """A folder on an FTP server, listed with MLSD or by asking for each file's size and time."""
 
-    def list(self, depth: int | None) -> list[Listed]:
+    def list(self, depth: int | None) -> list[ListedFile]:
         with suppress(PipelineError), self._connection() as ftp:
             return [*self._walk(ftp, "", depth, pipelined=True)]
         with self._connection() as ftp:
             return [*self._walk(ftp, "", depth, pipelined=False)]
 
-    def find(self, name: str) -> Listed | None:
+    def find(self, name: str) -> ListedFile | None:
         with self._connection() as ftp:
             [file] = self._find(ftp, [name], pipelined=False)
             return file
 
-    def _blocks(self, file: Listed, start: int, stop: int) -> Generator[bytes, None, None]:
+    def _blocks(self, file: ListedFile, start: int, stop: int) -> Generator[bytes, None, None]:
         with self._connection() as ftp:
             ftp.voidcmd("TYPE I")
             try:
@@ -54,7 +54,7 @@ class FtpFolder(ServerFolder):
 
     def _walk(
         self, ftp: FtpClient, prefix: str, depth: int | None, *, pipelined: bool
-    ) -> Iterator[Listed]:
+    ) -> Iterator[ListedFile]:
         for name, file in self._entries(ftp, prefix, pipelined=pipelined).items():
             if file:
                 yield file
@@ -62,7 +62,9 @@ class FtpFolder(ServerFolder):
                 below = depth and depth - 1
                 yield from self._walk(ftp, f"{prefix}{name}/", below, pipelined=pipelined)
 
-    def _entries(self, ftp: FtpClient, prefix: str, *, pipelined: bool) -> dict[str, Listed | None]:
+    def _entries(
+        self, ftp: FtpClient, prefix: str, *, pipelined: bool
+    ) -> dict[str, ListedFile | None]:
         """A folder's entries by name, with None for a subfolder."""
         try:
             described = [*ftp.mlsd(self._path(prefix))]
@@ -73,7 +75,7 @@ class FtpFolder(ServerFolder):
             names = ftp.nlst()
             files = self._find(ftp, [prefix + name for name in names], pipelined=pipelined)
             return dict(zip(names, files, strict=True))
-        entries: dict[str, Listed | None] = {}
+        entries: dict[str, ListedFile | None] = {}
         unclear = []
         for name, facts in described:
             kind = facts.get("type", "").lower()
@@ -88,7 +90,7 @@ class FtpFolder(ServerFolder):
 
     def _find(
         self, ftp: FtpClient, names: Sequence[str], *, pipelined: bool
-    ) -> Iterator[Listed | None]:
+    ) -> Iterator[ListedFile | None]:
         """Each name's file, or None where it is no file."""
         if names:
             ftp.voidcmd("TYPE I")
@@ -135,7 +137,7 @@ class FtpFolder(ServerFolder):
             raise TransientError(f"cannot reach {self._where}: {error}") from None
 
 
-def _listed(name: str, size: int, modified: str) -> Listed:
+def _listed(name: str, size: int, modified: str) -> ListedFile:
     second = modified.strip()[:14]
     moment = datetime.strptime(second, "%Y%m%d%H%M%S").replace(tzinfo=UTC)
-    return Listed(name, size, moment.timestamp(), f"{size}-{second}")
+    return ListedFile(name, size, moment.timestamp(), f"{size}-{second}")

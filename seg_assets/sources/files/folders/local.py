@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seg_assets.core.errors import ConfigError
-from seg_assets.core.files import Listed
+from seg_assets.core.files import ListedFile
 from seg_assets.sources.files.folders.base import BLOCK_BYTES, Folder, changed
 from seg_assets.sources.files.options import bad_file
 
@@ -24,7 +24,7 @@ class LocalFolder(Folder):
 
     shares_our_clock = True
 
-    def list(self, depth: int | None) -> list[Listed]:
+    def list(self, depth: int | None) -> list[ListedFile]:
         try:
             return [*self._walk(str(self.root), "", depth)]
         except OSError as error:
@@ -34,7 +34,7 @@ class LocalFolder(Folder):
                 "source.path",
             ) from None
 
-    def find(self, name: str) -> Listed | None:
+    def find(self, name: str) -> ListedFile | None:
         try:
             return _listed(name, self._path(name))
         except OSError as error:
@@ -51,18 +51,18 @@ class LocalFolder(Folder):
         return f"{self.root}/{raw_name}"
 
     @contextmanager
-    def fetched(self, file: Listed) -> Iterator[Path]:
+    def fetched(self, file: ListedFile) -> Iterator[Path]:
         with self._explained(file):
             yield Path(self._path(file.name))
 
-    def _blocks(self, file: Listed, start: int, stop: int) -> Generator[bytes, None, None]:
+    def _blocks(self, file: ListedFile, start: int, stop: int) -> Generator[bytes, None, None]:
         with self._explained(file), open(self._path(file.name), "rb", buffering=0) as stream:
             stream.seek(start)
             while start < stop and (block := stream.read(min(BLOCK_BYTES, stop - start))):
                 start += len(block)
                 yield block
 
-    def _walk(self, path: str, prefix: str, depth: int | None) -> Iterator[Listed]:
+    def _walk(self, path: str, prefix: str, depth: int | None) -> Iterator[ListedFile]:
         with os.scandir(path) as entries:
             for entry in entries:
                 if not entry.is_dir(follow_symlinks=False):
@@ -72,7 +72,7 @@ class LocalFolder(Folder):
                     yield from self._walk(entry.path, f"{prefix}{entry.name}/", depth and depth - 1)
 
     @contextmanager
-    def _explained(self, file: Listed) -> Iterator[None]:
+    def _explained(self, file: ListedFile) -> Iterator[None]:
         try:
             yield
         except FileNotFoundError:
@@ -83,7 +83,7 @@ class LocalFolder(Folder):
             ) from None
 
 
-def _listed(name: str, path: str) -> Listed | None:
+def _listed(name: str, path: str) -> ListedFile | None:
     try:
         info = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -92,4 +92,6 @@ def _listed(name: str, path: str) -> Listed | None:
         name = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
     # The time of the last change of any kind, which a copy that keeps the file's time cannot set.
     stamp = f"{info.st_size:x}-{info.st_mtime_ns:x}-{info.st_ctime_ns:x}"
-    return Listed(name, info.st_size, info.st_mtime, stamp) if stat.S_ISREG(info.st_mode) else None
+    return (
+        ListedFile(name, info.st_size, info.st_mtime, stamp) if stat.S_ISREG(info.st_mode) else None
+    )

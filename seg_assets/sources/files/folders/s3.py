@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from seg_assets.core.errors import LoadError, TransientError
-from seg_assets.core.files import Listed
+from seg_assets.core.files import ListedFile
 from seg_assets.core.s3 import S3Access
 from seg_assets.net.object_store import ObjectInfo, ObjectStore, http_status
 from seg_assets.net.s3_options import S3SettingsError
@@ -25,7 +25,7 @@ class S3Folder(Folder):
 
     writes_are_whole = True
 
-    def list(self, depth: int | None) -> list[Listed]:
+    def list(self, depth: int | None) -> list[ListedFile]:
         with self._explained():
             objects = self._objects.list(self.prefix, recursive=depth != 0)
             files = [self._listed(info) for info in objects]
@@ -34,7 +34,7 @@ class S3Folder(Folder):
             folders = {folder for file in files for folder in _folders_above(file.name)}
             return [file for file in files if file.size or not self._is_marker(file, folders)]
 
-    def find(self, name: str) -> Listed | None:
+    def find(self, name: str) -> ListedFile | None:
         key = self.prefix + name
         with self._explained():
             try:
@@ -47,10 +47,10 @@ class S3Folder(Folder):
                 info = next((sibling for sibling in siblings if sibling.key == key), None)
         return self._listed(info) if info else None
 
-    def check(self, file: Listed) -> None:
+    def check(self, file: ListedFile) -> None:
         """Nothing is left to check, since every read names the file's version."""
 
-    def _blocks(self, file: Listed, start: int, stop: int) -> Generator[bytes, None, None]:
+    def _blocks(self, file: ListedFile, start: int, stop: int) -> Generator[bytes, None, None]:
         key = self.prefix + file.name
         with self._explained(file):
             yield from self._objects.stream(key, start, stop, file.stamp, BLOCK_BYTES)
@@ -59,15 +59,15 @@ class S3Folder(Folder):
     def _objects(self) -> ObjectStore:
         return ObjectStore(self.bucket, self.access, _TIMEOUT_SECONDS)
 
-    def _listed(self, info: ObjectInfo) -> Listed:
-        return Listed(info.key.removeprefix(self.prefix), info.size, info.modified, info.etag)
+    def _listed(self, info: ObjectInfo) -> ListedFile:
+        return ListedFile(info.key.removeprefix(self.prefix), info.size, info.modified, info.etag)
 
-    def _is_marker(self, empty: Listed, folders: set[str]) -> bool:
+    def _is_marker(self, empty: ListedFile, folders: set[str]) -> bool:
         """Whether an empty object only stands for a folder, as S3's console makes them."""
         return empty.name in folders or (is_data(empty.name) and not self.find(empty.name))
 
     @contextmanager
-    def _explained(self, file: Listed | None = None) -> Iterator[None]:
+    def _explained(self, file: ListedFile | None = None) -> Iterator[None]:
         try:
             yield
         except OSError as error:

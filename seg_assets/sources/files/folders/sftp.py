@@ -10,7 +10,7 @@ from typing import Any
 import paramiko
 
 from seg_assets.core.errors import ConfigError, LoadError, TransientError
-from seg_assets.core.files import Listed
+from seg_assets.core.files import ListedFile
 from seg_assets.sources.files.folders.base import BLOCK_BYTES, changed
 from seg_assets.sources.files.folders.known_hosts import trust_known_hosts
 from seg_assets.sources.files.folders.server import TIMEOUT_SECONDS, ServerFolder
@@ -32,15 +32,15 @@ class _Login:
 class SftpFolder(ServerFolder):
     """A folder on an SFTP server, read with Paramiko."""
 
-    def list(self, depth: int | None) -> list[Listed]:
+    def list(self, depth: int | None) -> list[ListedFile]:
         with self._connection() as login:
             return [*self._walk(login.files, "", depth)]
 
-    def find(self, name: str) -> Listed | None:
+    def find(self, name: str) -> ListedFile | None:
         with self._connection() as login:
             return _find(login.files, name, self._path(name))
 
-    def _blocks(self, file: Listed, start: int, stop: int) -> Generator[bytes, None, None]:
+    def _blocks(self, file: ListedFile, start: int, stop: int) -> Generator[bytes, None, None]:
         with self._connection() as login:
             try:
                 stream = login.files.open(self._path(file.name), "rb")
@@ -54,7 +54,7 @@ class SftpFolder(ServerFolder):
                 for at in range(start, stop, BLOCK_BYTES):
                     yield from stream.readv([(at, min(BLOCK_BYTES, stop - at))])
 
-    def _walk(self, files: Any, prefix: str, depth: int | None) -> Iterator[Listed]:
+    def _walk(self, files: Any, prefix: str, depth: int | None) -> Iterator[ListedFile]:
         for entry in files.listdir_attr(self._path(prefix)):
             name = prefix + entry.filename
             if stat.S_ISREG(entry.st_mode):
@@ -106,7 +106,7 @@ class SftpFolder(ServerFolder):
             raise TransientError(f"cannot reach {self._where}: {error}") from None
 
 
-def _find(files: Any, name: str, path: str) -> Listed | None:
+def _find(files: Any, name: str, path: str) -> ListedFile | None:
     try:
         entry = files.stat(path)
     except FileNotFoundError:
@@ -114,5 +114,5 @@ def _find(files: Any, name: str, path: str) -> Listed | None:
     return _listed(name, entry) if stat.S_ISREG(entry.st_mode) else None
 
 
-def _listed(name: str, entry: Any) -> Listed:
-    return Listed(name, entry.st_size, entry.st_mtime, f"{entry.st_size}-{entry.st_mtime}")
+def _listed(name: str, entry: Any) -> ListedFile:
+    return ListedFile(name, entry.st_size, entry.st_mtime, f"{entry.st_size}-{entry.st_mtime}")
