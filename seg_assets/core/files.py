@@ -8,7 +8,7 @@ FILE_COLUMN = "_file"
 
 
 @dataclass(frozen=True, slots=True)
-class Listed:
+class ListedFile:
     """A file in a folder's listing."""
 
     name: str
@@ -40,6 +40,6 @@ class FileRecord:
     failed: str = ""
     """The stamp of a version that could not be read."""
 
-    def is_version(self, file: Listed) -> bool:
+    def is_version(self, file: ListedFile) -> bool:
         """Whether this version of the file is the one that was loaded, with whatever settings."""
         return self.stamp.endswith(f":{file.stamp}")
