@@ -302,7 +302,7 @@ class PgBouncer(PostgresServer):
     """A pooler before the PostgreSQL server on the port in its setting `server_port`."""
 
     package = "pgbouncer"
-    stop_signal = signal.SIGQUIT
+    stop_signal = signal.SIGKILL  # a background job ignores SIGQUIT, and SIGTERM may wait
 
     def _install_command(self) -> list[str]:
         return ["mkdir", str(self.data)]

@@ -32,7 +32,8 @@ class Halves(Mode):
         return Cut((Segment("low", low), Segment("high", high)), source.key(self.column))
 """
 
-SOURCE = blocks("python")["architecture#adding-a-source"]
+# The manual's example, with the mode that is added here.
+SOURCE = blocks("python")["architecture#adding-a-source"].replace('"range")', '"halves")')
 
 PROJECT = """
 connections:

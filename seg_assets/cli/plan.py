@@ -80,7 +80,7 @@ def _say_plan(table: TablePlan, show_all: bool) -> None:
             f"in {count(table.tasks, 'task')} on {count(table.workers, 'worker')}."
         )
     elif table.failed_runs:
-        say("  No segment to read, but the table needs a run.")
+        say("  No segment to read, but only a run clears the failure below.")
     else:
         say("  Nothing to read.")
     for reason, times in Counter(segment.reason for segment in to_read).most_common(REASONS_LISTED):

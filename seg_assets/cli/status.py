@@ -60,7 +60,7 @@ def _say_status(table: TableStatus, show_all: bool) -> None:
     if states["failed"]:
         say(f"  Try the failed ones again with `seg-assets run {table.name} --failed`.")
     elif table.failed_runs:
-        say(f"  Try again with `seg-assets run {table.name} --failed`.")
+        say(f"  Once that is mended, run `seg-assets run {table.name} --failed`.")
     if table.foreign_changes:
         say(f"  Readers see something else: {table.foreign_changes}. A run undoes that.")
     if table.overdue:

@@ -19,12 +19,12 @@ from seg_assets.lake.codec import NewerFormatError
 from seg_assets.lake.retention import remove_expired_if_due
 from seg_assets.lake.state import State
 from seg_assets.loaders.registry import loader_for
-from seg_assets.pipeline.check import check_published, checked
+from seg_assets.pipeline.check import check_lake_is_trusted, checked
 from seg_assets.pipeline.lake_tables import lake_table, read_state
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reporter import TableReporter
 from seg_assets.pipeline.reports import Event, TableRun
-from seg_assets.pipeline.run_failures import record_load, recording_delivery
+from seg_assets.pipeline.run_failures import record_load_outcome, recording_delivery
 from seg_assets.pipeline.session import RunSession
 from seg_assets.pipeline.stage import Stage
 from seg_assets.runtime.control import RunControl, in_background
@@ -42,10 +42,11 @@ def run(
 
 def run_table(session: RunSession, name: str, options: RunOptions, reporter: TableReporter) -> None:
     """Plan, read, stage, check, publish and deliver one table."""
+    # It starts over after a transient error, as when another run has published first.
     for attempt in session.attempts(name):
         with attempt, session.open(name, options) as context, Stage(context, reporter) as stage:
             reporter.start(context)
-            check_published(context)
+            check_lake_is_trusted(context)
             loader = loader_for(context)
 
             # 1. Plan: cut the table into segments, and decide which have to be read.
@@ -57,15 +58,15 @@ def run_table(session: RunSession, name: str, options: RunOptions, reporter: Tab
                     # 3. Stage each as it finishes, so that a failure costs no finished read.
                     stage.add(results)
             stage.flush()
-            if context.stage_only:
-                return reporter.raise_failures()
+            if context.stage_only:  # picked partitions and shares, which a later run publishes
+                return reporter.raise_if_failed()
 
             # 4. Check that the table is whole, and that nothing is lost unasked.
             if reporter.failed_segments and not loader.publishes_around_failures():
                 stage.compact()
-                reporter.raise_failures()
+                reporter.raise_if_failed()
             if (draft := loader.assemble()) is None:
-                return None
+                return None  # its first files are still being written
             manifest = checked(context, draft)
 
             # 5. Publish it in one commit.
@@ -74,7 +75,7 @@ def run_table(session: RunSession, name: str, options: RunOptions, reporter: Tab
             stage.clear(manifest)
             reporter.published(manifest, draft, changed=changed)
 
-    record_load(session.project, context.state, reporter.error)
+    record_load_outcome(session.project, context.state, reporter.error)
     session.done_with(name)
 
     # 6. Deliver it to its destination, if it has one.
@@ -119,7 +120,7 @@ def _report_of(session: RunSession, name: str, options: RunOptions, *, loads: bo
         # Nothing is written to a lake that could not be read, or to another tool's table.
         state = reporter.state
         if state and not (reporter.is_published or isinstance(error, NewerFormatError)):
-            record_load(project, state, reporter.error)
+            record_load_outcome(project, state, reporter.error)
     return reporter.report()
 
 

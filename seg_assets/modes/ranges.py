@@ -81,7 +81,7 @@ class TimeFilter(Mode):
 def _readable(bound: Value | None, key: Key, context: Context) -> Value | None:
     """A bound of the `where` in the key's type, or None if only the source can parse it.
 
-    Then the rows show where the range ends.
+    With None, the caller takes the key's least or greatest value at the source instead.
     """
     try:
         return None if bound is None else typed(bound, key, context)

@@ -20,7 +20,7 @@ from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.other_tools import check_foreign_rows
 
 
-def check_published(context: TableContext) -> None:
+def check_lake_is_trusted(context: TableContext) -> None:
     """Before a run builds on what the lake holds, find out whether it can be trusted."""
     state, options = context.state, context.options
     if state.manifest and context.name in context.project.tables:

@@ -17,7 +17,7 @@ from seg_assets.pipeline.mode_context import layout_of
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import TablePlan
 
-_WAY_OUT = "Put the setting back or, to go on without those rows, repeat with --allow-shrink."
+_WAY_OUT = "Put the setting back or, to go on without those rows, run with --allow-shrink."
 
 
 def with_keep_rules(
@@ -147,7 +147,7 @@ def _changed_setting(before: Manifest, now: KeepRules) -> str | None:
     if not (then.keeps_rows and before.rows):
         return None
     if then.accumulation != now.accumulation:
-        return "`segmentation` or the kind of source"
+        return f"`segmentation` or the source (it had {then.accumulation or 'a perimeter'})"
     if before.keep_rules is None:
         return "`perimeter`" if before.perimeter and not now.perimeter else None
     if then.perimeter != now.perimeter:

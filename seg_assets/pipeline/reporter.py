@@ -85,7 +85,7 @@ class TableReporter:
     def failed_segments(self) -> list[SegmentRun]:
         return [segment for segment in self._segments.values() if segment.error]
 
-    def raise_failures(self) -> None:
+    def raise_if_failed(self) -> None:
         if not (failed := self.failed_segments):
             return
         first = failed[0]

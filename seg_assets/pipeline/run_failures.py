@@ -18,7 +18,7 @@ from seg_assets.pipeline.reports import FailedRun
 _SETTINGS_THAT_DECIDE_ROWS = {"source", "segmentation", "perimeter", "types", "primary_key"}
 
 
-def record_load(project: Project, state: State, error: str | None) -> None:
+def record_load_outcome(project: Project, state: State, error: str | None) -> None:
     """Record the error of a load or, if it was published with none, forget the last one."""
     if error:
         _record(project, state.table, "load", error)

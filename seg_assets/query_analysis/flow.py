@@ -293,7 +293,7 @@ def _refuse_other_clauses(node: exp.Expr, allowed: set[str]) -> None:
 
 
 def _possible_drivers(joins: Sequence[exp.Join]) -> Iterator[int]:
-    """The position of each source of a join whose rows give results independently."""
+    """The inputs of a join (0 is FROM) that give the same rows when joined part by part."""
     for join in joins:
         _refuse_other_clauses(join, _JOIN_PARTS)
     kinds = [(j.method or "", j.side or "", j.kind or "") for j in joins]

@@ -22,7 +22,7 @@ class Source(Settings):
     modes: ClassVar[tuple[str, ...]]
     """The names of the modes that it takes. `KEY_MODES` stands for all that cut by a key."""
     consistency: ClassVar[str]
-    """What a run sees while the source is written to. For a database, its engine says."""
+    """What a run sees while the source is written to, for the manual's table of sources."""
     tested_on: ClassVar[str | None] = None
     """The real server that it was tested on, if any."""
 

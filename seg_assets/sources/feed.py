@@ -23,6 +23,7 @@ class FeedContext:
     connection_name: str
     connection: Connection
     folder: Path
+    """The project's folder, at which relative paths start."""
     zone: ZoneInfo
     now: datetime
     environment: Mapping[str, str] = field(repr=False)

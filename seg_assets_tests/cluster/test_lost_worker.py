@@ -113,7 +113,7 @@ def statuses(cluster):
 
 def journal():
     """The file of each segment that waits for the merge."""
-    notes = read_state(load_project(), "accounts").notes.values()
+    notes = read_state(load_project(), "accounts").journal.values()
     return {record.key: record.data_file.path for note in notes for record in note.records}
 
 

@@ -64,8 +64,8 @@ class _Subtotals:
         }
         return (
             f"the file has subtotals, on {noun} {lines}. Set "
-            f"`skip_rows: {json.dumps(patterns, ensure_ascii=False)}` to leave them out, or "
-            "`footer_rows: 0` to load every row."
+            f"`skip_rows: {json.dumps(patterns, ensure_ascii=False)}` to leave them out, keeping "
+            "any values that it has already, or `footer_rows: 0` to load every row."
         )
 
 
