@@ -59,8 +59,9 @@ def export(
             connection.execute("set threads = 1")
         else:
             connection.execute("set preserve_insertion_order = false")
-        escaper = FormulaEscaper(connection) if format == "csv" and not exact else None
-        select = _escaped_columns(connection, name, escaper) if escaper else "*"
+        select, escaped = "*", 0
+        if format == "csv" and not exact:
+            select, escaped = call_interruptibly(connection, lambda: _escaping(connection, name))
         query = f"select {select} from {DUCKDB.quote(name)}"
         output.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".seg-assets-", dir=output.parent) as scratch:
@@ -70,22 +71,28 @@ def export(
             # Other files may have appeared there while the table was written.
             _check_replaceable(output, name, one_file)
             _move(new, output)
-        escaped = escaper.count() if escaper else 0
     files = (output,) if one_file else tuple(sorted(output.iterdir()))
     return ExportResult(rows, files, replaced, escaped)
 
 
-def _escaped_columns(
-    connection: duckdb.DuckDBPyConnection, name: str, escaper: FormulaEscaper
-) -> str:
-    table = connection.sql(f"from {DUCKDB.quote(name)}")
-    headers, columns = escaper.header(table.columns), []
+def _escaping(connection: duckdb.DuckDBPyConnection, name: str) -> tuple[str, int]:
+    """The select list that escapes the table's formulas, and how many texts it changes.
+
+    They are counted in a pass of their own over the text columns, so that the export is parallel.
+    """
+    escaper, table = FormulaEscaper(connection), connection.sql(f"from {DUCKDB.quote(name)}")
+    headers, columns, counts = escaper.header(table.columns), [], ["0"]
     for position, (header, column_type) in enumerate(zip(headers, table.types, strict=True), 1):
         sql = f"#{position}"
         if column_type.id in ("varchar", "blob"):
-            sql = escaper.column(f"{sql}::varchar", column_type.id)
+            text = f"{sql}::varchar"
+            sql = escaper.column(text, column_type.id, counted=False)
+            counts.append(f"count(*) filter ({sql} <> {text})")
         columns.append(f"{sql} as {DUCKDB.quote(header)}")
-    return ", ".join(columns)
+    query = f"select {' + '.join(counts)} from {DUCKDB.quote(name)} group by ()"
+    [(values,)] = connection.execute(query).fetchall()
+    total = escaper.count() + values
+    return ", ".join(columns) if total else "*", total
 
 
 def _is_sorted(project: Project, name: str) -> bool:

@@ -4,7 +4,7 @@ Excel runs a cell that starts with `=`, `+`, `-` or `@`, Google Sheets one that 
 `+`, and LibreOffice one that starts with `=`. Each may trim the cell first. An apostrophe in front
 makes the cell text. Numbers, phone numbers and handles can call nothing, and are left as they are.
 
-The patterns are for RE2, and DuckDB applies them while it writes, in the same pass.
+The patterns are for RE2, and DuckDB applies them while it writes.
 """
 
 from collections.abc import Sequence
@@ -42,8 +42,11 @@ class FormulaEscaper:
         self._connection = connection
         connection.execute(f"CREATE TEMP SEQUENCE {_COUNTER}")
 
-    def column(self, text: str, type_id: str) -> str:
-        """SQL that escapes the expression `text`, which was cast from the type `type_id`."""
+    def column(self, text: str, type_id: str, *, counted: bool = True) -> str:
+        """SQL that escapes the expression `text`, which was cast from the type `type_id`.
+
+        DuckDB runs a query with a `counted` column in one thread.
+        """
         if type_id.startswith(_NEVER_TEXT):
             return text
 
@@ -57,10 +60,11 @@ class FormulaEscaper:
         )
         starts = f"({matches(_STARTS_AS_FORMULA)} AND NOT {matches(_HARMLESS)})"
         rest = rf"regexp_replace({text}, {DUCKDB.text(_AFTER_SEPARATOR)}, '\1''\2', 'g')"
+        count = f"nextval('{_COUNTER}')" if counted else "1"
         return (
             f"CASE WHEN {text} IS NULL OR ({plain}) THEN {text} "
             f"WHEN NOT ({starts} OR {matches(_AFTER_SEPARATOR)}) THEN {text} "
-            f"WHEN nextval('{_COUNTER}') > 0 THEN if({starts}, '''', '') || {rest} END"
+            f"WHEN {count} > 0 THEN if({starts}, '''', '') || {rest} END"
         )
 
     def header(self, names: Sequence[str]) -> list[str]:
