@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 Outcome = Literal["read", "unchanged", "failed"]
 
+_ERRORS_SHOWN = 5
 _NAMES_SHOWN = 20
 _LONGEST_FILTER = 2_000
 
@@ -235,6 +236,11 @@ def some(names: Sequence[str]) -> str:
     """The first names, and how many more there are."""
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def first_errors(errors: Sequence[str]) -> str | None:
+    """A segment's error: the first errors of its files or members, a line each."""
+    return "\n".join(errors[:_ERRORS_SHOWN]) or None
 
 
 def shortened(sql: str) -> str:

@@ -26,9 +26,7 @@ from seg_assets.pipeline.contracts import (
     TableContext,
     refuse_drop,
 )
-from seg_assets.pipeline.reports import TablePlan, TableVerdict, some
-
-_ERRORS_SHOWN = 5
+from seg_assets.pipeline.reports import TablePlan, TableVerdict, first_errors, some
 
 
 class FeedLoader:
@@ -142,7 +140,7 @@ def _result(read: FeedRead, *, is_picked: bool) -> SegmentResult:
     return SegmentResult(
         read.planned.key,
         read.record,
-        "\n".join(errors[:_ERRORS_SHOWN]) or None,
+        first_errors(errors),
         was_read=bool(read.spools),
         # The record says when each member was last read, and which failed.
         needs_staging=bool(read.planned.to_read) or is_picked,

@@ -22,10 +22,8 @@ from seg_assets.pipeline.contracts import (
     refuse_drop,
 )
 from seg_assets.pipeline.file_listing import listing_of
-from seg_assets.pipeline.reports import TablePlan, TableVerdict
+from seg_assets.pipeline.reports import TablePlan, TableVerdict, first_errors
 from seg_assets.sources.files.formats.chunk import column_key
-
-_ERRORS_SHOWN = 5
 
 
 class FilesLoader:
@@ -138,8 +136,7 @@ class FilesLoader:
         if passes.segment_errors and not passes.by_files:  # one file has many segments
             errors = list(filter(None, [passes.segment_errors.get(bucket.key)]))
         record = self._record(finished) if (finished := passes.finished.get(bucket.key)) else None
-        error = "\n".join(errors[:_ERRORS_SHOWN]) or None
-        return SegmentResult(bucket.key, record, error, was_read=True)
+        return SegmentResult(bucket.key, record, first_errors(errors), was_read=True)
 
     def _check_columns(self, records: Sequence[SegmentRecord]) -> None:
         """Refuse a table with no columns, and `types` for a column that no file has."""
