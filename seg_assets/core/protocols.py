@@ -76,11 +76,11 @@ class Keyed(Protocol):
     def range_columns(self) -> list[str]:
         """The columns that hold dates or numbers."""
 
-    def row_key(self, *, unique: bool) -> Key | None:
+    def sort_key(self, *, unique: bool) -> Key | None:
         """A key that is never NULL and is cheap to read in ranges."""
 
     def pages(self) -> int | None:
-        """The table's length in pages, if `row_key(unique=False)` is a position."""
+        """The table's length in pages, if `sort_key(unique=False)` is a position."""
 
     def count(self, key: Key | None, within: Slice) -> int: ...
 
@@ -131,6 +131,10 @@ class View(Keyed, Protocol):
     @property
     def source_types(self) -> dict[str, dict[str, str]]:
         """The source's types of the columns that are loaded as text, by engine and column."""
+
+    @property
+    def row_key(self) -> tuple[str, ...]:
+        """The columns by which the source identifies a row, if it has such a key."""
 
     def shareable(self, cut: Cut) -> bool:
         """Whether other connections can read for this snapshot."""

@@ -22,6 +22,8 @@ from seg_assets.lake.records import (
     KeepRules,
     Manifest,
     Member,
+    Patch,
+    ProofsAt,
     RunFailure,
     SegmentRecord,
 )
@@ -58,6 +60,7 @@ def dump_manifest(manifest: Manifest) -> bytes:
         border=_plain(manifest.border),
         keep_rules=manifest.keep_rules and asdict(manifest.keep_rules),
         reopened=manifest.reopened,
+        row_key=manifest.row_key,
     )
 
 
@@ -75,6 +78,7 @@ def load_manifest(data: bytes) -> Manifest:
         _typed(stored.get("border")),
         _keep_rules(stored),
         tuple(stored.get("reopened", ())),
+        tuple(stored.get("row_key", stored["primary_key"])),
     )
 
 
@@ -128,6 +132,8 @@ def _dump(records: tuple[SegmentRecord, ...], **entries: Any) -> bytes:
             "path": r.data_file.path,
             "size": r.data_file.size,
             "profile": r.data_file.profile,
+            "proofs": (at := r.data_file.proofs) and (at.path, at.start),
+            "patch": r.data_file.patch and _dump_patch(r.data_file.patch),
             "checked_at": r.checked_at.isoformat(),
             "fingerprint": r.fingerprint,
             "stamp": r.stamp,
@@ -169,6 +175,8 @@ def _load(data: bytes) -> tuple[Any, tuple[SegmentRecord, ...]]:
                 s["path"],
                 s["size"],
                 s["profile"],
+                ProofsAt(*s["proofs"]) if s.get("proofs") else None,
+                _load_patch(s["patch"], schemas[s["schema"]]) if s.get("patch") else None,
             ),
             datetime.fromisoformat(s["checked_at"]),
             s["fingerprint"],
@@ -179,6 +187,19 @@ def _load(data: bytes) -> tuple[Any, tuple[SegmentRecord, ...]]:
         )
         for s in stored["segments"]
     )
+
+
+def _dump_patch(patch: Patch) -> list[Any]:
+    sides = ((f.rows, f"{f.digest:x}", f.path, f.size) for f in (patch.removed, patch.added))
+    return [patch.base, *sides]
+
+
+def _load_patch(stored: list[Any], columns: Columns) -> Patch:
+    base, *sides = stored
+    files = (
+        DataFile(columns, rows, int(hexed, 16), path, size) for rows, hexed, path, size in sides
+    )
+    return Patch(base, *files)
 
 
 def _columns(pairs: list[list[str]]) -> Columns:

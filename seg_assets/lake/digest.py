@@ -4,6 +4,7 @@ It is a sum of row hashes. It is part of the lake's format, and tells changes ap
 meant to withstand someone who looks for a collision.
 """
 
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -26,7 +27,15 @@ _WEIGHTS = np.array(
 
 def digest(table: pa.Table) -> int:
     """The sum of the hashes of a table's rows, modulo 2**64."""
-    total = 0
+    return sum(int(hashes.sum()) for hashes in _hashes_by_block(table)) % 2**64
+
+
+def row_hashes(table: pa.Table) -> Words:
+    """The hash of each row of a table, in order."""
+    return np.concatenate([np.empty(0, np.uint64), *_hashes_by_block(table)])
+
+
+def _hashes_by_block(table: pa.Table) -> Iterator[Words]:
     for batch in table.to_batches(_BLOCK_ROWS):
         if not batch.num_rows:
             continue
@@ -35,8 +44,7 @@ def digest(table: pa.Table) -> int:
             _absorb(hashes, column)
         _mix(hashes, _SEED)
         _mix(hashes, _SEED)
-        total += int(hashes.sum())
-    return total % 2**64
+        yield hashes
 
 
 def _mix(hashes: Words, words: Words | np.uint64) -> None:

@@ -38,6 +38,34 @@ KEPT = Segment("(kept)", Rest())
 
 
 @dataclass(frozen=True, slots=True)
+class RowChanges:
+    """How many rows one version of a table has inserted, updated and deleted."""
+
+    inserted: int = 0
+    updated: int = 0
+    deleted: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class ProofsAt:
+    """Where the proofs of a data file's rows are stored, in the order of those rows."""
+
+    path: str
+    start: int
+    """How many proofs of other data files come before them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Patch:
+    """The rows by which a data file differs from the one that it was made from."""
+
+    base: str
+    """The version of that file."""
+    removed: "DataFile"
+    added: "DataFile"
+
+
+@dataclass(frozen=True, slots=True)
 class DataFile:
     """The Parquet file with one segment's rows, and what is known of them. No rows, no `path`."""
 
@@ -47,6 +75,16 @@ class DataFile:
     path: str | None = None
     size: int = 0
     profile: Profile = field(default_factory=dict)
+    proofs: ProofsAt | None = None
+    patch: Patch | None = None
+
+    @property
+    def all_paths(self) -> set[str]:
+        """Its own path, and those of its proofs and its patch."""
+        paths = [self.path, self.proofs.path if self.proofs else None]
+        if self.patch:
+            paths += [self.patch.removed.path, self.patch.added.path]
+        return {path for path in paths if path}
 
     @property
     def version(self) -> str:
@@ -162,6 +200,8 @@ class Manifest:
     keep_rules: KeepRules | None = None
     reopened: tuple[str, ...] = ()
     """The windows that count as open again, since a run with a wrong clock had closed them."""
+    row_key: tuple[str, ...] = ()
+    """The columns that identify a row: the `primary_key` setting, or else the source's own key."""
 
     @property
     def rows(self) -> int:
@@ -188,6 +228,11 @@ class Manifest:
     @property
     def paths(self) -> set[str]:
         return {record.data_file.path for record in self.records if record.data_file.path}
+
+    @property
+    def all_paths(self) -> set[str]:
+        """The data files, and the files of proofs and patches beside them."""
+        return {path for record in self.records for path in record.data_file.all_paths}
 
     @property
     def version(self) -> str:

@@ -87,9 +87,9 @@ def remove_expired(
         return {}
 
     staged = (record for entry in state.journal.values() for record in entry.records)
-    needed = {*spared, *(record.data_file.path for record in staged)}
+    needed = {*spared, *(path for record in staged for path in record.data_file.all_paths)}
     if published := state.published:
-        needed |= {published.manifest_path, *published.manifest.paths, *published.live.paths}
+        needed |= {published.manifest_path, *published.manifest.all_paths, *published.live.paths}
     if old.keys() - needed:
         # A file's age counts from when it left the table.
         read_retired = partial(store.each, partial(_retired, store))

@@ -22,7 +22,7 @@ from seg_assets.lake import codec
 from seg_assets.lake.clock import corrected_manifest
 from seg_assets.lake.live import PROPERTIES, Live, live_version
 from seg_assets.lake.profile import delta_statistics
-from seg_assets.lake.records import Columns, DataFile, Manifest
+from seg_assets.lake.records import Columns, DataFile, Manifest, RowChanges
 from seg_assets.lake.store import FileInfo, LocalStore, Store
 from seg_assets.lake.writer import DATA, new_path
 from seg_assets.sql.types import TIMESTAMP, parse_type
@@ -147,7 +147,9 @@ class LakeTable:
         last = max(versions, default=None)
         return None if last is None else (last, entries[_commit_path(last)].modified)
 
-    def publish(self, manifest: Manifest, before: Published | None) -> tuple[Manifest, bool]:
+    def publish(
+        self, manifest: Manifest, before: Published | None, changes: RowChanges | None = None
+    ) -> tuple[Manifest, bool]:
         """Make these segments the table, unless it changed since `before`.
 
         Returns the manifest as stored, and whether the table changed.
@@ -179,10 +181,12 @@ class LakeTable:
         number = time.time_ns() // 1_000_000 * 4096 + randbits(12)
         if before and number <= before.number:  # another machine's clock is ahead
             number = before.number + 1 + randbits(24)
-        self.store.sync(manifest.paths - live)
+        self.store.sync(
+            manifest.all_paths - live - (before.manifest.all_paths if before else set())
+        )
         self.store.write(_manifest_path(number), codec.dump_manifest(manifest))
         if before:
-            leaving = sorted((live | before.manifest.paths) - manifest.paths)
+            leaving = sorted((live | before.manifest.all_paths) - manifest.all_paths)
             retired = codec.dump_retired([before.manifest_path, *leaving])
             self.store.write(f"{RETIRED}/{number}.json", retired)
         with self._explained():

@@ -37,7 +37,7 @@ class Auto(Mode):
         return "split evenly"
 
     def _cut(self, source: Keyed, context: Context) -> Cut:
-        key = source.row_key(unique=False)
+        key = source.sort_key(unique=False)
         if key is None:
             return WHOLE
         previous = context.previous if context.previous_key == key.identity else ()

@@ -23,7 +23,7 @@ class Lines(Mode):
         size = self.chunksize
         rows = source.count(None, Whole())
         check_buckets(rows, size)
-        key = source.row_key(unique=True)
+        key = source.sort_key(unique=True)
         slices: Sequence[Slice]
         if key is None:
             slices = [RowRange(start, start + size) for start in range(0, max(rows, 1), size)]

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from seg_assets.config.table import Table
 from seg_assets.core.errors import LoadError
+from seg_assets.core.segment_info import ACCOUNT_COLUMN
 from seg_assets.lake.records import Manifest, SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.pipeline.contracts import Draft, TableContext
@@ -39,7 +40,7 @@ def check_lake_is_trusted(context: TableContext) -> None:
 def checked(context: TableContext, draft: Draft) -> Manifest:
     """The manifest to publish: with each primary key once, and no rows lost unasked."""
     project, state, options = context.project, context.state, context.options
-    manifest = _deduplicated(context, draft.manifest)
+    manifest = _with_row_key(context, _deduplicated(context, draft.manifest))
     if not draft.row_order_matters:
         manifest = replace(manifest, records=with_published_files(manifest.records, state, options))
     if context.name not in project.tables:
@@ -60,7 +61,7 @@ def with_published_files(
 
     def chosen(new: SegmentRecord) -> SegmentRecord:
         old = state.by_key.get(new.key)
-        if old is None or old.data_file is new.data_file:
+        if old is None or (old.data_file.path == new.data_file.path and new.data_file.path):
             return new
         if old.data_file.version != new.data_file.version:
             return new
@@ -89,6 +90,18 @@ def check_shrink(settings: Table, before: int, after: int) -> None:
     else:
         return
     raise LoadError(f"{cause}. If that is right, repeat with --allow-shrink.")
+
+
+def _with_row_key(context: TableContext, manifest: Manifest) -> Manifest:
+    """The `primary_key` setting goes before the source's own key, if it names columns."""
+    settings = context.project.tables.get(context.name)
+    spelling = {name.casefold(): name for name, _ in manifest.columns}
+    keys = [settings.primary_key if settings else (), manifest.row_key]
+    key = next((k for k in keys if k and all(name.casefold() in spelling for name in k)), ())
+    if key and any(member.name for record in manifest.records for member in record.members):
+        key = (*key, ACCOUNT_COLUMN)  # two accounts may each have a row with one key
+    names = (spelling.get(name.casefold()) for name in key)
+    return replace(manifest, row_key=tuple(dict.fromkeys(filter(None, names))))
 
 
 def _deduplicated(context: TableContext, manifest: Manifest) -> Manifest:

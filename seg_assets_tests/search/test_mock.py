@@ -128,7 +128,7 @@ def test_an_interrupt_ends_the_wait_for_an_answer(mock, sandbox):
         view = held.view(sandbox.project.tables["t"].source, TypeHints())
         mock.second_page = lambda: (held.interrupt(), over.wait(60), (200, NO_HITS))[-1]
         with pytest.raises(LoadError, match="got no answer"):
-            view.every_nth(view.row_key(unique=True), None, 2)
+            view.every_nth(view.sort_key(unique=True), None, 2)
         over.set()
 
 

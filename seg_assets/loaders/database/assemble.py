@@ -45,6 +45,7 @@ def assemble(table: CutTable, fresh: Sequence[SegmentRecord]) -> Manifest:
         primary_key,
         {"types": types} if (types := table.view.source_types) else {},
         _border(table, columns),
+        row_key=table.view.row_key,
     )
 
 

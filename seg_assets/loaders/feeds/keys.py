@@ -50,7 +50,7 @@ class KeysFromSettings:
     def range_columns(self) -> list[str]:
         return []
 
-    def row_key(self, *, unique: bool) -> None:
+    def sort_key(self, *, unique: bool) -> None:
         return None
 
     def pages(self) -> None:

@@ -60,7 +60,15 @@ class KafkaLoader:
         plan = self._plan
         records = tuple(self._retyped(self._records[segment.key]) for segment in self._chosen)
         columns = columns_of(plan.fields.schema)
-        manifest = Manifest(columns, records, plan.planned_at, plan.layout, memo=plan.memo)
+        # A topic that was made anew has used its offsets before.
+        key = (
+            ("_partition", "_offset", "_timestamp")
+            if plan.generation
+            else ("_partition", "_offset")
+        )
+        manifest = Manifest(
+            columns, records, plan.planned_at, plan.layout, memo=plan.memo, row_key=key
+        )
         new = _count_unparsed(records) - _count_unparsed(self._context.state.records)
         return Draft(manifest, warnings=_unparsed_warning(new))
 

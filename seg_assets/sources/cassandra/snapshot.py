@@ -44,7 +44,7 @@ class CassandraSnapshot:
                 "source.connection",
             )
         with blaming("source.table"):
-            table, partition_key = self._find_table(source.table or "")
+            table, partition_key, clustering = self._find_table(source.table or "")
             types = dict(client.describe(f"SELECT * FROM {table}"))
         with blaming("source.columns"):
             chosen = [match_name(name, list(types), "column") for name in source.columns]
@@ -53,7 +53,15 @@ class CassandraSnapshot:
             declared = {match_name(n, names, "column"): t for n, t in type_hints.declared.items()}
         schema = pa.schema([(name, declared.get(name, types[name].arrow)) for name in names])
         view = CassandraView(
-            client, self.pause, self._files, ring, table, partition_key, types, schema
+            client,
+            self.pause,
+            self._files,
+            ring,
+            table,
+            partition_key,
+            partition_key + clustering,
+            types,
+            schema,
         )
         unsized = [n for n in names if n not in declared and types[n].arrow == ANY_DECIMAL]
         return _with_decimal_scales(view, unsized, type_hints)
@@ -65,8 +73,8 @@ class CassandraSnapshot:
         with self._files:
             self._client.close()
 
-    def _find_table(self, table_name: str) -> tuple[str, tuple[str, ...]]:
-        """A table's name in CQL, and its partition key."""
+    def _find_table(self, table_name: str) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
+        """A table's name in CQL, its partition key and its clustering columns."""
         keyspace, _, name = table_name.rpartition(".")
         if not (keyspace := keyspace or self._keyspace or ""):
             raise ConfigError(
@@ -80,12 +88,16 @@ class CassandraSnapshot:
             keyspace.encode(),
         )
         name = match_name(name, sorted({row[0].decode() for row in columns}), "table")
-        key = sorted(
-            (decode_integer(position), column.decode())
-            for table, column, kind, position in columns
-            if (table.decode(), kind) == (name, b"partition_key")
-        )
-        return f"{quote(keyspace)}.{quote(name)}", tuple(column for _, column in key)
+
+        def of_kind(wanted: bytes) -> tuple[str, ...]:
+            placed = sorted(
+                (decode_integer(position), column.decode())
+                for table, column, kind, position in columns
+                if (table.decode(), kind) == (name, wanted)
+            )
+            return tuple(column for _, column in placed)
+
+        return f"{quote(keyspace)}.{quote(name)}", of_kind(b"partition_key"), of_kind(b"clustering")
 
     def _rows(self, cql: str, *values: bytes) -> RowPage:
         return list(chain.from_iterable(self._client.pages(cql, values)))

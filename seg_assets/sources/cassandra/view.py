@@ -36,6 +36,8 @@ class CassandraView(PlainView):
     ring: TokenRing
     table: str
     partition_key: tuple[str, ...]
+    row_key: tuple[str, ...]
+    """The partition key, and then the clustering columns."""
     types: dict[str, CqlType]
     schema: pa.Schema
     assumed: bool = False
@@ -84,7 +86,7 @@ class CassandraView(PlainView):
     def range_columns(self) -> list[str]:
         return []
 
-    def row_key(self, *, unique: bool) -> Key:
+    def sort_key(self, *, unique: bool) -> Key:
         return Key(f"token({', '.join(self.partition_key)})", (self._token,), "integer", True)
 
     def count(self, key: Key | None, within: Slice) -> int:

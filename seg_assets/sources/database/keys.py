@@ -55,7 +55,7 @@ class DatabaseKeys:
             if kind_of(resolved.get(c.sql, c).type) in kinds
         ]
 
-    def row_key(self, *, unique: bool) -> Key | None:
+    def sort_key(self, *, unique: bool) -> Key | None:
         table = self.relation.sole_table if unique else self.relation.table
         if table is None:
             return None

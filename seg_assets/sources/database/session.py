@@ -74,6 +74,8 @@ class TableFacts:
     """The name that qualifies its columns."""
     unique_key: tuple[str, ...] = ()
     """Columns that are never NULL and tell rows apart."""
+    nullable_key: tuple[str, ...] = ()
+    """A primary key that may hold NULL, as SQLite allows."""
     indexed: frozenset[str] = frozenset()
     """Columns that lead an index."""
     row_id: Key | None = None

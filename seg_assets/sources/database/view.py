@@ -76,6 +76,11 @@ class DatabaseView(DatabaseKeys):
         as_text = {c.name: c.declared for c, kind in columns if c.declared and kind == pa.string()}
         return {self.session.dialect.name: as_text} if as_text else {}
 
+    @property
+    def row_key(self) -> tuple[str, ...]:
+        table = self.relation.sole_table
+        return (table.unique_key or table.nullable_key) if table else ()
+
     def shareable(self, cut: Cut) -> bool:
         return self.proof_rules.shareable and not any(map(reads_clock, self._expressions(cut)))
 

@@ -62,7 +62,7 @@ class Documents:
         names = filter(self.can_split, self.fields)
         return [name for name in names if self.key(name).kind in TIME_KINDS + NUMBER_KINDS]
 
-    def row_key(self, *, unique: bool) -> Key | None:
+    def sort_key(self, *, unique: bool) -> Key | None:
         if self.point.sequenced:
             return Key(SEQUENCE, (SEQUENCE,), "composite" if unique else "integer", indexed=True)
         if unique:

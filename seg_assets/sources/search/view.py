@@ -65,6 +65,12 @@ class SearchView(Documents, PlainView):
     def assumes_types(self) -> bool:
         return not self.thorough and any(c.natural != pa.string() for c in self.columns)
 
+    @property
+    def row_key(self) -> tuple[str, ...]:
+        return (
+            ("_id", "_index") if len(self.uuids) > 1 or "_index" in self.schema.names else ("_id",)
+        )
+
     def free_connections(self) -> int | None:
         self.point.touch(self.client)
         return None

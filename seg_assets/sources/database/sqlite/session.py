@@ -110,6 +110,7 @@ class SQLiteSession(ProbingSession):
             quoted,
             quoted,
             unique_key=tuple(column for column, _ in primary) if usable else (),
+            nullable_key=() if usable else tuple(column for column, _ in primary),
             indexed=frozenset(column for column, *_ in [*leading, *primary[:1]]),
             row_id=row_id,
             is_stored=kinds[table] == "table",
