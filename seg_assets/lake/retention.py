@@ -13,10 +13,12 @@ from uuid import uuid4
 
 from seg_assets.core.errors import LoadError
 from seg_assets.lake import codec
+from seg_assets.lake.commits import LOG
+from seg_assets.lake.manifests import ARCHIVES, MANIFESTS
 from seg_assets.lake.state import JOURNAL, State
 from seg_assets.lake.store import FileInfo, Store
 from seg_assets.lake.table import LEASE_SECONDS as LEASE_SECONDS
-from seg_assets.lake.table import LEASES, LOG, MANIFESTS, RETIRED, LakeTable
+from seg_assets.lake.table import LEASES, RETIRED, LakeTable
 from seg_assets.lake.writer import DATA
 
 SWEPT = "_segments/swept"
@@ -76,7 +78,8 @@ def remove_expired(
     # recorded the file in the state.
     markers = store.list(RETIRED)
     drafts = {path: e for path, e in store.list(JOURNAL).items() if path.endswith(".draft")}
-    listed = store.list(DATA) | store.list(MANIFESTS) | markers | drafts
+    # An archive is younger than the end of any version in it, so its own age can count.
+    listed = store.list(DATA) | store.list(MANIFESTS) | store.list(ARCHIVES) | markers | drafts
     old = {path: entry for path, entry in listed.items() if entry.modified <= horizon}
     leases = store.list(LEASES)
     if _any_fresh(leases, now):

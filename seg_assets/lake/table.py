@@ -5,7 +5,6 @@ leaves only unreferenced files, which `retention` removes.
 """
 
 import os
-import re
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -20,24 +19,29 @@ from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundErr
 from seg_assets.core.errors import ConfigError, LoadError, StartOverError
 from seg_assets.lake import codec
 from seg_assets.lake.clock import corrected_manifest
+from seg_assets.lake.commits import (
+    APPLICATION,
+    LOG,
+    ColumnChanges,
+    Origin,
+    Summary,
+    commit_path,
+    list_commits,
+)
 from seg_assets.lake.live import PROPERTIES, Live, live_version
+from seg_assets.lake.manifests import archive_manifests, manifest_path
 from seg_assets.lake.profile import delta_statistics
 from seg_assets.lake.records import Columns, DataFile, Manifest, RowChanges
 from seg_assets.lake.store import FileInfo, LocalStore, Store
 from seg_assets.lake.writer import DATA, new_path
 from seg_assets.sql.types import TIMESTAMP, parse_type
 
-APPLICATION = "seg-assets"
-MANIFESTS = "_segments/manifests"
 RETIRED = "_segments/retired"
 LEASES = "_segments/runs"
 LEASE_SECONDS = 300
-LOG = "_delta_log"
 
 _APPEND_ONLY = "delta.appendOnly"
-_MANIFESTS_KEPT = 10
-_COMMIT = re.compile(rf"{LOG}/(\d{{20}})\.json")
-_MANIFEST = re.compile(rf"{MANIFESTS}/(\d+)\.json")
+_BY_A_RUN = Origin()
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Published:
 
     @property
     def manifest_path(self) -> str:
-        return _manifest_path(self.number)
+        return manifest_path(self.number)
 
     @property
     def foreign_paths(self) -> set[str]:
@@ -106,8 +110,14 @@ class LakeTable:
             )
         if number is not None:
             with suppress(*codec.DAMAGE):  # the rows can be read without it
-                codec.parse(self.store.read(_manifest_path(number)) or b"")
+                codec.parse(self.store.read(manifest_path(number)) or b"")
         return live
+
+    def live_at(self, version: int) -> tuple[Live, int | None]:
+        """A version as a Delta reader sees it, and the number of the last manifest up to it."""
+        with self._explained():
+            delta = DeltaTable(self.store.delta_uri, version, self.store.delta_options())
+            return live_version(delta, self.uri), delta.transaction_version(APPLICATION)
 
     def published(self) -> Published | None:
         """The table's current version with its manifest, or None if there is none."""
@@ -121,7 +131,7 @@ class LakeTable:
                     "alone. Move it, or give this table another name."
                 )
             live = live_version(delta, self.uri)
-        path = _manifest_path(number)
+        path = manifest_path(number)
         data = self.store.read(path)
         try:
             manifest = codec.load_manifest(data or b"")
@@ -142,17 +152,21 @@ class LakeTable:
         """The last commit's version and time. If `guess` is right, the log is not listed."""
         if guess is not None and (commit := self._if_last(guess)):
             return guess, commit.modified
-        entries = self.store.list(LOG)
-        versions = (int(match[1]) for path in entries if (match := _COMMIT.fullmatch(path)))
-        last = max(versions, default=None)
-        return None if last is None else (last, entries[_commit_path(last)].modified)
+        commits = list_commits(self.store)
+        last = max(commits, default=None)
+        return None if last is None else (last, commits[last].modified)
 
     def publish(
-        self, manifest: Manifest, before: Published | None, changes: RowChanges | None = None
+        self,
+        manifest: Manifest,
+        before: Published | None,
+        changes: RowChanges | None = None,
+        origin: Origin = _BY_A_RUN,
     ) -> tuple[Manifest, bool]:
         """Make these segments the table, unless it changed since `before`.
 
-        Returns the manifest as stored, and whether the table changed.
+        The commit records `changes` and `origin`. Returns the manifest as stored, and whether the
+        table changed.
         """
         live = before.live.paths if before else frozenset()
         same_definition = (
@@ -184,34 +198,30 @@ class LakeTable:
         self.store.sync(
             manifest.all_paths - live - (before.manifest.all_paths if before else set())
         )
-        self.store.write(_manifest_path(number), codec.dump_manifest(manifest))
+        self.store.write(manifest_path(number), codec.dump_manifest(manifest))
         if before:
             leaving = sorted((live | before.manifest.all_paths) - manifest.all_paths)
             retired = codec.dump_retired([before.manifest_path, *leaving])
             self.store.write(f"{RETIRED}/{number}.json", retired)
+        old_columns = before.manifest.columns if before else manifest.columns
+        column_changes = ColumnChanges.between(old_columns, manifest.columns)
+        summary = Summary(origin, manifest.rows, changes, column_changes)
         with self._explained():
-            self._commit(manifest, number, before, overwrite=not same_definition)
+            self._commit(manifest, number, summary, before, overwrite=not same_definition)
         if before:
             with suppress(LoadError):  # the next commit tries again
-                self._remove_manifests(below=before.number)
+                archive_manifests(self.store, below=before.number)
         with suppress(LoadError):  # or else a killed run would cost every later one a commit
             for path, entry in leases.items():
                 if time.time() - entry.modified >= LEASE_SECONDS:
                     self.store.delete(path)
         return manifest, not unchanged
 
-    def _remove_manifests(self, below: int) -> None:
-        """Remove old manifests, which are large since each lists every segment."""
-        matches = map(_MANIFEST.fullmatch, self.store.list(MANIFESTS))
-        numbers = sorted(int(match[1]) for match in matches if match)
-        paths = [_manifest_path(n) for n in numbers[:-_MANIFESTS_KEPT] if n < below]
-        self.store.each(self.store.delete, paths)
-
     def _if_last(self, version: int) -> FileInfo | None:
         """The file of a version's commit, if that commit is the last."""
         # In this order, since a log is cleaned from its start.
-        later = self.store.entry(_commit_path(version + 1))
-        return None if later else self.store.entry(_commit_path(version))
+        later = self.store.entry(commit_path(version + 1))
+        return None if later else self.store.entry(commit_path(version))
 
     def _has_newer_commit(self, seen: DeltaTable) -> bool:
         if self._if_last(seen.version()):
@@ -220,7 +230,13 @@ class LakeTable:
             return (delta := self._open()) is None or delta.version() != seen.version()
 
     def _commit(
-        self, manifest: Manifest, number: int, before: Published | None, *, overwrite: bool
+        self,
+        manifest: Manifest,
+        number: int,
+        summary: Summary,
+        before: Published | None,
+        *,
+        overwrite: bool,
     ) -> None:
         now = time.time_ns() // 1_000_000
         live = before.live.paths if before else frozenset()
@@ -234,7 +250,9 @@ class LakeTable:
             if data_file.path and data_file.path not in live
         ]
         properties = log.CommitProperties(
-            max_commit_retries=0, app_transactions=[log.Transaction(APPLICATION, number)]
+            custom_metadata=summary.as_metadata(),
+            max_commit_retries=0,
+            app_transactions=[log.Transaction(APPLICATION, number)],
         )
         if before is None or before.live.foreign_definition:
             if before:
@@ -330,14 +348,6 @@ class LakeTable:
             raise self._overtaken() from None
         except DeltaError as error:
             raise LoadError(f"cannot use the Delta table at {self.uri}: {error}") from None
-
-
-def _manifest_path(number: int) -> str:
-    return f"{MANIFESTS}/{number}.json"
-
-
-def _commit_path(version: int) -> str:
-    return f"{LOG}/{version:020}.json"
 
 
 def _store_at(uri: str, environment: Mapping[str, str]) -> Store:

@@ -17,9 +17,10 @@ from seg_assets.core.errors import LoadError, StartOverError
 from seg_assets.core.plan import Segment
 from seg_assets.core.slices import KeyRange, ValueSet, Whole
 from seg_assets.lake import codec
+from seg_assets.lake.manifests import MANIFESTS
 from seg_assets.lake.records import DataFile, Manifest, SegmentRecord
 from seg_assets.lake.store import LocalStore
-from seg_assets.lake.table import MANIFESTS, LakeTable
+from seg_assets.lake.table import LakeTable
 from seg_assets.lake.writer import SegmentSink, columns_of
 from seg_assets_tests.database.scenes import before
 
@@ -143,8 +144,8 @@ def test_the_manifest_is_found_after_the_log_is_cleaned(table, tmp_path):
     assert table.published().manifest.rows == 3
 
 
-def test_only_the_last_manifests_are_kept_though_the_clock_goes_back(table, monkeypatch):
-    for n in range(14):
+def test_only_the_oldest_manifests_are_archived_though_the_clock_goes_back(table, monkeypatch):
+    for n in range(30):
         monkeypatch.setattr(
             "seg_assets.lake.table.time.time_ns", lambda n=n: 2 * 10**18 - n * 10**9
         )
@@ -154,9 +155,9 @@ def test_only_the_last_manifests_are_kept_though_the_clock_goes_back(table, monk
     assert (len(kept), kept[-1]) == (10, table.published().manifest_path)
 
 
-def test_a_reader_whose_manifest_was_removed_takes_the_new_one(table, monkeypatch):
+def test_a_reader_whose_manifest_was_archived_takes_the_new_one(table, monkeypatch):
     def many_commits():
-        for n in range(11):
+        for n in range(29):
             publish(table, n=[n, n])
 
     publish(table, n=[1])
