@@ -44,6 +44,8 @@ def _summary(table: TableRun) -> str:
         state = "not published"
     else:
         state = f"{'published' if table.changed else 'up to date'}, {count(table.rows, 'row')}"
+    if table.changed and (rows := table.changes):
+        state += f" ({rows.inserted:,} added, {rows.updated:,} changed, {rows.deleted:,} removed)"
     read, partly = table.count("read"), table.partly_read
     parts = [f"{read:,} read"] if read or not partly else []
     if partly:

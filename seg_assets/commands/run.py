@@ -15,6 +15,7 @@ from seg_assets.commands.selection import (
 from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError, SegAssetsError
 from seg_assets.core.settings import expand
+from seg_assets.lake.changes import count_changes
 from seg_assets.lake.codec import NewerFormatError
 from seg_assets.lake.retention import remove_expired_if_due
 from seg_assets.lake.state import State
@@ -69,11 +70,13 @@ def run_table(session: RunSession, name: str, options: RunOptions, reporter: Tab
                 return None  # its first files are still being written
             manifest = checked(context, draft)
 
-            # 5. Publish it in one commit.
-            session.control.check()
-            manifest, changed = context.state.table.publish(manifest, context.state.published)
+            # 5. Publish it in one commit, with the number of rows that changed.
+            state, zone, control = context.state, session.project.timezone, session.control
+            changes = count_changes(state.table, zone, state.manifest, manifest, control.check)
+            control.check()
+            manifest, changed = state.table.publish(manifest, state.published, changes)
             stage.clear(manifest)
-            reporter.published(manifest, draft, changed=changed)
+            reporter.published(manifest, draft, changes, changed=changed)
 
     record_load_outcome(session.project, context.state, reporter.error)
     session.done_with(name)

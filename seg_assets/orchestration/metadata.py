@@ -9,7 +9,7 @@ from seg_assets.commands.query import query_as_text
 from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.secrets import redact
-from seg_assets.lake.records import DataFile
+from seg_assets.lake.records import DataFile, RowChanges
 from seg_assets.orchestration import markdown
 from seg_assets.pipeline.reports import ColumnProfile, SegmentRun, TableRun, TableStatus
 
@@ -48,12 +48,23 @@ def of_merge(project: Project, run: TableRun, status: TableStatus) -> Metadata:
         "dagster/column_schema": dg.TableSchema(columns),
         "dagster/uri": redact(status.uri),
         "changed": run.changed,
+        **_of_changes(run.changes),
         "segments_read": run.count("read"),
         "segments_unchanged": run.count("unchanged"),
         "left_out": run.left_out,
         **({} if run.sent is None else {"rows_sent_to_destination": run.sent}),
         "preview": _preview(project, run.name),
         "rows_per_segment": dg.MetadataValue.md(markdown.bar_chart(sizes)),
+    }
+
+
+def _of_changes(changes: RowChanges | None) -> Metadata:
+    if changes is None:
+        return {}
+    return {
+        "rows_inserted": changes.inserted,
+        "rows_updated": changes.updated,
+        "rows_deleted": changes.deleted,
     }
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
-from seg_assets.lake.records import Manifest
+from seg_assets.lake.records import Manifest, RowChanges
 from seg_assets.lake.state import State
 from seg_assets.pipeline.contracts import Draft, SegmentResult, TableContext
 from seg_assets.pipeline.reports import ColumnProfile, SegmentPlan, SegmentRun, TablePlan, TableRun
@@ -101,7 +101,9 @@ class TableReporter:
             f"unchanged. {cause}"
         )
 
-    def published(self, manifest: Manifest, draft: Draft, *, changed: bool) -> None:
+    def published(
+        self, manifest: Manifest, draft: Draft, changes: RowChanges | None, *, changed: bool
+    ) -> None:
         warnings = draft.warnings
         if undone := self._context.state.foreign_changes:
             warnings += (f"{undone}. That is undone.",)
@@ -109,13 +111,20 @@ class TableReporter:
         self._run = replace(
             self._run,
             changed=changed,
+            changes=changes,
             warnings=warnings,
             error=draft.error and f"{self._run.name}: {draft.error}",
             partly_read=sum(bool(r.error and r.was_read) for r in self._results.values()),
         )
 
     def is_current(self, manifest: Manifest) -> None:
-        self._run = replace(self._run, published=True, rows=manifest.rows, version=manifest.version)
+        self._run = replace(
+            self._run,
+            published=True,
+            rows=manifest.rows,
+            version=manifest.version,
+            changes=RowChanges(),
+        )
 
     def delivered(self, rows: int) -> None:
         self._run = replace(self._run, sent=rows)

@@ -1,9 +1,12 @@
 """The events and results that commands give their callers. Plain data, with no secret in it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from seg_assets.lake.records import RowChanges
 
 Outcome = Literal["read", "unchanged", "failed"]
 
@@ -129,6 +132,9 @@ class TableRun:
     """The error is in the settings or the request, and not in the load."""
     bad_file: bool = False
     """The error is in a file, and came before any segment could be blamed."""
+    changes: "RowChanges | None" = None
+    """The rows that it inserted, updated and deleted. None if the table was not published, or if
+    the previous version's files could not be read."""
 
     def count(self, outcome: Outcome) -> int:
         return sum(segment.outcome == outcome for segment in self.segments)
@@ -139,6 +145,7 @@ class TableRun:
             "published": self.published,
             "changed": self.changed,
             "rows": self.rows,
+            "changes": asdict(self.changes) if self.changes else None,
             "left_out": self.left_out,
             "segments": {state: self.count(state) for state in ("read", "unchanged", "failed")},
             "failures": {s.key: s.error for s in self.segments if s.outcome == "failed"},

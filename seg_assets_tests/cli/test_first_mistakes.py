@@ -130,7 +130,7 @@ def test_an_account_that_fails_in_each_window_is_told_once_and_whole(cli, sandbo
     ended = cli("run")
 
     assert ended.status == 1
-    assert "4 rows; segments: 4 read but for the failed accounts, 0 unchanged (" in ended.out
+    assert "; segments: 4 read but for the failed accounts, 0 unchanged (" in ended.out
     assert ended.err.count(cause) == 1
     assert ended.err.count("failed for the same reason as ") == 3
     assert cli("status").out.count(cause) == 1

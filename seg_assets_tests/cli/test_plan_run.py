@@ -34,7 +34,10 @@ def test_run_keeps_progress_on_stderr_and_its_result_on_stdout(cli, orders, sand
 
     assert ended.status == 0
     [summary] = ended.out.splitlines()
-    assert summary.startswith("t: published, 3 rows; segments: 2 read, 0 unchanged; 1 row left out")
+    assert summary.startswith(
+        "t: published, 3 rows (3 added, 0 changed, 0 removed); segments: 2 read, 0 unchanged; "
+        "1 row left out"
+    )
     assert "t: FR read, 2 rows" in ended.err
     assert "\x1b" not in ended.err
     assert sandbox.rows("id") == [(1,), (2,), (3,)]
@@ -57,6 +60,7 @@ def test_run_as_json(cli, orders):
         "name": "t",
         "published": True,
         "rows": 3,
+        "changes": {"inserted": 3, "updated": 0, "deleted": 0},
         "left_out": 1,
         "segments": {"read": 2, "unchanged": 0, "failed": 0},
     }
