@@ -5,6 +5,7 @@ other input is a lookup, which each part sees whole. Only the clauses listed her
 an unknown clause is never taken for safe.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,6 +13,7 @@ from functools import partial
 from sqlglot import exp
 
 from seg_assets.query_analysis.granules import HOLE, Granule, compose, step_of
+from seg_assets.query_analysis.join_paths import JoinPaths, JoinSource, join_paths
 from seg_assets.query_analysis.query import Ctes, cte_for, ctes_of, tables_in
 from seg_assets.query_analysis.selects import (
     expands,
@@ -28,6 +30,7 @@ Granules = dict[str, Granule]
 
 _ROW_WISE = {"expressions", "from_", "joins", "where", "with_", "group", "having"}
 _JOIN_PARTS = {"this", "on", "using", "side", "kind", "method"}
+_DEPENDS_ON_TYPE = re.compile(r"TIMESTAMPTZ|time_bucket|strftime|year\(")
 _CLAUSES = {"order": "ORDER BY", "sample": "sampling", "pivots": "PIVOT", "laterals": "LATERAL"}
 
 
@@ -61,6 +64,10 @@ class Flow:
     """The output column with a row's granule, by name or position, and its template."""
     clause: str = ""
     """The GROUP BY that sets the granules, for `plan` to show."""
+    paths: Callable[[], JoinPaths] = JoinPaths
+    """Gives the joins that lead from the lookups to the drivers."""
+    merges: bool = False
+    """A traced column may be another table's of that name, which is equal but has its own type."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +125,14 @@ class Prover:
             return _merge_granules(left.trace(name), right.trace(other)) if other else None
 
         both = (left.drivers | right.drivers, left.lookups | right.lookups)
-        return Flow(*both, trace, granules, clause=left.clause)
+        return Flow(
+            *both,
+            trace,
+            granules,
+            clause=left.clause,
+            paths=lambda: left.paths() | right.paths(),
+            merges=left.merges or right.merges,
+        )
 
     def _select(self, node: exp.Select, ctes: Ctes) -> Flow:
         _refuse_other_clauses(node, _ROW_WISE)
@@ -180,7 +194,21 @@ class Prover:
         def trace(name: str) -> Granules | None:
             return resolve(expression) if (expression := origin(name)) else None
 
-        flow = replace(inner, lookups=frozenset(lookups), trace=trace)
+        def paths() -> JoinPaths:
+            joined = [self._join_source(s, ctes, inner if s is source else None) for s in sources]
+            types = {name: table.columns for name, table in self.inputs.items()}
+            elsewhere = frozenset(t.name.lower() for n in subqueries for t in tables_in(n, ctes))
+            return join_paths(node, joined, at, types) | JoinPaths((), elsewhere)
+
+        own_join = node.args["joins"][at - 1] if at else None
+        merges = bool(own_join and (own_join.args.get("using") or own_join.method))
+        flow = replace(
+            inner,
+            lookups=frozenset(lookups),
+            trace=trace,
+            paths=paths,
+            merges=merges or inner.merges,
+        )
         aggregate = next(filter(is_aggregate, nodes), None)
         if group := node.args.get("group"):
             if inner.granules:
@@ -192,6 +220,18 @@ class Prover:
         passed = origin(name) if isinstance(name, str) and len(sources) == 1 else None
         same = isinstance(passed, exp.Column) and passed.name.lower() == name
         return replace(flow, output=(name, template) if same else None)
+
+    def _join_source(self, source: exp.Expr, ctes: Ctes, flow: Flow | None) -> JoinSource:
+        alias = source.alias_or_name.lower()
+        tables = frozenset(table.name.lower() for table in tables_in(source, ctes))
+        try:
+            flow = flow or self.flow(source, ctes)
+        except UnprovenError:
+            return JoinSource(alias, tables)
+        names = (name for table in flow.drivers for name in self.inputs[table].columns or ())
+        if flow.merges:
+            return JoinSource(alias, tables, inner=flow.paths())
+        return JoinSource(alias, tables, flow.trace, flow.paths(), frozenset(names))
 
     def _grouped(
         self,
@@ -224,7 +264,7 @@ class Prover:
             if not key.is_int:
                 keys.append((key, None))
         candidates = [(traced, key, at) for key, at in keys if (traced := resolve(key))]
-        for traced, key, at in sorted(candidates, key=lambda c: not _all_truncated(c[0])):
+        for traced, key, at in sorted(candidates, key=lambda c: _preference(c[0])):
             units = [self.inputs[t].times.get(g.column, "") for t, g in traced.items()]
             if not self._comparable(traced):
                 continue
@@ -241,7 +281,9 @@ class Prover:
                 output = (name if plain and names_of(node).count(name) == 1 else at, template)
             granules = {t: compose(g, Granule("", template)) for t, g in traced.items()}
             clause = f"GROUP BY {short_sql(key.unalias())}"
-            return Flow(flow.drivers, flow.lookups, lambda _: None, granules, output, clause)
+            return replace(
+                flow, trace=lambda _: None, granules=granules, output=output, clause=clause
+            )
         raise UnprovenError(f"{short_sql(group)}, which has no truncated date or time")
 
     def _comparable(self, granules: Granules) -> bool:
@@ -252,7 +294,7 @@ class Prover:
             if (columns := self.inputs[table].columns)
         }
         return len(forms) < 2 or all(
-            kind in ("date", "timestamp") and "TIMESTAMPTZ" not in template
+            kind in ("date", "timestamp") and not _DEPENDS_ON_TYPE.search(template)
             for kind, template in forms
         )
 
@@ -314,6 +356,13 @@ def _merge_granules(left: Granules | None, right: Granules | None) -> Granules |
     if not (left and right) or any(left[table] != right[table] for table in left.keys() & right):
         return None
     return left | right
+
+
+def _preference(granules: Granules) -> tuple[int, int]:
+    """Sorts a GROUP BY's keys. Years and texts come last, since a year is usually the coarsest."""
+    if label := max(granule.label for granule in granules.values()):
+        return 2, -len(label)
+    return int(not _all_truncated(granules)), 0
 
 
 def _all_truncated(granules: Granules) -> bool:

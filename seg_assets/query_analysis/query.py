@@ -19,6 +19,8 @@ DIALECT = "duckdb"
 # sqlglot warns of syntax that it does not know. That makes a full reduction, and `plan` says so.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
+_WITHOUT_NAMES = (exp.Columns, exp.PositionalColumn, exp.Pivot, exp.Summarize, exp.Describe)
+
 Ctes = Mapping[str, "Cte"]
 
 
@@ -50,22 +52,21 @@ class TransformQuery:
             isinstance(o.parent, exp.Query | exp.Pivot) for o in self.tree.find_all(exp.Order)
         )
 
-    def may_read(self, column: str) -> bool:
-        """Whether the result may depend on an input column of this name."""
+    def may_refer_to(self, column: str) -> bool:
+        """Whether an input column of this name may matter, even if its values are not read."""
         spelled = re.escape(column.replace('"', '""'))
         named = re.search(rf"(?<!\w){spelled}(?!\w)", self.sql, re.IGNORECASE)
-        return bool(named) or self._reads_unnamed
+        return bool(named) or self._refers_without_names
 
     @cached_property
-    def _reads_unnamed(self) -> bool:
-        """Whether the query may read columns without naming them, as `*` does."""
+    def _refers_without_names(self) -> bool:
+        """Whether the query picks columns by a pattern or a position, or takes rows as values."""
         if self.tree is None:
             return True
-        tables = list(self.tree.find_all(exp.Table))
+        tables = list(self.tree.find_all(exp.Table, exp.Subquery, exp.CTE))
         rows = {name.lower() for table in tables for name in (table.name, table.alias)}
         return any(table.alias_column_names for table in tables) or any(
-            isinstance(node, exp.Columns | exp.PositionalColumn)
-            or (isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count))
+            isinstance(node, _WITHOUT_NAMES)
             or (isinstance(node, exp.Join) and node.method == "NATURAL")
             # A table's name, as a value, is its whole row.
             or (

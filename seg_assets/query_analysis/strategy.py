@@ -1,7 +1,7 @@
 """Choose how a transform is partitioned. A query that is not proven safe is computed whole."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from sqlglot import exp
@@ -9,6 +9,7 @@ from sqlglot import exp
 from seg_assets.query_analysis.flow import Flow, Input, Prover, UnprovenError
 from seg_assets.query_analysis.functions import FunctionKind, calls_in, kind_of
 from seg_assets.query_analysis.granules import HOLE, Granule, has_varying_unit
+from seg_assets.query_analysis.join_paths import JoinPaths, Path
 from seg_assets.query_analysis.query import TransformQuery
 from seg_assets.query_analysis.selects import is_aggregate, short_sql
 
@@ -38,6 +39,8 @@ class Strategy:
     """The same inputs may give another result, so every run computes it."""
     times: Mapping[str, str | None] = field(default_factory=dict)
     """The result's `Input.times`, for the transforms that read this one."""
+    paths: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
+    """By lookup, all the ways in which it is joined to a driver, where they are proven."""
 
 
 def infer(query: TransformQuery, inputs: Mapping[str, Input]) -> Strategy:
@@ -57,24 +60,26 @@ def infer(query: TransformQuery, inputs: Mapping[str, Input]) -> Strategy:
         if read_twice := flow.drivers & flow.lookups:
             raise UnprovenError(f"a join or subquery that reads {min(read_twice)} again")
         if flow.granules and has_varying_unit(query.sql):
-            raise UnprovenError("a DATE_TRUNC whose unit is not a constant")
+            raise UnprovenError("a DATE_TRUNC or TIME_BUCKET whose unit is not a constant")
         _check_functions(tree, calls)
+        known = flow.lookups and all(table.columns for table in inputs.values())
+        joins = flow.paths() if known and not has_varying_unit(query.sql) else JoinPaths()
     except UnprovenError as clause:
         return Strategy("full_reduction", f"it has {clause}")
     except RecursionError:
         return Strategy("full_reduction", "it is nested too deeply to be analysed")
     spelling = {name.lower(): name for name in query.inputs}
     drivers = tuple(spelling[name] for name in sorted(flow.drivers))
-    lookups = ", ".join(name for name in query.inputs if name not in drivers)
-    lookup_note = f"; a change in {lookups} recomputes everything" if lookups else ""
+    paths = _paths_by_lookup(joins, spelling)
+    lookups = [name for name in query.inputs if name not in drivers]
+    lookup_note = _lookup_note(lookups, paths if known else None)
     times = _time_columns(flow, by_name)
     if flow.granules is None:
         reason = f"no aggregation, ordering or limit on {', '.join(drivers)}{lookup_note}"
-        return Strategy("mapping", reason, drivers, times=times)
+        return Strategy("mapping", reason, drivers, times=times, paths=paths)
     granules = {spelling[name]: granule for name, granule in flow.granules.items()}
-    return Strategy(
-        "timestamp", flow.clause + lookup_note, drivers, granules, flow.output, times=times
-    )
+    reason = flow.clause + lookup_note
+    return Strategy("timestamp", reason, drivers, granules, flow.output, times=times, paths=paths)
 
 
 def is_repeatable(query: TransformQuery) -> bool:
@@ -89,6 +94,34 @@ def is_repeatable(query: TransformQuery) -> bool:
         or _is_distinct_on(node)
         or (isinstance(node, exp.Join) and node.method in ("POSITIONAL", "ASOF"))
         for node in query.tree.walk()
+    )
+
+
+def _paths_by_lookup(joins: JoinPaths, spelling: Mapping[str, str]) -> dict[str, tuple[Path, ...]]:
+    """The proven paths, with the tables' names as the project spells them."""
+    paths: dict[str, tuple[Path, ...]] = {}
+    for path in dict.fromkeys(joins.paths):
+        if path[0].table not in joins.unproven:
+            hops = tuple(
+                replace(hop, table=spelling[hop.table], next_table=spelling[hop.next_table])
+                for hop in path
+            )
+            paths[hops[0].table] = (*paths.get(hops[0].table, ()), hops)
+    return paths
+
+
+def _lookup_note(lookups: Sequence[str], joined: Collection[str] | None) -> str:
+    """What a change in each lookup does. `joined` is None until the inputs' columns are known."""
+    if joined is None:
+        return f"; each partition sees all of {', '.join(lookups)}" if lookups else ""
+    effects = {
+        "the partitions that join to it": [name for name in lookups if name in joined],
+        "everything": [name for name in lookups if name not in joined],
+    }
+    return "".join(
+        f"; a change in {', '.join(names)} recomputes {effect}"
+        for effect, names in effects.items()
+        if names
     )
 
 

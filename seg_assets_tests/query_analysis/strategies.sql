@@ -15,17 +15,33 @@ select * from t right join l using (k);
 -- mapping: on l, t
 select k from t union all by name select k from l;
 
--- mapping: a change in l recomputes everything
+-- mapping: a change in l recomputes the partitions that join to it
 select * from t join l using (k);
 select * from l join t using (k);
 select * from t left join l using (k);
 select * from l right join t using (k);
-select * from t cross join l;
-select * from l, t;
+select * from l, t where t.k = l.k and x > 0;
+select * from t join l on (ts::date = since::date and name > '');
+select * from t join l a using (k) left join l b on a.name = b.k;
+with c as (select *, k as code from l where name > '') select * from t left join c on code = t.k;
+select * from t asof join l on t.k = l.k and t.ts >= l.since;
 select * from t natural join l;
 select * from t semi join l using (k);
 select * from t anti join l using (k);
+
+-- mapping: a change in l recomputes everything
+select * from t cross join l;
 select * from t asof join l on t.ts >= l.since;
+select * from t asof join (select since as ts from l) using (ts);
+select * from t join l on t.k = l.k or x = 1;
+select * from t join l on t.k is not distinct from l.k;
+select * from t join l on lower(t.k) = l.k;
+select * from t left join l on x > 0 where t.k = l.k;
+select * from t join l a using (k), l b;
+select * from t join l using (k) where x > (select count(*) from l);
+select * from t join (select upper(k) as k from l) using (k);
+select * from t, (select 'a' as k) join l using (k);
+select * from (select * replace ('a' as k) from t) join l using (k);
 select * from t where k in (select distinct k from l);
 select * from t join (select k, count(*) as n from l group by k) using (k);
 select (select max(name) from l where l.k = t.k) from t;
@@ -36,6 +52,7 @@ select date_trunc('month', ts) as m, count(*) from t group by m;
 select date_trunc('month', ts), unnest([1, 2]), max(columns('x')) from t group by 1;
 select k, date_trunc('month', ts) as m, sum(x) from t group by all;
 select count(distinct k) from t group by date_trunc('month', ts) having sum(x) > 0;
+select year(ts), date_trunc('month', ts), count(*) from t group by all;
 select date_trunc('month', ts) as ts, histogram(x) from t group by ts;
 with a as (select date_trunc('month', ts) as m, sum(x) as s from t group by 1) from a where s > 0;
 select date_trunc('month', ts), name, count(*) from t left join l using (k) group by all;
@@ -48,6 +65,14 @@ select trunc(d, 'MM'), count(*) from t group by 1;
 select ts::date, count(*) from t group by 1;
 select date(ts), count(*) from t group by 1;
 select d, k, count(*) from t group by d, k;
+select year(ts), month(ts), count(*) from t group by all;
+select extract(year from d), count(*) from t group by 1;
+select date_part('year', d), count(*) from t group by 1;
+select strftime(ts, '%Y-%m'), count(*) from t group by 1;
+select strftime('%d/%m/%y', ts), count(*) from t group by 1;
+select time_bucket(interval 15 minute, ts), count(*) from t group by 1;
+select time_bucket('2 weeks', d, date '2024-01-01'), count(*) from t group by 1;
+select time_bucket(interval '1 day', zoned, 'Asia/Tokyo'), count(*) from l group by 1;
 select m, count(*) from (select *, date_trunc('week', ts) as m from t) group by m;
 
 -- full_reduction: no truncated date or time
@@ -55,6 +80,11 @@ select k, count(*) from t group by k;
 select k, list(x) from t group by k;
 select ts, count(*) from t group by ts;
 select month(ts), count(*) from t group by 1;
+select strftime(ts, '%A'), count(*) from t group by 1;
+select strftime(ts, k), count(*) from t group by 1;
+select time_bucket(interval (x) day, ts), count(*) from t group by 1;
+select time_bucket(interval 1 day, zoned, name), count(*) from l group by 1;
+select time_bucket(interval 5 hour, ts), count(*) from (select ts from t union all select since::date from l) group by 1;
 select trunc(x), count(*) from t group by 1;
 select d, count(*) from (select ts as d from t) group by d;
 select d, count(*) from (select * replace (d + x as d) from t) group by d;
@@ -67,6 +97,7 @@ select date_trunc('hour', ts), count(*) from (select ts from t union all select 
 
 -- full_reduction: unit is not a constant
 select date_trunc(k, ts), count(*) from t group by 1;
+select time_bucket(interval 1 day, zoned, utc), count(*) from (select *, name as utc from l) group by 1;
 
 -- full_reduction: ORDER BY
 select * from t order by x;

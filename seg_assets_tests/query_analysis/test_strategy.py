@@ -8,6 +8,7 @@ from seg_assets.query_analysis.flow import Input
 from seg_assets.query_analysis.lineage import column_lineage
 from seg_assets.query_analysis.query import read_query
 from seg_assets.query_analysis.strategy import infer
+from seg_assets.query_analysis.used_columns import used_columns
 
 FACTS = {"id": "bigint", "ts": "timestamp", "d": "date", "k": "text", "x": "integer"}
 LOOKUP = {"k": "text", "name": "text", "since": "timestamp", "zoned": "timestamptz"}
@@ -43,8 +44,37 @@ def test_strategy_and_the_clause_that_decides_it(sql, kind, clause):
         ("select d, count(*) from t natural join l group by 1", True),
     ],
 )
-def test_a_column_may_be_read_without_its_name(sql, reads):
-    assert read_query(sql, INPUTS).may_read("x") is reads
+def test_a_column_may_be_referred_to_without_its_name(sql, reads):
+    assert read_query(sql, INPUTS).may_refer_to("x") is reads
+
+
+@pytest.mark.parametrize(
+    ("sql", "of_t", "of_l"),
+    [
+        ("select t.*, name from t join l using (k)", "id ts d k x", "k name"),
+        ("select count(*) from t, l", "", ""),
+        ("select count(*) from t natural join l", "k", "k"),
+        ("select t.x from t, l", "x", ""),
+        ("with c as (select * from l) select x from t join c on x = len(name)", "x", "name"),
+        ("select * exclude (ts, d, since) from t, l", "id k x", "k name zoned"),
+        ("select count(*) from t, (select distinct * from l)", "", "k name since zoned"),
+        ("select name from t, (from l union from l)", "", "k name since zoned"),
+        ("select max(columns('^[xn]')) from t, l", "x", "name"),
+        ("select #5, hash(a) from t, l a", "x", "k name since zoned"),
+        ("select e from t a(id, ts, d, k, e), l where false and name = ''", "x", "name"),
+        ("select id from t where exists (from l where l.k = t.k)", "id k", "k"),
+        ("select id from (from t, l order by since limit 1)", "id", "since"),
+        ("select trunc(d, 'MM') from t, l", "d", ""),
+        ("select * from (summarize t), (select k from l)", "id ts d k x", "k"),
+        ("pivot (from t, l) on name using sum(x)", "id ts d k x", "k name since zoned"),
+    ],
+)
+def test_the_columns_that_a_query_uses(sql, of_t, of_l):
+    columns = {"t": tuple(FACTS.items()), "l": tuple(LOOKUP.items())}
+
+    used = used_columns(read_query(sql, INPUTS), columns)
+
+    assert [" ".join(name for name, _ in used[table]) for table in "tl"] == [of_t, of_l]
 
 
 def test_lineage_follows_ctes_joins_and_stars():

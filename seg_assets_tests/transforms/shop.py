@@ -29,6 +29,7 @@ ROWS = [
 class Shop:
     sandbox: Sandbox
     database: Database
+    lookups: tuple[str, ...] = ("l",)
 
     def fill(self, rows=ROWS):
         self.database.execute(
@@ -39,6 +40,16 @@ class Shop:
         self.database.insert("t", rows)
         return self
 
+    def widen(self):
+        """Add a column `note` to both tables, and a second lookup `r`."""
+        self.database.execute(
+            "alter table t add column note text",
+            "alter table l add column note text",
+            "create table r (name text, x int, region text, note text)",
+        )
+        self.lookups = ("l", "r")
+        return self
+
     def define(self, segmentation=BY_KEY, *, query=None, zone="UTC", **transforms):
         source = {"connection": "db", **({"query": query} if query else {"table": "t"})}
         self.sandbox.write(
@@ -46,7 +57,7 @@ class Shop:
             connections={"db": {"url": self.database.url}},
             tables={
                 "t": {"source": source, "segmentation": segmentation},
-                "l": {"source": {"connection": "db", "table": "l"}},
+                **{name: {"source": {"connection": "db", "table": name}} for name in self.lookups},
             },
             transforms=transforms,
         )

@@ -39,7 +39,8 @@ LAYERS = [
     "select min(id) as id, date_trunc('day', ts) as ts, k, max(x) as x from {} s group by all",
 ]
 GRANULES = ["ts", "ts::date", "date_trunc('year', ts::date)", "date_trunc('hour', ts)"]
-GRANULES += ["date_trunc('month', ts)", "date_trunc('week', ts)", "k"]
+GRANULES += ["date_trunc('month', ts)", "date_trunc('week', ts)", "k", "year(ts)"]
+GRANULES += ["strftime(ts, '%Y-%m')", "strftime(ts, '%y %H')", "time_bucket(interval 5 hour, ts)"]
 TOPS = [
     "select * from {0} s",
     "select {1} as g, count(*) as n, sum(x) as total from {0} s group by 1",
@@ -75,5 +76,7 @@ def test_the_incremental_result_is_that_of_the_whole_tables(sandbox, sqlite, see
         gone = random.sample(range(18), 3)
         sqlite.execute(f"delete from t where id in {tuple(gone)}")
         sqlite.insert("t", [a_row(random, n) for n in gone[: random.randrange(4)]])
-        if random.random() < 0.2:
+        if random.random() < 0.3:
+            sqlite.execute(f"update t set x = -x where id % 4 = {random.randrange(4)}")
+        if random.random() < 0.4:
             sqlite.execute("insert into l values ('b', 'B')")

@@ -39,14 +39,13 @@ def test_a_granule_is_kept_when_its_rows_are_cut_anew(shop):
     shop.check()
 
 
-def test_a_change_of_lookup_sql_or_columns_recomputes_everything(shop):
+def test_a_change_of_sql_or_of_used_columns_recomputes_everything(shop):
     joined = "select * from t left join l using (k)"
     everything = shop.define(j=joined, m=MONTHLY).run()
 
-    assert shop.run("update l set name = 'Z'") == {"j": everything["j"], "m": []}
     shop.define(j=joined, m=MONTHLY.replace("sum", "max"))
     assert shop.run() == {"j": [], "m": everything["m"]}
-    assert shop.run("alter table t add column y int default 7") == everything
+    assert shop.run("alter table t add column y int default 7") == {"j": everything["j"], "m": []}
     shop.check()
 
 
@@ -140,6 +139,31 @@ def test_dates_and_full_recompute_what_they_name(shop):
     assert computed(shop.sandbox.run("n", **days)) == [FEBRUARY, MARCH]
     assert len(computed(shop.sandbox.run("m", full=True))) == 4
     assert not shop.sandbox.run("m", full=True).changed
+
+
+def test_years_formatted_times_and_buckets_are_granules(shop):
+    times = {
+        "years": "year(ts)",
+        "texts": "strftime(ts, '%m/%Y')",
+        "stamps": "strftime(ts, '%Y-%m-%d %H:00:00')",
+        "buckets": "time_bucket(interval 2 month, ts)",
+        "zoned": "time_bucket('1 month', ts::timestamptz, 'America/New_York')",
+    }
+    queries = {n: f"select {g} as g, sum(x) as s from t group by 1" for n, g in times.items()}
+    shop.define(BY_ID, **queries).run()
+    expected = {
+        "years": ["2024"],
+        "texts": ["03/2024"],
+        "stamps": ["2024-03-10"],
+        "buckets": [MARCH],
+        "zoned": ["2024-03-01 05:00:00+00"],
+    }
+
+    assert shop.run("update t set x = 0 where id = 5") == expected
+    shop.check()
+    for first in (date(2024, 3, 2), date(2024, 3, 10)):
+        days = {"first_day": first, "last_day": date(2024, 3, 11)}
+        assert {name: computed(shop.sandbox.run(name, **days)) for name in times} == expected
 
 
 def test_picked_partitions_wait_for_the_merge(shop):

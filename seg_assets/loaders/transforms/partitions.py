@@ -19,7 +19,8 @@ from seg_assets.loaders.transforms.query_runner import (
     QueryRunner,
     Routing,
 )
-from seg_assets.loaders.transforms.tallies import NULL, TooManyGranulesError, hash_basis, tally
+from seg_assets.loaders.transforms.row_hashes import NULL, TooManyGranulesError, hash_basis
+from seg_assets.loaders.transforms.tallies import tally
 from seg_assets.query_analysis.granules import HOLE, key_sql
 from seg_assets.query_analysis.strategy import Strategy
 from seg_assets.sql.dialect import DUCKDB
@@ -42,6 +43,8 @@ class TransformPartition:
     data_files: Mapping[str, Sequence[DataFile]] = field(default_factory=dict)
     """The files that it needs of each driver: an input that the transform is cut by."""
     granule: str | None = None
+    segment: str | None = None
+    """For a mapping, the key of its driver's segment."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,12 @@ class Partitioning:
         return Routing(key_sql(template.replace(HOLE, f"#{position + 1}")), keys)
 
 
+def shape_of(runner: QueryRunner, strategy: Strategy, code: str) -> str:
+    """A hash of all that partitions depend on, besides their inputs' columns and rows."""
+    orders = {} if strategy.kind == "timestamp" else runner.orders
+    return _hash(code, [*runner.inputs], strategy.kind, strategy.drivers, strategy.granules, orders)
+
+
 def cut_transform(
     runner: QueryRunner, strategy: Strategy, code: str, memo: Mapping[str, Any]
 ) -> Partitioning:
@@ -119,6 +128,7 @@ def cut_transform(
                 _hash(basis, table, record.data_file.version),
                 f"segment {record.key} of {table}",
                 {table: [record.data_file]},
+                segment=record.key,
             )
             for table in strategy.drivers
             for record in runner.inputs[table].records

@@ -4,20 +4,28 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
 from seg_assets.lake.records import SegmentRecord
 from seg_assets.lake.state import State
+from seg_assets.loaders.transforms.baseline import Baseline
+from seg_assets.loaders.transforms.changes import reached_partitions
+from seg_assets.loaders.transforms.days import granules_in_days
 from seg_assets.loaders.transforms.inputs import (
     code_version,
     strategy_of,
     usable_manifest,
     version_of,
 )
-from seg_assets.loaders.transforms.partitions import Partitioning, TransformPartition, cut_transform
-from seg_assets.loaders.transforms.query_runner import QueryRunner, open_runner
+from seg_assets.loaders.transforms.partitions import (
+    Partitioning,
+    TransformPartition,
+    cut_transform,
+    shape_of,
+)
+from seg_assets.loaders.transforms.query_runner import QueryRunner, open_runner, translating_errors
 from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan
 
@@ -49,26 +57,68 @@ class TransformPlan:
     def unchanged(self) -> dict[str, SegmentRecord]:
         """The records of the partitions that need not be computed, by key."""
         state = self.context.state
+        unreached = (state.by_key[p.key] for p in self._outdated if p.key not in self._reached)
+        return self._matching | {record.key: record for record in filter(state.holds, unreached)}
+
+    @cached_property
+    def _reusable(self) -> list[TransformPartition]:
+        """The partitions for which an earlier result would do."""
+        return [p for p in self.chosen if p.fingerprint is not None and not self._is_forced(p)]
+
+    @cached_property
+    def _matching(self) -> dict[str, SegmentRecord]:
+        """The published or staged records that were computed from exactly these inputs."""
+        state = self.context.state
         stored = (state.by_key, state.staged(self.context.layout).records)
-        unchanged = {}
-        for partition in self.chosen:
-            if partition.fingerprint is None or self._is_forced(partition):
-                continue
+        found = {}
+        for partition in self._reusable:
             candidates = (records[partition.key] for records in stored if partition.key in records)
             matching = (
                 record for record in candidates if record.fingerprint == partition.fingerprint
             )
             if record := next(filter(state.holds, matching), None):
-                unchanged[partition.key] = record
-        return unchanged
+                found[partition.key] = record
+        return found
+
+    @cached_property
+    def _outdated(self) -> list[TransformPartition]:
+        """The partitions that are published with another fingerprint."""
+        published = self.context.state.by_key
+        return [
+            partition
+            for partition in self._reusable
+            if partition.key in published
+            and partition.key not in self._matching
+            and published[partition.key].fingerprint != partition.fingerprint
+        ]
+
+    @cached_property
+    def _reached(self) -> dict[str, str]:
+        """The outdated partitions whose result may differ, each with the reason."""
+        before, outdated = self.context.state.manifest, self._outdated
+        if not (before and outdated):
+            return {}
+        if before.memo.get("code") != self.code:
+            return {partition.key: "the SQL or the time zone changed" for partition in outdated}
+        with translating_errors():
+            return reached_partitions(self.runner, self.partitioning, self._shape, before, outdated)
+
+    @property
+    def _shape(self) -> str:
+        return shape_of(self.runner, self.partitioning.strategy, self.code)
 
     @property
     def memo(self) -> dict[str, Any]:
         """What the manifest keeps of this run. Its keys are part of the stored format."""
         versions = {table: version_of(manifest) for table, manifest in self.runner.inputs.items()}
         cut = self.partitioning
-        times = dict(cut.strategy.times)
-        return {"code": self.code, "inputs": versions, "tallies": cut.tallies, "times": times}
+        return {
+            "code": self.code,
+            "inputs": versions,
+            "tallies": cut.tallies,
+            "times": dict(cut.strategy.times),
+            "baseline": Baseline(self._shape, self.runner.inputs).dump(),
+        }
 
     @property
     def workers(self) -> int:
@@ -77,7 +127,13 @@ class TransformPlan:
     def report(self) -> TablePlan:
         strategy = self.partitioning.strategy
         segments = tuple(
-            SegmentPlan(partition.key, partition.filter, record.data_file.rows, False, "unchanged")
+            SegmentPlan(
+                partition.key,
+                partition.filter,
+                record.data_file.rows,
+                False,
+                self._reason_to_keep(partition),
+            )
             if (record := self.unchanged.get(partition.key))
             else SegmentPlan(
                 partition.key, partition.filter, None, True, self._reason_to_compute(partition)
@@ -104,39 +160,31 @@ class TransformPlan:
         """Whether the run's options ask for this partition, changed or not."""
         options, picked = self.context.options, self.context.options.picked.get(self.context.name)
         if options.has_dates and partition.granule is not None:
-            return self._touches(partition.granule, options.first_day, options.last_day)
+            return partition.granule in self._granules_in_days
         return options.full and (picked is None or partition.key in picked)
 
-    def _touches(self, granule: str, first: date | None, last: date | None) -> bool:
-        """Whether the granule has any of these days."""
-        start = _day(granule)
-        if start is None or (last and start > last):
-            return False
-        return first is None or start >= (self._first_granule or first)
-
     @cached_property
-    def _first_granule(self) -> date | None:
-        """The start of the granule that holds the first day."""
-        granule = next(iter(self.partitioning.strategy.granules.values()))
-        if (first := self.context.options.first_day) is None:
-            return None
-        if not granule.monotonic:  # it parses text, so it cannot be applied to a day
-            starts = (_day(partition.granule or "") for partition in self.partitioning.partitions)
-            return max((start for start in starts if start and start <= first), default=None)
-        sql = granule.of(f"TIMESTAMP '{first}'")
-        return _day(self.runner.cursor.execute(f"SELECT ({sql})::VARCHAR").fetchall()[0][0])
+    def _granules_in_days(self) -> set[str]:
+        options, cut = self.context.options, self.partitioning
+        granules = [p.granule for p in cut.partitions if p.granule is not None]
+        time = next(iter(cut.strategy.granules.values()))
+        return granules_in_days(
+            self.runner.cursor, time, granules, options.first_day, options.last_day
+        )
+
+    def _reason_to_keep(self, partition: TransformPartition) -> str:
+        return (
+            "unchanged" if partition.key in self._matching else "no change in its inputs reaches it"
+        )
 
     def _reason_to_compute(self, partition: TransformPartition) -> str:
-        before = self.context.state.manifest
         if self._is_forced(partition):
             return "it was asked for"
-        if before is None or partition.key not in self.context.state.by_key:
+        if partition.key not in self.context.state.by_key:
             return "not computed yet"
         if partition.fingerprint is None:
             return "its result may differ each time"
-        if partition.fingerprint == self.context.state.by_key[partition.key].fingerprint:
-            return "its file is missing or damaged"
-        return "its input changed" if before.memo.get("code") == self.code else "the SQL changed"
+        return self._reached.get(partition.key, "its file is missing or damaged")
 
 
 @contextmanager
@@ -146,18 +194,8 @@ def open_plan(context: TableContext, inputs: Mapping[str, State]) -> Iterator[Tr
     manifests = {table: usable_manifest(table, state) for table, state in inputs.items()}
     strategy, code = strategy_of(project, name, manifests), code_version(project, name)
     sql, before = project.query(name).sql, context.state.manifest
-    with open_runner(context, manifests) as runner:
+    with open_runner(context, inputs) as runner:
         runner.bind(with_rows=strategy.kind == "full_reduction" and "pivot" in sql.lower())
         memo = before.memo if before and not context.options.full else {}
         partitioning = cut_transform(runner, strategy, code, memo)
         yield TransformPlan(context, runner, partitioning, code, started)
-
-
-def _day(text: str) -> date | None:
-    """The day that a granule's key starts with, if it is a date or a time."""
-    if "(BC)" in text:
-        return date.min
-    try:
-        return date.fromisoformat(text[:8] if text[:8].isdigit() else text[:10])
-    except ValueError:
-        return None

@@ -14,13 +14,14 @@ import pyarrow.compute as pc
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.lake import duck
-from seg_assets.lake.records import DataFile, Manifest
+from seg_assets.lake.records import Columns, DataFile
 from seg_assets.lake.router import Router
+from seg_assets.lake.state import State
 from seg_assets.lake.store import Store
-from seg_assets.lake.table import schema_of
+from seg_assets.lake.table import is_intact, schema_of
 from seg_assets.pipeline.contracts import TableContext
-from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.query_analysis.granules import TRUNC_MACRO, uses_trunc_on_dates
+from seg_assets.query_analysis.used_columns import used_columns
 from seg_assets.sql.convert import conform
 from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.duckdb_queries import refusal
@@ -80,10 +81,11 @@ class QueryRunner:
         self,
         project: Project,
         name: str,
-        inputs: Mapping[str, Manifest],
+        states: Mapping[str, State],
         connection: duckdb.DuckDBPyConnection,
     ) -> None:
-        self.project, self.inputs = project, inputs
+        self.project, self._states = project, states
+        self.inputs = {table: state.manifest for table, state in states.items() if state.manifest}
         self.query = project.query(name)
         self._sql = self.query.sql
         self._connection = connection
@@ -114,6 +116,19 @@ class QueryRunner:
     def all_rows(self, table: str) -> InputRows:
         return InputRows([record.data_file for record in self.inputs[table].records])
 
+    def has_file(self, table: str, data_file: DataFile) -> bool:
+        """Whether a data file of an input, of this version or an earlier one, is still there."""
+        return is_intact(data_file, self._states[table].files)
+
+    def locate(self, table: str, data_file: DataFile) -> str:
+        """The value of the column FILE in the rows of an input's data file."""
+        return self._states[table].table.store.locate(data_file.path or "")
+
+    @cached_property
+    def used_columns(self) -> dict[str, Columns]:
+        """The columns of each input that the result depends on."""
+        return used_columns(self.query, {t: m.columns for t, m in self.inputs.items()})
+
     @property
     def orders(self) -> dict[str, str]:
         """A hash of each sorted input that, unlike its version, tells the order of its rows."""
@@ -137,19 +152,21 @@ class QueryRunner:
         self.cursor.execute(f'CREATE TABLE "{table} copy" AS {sql}')
         self._materialized.add(table)
 
-    def set_input(self, table: str, rows: InputRows, *, with_file: bool = False) -> None:
-        """Make the input's name a view of these rows, for the calling thread."""
+    def set_input(
+        self, table: str, rows: InputRows, *, with_file: bool = False, name: str = ""
+    ) -> None:
+        """Make the input's name, or another, a view of these rows, for the calling thread."""
         cursor, columns = self.cursor, self.inputs[table].columns
         if table in self._materialized:
-            names = ", ".join(DUCKDB.quote(name) for name, _ in columns)
+            names = ", ".join(DUCKDB.quote(column) for column, _ in columns)
             sql = f'SELECT {names} FROM "{table} copy" WHERE {rows.where or "true"}'
-            cursor.execute(f'CREATE OR REPLACE TEMP VIEW "{table}" AS {sql}')
+            cursor.execute(f'CREATE OR REPLACE TEMP VIEW "{name or table}" AS {sql}')
             return
         data_files = [data_file for data_file in rows.data_files if data_file.path]
         duck.attach(
             cursor,
-            table,
-            lake_table(self.project, table),
+            name or table,
+            self._states[table].table,
             schema_of(columns),
             [data_file.path for data_file in data_files if data_file.path],
             with_file=with_file,
@@ -213,7 +230,7 @@ class QueryRunner:
 
 
 @contextmanager
-def open_runner(context: TableContext, inputs: Mapping[str, Manifest]) -> Iterator[QueryRunner]:
+def open_runner(context: TableContext, inputs: Mapping[str, State]) -> Iterator[QueryRunner]:
     project, name = context.project, context.name
     with (
         translating_errors(project.query(name).sql),

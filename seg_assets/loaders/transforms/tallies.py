@@ -7,27 +7,36 @@ the input is cut, and never needs the old rows.
 
 from collections.abc import Mapping, Sequence
 
-import duckdb
 import pyarrow as pa
 
-from seg_assets.core.plan import MAX_SEGMENTS
-from seg_assets.lake.duck import FILE
-from seg_assets.lake.records import DataFile
-from seg_assets.loaders.transforms.query_runner import InputRows, QueryRunner
-from seg_assets.pipeline.lake_tables import lake_table
+from seg_assets.lake.records import DataFile, Manifest, SegmentRecord
+from seg_assets.loaders.transforms.query_runner import QueryRunner
+from seg_assets.loaders.transforms.row_hashes import Sums, difference, net_sums, sums_by_file
 from seg_assets.query_analysis.granules import TIME_TYPES, Granule, key_sql
-from seg_assets.sql.dialect import DUCKDB
-from seg_assets.sql.types import DIGITS_IN_64_BITS, parse_type
-
-NULL = "\0"
-"""The granule of rows with no time."""
 
 Tallies = dict[str, list[int]]
 """One data file's granules, each with its rows, their hash, and 1 if that is the file's digest."""
 
 
-class TooManyGranulesError(Exception):
-    """The query would have more partitions than a table may have segments."""
+class TalliedInput:
+    """One version of a driver, seen by granule."""
+
+    def __init__(self, manifest: Manifest, tallies: Mapping[str, Tallies]) -> None:
+        self._segments = [
+            (r, tallies[r.data_file.version]) for r in manifest.records if r.data_file.rows
+        ]
+        self.sums = net_sums(_sums(of_file) for _, of_file in self._segments)
+        self.by_digest = {
+            granule
+            for _, of_file in self._segments
+            for granule, entry in of_file.items()
+            if entry[2]
+        }
+        """The granules whose sum has a whole file's digest in it."""
+
+    def records_with(self, granules: set[str]) -> list[SegmentRecord]:
+        """The segments that have rows in any of these granules."""
+        return [record for record, of_file in self._segments if not granules.isdisjoint(of_file)]
 
 
 def tally(
@@ -53,7 +62,7 @@ def tally(
         version: of_file for version, of_file in bounded.items() if by_rows.isdisjoint(of_file)
     }
     if rest := [data_file for version, data_file in data_files.items() if version not in tallies]:
-        tallies |= _by_rows(runner, table, granule, rest)
+        tallies |= _by_rows(runner, table, granule, rest, known)
     return tallies
 
 
@@ -90,41 +99,35 @@ def _by_bounds(
 
 
 def _by_rows(
-    runner: QueryRunner, table: str, granule: Granule, data_files: Sequence[DataFile]
+    runner: QueryRunner,
+    table: str,
+    granule: Granule,
+    data_files: Sequence[DataFile],
+    known: Mapping[str, Tallies],
 ) -> dict[str, Tallies]:
-    """Tally these files by reading the columns that the query may use."""
-    values = [
-        f"{DUCKDB.quote(name)}::VARCHAR" if _hashes_badly(kind) else DUCKDB.quote(name)
-        for name, kind in runner.inputs[table].columns
-        if runner.query.may_read(name)
-    ]
-    runner.set_input(table, InputRows(data_files), with_file=True)
-    grouped = (
-        f"SELECT {FILE} AS f, TRY({granule.sql}) AS g, count(*) AS n, "
-        f'sum(hash(hash({", ".join(values)}))) AS h FROM "{table}" GROUP BY 1, 2'
-    )
-    most = 20 * MAX_SEGMENTS
-    rows = runner.cursor.execute(
-        f"SELECT f, {key_sql('g')}, n, h FROM ({grouped}) LIMIT {most}"
-    ).fetchall()
-    if len(rows) == most:
-        raise TooManyGranulesError
-    store = lake_table(runner.project, table).store
-    versions = {store.locate(data_file.path or ""): data_file.version for data_file in data_files}
-    tallies: dict[str, Tallies] = {}
-    for file, key, count, total in rows:
-        of_file = tallies.setdefault(versions[file], {})
-        of_file[NULL if key is None else key] = [count, total % 2**64, 0]
-    return tallies
+    """Tally these files by the used columns. Of a patched file, only the patch is read."""
+    patches = {
+        data_file.version: patch
+        for data_file in data_files
+        if (patch := data_file.patch)
+        and patch.base in known
+        and not any(is_digest for _, _, is_digest in known[patch.base].values())
+        and all(runner.has_file(table, file) for file in (patch.removed, patch.added))
+    }
+    to_read = [data_file for data_file in data_files if data_file.version not in patches]
+    to_read += [file for patch in patches.values() for file in (patch.removed, patch.added)]
+    sums = sums_by_file(runner, table, to_read, granule)
+    sums |= {
+        version: net_sums(
+            [_sums(known[patch.base]), difference(sums, [patch.removed], [patch.added])]
+        )
+        for version, patch in patches.items()
+    }
+    return {
+        data_file.version: {key: [*pair, 0] for key, pair in sums[data_file.version].items()}
+        for data_file in data_files
+    }
 
 
-def _hashes_badly(kind: str) -> bool:
-    """DuckDB gives 0.0 and -0.0 one hash, and so it does 0 and -1 in 128 bits."""
-    return (
-        kind in ("real", "double") or getattr(parse_type(kind), "precision", 0) > DIGITS_IN_64_BITS
-    )
-
-
-def hash_basis() -> str:
-    """What the hashes of rows depend on, besides the rows: DuckDB may change its function."""
-    return f"DuckDB {duckdb.__version__}"
+def _sums(tallies: Tallies) -> Sums:
+    return {granule: (rows, total) for granule, (rows, total, _) in tallies.items()}

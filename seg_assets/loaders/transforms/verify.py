@@ -42,11 +42,13 @@ def verify(plan: TransformPlan) -> TableVerdict:
 
 
 def _is_up_to_date(plan: TransformPlan) -> bool:
-    """Whether the table was computed as a whole, from the current SQL and inputs."""
-    manifest = plan.context.state.manifest
-    memo = manifest.memo if manifest else {}
+    """Whether the table was computed as a whole, from what the SQL and the inputs now give."""
+    state = plan.context.state
+    if plan.partitioning.strategy.kind != "full_reduction":
+        return False
+    memo = state.manifest.memo if state.manifest else {}
     same = all(memo.get(key) == plan.memo[key] for key in ("code", "inputs"))
-    return same and plan.partitioning.strategy.kind == "full_reduction"
+    return same or plan.unchanged == state.by_key
 
 
 def _differs_by_rounding(plan: TransformPlan) -> bool:
