@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from seg_assets.commands.history import with_histories
 from seg_assets.commands.inspection import for_each_table
 from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError
@@ -20,6 +21,8 @@ _DEFAULTS = RunOptions()
 def plan(
     project: Project, names: Sequence[str] = (), options: RunOptions = _DEFAULTS
 ) -> list[TablePlan]:
+    if names:
+        names = with_histories(project, project.select(names), options)
     return for_each_table(project, names, options, _plan)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 
+from seg_assets.commands.history import check_is_no_history, prepare_history, with_histories
 from seg_assets.commands.selection import (
     delivered_files,
     has_failed_segments,
@@ -37,7 +38,7 @@ def run(
     project: Project, names: Sequence[str] = (), options: RunOptions = _DEFAULTS
 ) -> Generator[Event, None, None]:
     """Reads go on while the caller handles an event. Closing the generator stops them."""
-    chosen = select(project, names, options)
+    chosen = with_histories(project, select(project, names, options), options)
     return in_background(lambda control: _run_in_order(project, chosen, options, control))
 
 
@@ -47,6 +48,7 @@ def run_table(session: RunSession, name: str, options: RunOptions, reporter: Tab
     for attempt in session.attempts(name):
         with attempt, session.open(name, options) as context, Stage(context, reporter) as stage:
             reporter.start(context)
+            check_is_no_history(context)
             check_lake_is_trusted(context)
             loader = loader_for(context)
 
@@ -69,10 +71,13 @@ def run_table(session: RunSession, name: str, options: RunOptions, reporter: Tab
             if (draft := loader.assemble()) is None:
                 return None  # its first files are still being written
             manifest = checked(context, draft)
+            prepare_history(context, manifest)
 
             # 5. Publish it in one commit, with the number of rows that changed.
             state, zone, control = context.state, session.project.timezone, session.control
-            changes = count_changes(state.table, zone, state.manifest, manifest, control.check)
+            changes = draft.changes or count_changes(
+                state.table, zone, state.manifest, manifest, control.check
+            )
             control.check()
             manifest, changed = state.table.publish(manifest, state.published, changes)
             stage.clear(manifest)
@@ -89,7 +94,8 @@ def _run_in_order(
     project: Project, names: Sequence[str], options: RunOptions, control: RunControl[Event]
 ) -> None:
     """A table that fails holds back those that read it, and no others."""
-    only_undelivered = {n for n in names if options.failed and not has_failures(project, n)}
+    deliverable = (name for name in names if options.failed and name not in project.histories)
+    only_undelivered = {name for name in deliverable if not has_failures(project, name)}
     failed: set[str] = set()
     with RunSession(project, names, control, _readable_state) as session:
         for name in names:

@@ -33,6 +33,11 @@ def select(project: Project, names: Sequence[str], options: RunOptions) -> list[
         dated = [name for name in chosen if _takes_dates(project, name)]
         others = [name for name in chosen if name not in dated]
         if undated := [n for n in others if not dated or (names and n in project.tables)]:
+            if undated[0] in project.histories:
+                raise ConfigError(
+                    f"{project.place(undated[0])}: --from and --to do not apply to a history, "
+                    "which records whole versions. Leave them out."
+                )
             if undated[0] in project.transforms:
                 raise ConfigError(
                     f"{project.place(undated[0])}: --from and --to need a transform that is "
@@ -44,7 +49,7 @@ def select(project: Project, names: Sequence[str], options: RunOptions) -> list[
             )
         # What is computed from those has to follow them.
         for name in chosen:
-            if name in project.transforms and set(project.upstream(name)) & set(dated):
+            if name not in project.tables and set(project.upstream(name)) & set(dated):
                 dated.append(name)
         chosen = [name for name in chosen if name in dated]
     if options.failed:
@@ -77,6 +82,8 @@ def check_days(first: date | None, last: date | None) -> None:
 
 
 def _takes_dates(project: Project, name: str) -> bool:
+    if name in project.histories:
+        return False
     if name in project.transforms:
         from seg_assets.loaders.transforms.inputs import strategy_of  # late: it needs DuckDB
 

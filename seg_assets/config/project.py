@@ -1,6 +1,7 @@
 """A project and its tables, as models. `load_project` makes them from YAML."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -17,12 +18,12 @@ from pydantic import (
 
 from seg_assets.config.compatibility import check_connection, check_table
 from seg_assets.config.environment import Environment
-from seg_assets.config.table import Table, Transform
+from seg_assets.config.table import History, Table, Transform
 from seg_assets.config.yaml_reader import Lines, line_of
 from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.core.secrets import remember_named
 from seg_assets.core.settings import Scalar, Section, expand
-from seg_assets.core.table_kinds import TRANSFORMS, TableKind
+from seg_assets.core.table_kinds import HISTORIES, TRANSFORMS, TableKind
 from seg_assets.modes.accounts import Accounts
 from seg_assets.modes.attributes import DwhAttributes
 from seg_assets.modes.auto import Auto
@@ -60,9 +61,24 @@ class Project(Section):
     _queries: "dict[str, TransformQuery]" = PrivateAttr(default_factory=dict)
 
     @property
-    def names(self) -> Mapping[str, Table | Transform]:
-        """The tables and the transforms, by name: all that is published in the lake."""
-        return {**self.tables, **self.transforms}
+    def names(self) -> Mapping[str, Table | Transform | History]:
+        """The tables, the transforms and their histories, by name: all that the lake publishes."""
+        return {**self.tables, **self.transforms, **self.histories}
+
+    @cached_property
+    def histories(self) -> Mapping[str, History]:
+        """The history of each table and transform that has `history`, by its own name."""
+        written: dict[str, Table | Transform] = {**self.tables, **self.transforms}
+        return {
+            history: History(name, settings.retention_days)
+            for name, settings in written.items()
+            if (history := self.history_of(name))
+        }
+
+    def history_of(self, name: str) -> str | None:
+        """The name of the history of a table or transform, if it has one."""
+        settings = self.tables.get(name) or self.transforms.get(name)
+        return f"{name}_history" if settings and settings.history else None
 
     @property
     def folder(self) -> Path:
@@ -113,7 +129,10 @@ class Project(Section):
 
     def place(self, table: str, setting: str = "") -> str:
         """The file and line of a table's setting, to start a message with."""
-        line = line_of(self._lines, (self._section(table), table, *setting.split(".")))
+        block = table
+        if table in self.histories:
+            block, setting = self.histories[table].table, "history"
+        line = line_of(self._lines, (self._section(block), block, *setting.split(".")))
         return f"{self._file}:{line}: {table}" if self._file else table
 
     def _section(self, name: str) -> str:
@@ -123,12 +142,16 @@ class Project(Section):
         """The project's tables that this one reads, or takes its values from."""
         if name in self.transforms:
             return self.query(name).inputs
+        if name in self.histories:
+            return (self.histories[name].table,)
         table = self.tables[name]
         blocks = [b for b in (table.segmentation, table.perimeter) if isinstance(b, DwhAttributes)]
         # A table that names itself means its namesake in the source.
         return tuple({b.object for b in blocks if b.object in self.names} - {name})
 
     def kind(self, name: str) -> TableKind:
+        if name in self.histories:
+            return HISTORIES
         return TRANSFORMS if name in self.transforms else self.tables[name].kind
 
     def connection(self, name: str) -> Connection:
@@ -162,10 +185,11 @@ class Project(Section):
 
     def select(self, names: Sequence[str] = ()) -> list[str]:
         """These tables, or all, each after the ones it depends on."""
+        known = self.names
         for name in names:
-            if name not in self.tables and name not in self.transforms:
-                raise ConfigError(f"there is no table {name}. {did_you_mean(name, self.names)}")
-        order = TopologicalSorter({name: self.upstream(name) for name in self.names})
+            if name not in known:
+                raise ConfigError(f"there is no table {name}. {did_you_mean(name, known)}")
+        order = TopologicalSorter({name: self.upstream(name) for name in known})
         return [name for name in order.static_order() if not names or name in names]
 
     @field_validator("tables")
@@ -188,13 +212,20 @@ class Project(Section):
         table_of_asset: dict[str, str] = {}
         if both := sorted(self.tables.keys() & self.transforms.keys()):
             raise ConfigError(f"{both[0]} names a table too. Rename one.", f"transforms.{both[0]}")
-        for name in self.names:
+        for name in (*self.tables, *self.transforms):
             for asset in (name, f"{name}_segments"):
                 if (other := table_of_asset.setdefault(asset.lower(), name)) != name:
                     raise ConfigError(
                         f"tables {other} and {name} both need the name {asset}. Rename one.",
                         f"{self._section(name)}.{name}",
                     )
+        for name, history in self.histories.items():
+            if owner := table_of_asset.get(name.lower()):
+                raise ConfigError(
+                    f"the history of {history.table} needs the name {name}, which the table "
+                    f"{owner} has. Rename one of the two tables.",
+                    f"{self._section(history.table)}.{history.table}.history",
+                )
         for name, table in self.tables.items():
             connection = table.source.connection
             if connection is not None and connection not in self.connections:
@@ -217,7 +248,7 @@ class Project(Section):
             raise ConfigError(
                 f"these tables take their values from each other: {' -> '.join(names)}. "
                 "Point one `object` at a table of the source.",
-                f"tables.{names[0]}",
+                f"tables.{next(name for name in names if name in self.tables)}",
             ) from None
         return self
 

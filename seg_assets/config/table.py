@@ -1,7 +1,8 @@
-"""The settings of one table, and of one transform."""
+"""The settings of one table, of one transform, and of the history of either."""
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -59,6 +60,7 @@ class Table(Section):
     primary_key: Texts = ()
     segmentation: AnyMode = Field(default=Auto(), validate_default=True)
     destination: Destination | None = None
+    history: bool = False
     schedule: str | None = None
     description: str | None = None
     retries: int = Field(default=3, ge=0, le=20)
@@ -88,3 +90,18 @@ class Transform(TransformSettings):
     """The settings of a transform: a table that SQL makes from other tables of the project."""
 
     destination: Destination | None = None
+    history: bool = False
+
+
+@dataclass(frozen=True)
+class History:
+    """The settings of a table's history. They follow from the table's, and are not written."""
+
+    table: str
+    """The name of the table or transform whose versions it records."""
+    retention_days: float
+    retries: int = 3
+    """Not the table's, since two runs at once may both try to record the same version."""
+    destination: None = None
+    schedule: None = None
+    description: None = None

@@ -1,4 +1,4 @@
-"""The five kinds of table, and what each can do.
+"""The kinds of table, and what each can do.
 
 Code outside a kind's loader asks for a capability here, and never for the kind's name.
 `loaders.registry` gives each kind its loader.
@@ -54,3 +54,4 @@ FEEDS = TableKind(
 )
 KAFKA = TableKind("kafka", layout="offsets", is_watched=True)
 TRANSFORMS = TableKind("transforms", layout="transform")
+HISTORIES = TableKind("histories", layout="history")

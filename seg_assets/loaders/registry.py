@@ -29,4 +29,8 @@ def loader_for(context: TableContext) -> Loader:
             from seg_assets.loaders.transforms.loader import TransformLoader
 
             return TransformLoader(context)
+        case table_kinds.HISTORIES:
+            from seg_assets.loaders.history.loader import HistoryLoader
+
+            return HistoryLoader(context)
     raise LookupError(f"the kind {kind.name} has no loader")

@@ -42,7 +42,7 @@ def assemble(
 def with_automation(project: Project, assets: dg.AssetsDefinition, s3: S3) -> dg.Definitions:
     """The definitions of these assets together with their jobs, schedules and sensors."""
     names, tables = Names.of(assets), project.tables
-    jobs = {table: load_job(project, names, table) for table in project.names}
+    jobs = {table: load_job(project, names, table) for table in (*tables, *project.transforms)}
     merges = {table: job for table, job in jobs.items() if names.has_segments(table)}
     scheduled = [
         table for table, settings in project.names.items() if settings.schedule is not None

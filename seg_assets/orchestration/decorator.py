@@ -25,7 +25,7 @@ _TABLE_SETTINGS = tuple(models.Table.model_fields.keys() - {"source"})
 
 
 class SegmentedAsset(dg.AssetsDefinition):
-    """The assets `X_segments` and `X` that `@segmented_asset` makes of a function."""
+    """The assets that `@segmented_asset` makes of a function: `X_segments`, `X`, its history."""
 
     function: Callable[..., Any]
     project: Project
@@ -35,8 +35,8 @@ class SegmentedAsset(dg.AssetsDefinition):
     @property
     def key(self) -> dg.AssetKey:
         """The key of the table's asset, `X`."""
-        keys = dagster_internals.keys_by_output(self)
-        return next(key for output, key in keys.items() if output.startswith("table__"))
+        [table] = self.project.tables
+        return Names.of(self).table(table)
 
     @property
     def segments(self) -> dg.AssetSpec:
@@ -126,10 +126,12 @@ def segmented_asset(
             raise ConfigError(f"@segmented_asset {table}: {error}", error.setting) from None
 
         def customise(spec: dg.AssetSpec, of: AssetOf) -> dg.AssetSpec:
-            spec = spec.merge_attributes(deps=upstream, owners=owners, tags=tags or {})
+            spec = spec.merge_attributes(owners=owners, tags=tags or {})
+            if of.name in project.histories:
+                return spec.replace_attributes(key=_with_suffix(key, "_history"))
+            spec = spec.merge_attributes(deps=upstream)
             if of.part == "segments":
-                segments_key = dg.AssetKey([*key.path[:-1], f"{key.path[-1]}_segments"])
-                return spec.replace_attributes(key=segments_key)
+                return spec.replace_attributes(key=_with_suffix(key, "_segments"))
             spec = spec.merge_attributes(metadata=metadata or {}, kinds=set(kinds))
             return spec.replace_attributes(key=key, automation_condition=automation_condition)
 
@@ -141,6 +143,10 @@ def segmented_asset(
         return assets
 
     return decorate(function) if function else decorate
+
+
+def _with_suffix(key: dg.AssetKey, suffix: str) -> dg.AssetKey:
+    return dg.AssetKey([*key.path[:-1], key.path[-1] + suffix])
 
 
 def _project(
@@ -164,6 +170,10 @@ def _project(
     base = Project() if config is None else api.project_of(config)
     if name.lower() in map(str.lower, base.names):
         raise ConfigError("the project in `config` has a table of this name. Give another `name`.")
+    if settings.get("history") and f"{name}_history".lower() in map(str.lower, base.names):
+        raise ConfigError(
+            f"the project in `config` has a table {name}_history. Give another `name`."
+        )
 
     connections = dict(base.connections)
     is_name = isinstance(connection, str) and not ("://" in connection or "${" in connection)

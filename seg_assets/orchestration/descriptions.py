@@ -37,7 +37,18 @@ def of_table(project: Project, name: str) -> str:
     if settings.destination:
         connection, table = project.destination(name)
         facts.append(f"It is also merged into {code(table)} in {code(connection)}.")
+    if history := project.history_of(name):
+        facts.append(f"Each version of its rows is kept in {code(history)}.")
     return "\n\n".join(filter(None, (settings.description, redact(" ".join(facts)))))
+
+
+def of_history(project: Project, name: str) -> str:
+    """The description of the asset `X_history`."""
+    table = code(project.histories[name].table)
+    return (
+        f"Every version of each row of {table}, from `_valid_from` until `_valid_to`.\n\n"
+        f"It is materialised with {table}, and never built anew."
+    )
 
 
 def _perimeter(project: Project, name: str) -> str:

@@ -23,7 +23,7 @@ def executor_for(project: Project) -> dg.ExecutorDefinition | None:
 def load_job(project: Project, names: Names, table: str) -> Job:
     return dg.define_asset_job(
         names.job(table),
-        selection=dg.AssetSelection.assets(names.table(table)),
+        selection=_with_histories(project, names, [table]),
         description=f"Bring the missing or changed segments of `{table}` up to date, and merge.",
         executor_def=executor_for(project),
     )
@@ -32,10 +32,15 @@ def load_job(project: Project, names: Names, table: str) -> Job:
 def transforms_job(project: Project, names: Names) -> Job:
     return dg.define_asset_job(
         f"{names.op}_transforms",
-        selection=dg.AssetSelection.assets(*map(names.table, project.transforms)),
+        selection=_with_histories(project, names, list(project.transforms)),
         description="Bring the transforms up to date with their published inputs.",
         executor_def=executor_for(project),
     )
+
+
+def _with_histories(project: Project, names: Names, tables: list[str]) -> dg.AssetSelection:
+    histories = filter(None, map(project.history_of, tables))
+    return dg.AssetSelection.assets(*map(names.table, [*tables, *histories]))
 
 
 def load_schedule(project: Project, table: str, job: Job) -> dg.ScheduleDefinition:

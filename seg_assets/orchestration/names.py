@@ -51,7 +51,7 @@ class Names:
         return cls(assets.node_def.name, dagster_internals.keys_by_output(assets))
 
     def has_segments(self, table: str) -> bool:
-        """Whether a table has an asset `X_segments`. A full reduction has none."""
+        """Whether a table has an asset `X_segments`. A full reduction or a history has none."""
         return output_name(table, "segments") in self.keys
 
     def table(self, table: str) -> dg.AssetKey:

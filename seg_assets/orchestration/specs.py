@@ -7,7 +7,7 @@ import dagster as dg
 
 from seg_assets.commands.status import partitions
 from seg_assets.config.project import Project
-from seg_assets.config.table import Table, Transform
+from seg_assets.config.table import History, Table, Transform
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.secrets import redact
 from seg_assets.orchestration import descriptions, names
@@ -21,9 +21,9 @@ class AssetOf:
     """Tells `get_asset_spec` which table an asset belongs to, and which of its assets it is."""
 
     name: str
-    """The name of the table or transform in the lake."""
+    """The name of the table, transform or history in the lake."""
     part: AssetPart
-    settings: Table | Transform = field(repr=False)
+    settings: Table | Transform | History = field(repr=False)
 
     @property
     def output(self) -> str:
@@ -74,7 +74,9 @@ def prefix_parts(key_prefix: str | Sequence[str] | None) -> list[str]:
 
 def _assets(project: Project) -> Iterator[AssetOf]:
     for name, settings in project.names.items():
-        if name in project.tables or not _is_reduction(project, name):
+        if name in project.tables or (
+            name in project.transforms and not _is_reduction(project, name)
+        ):
             yield AssetOf(name, "segments", settings)
         yield AssetOf(name, "table", settings)
 
@@ -92,6 +94,15 @@ def _is_reduction(project: Project, name: str) -> bool:
 def _default_specs(project: Project, keys: Names, name: str) -> dict[str, dg.AssetSpec]:
     if name in project.transforms:
         return transform_specs(project, keys, name)
+    if name in project.histories:
+        history = dg.AssetSpec(
+            keys.table(name),
+            description=descriptions.of_history(project, name),
+            deps=[keys.table(project.histories[name].table)],
+            metadata={"dagster/table_name": name},
+            kinds={"deltalake"},
+        )
+        return {output_name(name, "table"): history}
     badge = project.tables[name].source.badge
     segments = dg.AssetSpec(
         keys.segments(name),

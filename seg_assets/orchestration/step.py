@@ -77,7 +77,7 @@ class _Step:
             name for name in self._with_segments if self._names.segments(name) in selected
         }
         self._mirrors: dict[str, PartitionMirror] = {}
-        """By table. A full reduction has no partitions, and so no mirror."""
+        """By table. A full reduction or a history has no partitions, and so no mirror."""
         self._plans: dict[str, TablePlan] = {}
         # Two, since the failure message is also read without the log, as in an alert.
         self._logged_causes, self._failure_causes = CauseLog(), CauseLog()
@@ -173,7 +173,7 @@ class _Step:
             yield dg.MaterializeResult(
                 asset_key=self._names.segments(name), metadata=_ALREADY_LOGGED
             )
-        if name not in self._merged:
+        if name in self._segmented - self._merged:
             return
         if table.published:
             yield from self._published(table, mirror)
@@ -189,12 +189,15 @@ class _Step:
             entries |= transforms.of_build(project, self._names, self._plans[name])
         if mirror:
             yield from mirror.catch_up(published, state)
-        else:
+        elif name in project.transforms:
             entries |= metadata.of_profile(table.segments[0].profile)
         key = self._names.table(name)
+        tags = dagster_internals.data_version_tags(table.version)
+        if name not in self._merged:  # a history follows its table, though it is not selected
+            yield dg.AssetMaterialization(key, metadata=entries, tags=tags)
+            return
         if self._segmented and not self._partitioned:
             # For an output, Dagster would look up this run's partitions, and fail for want of any.
-            tags = dagster_internals.data_version_tags(table.version)
             yield dg.AssetMaterialization(key, metadata=entries, tags=tags)
             yield dg.MaterializeResult(asset_key=key, metadata=_ALREADY_LOGGED)
             return

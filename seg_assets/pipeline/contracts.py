@@ -12,7 +12,7 @@ from typing import NamedTuple, NoReturn, Protocol, assert_never
 
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError
-from seg_assets.lake.records import Manifest, SegmentRecord
+from seg_assets.lake.records import Manifest, RowChanges, SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.pipeline.mode_context import layout_of
 from seg_assets.pipeline.options import RunOptions
@@ -86,6 +86,8 @@ class Draft:
     warnings: tuple[str, ...] = ()
     row_order_matters: bool = False
     """A published file may not stand in for a new one just because it has the same rows."""
+    changes: RowChanges | None = None
+    """How it differs from the published table, if the loader knows that without a comparison."""
 
 
 class PendingChanges(NamedTuple):

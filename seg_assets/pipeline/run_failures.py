@@ -55,6 +55,8 @@ def _record(project: Project, table: LakeTable, step: Step, error: str) -> None:
 
 
 def _settings_of(project: Project, name: str) -> str:
+    if name in project.histories:
+        return ""
     if name in project.transforms:
         return xxh3_64_hexdigest(project.query(name).sql.strip().encode())
     settings = project.tables[name].model_dump(

@@ -94,6 +94,8 @@ def _input(project: Project, name: str, manifest: Manifest | None, *, assume_tim
         )
     elif manifest:
         times = manifest.memo.get("times", {})
+    elif name in project.histories:
+        times = {}
     else:
         times = dict(strategy_of(project, name, None if assume_time else {}).times)
     weight = (len(manifest.records) > 1, manifest.rows) if manifest else (has_chosen_mode,)

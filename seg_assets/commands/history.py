@@ -1,0 +1,105 @@
+"""Keep a table's history in step with the commands that publish the table.
+
+A table publishes no version until its history has recorded the one before. So whatever fails or
+runs at the same time, the history lacks at most the table's current version, whose files retention
+never removes.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+from seg_assets.config.project import Project
+from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
+from seg_assets.core.table_kinds import HISTORIES
+from seg_assets.lake.records import Manifest
+from seg_assets.loaders.registry import loader_for
+from seg_assets.pipeline.check import check_lake_is_trusted
+from seg_assets.pipeline.contracts import TableContext
+from seg_assets.pipeline.lake_tables import lake_table, read_state
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.run_failures import record_load_outcome
+from seg_assets.pipeline.session import RunSession
+
+
+def with_histories(project: Project, names: Sequence[str], options: RunOptions) -> list[str]:
+    """These tables, and the histories of those that are to be published, in a run's order."""
+    published = (name for name in names if name not in options.stage_only)
+    histories = [history for name in published if (history := project.history_of(name))]
+    return project.select([*names, *histories]) if histories else list(names)
+
+
+def check_is_no_history(context: TableContext) -> None:
+    """Refuse to load a table into the folder of a history that was switched off."""
+    manifest = context.state.manifest
+    is_history = manifest is not None and manifest.layout == HISTORIES.layout
+    if is_history and context.name not in context.project.histories:
+        raise LoadError(
+            f"{context.state.table.uri} holds the history of another table, which nothing else "
+            "has. Give this table another name, or move that folder away."
+        )
+
+
+@contextmanager
+def keeping_history(context: TableContext, manifest: Manifest) -> Iterator[None]:
+    """For a command other than `run` to publish `manifest` in, so that the history records it."""
+    prepare_history(context, manifest)
+    yield
+    if history := context.project.history_of(context.name):
+        try:
+            _update(context, history)
+        except SegAssetsError as error:
+            raise LoadError(
+                f"its new version is published, and the next run adds it to {history}, which "
+                f"failed: {error}"
+            ) from None
+
+
+def prepare_history(context: TableContext, manifest: Manifest) -> None:
+    """Before `manifest` is published, have the history record the version that it replaces."""
+    if (history := context.project.history_of(context.name)) is None:
+        return
+    # Late: most tables have no history.
+    from seg_assets.loaders.history.columns import reserved_column, reserved_column_problem
+    from seg_assets.loaders.history.loader import UnrecordableVersionError
+
+    if column := reserved_column(manifest.columns):
+        raise ConfigError(reserved_column_problem("it", column), "history")
+    if (replaced := context.state.published) is None:
+        return
+    recorded = None
+    try:
+        recorded = lake_table(context.project, history).published()
+        if recorded is None or recorded.manifest.memo.get("number") != replaced.number:
+            _update(context, history)
+    except UnrecordableVersionError as error:
+        # A history that has not begun can begin with the new version.
+        if recorded and not context.options.allow_shrink:
+            raise LoadError(
+                f"it is unchanged, since {history} lacks its current version: {error} With "
+                "--allow-shrink, the history goes on without that version."
+            ) from None
+    except SegAssetsError as error:
+        raise LoadError(
+            f"it is unchanged, since {history} has to record its current version first, and that "
+            f"failed: {error}"
+        ) from None
+
+
+def _update(table: TableContext, history: str) -> None:
+    """Run a history within a command on its table. Its next own run reports the warnings."""
+    from seg_assets.loaders.history.loader import UNREPORTED  # late: most tables have no history
+
+    project = table.project
+    with RunSession(project, [history], table.control, read_state) as session:
+        for attempt in session.attempts(history):
+            with attempt, session.open(history, table.options) as context:
+                check_lake_is_trusted(context)
+                loader = loader_for(context)
+                with closing(loader.read()) as reading:
+                    list(reading)
+                if draft := loader.assemble():
+                    state, memo = context.state, {**draft.manifest.memo, UNREPORTED: draft.warnings}
+                    manifest = replace(draft.manifest, memo=memo)
+                    state.table.publish(manifest, state.published, draft.changes)
+                    record_load_outcome(project, state, None)
