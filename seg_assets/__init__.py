@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from seg_assets.api import plan, read_table, run
+    from seg_assets.api import plan, read_changes, read_table, run
     from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
     from seg_assets.core.segment_info import SegmentInfo
     from seg_assets.definitions import load_definitions
@@ -20,6 +20,7 @@ __all__ = [
     "SegmentedAsset",
     "load_definitions",
     "plan",
+    "read_changes",
     "read_table",
     "run",
     "segmented_asset",
@@ -35,6 +36,7 @@ _HOMES = {
     "SegmentedAsset": "orchestration.decorator",
     "load_definitions": "definitions",
     "plan": "api",
+    "read_changes": "api",
     "read_table": "api",
     "run": "api",
     "segmented_asset": "orchestration.decorator",

@@ -62,16 +62,46 @@ def read_table(
     *,
     format: Format = "arrow",
     limit: int | None = None,
+    at: int | date | str | None = None,
 ) -> "pa.Table | pd.DataFrame | pl.DataFrame":
-    """Read a published table.
+    """Read a published table: its latest version, or the one `at` a number or a time.
 
     A DataFrame has Arrow's types, so a NULL turns no integer into a float.
     """
     from seg_assets.commands.query import read_table as read
+    from seg_assets.commands.versions import parse_at
 
+    _check_format(format)
+    project = project_of(config)
+    version = None if at is None else parse_at(at, project.timezone)
+    return as_format(read(project, name, limit, version), format)
+
+
+@masked()
+def read_changes(
+    name: str,
+    config: Config = None,
+    *,
+    since: int | date | str | None = None,
+    at: int | date | str | None = None,
+    format: Format = "arrow",
+) -> "pa.Table | pd.DataFrame | pl.DataFrame":
+    """Read the rows that differ between two versions of a table, each a number or a time.
+
+    By default `at` is the latest version, and `since` the one before it. The column `_change` says
+    `insert`, `update` (with the new row) or `delete` (with the old one).
+    """
+    from seg_assets.commands.changes import comparison_of
+    from seg_assets.commands.changes import read_changes as read
+
+    _check_format(format)
+    project = project_of(config)
+    return as_format(read(project, comparison_of(project, name, since, at)), format)
+
+
+def _check_format(format: str) -> None:
     if format not in get_args(Format):
         raise ConfigError(f"cannot read a table as {format}. Choose from: arrow, pandas, polars.")
-    return as_format(read(project_of(config), name, limit), format)
 
 
 def as_format(table: "pa.Table", format: Format) -> "pa.Table | pd.DataFrame | pl.DataFrame":

@@ -9,14 +9,17 @@ from typing import NoReturn
 import click
 
 from seg_assets.cli import process
+from seg_assets.cli.changes import changes
 from seg_assets.cli.clean import clean
 from seg_assets.cli.demo import demo
 from seg_assets.cli.drop import drop
 from seg_assets.cli.export import export
 from seg_assets.cli.init import init
+from seg_assets.cli.log import log
 from seg_assets.cli.options import shared_config_option
 from seg_assets.cli.plan import plan
 from seg_assets.cli.query import query
+from seg_assets.cli.restore import restore
 from seg_assets.cli.result import FAILED, MISUSED, CommandResult
 from seg_assets.cli.run import run
 from seg_assets.cli.schema import schema
@@ -47,6 +50,9 @@ class _Commands(click.Group):
         query,
         export,
         verify,
+        log,
+        changes,
+        restore,
         drop,
         clean,
     ],

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
+import click
+
 from seg_assets.cli.text import count, note, printable_lines, say_columns
 
 if TYPE_CHECKING:
@@ -58,6 +60,10 @@ WRITERS: dict[str, Callable[["TextResult"], None]] = {
     "csv": write_csv,
     "json": write_json,
 }
+
+format_option = click.option(
+    "--format", type=click.Choice(list(WRITERS)), default="table", help="Default: table."
+)
 
 
 def _csv_field(text: str | None) -> str:

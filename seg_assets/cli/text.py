@@ -3,10 +3,14 @@
 import re
 import sys
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from seg_assets.pipeline.reports import FailedRun
+
+if TYPE_CHECKING:
+    from seg_assets.lake.records import RowChanges
 
 T = TypeVar("T")
 
@@ -38,6 +42,12 @@ def note(text: str) -> None:
 def count(number: int, noun: str) -> str:
     """A number with its noun, such as `1 row` or `1,000 rows`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def row_changes(changes: "RowChanges") -> str:
+    """Such as `2 inserted, 1 deleted`."""
+    counts = (f"{rows:,} {verb}" for verb, rows in asdict(changes).items() if rows)
+    return ", ".join(counts) or "no row changed"
 
 
 def size(number: float) -> str:

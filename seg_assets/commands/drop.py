@@ -5,10 +5,13 @@ from dataclasses import replace
 from datetime import date
 from functools import partial
 
+from seg_assets.commands.delivering import deliver_now
 from seg_assets.commands.inspection import for_each_table
 from seg_assets.commands.selection import check_days, delivered_files
 from seg_assets.config.project import Project
-from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
+from seg_assets.core.errors import ConfigError, LoadError
+from seg_assets.lake.changes import count_changes
+from seg_assets.lake.commits import Origin
 from seg_assets.lake.retention import lease
 from seg_assets.loaders.registry import loader_for
 from seg_assets.pipeline.check import check_shrink
@@ -21,7 +24,6 @@ from seg_assets.pipeline.contracts import (
 )
 from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.pipeline.options import RunOptions
-from seg_assets.pipeline.run_failures import recording_delivery
 
 
 def drop_dates(
@@ -73,21 +75,10 @@ def _publish_without(request: DropRequest, context: TableContext) -> int:
     after = replace(before, records=tuple(loader_for(context).without(request)))
     if not context.options.allow_shrink:
         check_shrink(settings, before.rows, after.rows)
-    state.table.publish(after, state.published)
+    zone = context.project.timezone
+    changes = count_changes(state.table, zone, before, after, context.control.check)
+    state.table.publish(after, state.published, changes, Origin("drop"))
     if settings.destination:
-        context.snapshots.release(str(settings.source.connection))
-        _deliver(context)
+        outcome = "the rows have left the lake, and the next run takes them out of the destination"
+        deliver_now(context, outcome)
     return before.rows - after.rows
-
-
-def _deliver(context: TableContext) -> None:
-    from seg_assets.delivery.deliver import deliver  # late: most tables have no destination
-
-    try:
-        with recording_delivery(context.project, context.name):
-            deliver(context.project, context.name, context.options, context.control)
-    except SegAssetsError as error:
-        raise LoadError(
-            "the rows have left the lake, and the next run takes them out of the destination, "
-            f"which failed: {error}"
-        ) from None

@@ -58,6 +58,8 @@ class Summary:
     changes: RowChanges | None
     """None if they could not be counted."""
     columns: ColumnChanges
+    undid_other_tool: bool = False
+    """Whether it also undid another tool's changes, which `changes` and `columns` leave out."""
 
     def as_metadata(self) -> dict[str, Any]:
         """The entry for the commit's `commitInfo`. Its keys are part of the stored format."""
@@ -73,6 +75,7 @@ class Summary:
             stored["rows"],
             counts and RowChanges(counts["inserted"], counts["updated"], counts["deleted"]),
             ColumnChanges(*(tuple(columns[key]) for key in ("added", "removed", "retyped"))),
+            stored.get("undid_other_tool", False),
         )
 
 

@@ -75,3 +75,10 @@ def live_version(delta: DeltaTable, uri: str) -> Live:
         tuple(metadata.partition_columns),
         not (metadata.partition_columns or features & _FEATURES_THAT_HIDE_ROWS),
     )
+
+
+def rows_by_statistics(delta: DeltaTable) -> int | None:
+    """The table's row count by its log. None if a file has no count, or rows may be hidden."""
+    counts = pa.chunked_array(delta.get_add_actions().column("num_records")).to_pylist()
+    hides_rows = "deletionVectors" in (delta.protocol().reader_features or ())
+    return None if hides_rows or None in counts else sum(counts)

@@ -52,11 +52,15 @@ def lease(table: LakeTable) -> Iterator[None]:
 
 def is_leased(table: LakeTable) -> bool:
     """Whether a load is running, or was killed only just now."""
-    return _any_fresh(table.store.list(LEASES), time.time())
+    return count_leases(table) > 0
 
 
-def _any_fresh(leases: dict[str, FileInfo], now: float) -> bool:
-    return any(now - entry.modified < LEASE_SECONDS for entry in leases.values())
+def count_leases(table: LakeTable) -> int:
+    return _count_fresh(table.store.list(LEASES), time.time())
+
+
+def _count_fresh(leases: dict[str, FileInfo], now: float) -> int:
+    return sum(now - entry.modified < LEASE_SECONDS for entry in leases.values())
 
 
 def remove_expired_if_due(table: LakeTable, days: float) -> None:
@@ -82,7 +86,7 @@ def remove_expired(
     listed = store.list(DATA) | store.list(MANIFESTS) | store.list(ARCHIVES) | markers | drafts
     old = {path: entry for path, entry in listed.items() if entry.modified <= horizon}
     leases = store.list(LEASES)
-    if _any_fresh(leases, now):
+    if _count_fresh(leases, now):
         return None
     state = State.read(table)  # before anything goes, since it refuses a newer format
     if not old:

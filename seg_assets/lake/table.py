@@ -28,7 +28,7 @@ from seg_assets.lake.commits import (
     commit_path,
     list_commits,
 )
-from seg_assets.lake.live import PROPERTIES, Live, live_version
+from seg_assets.lake.live import PROPERTIES, Live, live_version, rows_by_statistics
 from seg_assets.lake.manifests import archive_manifests, manifest_path
 from seg_assets.lake.profile import delta_statistics
 from seg_assets.lake.records import Columns, DataFile, Manifest, RowChanges
@@ -116,8 +116,13 @@ class LakeTable:
     def live_at(self, version: int) -> tuple[Live, int | None]:
         """A version as a Delta reader sees it, and the number of the last manifest up to it."""
         with self._explained():
-            delta = DeltaTable(self.store.delta_uri, version, self.store.delta_options())
+            delta = self._open_at(version)
             return live_version(delta, self.uri), delta.transaction_version(APPLICATION)
+
+    def rows_at(self, version: int) -> int | None:
+        """A version's row count by the statistics in the log, or None if they do not tell it."""
+        with self._explained():
+            return rows_by_statistics(self._open_at(version))
 
     def published(self) -> Published | None:
         """The table's current version with its manifest, or None if there is none."""
@@ -205,7 +210,8 @@ class LakeTable:
             self.store.write(f"{RETIRED}/{number}.json", retired)
         old_columns = before.manifest.columns if before else manifest.columns
         column_changes = ColumnChanges.between(old_columns, manifest.columns)
-        summary = Summary(origin, manifest.rows, changes, column_changes)
+        undoes = bool(before and before.foreign_changes)
+        summary = Summary(origin, manifest.rows, changes, column_changes, undoes)
         with self._explained():
             self._commit(manifest, number, summary, before, overwrite=not same_definition)
         if before:
@@ -329,12 +335,14 @@ class LakeTable:
         except TableNotFoundError:
             return None
 
+    def _open_at(self, version: int) -> DeltaTable:
+        return DeltaTable(self.store.delta_uri, version, self.store.delta_options())
+
     def _delta_for_commit(self, before: Published) -> DeltaTable:
         """The same version of the table, opened again if a long run has outlived its keys."""
-        options = self.store.delta_options()
-        if options == before.delta_options:
+        if self.store.delta_options() == before.delta_options:
             return before.delta
-        return DeltaTable(self.store.delta_uri, before.delta.version(), storage_options=options)
+        return self._open_at(before.delta.version())
 
     def _overtaken(self) -> StartOverError:
         return StartOverError(f"another run published {self.name} first. Run it again.")

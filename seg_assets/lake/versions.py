@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.lake import codec
@@ -20,7 +20,7 @@ from seg_assets.lake.commits import Commit, commit_path, list_commits, read_comm
 from seg_assets.lake.live import Live
 from seg_assets.lake.manifests import find_manifest
 from seg_assets.lake.records import Manifest
-from seg_assets.lake.table import LakeTable, schema_of
+from seg_assets.lake.table import LakeTable
 from seg_assets.lake.writer import DATA
 
 _DAY = 86_400
@@ -37,9 +37,10 @@ class Version:
     """The Delta version."""
     live: Live
     manifest: Manifest | None
-    """None if another tool had changed the table, or if the lake has lost the manifest."""
-    is_foreign: bool
-    """Whether another tool had changed the table's files or columns."""
+    """The one that was published last up to this version, or None if the lake has lost it.
+
+    It has the version's rows unless there is a `foreign_change`, though maybe in other files.
+    """
 
 
 class TableVersions:
@@ -90,23 +91,18 @@ class TableVersions:
                 + self._choices()
             )
         manifest = None if manifest_number is None else self._manifest(manifest_number)
-        if manifest:
-            is_foreign = live.paths != manifest.paths or live.schema != schema_of(manifest.columns)
-        else:
-            is_foreign = not all(path.startswith(f"{DATA}/") for path in live.paths)
-        return Version(number, live, None if is_foreign else manifest, is_foreign)
+        return Version(number, live, manifest)
 
     def before(self, number: int) -> int | None:
-        """The version that this one replaced, or None if there was none.
+        """The version that was replaced by our last commit up to this one. None if none was."""
+        ours = (commit.version for commit in self._back_from(number) if commit.publishes)
+        published = next(ours, min(self._log))
+        return published - 1 if published else None
 
-        Commits that change no data and are not ours, such as a VACUUM's, are passed over.
-        """
-        while number > self._oldest:
-            [commit] = self._read([number])
-            if commit is None or commit.publishes or commit.changes_data:
-                break
-            number -= 1
-        return number - 1 if number else None
+    def foreign_change(self, number: int) -> Commit | None:
+        """A commit by which another tool had changed this version's rows or columns, if any."""
+        foreign = takewhile(lambda commit: not commit.publishes, self._back_from(number))
+        return next((commit for commit in foreign if commit.changes_data), None)
 
     def has_files(self, paths: Iterable[str]) -> bool:
         """Whether all these data files are in the lake."""
@@ -143,6 +139,11 @@ class TableVersions:
             f"the version of {name} at {when} {cause}. The earliest that it has is version "
             f"{first.version}, of {since}."
         )
+
+    def _back_from(self, number: int) -> Iterator[Commit]:
+        while number in self._log and (commit := self._read([number])[0]):
+            yield commit
+            number -= 1
 
     def _read(self, numbers: Sequence[int]) -> list[Commit | None]:
         store = self.table.store

@@ -69,7 +69,7 @@ class Kind:
         return self
 
     def add(self, number, notes=("later",)):
-        first = 2**53 + len(self.rows) + 1  # a float would lose these
+        first = max((row[0] for row in self.rows), default=2**53) + 1  # a float would lose these
         added = [(first + n, day(number), note) for n, note in enumerate(notes)]
         self.rows += added
         self.store(added, number)

@@ -8,9 +8,12 @@ from obstore.store import S3Store
 
 import seg_assets
 from seg_assets.commands.clean import clean
+from seg_assets.commands.log import log
 from seg_assets.commands.query import read_table
+from seg_assets.commands.restore import restore
 from seg_assets.commands.status import status
 from seg_assets.core.errors import TransientError
+from seg_assets.lake.manifests import ARCHIVES
 from seg_assets.pipeline.lake_tables import lake_table, read_state
 from seg_assets_tests.database.scenes import DAYS, RANGES, RECENT, fill, plain
 from seg_assets_tests.lake.counting import counted_s3
@@ -208,3 +211,25 @@ def test_a_file_that_s3_fails_to_serve_is_not_taken_for_damaged(
         state.is_sound(state.records[0].data_file)
 
     assert state.is_sound(state.records[0].data_file)
+
+
+def test_an_archived_version_is_compared_and_restored(
+    define, sqlite, sandbox, commit, requests_of, monkeypatch
+):
+    monkeypatch.setattr("seg_assets.lake.manifests._NEVER_ARCHIVED", 1)
+    monkeypatch.setattr("seg_assets.lake.manifests._PER_ARCHIVE", 2)
+    define(RANGES | {"partitions": 20})
+    sandbox.run()
+    first = read_table(sandbox.project, "t").sort_by("id")
+    commit(3)
+    assert lake_table(sandbox.project, "t").store.list(ARCHIVES)
+
+    requests = requests_of(lambda: seg_assets.read_changes("t", sandbox.file, since=0))
+
+    # Two files of the segment, and none of the other nineteen.
+    assert len({r.split()[1] for r in requests if "/data/" in r and "?" not in r}) == 2
+    assert [entry.changes.updated for entry in log(sandbox.project, "t")] == [1, 1, 1, 0]
+    assert read_table(sandbox.project, "t", at=0).sort_by("id") == first
+    assert restore(sandbox.project, "t", 0).changes.updated == 1
+    assert read_table(sandbox.project, "t").sort_by("id") == first
+    assert sandbox.run().changed and sandbox.verify().ok

@@ -123,7 +123,8 @@ def test_commits_that_publish_nothing_are_versions_too(table):
 
     assert [commit.publishes for commit in versions.commits()] == [False, True, False, True]
     assert versions.open(1).manifest == versions.open(0).manifest
-    assert (versions.open(3).is_foreign, versions.open(3).manifest) == (True, None)
+    assert versions.open(3).manifest == versions.open(2).manifest
+    assert not any(map(versions.foreign_change, range(4)))
     assert [versions.before(number) for number in range(4)] == [None, None, 1, 1]
 
 
@@ -134,7 +135,7 @@ def test_a_version_without_its_manifest_can_still_be_read(table, damage):
 
     version = TableVersions(table, 5).open(0)
 
-    assert (version.manifest, version.is_foreign, len(version.live.paths)) == (None, False, 1)
+    assert (version.manifest, len(version.live.paths)) == (None, 1)
 
 
 def test_a_table_with_no_commit_has_no_versions(table):

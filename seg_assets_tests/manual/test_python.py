@@ -139,6 +139,13 @@ def _(execute, request):
     assert len(execute()["frame"]) == 3
 
 
+@of("python#read_changes")
+def _(execute, request):
+    seg_assets.run()
+    names = execute()
+    assert (names["changes"].columns[0], len(names["deleted"])) == ("_change", 0)
+
+
 @of("python#the-project")
 def _(execute, request):
     execute()

@@ -1,0 +1,117 @@
+"""Publish an earlier version of a table again, as a new commit.
+
+The version's manifest comes back whole. Its fingerprints, file records and offsets describe exactly
+its rows, so the next load finds what the source has gained since, as it would have then.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from seg_assets.commands.delivering import deliver_now
+from seg_assets.commands.inspection import for_each_table
+from seg_assets.commands.restore_losses import check_rows_can_be_read_again
+from seg_assets.commands.selection import delivered_files
+from seg_assets.commands.versions import own_manifest, versions_of
+from seg_assets.config.project import Project
+from seg_assets.core.errors import LoadError
+from seg_assets.lake.changes import count_changes
+from seg_assets.lake.commits import Origin
+from seg_assets.lake.records import Manifest, RowChanges
+from seg_assets.lake.retention import count_leases, lease
+from seg_assets.lake.table import is_intact
+from seg_assets.pipeline.check import check_shrink
+from seg_assets.pipeline.contracts import TableContext
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.other_tools import check_foreign_rows
+
+
+@dataclass(frozen=True)
+class Restored:
+    """What a restore did to a table."""
+
+    name: str
+    restored: int
+    version: int
+    """The table's version now."""
+    changed: bool
+    """False if the table had those rows already, so that no commit was made."""
+    rows: int
+    changes: RowChanges | None
+    undid_other_tool: bool
+    unstaged: int
+    """How many staged segments were discarded."""
+    busy: bool
+    """Whether a run was using the table, which may load on top of the restored version."""
+    transforms: tuple[str, ...]
+    """The transforms that are computed from the table, in the order in which they run."""
+    sent: int | None = None
+    """The rows sent to its destination, if it has one."""
+
+
+def restore(project: Project, name: str, number: int, *, allow_shrink: bool = False) -> Restored:
+    """Make a version the table again, and bring its destination up to date."""
+    table = versions_of(project, name).table
+    delivered_files(project, name)
+    # Retention removes nothing from here on, so the files that are found now will stay.
+    with lease(table):
+        versions = versions_of(project, name)
+        manifest = own_manifest(versions, versions.open(number))
+        action = partial(_publish_again, number, manifest)
+        return for_each_table(project, [name], RunOptions(allow_shrink=allow_shrink), action)[0]
+
+
+def _publish_again(number: int, manifest: Manifest, context: TableContext) -> Restored:
+    project, name, state = context.project, context.name, context.state
+    table, current = state.table, state.manifest
+    assert current
+    _check_files(number, manifest, context)
+    changes = count_changes(table, project.timezone, current, manifest, context.control.check)
+    if not context.options.allow_shrink:
+        check_foreign_rows(project, state)
+        if name in project.tables:
+            check_shrink(project.tables[name], current.rows, manifest.rows)
+            check_rows_can_be_read_again(context, manifest, changes)
+
+    # What was staged builds on the version that is undone, and a merge would bring that back.
+    staged = {record.key for entry in state.journal.values() for record in entry.records}
+    state.remove_entries(list(state.journal))
+    is_same = (current.paths, current.columns) == (manifest.paths, manifest.columns)
+    changed = not is_same or bool(state.foreign_changes)
+    if changed:
+        table.publish(manifest, state.published, changes, Origin("restore", number))
+    last_commit = table.last_commit()
+    assert last_commit
+    restored = Restored(
+        name=name,
+        restored=number,
+        version=last_commit[0],
+        changed=changed,
+        rows=manifest.rows,
+        changes=changes,
+        undid_other_tool=bool(state.foreign_changes),
+        unstaged=len(staged),
+        busy=count_leases(table) > 1,
+        transforms=_transforms_below(project, name),
+    )
+    if not project.names[name].destination:
+        return restored
+    outcome = f"version {number} is restored in the lake. Repeat this command for the destination"
+    return replace(restored, sent=deliver_now(context, outcome))
+
+
+def _check_files(number: int, manifest: Manifest, context: TableContext) -> None:
+    files = context.state.files
+    for record in manifest.records:
+        if not is_intact(record.data_file, files):
+            raise LoadError(
+                f"version {number} cannot be restored, since {record.data_file.path} is missing or "
+                f"damaged. Put it back, or choose another version: seg-assets log {context.name}"
+            )
+
+
+def _transforms_below(project: Project, name: str) -> tuple[str, ...]:
+    below: list[str] = []
+    for other in project.select():
+        if other in project.transforms and {name, *below}.intersection(project.upstream(other)):
+            below.append(other)
+    return tuple(below)
