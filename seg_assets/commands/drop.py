@@ -6,6 +6,7 @@ from datetime import date
 from functools import partial
 
 from seg_assets.commands.delivering import deliver_now
+from seg_assets.commands.history import keeping_history
 from seg_assets.commands.inspection import for_each_table
 from seg_assets.commands.selection import check_days, delivered_files
 from seg_assets.config.project import Project
@@ -57,6 +58,11 @@ def _drop(project: Project, name: str, request: DropRequest, *, allow_shrink: bo
     project.select([name])
     if name in project.transforms:
         raise ConfigError(f"{name} is a transform. Drop the rows from its input, and run it.")
+    if history := project.histories.get(name):
+        raise ConfigError(
+            f"{name} is a history, which keeps every row. Drop the rows from {history.table}, and "
+            "they end in its history."
+        )
     delivered_files(project, name)
     options = RunOptions(allow_shrink=allow_shrink)
     with lease(lake_table(project, name)):
@@ -77,7 +83,8 @@ def _publish_without(request: DropRequest, context: TableContext) -> int:
         check_shrink(settings, before.rows, after.rows)
     zone = context.project.timezone
     changes = count_changes(state.table, zone, before, after, context.control.check)
-    state.table.publish(after, state.published, changes, Origin("drop"))
+    with keeping_history(context, after):
+        state.table.publish(after, state.published, changes, Origin("drop"))
     if settings.destination:
         outcome = "the rows have left the lake, and the next run takes them out of the destination"
         deliver_now(context, outcome)

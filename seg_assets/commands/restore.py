@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from seg_assets.commands.delivering import deliver_now
+from seg_assets.commands.history import check_is_no_history, keeping_history
 from seg_assets.commands.inspection import for_each_table
 from seg_assets.commands.restore_losses import check_rows_can_be_read_again
 from seg_assets.commands.selection import delivered_files
 from seg_assets.commands.versions import own_manifest, versions_of
 from seg_assets.config.project import Project
-from seg_assets.core.errors import LoadError
+from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.lake.changes import count_changes
 from seg_assets.lake.commits import Origin
 from seg_assets.lake.records import Manifest, RowChanges
@@ -50,6 +51,11 @@ class Restored:
 
 def restore(project: Project, name: str, number: int, *, allow_shrink: bool = False) -> Restored:
     """Make a version the table again, and bring its destination up to date."""
+    if history := project.histories.get(name):
+        raise ConfigError(
+            f"{name} is a history, whose later rows nothing could bring back. Restore "
+            f"{history.table}, and its history records that."
+        )
     table = versions_of(project, name).table
     delivered_files(project, name)
     # Retention removes nothing from here on, so the files that are found now will stay.
@@ -64,6 +70,7 @@ def _publish_again(number: int, manifest: Manifest, context: TableContext) -> Re
     project, name, state = context.project, context.name, context.state
     table, current = state.table, state.manifest
     assert current
+    check_is_no_history(context)
     _check_files(number, manifest, context)
     changes = count_changes(table, project.timezone, current, manifest, context.control.check)
     if not context.options.allow_shrink:
@@ -72,13 +79,14 @@ def _publish_again(number: int, manifest: Manifest, context: TableContext) -> Re
             check_shrink(project.tables[name], current.rows, manifest.rows)
             check_rows_can_be_read_again(context, manifest, changes)
 
-    # What was staged builds on the version that is undone, and a merge would bring that back.
     staged = {record.key for entry in state.journal.values() for record in entry.records}
-    state.remove_entries(list(state.journal))
     is_same = (current.paths, current.columns) == (manifest.paths, manifest.columns)
     changed = not is_same or bool(state.foreign_changes)
-    if changed:
-        table.publish(manifest, state.published, changes, Origin("restore", number))
+    with keeping_history(context, manifest):
+        # What was staged builds on the version that is undone, and a merge would bring that back.
+        state.remove_entries(list(state.journal))
+        if changed:
+            table.publish(manifest, state.published, changes, Origin("restore", number))
     last_commit = table.last_commit()
     assert last_commit
     restored = Restored(
@@ -110,8 +118,9 @@ def _check_files(number: int, manifest: Manifest, context: TableContext) -> None
 
 
 def _transforms_below(project: Project, name: str) -> tuple[str, ...]:
+    """The transforms that read the table, directly or through other transforms and histories."""
     below: list[str] = []
     for other in project.select():
-        if other in project.transforms and {name, *below}.intersection(project.upstream(other)):
+        if other not in project.tables and {name, *below}.intersection(project.upstream(other)):
             below.append(other)
-    return tuple(below)
+    return tuple(other for other in below if other in project.transforms)

@@ -256,3 +256,20 @@ def test_a_restore_undoes_what_another_tool_did_to_the_rows(edited, cli, sandbox
     assert sandbox.rows("id") == [(1,), (2,), (5,)]
     assert logged(cli)[0] == "3 3 restore of 1 no row changed; another tool's changes undone"
     assert "9" in cli("query", "select max(id) from t", "--at", "2").out
+
+
+def test_a_history_records_a_drop_and_a_restore_and_takes_neither(daily, cli, sandbox):
+    top = {"transforms": {"ended": {"sql": "from t_history where _valid_to is not null"}}}
+    sandbox.define(daily, BY_DAY, perimeter=JANUARY, history=True, top=top)
+    cli("run")
+    cli("drop", "t", "--from", "2024-01-03")
+
+    assert "seg-assets run ended" in cli("restore", "t", "--version", "0").out
+
+    ends = [end for id, end in sandbox.rows("id", "_valid_to", name="t_history") if id == 4]
+    assert [end is None for end in ends] == [False, True]
+    for command in (["restore", "--version", "0"], ["drop", "--from", "2024-01-01"]):
+        refused = cli(*command, "t_history")
+        assert refused.status == 2 and "t_history is a history" in refused.err
+    assert len(cli("log", "t_history", "--json").table["versions"]) == 3
+    assert cli("changes", "t_history", "--format", "json").json[0]["id"] == 4
