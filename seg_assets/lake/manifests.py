@@ -5,10 +5,9 @@ twenty take less room than one, and the folder that each commit lists stays smal
 """
 
 import io
-import lzma
 import re
-import tarfile
 from contextlib import suppress
+from importlib.util import find_spec
 
 from seg_assets.lake.store import Store
 
@@ -31,8 +30,12 @@ def archive_manifests(store: Store, below: int) -> None:
     listed = store.list(MANIFESTS)
     numbers = sorted(int(match[1]) for match in map(_MANIFEST.fullmatch, listed) if match)
     oldest = [number for number in numbers[:-_NEVER_ARCHIVED] if number < below][:_PER_ARCHIVE]
-    if len(oldest) < _PER_ARCHIVE:
+    # A Python that was built without xz keeps its manifests as files.
+    if len(oldest) < _PER_ARCHIVE or find_spec("_lzma") is None:
         return
+    import lzma  # late: most commits archive nothing
+    import tarfile
+
     paths = [manifest_path(number) for number in oldest]
     # The compressor has to look back as far as the same segment in the manifest before.
     window = 2 * max(listed[path].size for path in paths)
@@ -64,6 +67,9 @@ def find_manifest(store: Store, number: int) -> tuple[bytes, float] | None:
 
 
 def _extracted(archive: bytes, number: int) -> tuple[bytes, float] | None:
+    import lzma  # late: most versions that are read are recent
+    import tarfile
+
     damage = (tarfile.TarError, lzma.LZMAError, EOFError)
     with suppress(*damage), tarfile.open(None, "r:xz", io.BytesIO(archive)) as tar:
         # Reading all the headers first has the archive's checksum tested.

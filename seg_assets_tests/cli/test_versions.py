@@ -273,3 +273,31 @@ def test_a_history_records_a_drop_and_a_restore_and_takes_neither(daily, cli, sa
         assert refused.status == 2 and "t_history is a history" in refused.err
     assert len(cli("log", "t_history", "--json").table["versions"]) == 3
     assert cli("changes", "t_history", "--format", "json").json[0]["id"] == 4
+
+
+def test_a_restore_does_not_remove_rows_from_outside_the_perimeter_unasked(orders, cli, sandbox):
+    for country in ("DE", "FR", "US"):
+        perimeter = BY_COUNTRY | {"values": [country]}
+        sandbox.define(orders, perimeter=perimeter).run()
+
+    assert "rows from outside the perimeter" in cli("restore", "t", "--version", "0").err
+    assert cli("restore", "t", "--version", "0", "--allow-shrink").status == 0
+    sandbox.run()
+    assert sandbox.rows("country") == [("DE",), ("US",)]
+
+
+def test_a_restore_undoes_a_file_that_replaced_rows_by_key(cli, sandbox):
+    (inbox := sandbox.folder / "inbox").mkdir()
+    source = {"path": "inbox/", "settle_seconds": 0}
+    sandbox.write(
+        tables={"t": {"source": source, "segmentation": {"type": "files"}, "primary_key": "id"}}
+    )
+    for name, rows in (("a.csv", "1,10\n2,20"), ("bad.csv", "2,0")):
+        (inbox / name).write_text(f"id,n\n{rows}\n")
+        sandbox.run()
+
+    assert "(1 updated)" in cli("restore", "t", "--version", "0").out
+    (inbox / "bad.csv").unlink()
+
+    assert not sandbox.run().changed
+    assert sandbox.rows("id", "n") == [(1, 10), (2, 20)]

@@ -59,7 +59,7 @@ def has_key(kind):
 
 
 @over()
-def test_log_changes_and_earlier_versions_tell_what_happened(loaded, sandbox, cli):
+def test_versions_are_listed_compared_and_read_until_retention_ends(loaded, sandbox, cli):
     check_changes(sandbox, [], loaded.rows, has_key(loaded))
     first = next_version(loaded)
 
@@ -70,6 +70,16 @@ def test_log_changes_and_earlier_versions_tell_what_happened(loaded, sandbox, cl
         for at in (entry.version, entry.at):
             assert rows_of(seg_assets.read_table("t", sandbox.file, at=at)) == rows
     assert cli("query", "--at", "0", "--format", "csv", "select count(*) n from t") == "n\n24\n"
+
+    age(sandbox, 6)
+    for action in (
+        lambda: restore(sandbox.project, "t", 0),
+        lambda: seg_assets.read_table("t", sandbox.file, at=0),
+        lambda: seg_assets.read_changes("t", sandbox.file),
+    ):
+        with pytest.raises(ConfigError, match=r"version 0 of t is past .*only version 1"):
+            action()
+    assert [entry.version for entry in log(sandbox.project, "t")] == [1]
 
 
 @over(*SERVERS)
@@ -93,7 +103,7 @@ def test_a_restore_is_a_new_version_and_the_next_load_is_right(loaded, sandbox):
 
 
 @over()
-def test_the_destination_follows_a_restore_and_the_load_after_it(kind, sandbox):
+def test_the_destination_and_transforms_follow_a_restore_without_a_load(kind, sandbox, cli):
     def delivered():
         with closing(sqlite3.connect(sandbox.folder / "wh.db")) as database:
             return in_order(database.execute("select id, note from t"))
@@ -102,32 +112,21 @@ def test_the_destination_follows_a_restore_and_the_load_after_it(kind, sandbox):
     connections = kind.connections() | {"wh": {"url": f"sqlite:///{sandbox.folder}/wh.db"}}
     kind.connections = lambda: connections
     kind.define(destination={"connection": "wh"})
+    project = json.loads(sandbox.file.read_text())
+    below = {"copy": {"sql": "from t"}, "total": {"sql": "select count(*) n from copy"}}
+    sandbox.write(**project | {"transforms": project.get("transforms", {}) | below})
     sandbox.run()
     first = next_version(kind)
-
-    restore(sandbox.project, "t", 0)
-    assert delivered() == [(id, note) for id, _, note in first]
-
-    sandbox.run()
-    assert delivered() == in_order((id, note) for id, _, note in kind.rows)
-
-
-@over()
-def test_transforms_follow_a_restore_without_a_load(loaded, sandbox, cli):
-    def define_transforms():
-        project = json.loads(sandbox.file.read_text())
-        below = {"copy": {"sql": "from t"}, "total": {"sql": "select count(*) n from copy"}}
-        sandbox.write(**project | {"transforms": project.get("transforms", {}) | below})
-
-    first = next_version(loaded)
-    define_transforms()
     cli("run", "copy", "total")
 
     assert "seg-assets run copy total" in cli("restore", "t", "--version", "0")
+    assert delivered() == [(id, note) for id, _, note in first]
     cli("run", "copy", "total")
-
-    assert sandbox.rows(*COLUMNS, name="copy") == loaded.published() == first
+    assert sandbox.rows(*COLUMNS, name="copy") == kind.published() == first
     assert sandbox.rows(name="total") == [(len(first),)]
+
+    sandbox.run()
+    assert delivered() == in_order((id, note) for id, _, note in kind.rows)
 
 
 @over()
@@ -172,7 +171,7 @@ def test_a_restore_does_not_remove_unasked_what_the_source_has_purged(loaded, sa
         loaded.purge()
     latest = loaded.published()
 
-    with pytest.raises(LoadError, match=r"would remove .*only|no longer has.*--allow-shrink"):
+    with pytest.raises(LoadError, match=r"would remove .*(has only|no longer has).*--allow-shrink"):
         restore(sandbox.project, "t", 0)
     assert loaded.published() == latest
 
@@ -181,19 +180,3 @@ def test_a_restore_does_not_remove_unasked_what_the_source_has_purged(loaded, sa
     assert loaded.published() == first
     restore(sandbox.project, "t", number, allow_shrink=True)
     assert loaded.published() == latest
-
-
-@over()
-def test_a_version_past_retention_is_refused_by_name(loaded, sandbox):
-    next_version(loaded)
-    age(sandbox, 6)
-
-    for action in (
-        lambda: restore(sandbox.project, "t", 0),
-        lambda: seg_assets.read_table("t", sandbox.file, at=0),
-        lambda: seg_assets.read_changes("t", sandbox.file),
-    ):
-        with pytest.raises(ConfigError, match=r"version 0 of t is past .*only version 1"):
-            action()
-    assert [entry.version for entry in log(sandbox.project, "t")] == [1]
-    assert loaded.is_current()
