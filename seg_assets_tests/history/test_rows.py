@@ -9,7 +9,7 @@ import pytest
 from seg_assets.lake.changes import count_changes
 from seg_assets.lake.records import DataFile
 from seg_assets.lake.store import LocalStore
-from seg_assets.loaders.history import pairing
+from seg_assets.loaders.history import pairing, spill
 from seg_assets.loaders.history.segments import count_settled
 from seg_assets.pipeline.lake_tables import read_state
 from seg_assets_tests.history.conftest import BY_GROUP
@@ -46,7 +46,11 @@ def test_any_changes_and_segmentations_give_exactly_the_versions(source, sandbox
     if not has_key:
         source.database.execute("drop table t", "create table t (id int, grp int, note text)")
     segmentation = BY_GROUP
-    with patch("seg_assets.lake.reader._BATCH_ROWS", 3), patch.object(pairing, "_HASHES_HELD", 9):
+    with (
+        patch("seg_assets.lake.reader._BATCH_ROWS", 3),
+        patch.object(pairing, "_GROUP_ROWS", 7),
+        patch.object(spill, "_HELD_RECORDS", 10),
+    ):
         for _ in range(10):
             if chance.random() < 0.4:
                 segmentation = chance.choice(SEGMENTATIONS)

@@ -11,6 +11,7 @@ from seg_assets.lake.state import State
 from seg_assets.loaders.history import repair
 from seg_assets.loaders.history.columns import reserved_column, reserved_column_problem
 from seg_assets.loaders.history.reading import DamagedFileError, FileReader
+from seg_assets.loaders.history.recording import Recording
 from seg_assets.loaders.history.segments import HistorySegments, current_key
 from seg_assets.loaders.history.table_versions import TableVersion, UnrecordedVersions
 from seg_assets.loaders.history.verify import verify
@@ -156,8 +157,6 @@ class HistoryLoader:
             )
 
     def _record(self, version: TableVersion) -> None:
-        from seg_assets.loaders.history.recording import Recording  # late: it needs DuckDB
-
         if column := reserved_column(version.manifest.columns):
             raise UnrecordableVersionError(reserved_column_problem(self._table_name, column))
         context, before = self._context, self._history

@@ -2,28 +2,25 @@
 
 Rows are compared by their hashes, first within each segment, and then those that are left over
 across all segments. Equal rows pair off one to one, so a repeated or NULL key needs no special
-case. DuckDB holds the hashes, and spills them to disk.
+case. The hashes are compared one range at a time, so memory does not grow with their number.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from enum import IntEnum
-from zoneinfo import ZoneInfo
+from typing import Self
 
-import duckdb
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from seg_assets.core.errors import LoadError
-from seg_assets.lake import duck
 from seg_assets.lake.digest import row_hashes
+from seg_assets.lake.hash_balance import HashFilter
 from seg_assets.loaders.history.columns import VALID_FROM, VALID_TO
+from seg_assets.loaders.history.spill import Records, SpilledGroups
 from seg_assets.sql.types import INSTANT
 
-_MEMORY_LIMIT = "192MB"
-_HASHES_HELD = 250_000
-"""Small segments are gathered until they have this many rows, so that one query pairs them."""
+_GROUP_ROWS = 2**18
 
 
 class Side(IntEnum):
@@ -34,75 +31,89 @@ class Side(IntEnum):
     NEW = 1
 
 
-_COLUMNS = "segment integer, side tinyint, position bigint, hash ubigint, valid_from timestamptz"
-
-# Where a segment has too many of some equal rows, the latest leave.
-_PAIR_WITHIN_SEGMENTS = f"""
-INSERT INTO unpaired
-SELECT segment, side, position, hash, valid_from
-FROM hashes JOIN (
-    SELECT segment, hash, sum(weight)::bigint AS surplus
-    FROM hashes WHERE weight <> 0 GROUP BY ALL HAVING surplus <> 0
-) USING (segment, hash)
-WHERE side = sign(surplus)
-QUALIFY row_number() OVER (PARTITION BY segment, hash ORDER BY valid_from DESC) <= abs(surplus);
-CREATE OR REPLACE TABLE hashes ({_COLUMNS}, weight tinyint)
-"""
-
-_PAIR_ACROSS_SEGMENTS = """
-CREATE TABLE ranked AS
-SELECT *, row_number() OVER (PARTITION BY side, hash ORDER BY valid_from) AS copy FROM unpaired;
-CREATE TABLE moves AS
-SELECT own.segment, own.side, own.position, other.side IS NOT NULL AS has_moved, other.valid_from
-FROM ranked AS own LEFT JOIN ranked AS other
-    ON own.hash = other.hash AND own.copy = other.copy AND own.side = -other.side
-ORDER BY own.segment, own.side, own.position
-"""
+# `row` counts through all sides of all segments, in the order in which they were added. The
+# `weight`s of a segment's equal rows sum to the number of them that it gains.
+_HASHED = np.dtype(
+    [
+        ("hash", "u8"),
+        ("row", "i8"),
+        ("valid_from", "i8"),
+        ("segment", "i4"),
+        ("side", "i1"),
+        ("weight", "i1"),
+    ]
+)
+# A row that leaves its segment or enters it. If it has moved, another segment has it instead.
+_UNPAIRED = np.dtype([("row", "i8"), ("valid_from", "i8"), ("has_moved", "?")])
 
 
 class Pairing:
     """Finds the rows that each segment loses and gains, and which of them have only moved.
 
-    Call `add` for each side of a segment and then `end_segment`, and after the last, `finish`.
+    Add each segment, call `finish`, and then read the segments again in the same order.
     """
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self._connection = connection
-        self._held = 0
-        self._differing: set[tuple[int, int]] = set()
+    def __init__(self, rows: int) -> None:
+        """`rows` is the number of rows that will be added, on all sides."""
+        self._groups = groups = rows // _GROUP_ROWS + 1
+        self._hashed = SpilledGroups(
+            _HASHED, groups, lambda records: (records["hash"] >> 32).astype(np.int64) % groups
+        )
+        self._unpaired = SpilledGroups(
+            _UNPAIRED, groups, lambda records: records["row"] // _GROUP_ROWS
+        )
+        self._removed = HashFilter()
+        self._added = 0
+        self._first_rows: dict[tuple[int, Side], int] = {}
+        self._differing: set[tuple[int, Side]] = set()
+        self._last_group = (-1, np.empty(0, _UNPAIRED))
         self.closed_rows = 0
         """How many of the history's rows no segment of the table has any more."""
         self.new_rows = 0
         """How many of the table's rows no segment of the history has."""
-        connection.execute(f"CREATE TABLE hashes ({_COLUMNS}, weight tinyint)")
-        connection.execute(f"CREATE TABLE unpaired ({_COLUMNS})")
 
-    def add(self, segment: int, side: Side, tables: Iterable[pa.Table], *, weight: int) -> None:
-        """Add the rows of one side. By hash, the weights sum to the rows that the segment gains."""
-        start = 0
-        for rows in tables:
-            valid_from = pa.nulls(len(rows), INSTANT)
-            if side is Side.OLD:
-                valid_from, rows = rows[VALID_FROM], rows.drop_columns([VALID_FROM, VALID_TO])
-            positions = np.arange(start, start := start + len(rows))
-            hashed = pa.table([positions, row_hashes(rows), valid_from], ["p", "h", "v"])
-            selected = f"{segment:d}, {side:d}, p, h, v, {weight:d}"
-            self._connection.from_arrow(hashed).select(selected).insert_into("hashes")
-            self._held += len(rows)
+    def __enter__(self) -> Self:
+        return self
 
-    def end_segment(self) -> None:
-        if self._held >= _HASHES_HELD:
-            self._connection.execute(_PAIR_WITHIN_SEGMENTS)
-            self._held = 0
+    def __exit__(self, *_: object) -> None:
+        self._hashed.close()
+        self._unpaired.close()
 
-    def finish(self) -> None:
-        self._connection.execute(_PAIR_WITHIN_SEGMENTS).execute(_PAIR_ACROSS_SEGMENTS)
-        counts = self._connection.execute(
-            "SELECT segment, side, count(*) FILTER (NOT has_moved) FROM moves GROUP BY ALL"
-        ).fetchall()
-        self._differing = {(segment, side) for segment, side, _ in counts}
-        self.closed_rows = sum(rows for _, side, rows in counts if side == Side.OLD)
-        self.new_rows = sum(rows for _, side, rows in counts if side == Side.NEW)
+    def add(self, segment: int, old: Iterable[pa.Table], new: Iterable[pa.Table]) -> None:
+        """Add a segment's rows in the history, and its rows in the table."""
+        for records in self._records(segment, Side.OLD, old, weight=-1):
+            self._hashed.add(records)
+        for records in self._records(segment, Side.NEW, new, weight=1):
+            self._hashed.add(records)
+
+    def add_patched(
+        self,
+        segment: int,
+        old: Iterable[pa.Table],
+        removed: Iterable[pa.Table],
+        added: Iterable[pa.Table],
+    ) -> None:
+        """Add a segment whose patch lists the rows that differ. Its old rows are only looked up."""
+        for records in self._records(segment, Side.REMOVED, removed, weight=-1):
+            self._removed.add(records["hash"])
+            self._hashed.add(records)
+        for records in self._records(segment, Side.OLD, old, weight=0):
+            self._hashed.add(records[self._removed.has(records["hash"])])
+        for records in self._records(segment, Side.NEW, added, weight=1):
+            self._hashed.add(records)
+
+    def finish(self, check_stopped: Callable[[], None]) -> None:
+        for group in range(self._groups):
+            check_stopped()
+            records = self._hashed.group(group)
+            # Being stable, it leaves equal rows in the order of their segments and sides.
+            lost, gained = _surplus(records.take(records["hash"].argsort(kind="stable")))
+            for side, rows in ((Side.OLD, lost), (Side.NEW, gained)):
+                self._differing.update((n, side) for n in np.unique(rows["segment"]).tolist())
+            ending, beginning = _pair_across_segments(lost, gained)
+            self.closed_rows += int(np.count_nonzero(~ending["has_moved"]))
+            self.new_rows += int(np.count_nonzero(~beginning["has_moved"]))
+            self._unpaired.add(np.concatenate([ending, beginning]))
 
     def differs(self, segment: int, side: Side) -> bool:
         """Whether this side of a segment has a row that its other side lacks."""
@@ -112,41 +123,88 @@ class Pairing:
         self, segment: int, tables: Iterable[pa.Table]
     ) -> Iterator[tuple[pa.Table, pa.Table]]:
         """A segment's old rows, as those that stay in it and those that are to be closed."""
-        for rows, moves in self._with_moves(segment, Side.OLD, tables):
-            positions = moves["position"].to_numpy()
+        for rows, positions, unpaired in self._with_unpaired(segment, Side.OLD, tables):
             stays = np.ones(len(rows), bool)
             stays[positions] = False
-            yield rows.filter(stays), rows.take(positions[~moves["has_moved"].to_numpy()])
+            yield rows.filter(stays), rows.take(positions[~unpaired["has_moved"]])
 
     def gained(
         self, segment: int, tables: Iterable[pa.Table], now: datetime
-    ) -> Iterator[tuple[pa.Table, pa.ChunkedArray]]:
+    ) -> Iterator[tuple[pa.Table, pa.Array]]:
         """The new rows that a segment gains, and since when each is valid."""
-        for rows, moves in self._with_moves(segment, Side.NEW, tables):
-            yield rows.take(moves["position"]), moves["valid_from"].cast(INSTANT).fill_null(now)
+        microseconds = pa.scalar(now, INSTANT).value
+        for rows, positions, unpaired in self._with_unpaired(segment, Side.NEW, tables):
+            since = np.where(unpaired["has_moved"], unpaired["valid_from"], microseconds)
+            yield rows.take(positions), pa.array(since, INSTANT)
 
-    def _with_moves(
-        self, segment: int, side: Side, tables: Iterable[pa.Table]
-    ) -> Iterator[tuple[pa.Table, pa.Table]]:
-        """Each chunk of a side's rows, with the positions in it of the rows that come or go."""
-        start = 0
+    def _records(
+        self, segment: int, side: Side, tables: Iterable[pa.Table], *, weight: int
+    ) -> Iterator[Records]:
+        self._first_rows[segment, side] = self._added
         for rows in tables:
-            stop = start + len(rows)
-            moves = self._connection.sql(
-                f"SELECT position - {start:d} AS position, has_moved, valid_from FROM moves "
-                f"WHERE segment = {segment:d} AND side = {side:d} "
-                f"AND moves.position >= {start:d} AND moves.position < {stop:d}"
-            )
-            yield rows, moves.to_arrow_table()
+            records = np.zeros(len(rows), _HASHED)
+            if side is Side.OLD:
+                records["valid_from"] = rows[VALID_FROM].cast(pa.int64()).to_numpy()
+                rows = rows.drop_columns([VALID_FROM, VALID_TO])
+            records["hash"] = row_hashes(rows)
+            records["row"] = np.arange(self._added, self._added + len(rows))
+            records["segment"], records["side"], records["weight"] = segment, side, weight
+            self._added += len(rows)
+            yield records
+
+    def _with_unpaired(
+        self, segment: int, side: Side, tables: Iterable[pa.Table]
+    ) -> Iterator[tuple[pa.Table, NDArray[np.int64], Records]]:
+        """Each chunk of a side's rows, with the positions and the records of its unpaired ones."""
+        start = self._first_rows[segment, side]
+        for rows in tables:
+            stop, pieces = start + len(rows), [np.empty(0, _UNPAIRED)]
+            for group in range(start // _GROUP_ROWS, (stop - 1) // _GROUP_ROWS + 1):
+                records = self._unpaired_in(group)
+                first, last = records["row"].searchsorted([start, stop])
+                pieces.append(records[first:last])
+            unpaired = np.concatenate(pieces)
+            yield rows, unpaired["row"] - start, unpaired
             start = stop
 
+    def _unpaired_in(self, group: int) -> Records:
+        if self._last_group[0] != group:
+            records = self._unpaired.group(group)
+            self._last_group = (group, records.take(records["row"].argsort()))
+        return self._last_group[1]
 
-@contextmanager
-def open_pairing() -> Iterator[Pairing]:
-    try:
-        with closing(duck.connect(ZoneInfo("UTC"))) as connection:
-            # The limit has to leave each thread some room.
-            connection.execute(f"SET threads = 2; SET memory_limit = '{_MEMORY_LIMIT}'")
-            yield Pairing(connection)
-    except duckdb.Error as error:
-        raise LoadError(f"cannot compare the table with its history: {error}") from None
+
+def _surplus(records: Records) -> tuple[Records, Records]:
+    """Of sorted records, the old rows that their segment loses and the new ones that it gains."""
+    sides = records["side"]
+    starts_copies = _starts(records["hash"]) | _starts(records["segment"])
+    copies = starts_copies.cumsum() - 1
+    surplus = np.bincount(copies, records["weight"]).astype(np.int64)[copies]
+    is_extra = _ranks(starts_copies | _starts(sides)) < surplus * sides
+    return records[is_extra & (sides == Side.OLD)], records[is_extra & (sides == Side.NEW)]
+
+
+def _pair_across_segments(lost: Records, gained: Records) -> tuple[Records, Records]:
+    """Mark the equal rows of two sides that are sorted by hash as moved, one to one."""
+    ending, beginning = np.zeros(len(lost), _UNPAIRED), np.zeros(len(gained), _UNPAIRED)
+    ending["row"], beginning["row"] = lost["row"], gained["row"]
+    old, new = lost["hash"], gained["hash"]
+    partners = old.searchsorted(new) + _ranks(_starts(new))
+    has_moved = partners < old.searchsorted(new, "right")
+    beginning["has_moved"] = has_moved
+    beginning["valid_from"][has_moved] = lost["valid_from"][partners[has_moved]]
+    ending["has_moved"][partners[has_moved]] = True
+    return ending, beginning
+
+
+def _starts(values: NDArray[np.generic]) -> NDArray[np.bool_]:
+    """Whether each value starts a run of equal ones."""
+    starts = np.ones(len(values), bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
+
+
+def _ranks(starts: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Each element's position within its run, from 0."""
+    positions = np.arange(len(starts))
+    return positions - np.maximum.accumulate(np.where(starts, positions, 0))

@@ -30,7 +30,7 @@ class FileReader:
     """Reads one table's data files. Each is checked against its digest when it is first read."""
 
     def __init__(self, store: Store, check_stopped: Callable[[], None]) -> None:
-        self.store, self._check_stopped = store, check_stopped
+        self.store, self.check_stopped = store, check_stopped
         self._checked: set[str | None] = set()
 
     def holds(self, data_file: DataFile) -> bool:
@@ -43,8 +43,10 @@ class FileReader:
 
     def stored_rows(self, data_file: DataFile) -> Iterator[pa.Table]:
         """A file's rows, with its own columns."""
-        is_checked, total = data_file.path in self._checked, 0
+        is_checked, total, count = data_file.path in self._checked, 0, 0
         for rows in self._chunks(data_file, None):
+            if (count := count + len(rows)) > data_file.rows:
+                raise DamagedFileError(self.store, data_file)
             total += 0 if is_checked else digest(rows)
             yield rows
         if not is_checked and total % 2**64 != data_file.digest:
@@ -59,7 +61,7 @@ class FileReader:
     def _chunks(self, data_file: DataFile, names: list[str] | None) -> Iterator[pa.Table]:
         try:
             for rows in tables_in(self.store, data_file.path, names):
-                self._check_stopped()
+                self.check_stopped()
                 yield rows
         except (LoadError, pa.ArrowException):
             if read_back(self.store, data_file, schema_of(data_file.columns)) is None:

@@ -18,7 +18,7 @@ from seg_assets.loaders.history.columns import (
     follow_columns,
     value_columns,
 )
-from seg_assets.loaders.history.pairing import Pairing, Side, open_pairing
+from seg_assets.loaders.history.pairing import Pairing, Side
 from seg_assets.loaders.history.reading import FileReader
 from seg_assets.loaders.history.segments import (
     CurrentSegment,
@@ -43,6 +43,10 @@ class _ChangedSegment:
     new: DataFile
     """The table's rows or, with `removed`, only those that its patch added."""
     removed: DataFile | None = None
+
+    @property
+    def compared_rows(self) -> int:
+        return self.old.rows + self.new.rows + (self.removed.rows if self.removed else 0)
 
 
 class Recording:
@@ -146,10 +150,11 @@ class Recording:
         self, changed: list[_ChangedSegment]
     ) -> tuple[dict[str, DataFile], list[DataFile]]:
         """The new current files by key, and all closed files."""
-        with open_pairing() as pairing, SegmentSink(self._store, self._schema) as closing:
+        compared = sum(segment.compared_rows for segment in changed)
+        with Pairing(compared) as pairing, SegmentSink(self._store, self._schema) as closing:
             for index, segment in enumerate(changed):
                 self._pair(pairing, index, segment)
-            pairing.finish()
+            pairing.finish(self._own.check_stopped)
             self._new_rows, self._closed_rows = pairing.new_rows, pairing.closed_rows
             closed = list(self._history.closed)
             settled = count_settled(closed, pairing.closed_rows)
@@ -162,13 +167,11 @@ class Recording:
             return written, [*closed[:settled], closing.close()] if pairing.closed_rows else closed
 
     def _pair(self, pairing: Pairing, index: int, segment: _ChangedSegment) -> None:
-        # A patch lists the rows that leave, so the old rows are only looked up.
-        weight = 0 if segment.removed else -1
-        pairing.add(index, Side.OLD, self._history_rows(segment.old), weight=weight)
+        old, new = self._history_rows(segment.old), self._table_rows(segment.new)
         if segment.removed:
-            pairing.add(index, Side.REMOVED, self._table_rows(segment.removed), weight=-1)
-        pairing.add(index, Side.NEW, self._table_rows(segment.new), weight=1)
-        pairing.end_segment()
+            pairing.add_patched(index, old, self._table_rows(segment.removed), new)
+        else:
+            pairing.add(index, old, new)
 
     def _rewrite(
         self, pairing: Pairing, index: int, segment: _ChangedSegment, closing: SegmentSink
@@ -187,7 +190,7 @@ class Recording:
                     sink.write(self._valid(rows, since))
             return sink.close()
 
-    def _valid(self, rows: pa.Table, since: pa.Array | pa.ChunkedArray) -> pa.Table:
+    def _valid(self, rows: pa.Table, since: pa.Array) -> pa.Table:
         """The table's rows as current rows of the history."""
         columns = [*rows.columns, since, pa.nulls(len(rows), INSTANT)]
         return pa.Table.from_arrays(columns, schema=self._schema)
