@@ -4,9 +4,11 @@ from unittest.mock import patch
 
 import pytest
 
+from seg_assets.commands.restore import restore
 from seg_assets.core.errors import LoadError
 from seg_assets.lake.table import LakeTable
 from seg_assets_tests.contract.conftest import over
+from seg_assets_tests.contract.kinds import SERVERS
 from seg_assets_tests.history.invariant import (
     attempt,
     check_history,
@@ -42,7 +44,7 @@ def failing_history():
     return patch.object(LakeTable, "publish", failing)
 
 
-@over()
+@over(*SERVERS)
 def test_each_version_is_in_the_history_and_a_full_run_adds_nothing(kind, sandbox):
     kind.define(history=True)
     load(sandbox)
@@ -78,3 +80,19 @@ def test_no_version_is_skipped_after_a_failure_between_the_two_commits(recorded,
     assert recorded.is_current()
     check_history(sandbox, versions + versions_of(sandbox, since=sandbox.delta().version()))
     assert "failed" not in cli("status")
+
+
+@over()
+def test_a_restore_first_records_the_version_that_it_undoes(kind, sandbox):
+    kind.define(history=True)
+    load(sandbox)
+    change(kind, 1)
+    with failing_history():
+        attempt(sandbox)
+
+    restore(sandbox.project, "t", 0, allow_shrink=True)
+    check_history(sandbox)
+    load(sandbox)
+
+    assert kind.is_current() and len(versions_of(sandbox)) == 4
+    check_history(sandbox)

@@ -1,14 +1,19 @@
 """Which rows a history gets, and what that costs."""
 
 import random
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
+import pyarrow as pa
 import pytest
 
 from seg_assets.lake.changes import count_changes
-from seg_assets.lake.records import DataFile
+from seg_assets.lake.records import DataFile, Patch
 from seg_assets.lake.store import LocalStore
+from seg_assets.lake.table import schema_of
+from seg_assets.lake.writer import write_segment
 from seg_assets.loaders.history import pairing, spill
 from seg_assets.loaders.history.segments import count_settled
 from seg_assets.pipeline.lake_tables import read_state
@@ -21,6 +26,20 @@ SEGMENTATIONS = [
     {"type": "lines", "chunksize": 7},
     {"type": "predefined_set", "column": "grp", "values": [0, 1, 2], "chunksize": 2},
 ]
+
+
+@contextmanager
+def opened_files():
+    """The data files that are opened within the block."""
+    opened, open_file = set(), LocalStore.open
+
+    def watched(store, path):
+        if path.endswith(".parquet"):
+            opened.add(store.locate(path))
+        return open_file(store, path)
+
+    with patch.object(LocalStore, "open", watched):
+        yield opened
 
 
 def random_statement(chance, has_key):
@@ -78,16 +97,9 @@ def test_the_changes_that_it_reports_are_those_that_a_comparison_finds(source, s
 
 
 def test_only_the_changed_segments_are_read_and_a_run_without_a_change_reads_none(changed):
-    opened, open_file = set(), LocalStore.open
-
-    def watched(store, path):
-        if path.endswith(".parquet"):
-            opened.add(store.locate(path))
-        return open_file(store, path)
-
     untouched = {str(changed.file_of(f"current {key}")) for key in "01"}
     untouched |= {str(changed.file_of(key, "t")) for key in "01"}
-    with patch.object(LocalStore, "open", watched):
+    with opened_files() as opened:
         changed.load()
         assert not opened
         changed.load("update t set note = 'third' where id = 2")
@@ -129,3 +141,32 @@ def test_a_transform_reads_the_history_and_runs_after_it(changed, sandbox):
 
     assert sandbox.rows(name="edits") == [(1, 3)]
     assert sandbox.rows(name="old") == [(1, "001"), (1, "second")]
+    changed.database.execute("alter table t add column extra text", "delete from t where id = 0")
+    load(sandbox, "old", "t")
+    assert sandbox.rows(name="old") == [(0, "000"), (1, "001"), (1, "second")]
+
+
+def test_a_patch_stands_in_for_the_file_of_its_segment(changed, sandbox):
+    """The patches move one row to another segment, change one, and delete one."""
+    state = read_state(sandbox.project, "t")
+    store, schema = state.table.store, schema_of(state.manifest.columns)
+
+    def data_file(*rows):
+        named = [dict(zip(schema.names, row, strict=True)) for row in rows]
+        return write_segment(store, schema, [pa.Table.from_pylist(named, schema)])
+
+    def patched(record, rows, removed, added):
+        edit = Patch(record.data_file.version, data_file(*removed), data_file(*added))
+        return replace(record, data_file=replace(data_file(*rows), patch=edit))
+
+    first, second, third = state.records
+    moved, edited = (0, 0, "000"), (4, 1, "edited")
+    first = patched(first, [(3, 0, "003")], [moved], [])
+    second = patched(second, [moved, edited], [(1, 1, "second"), (4, 1, "004")], [moved, edited])
+    state.table.publish(replace(state.manifest, records=(first, second, third)), state.published)
+
+    with opened_files() as opened:
+        load(sandbox, "t_history")
+
+    assert not opened & {store.locate(record.data_file.path) for record in (first, second)}
+    check_history(sandbox)
