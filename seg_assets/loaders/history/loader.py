@@ -126,18 +126,19 @@ class HistoryLoader:
 
     def _give_up(self, lost: Sequence[DataFile]) -> None:
         """Go on without these files of the history, if the user has allowed that."""
-        rows = sum(data_file.rows for data_file in lost)
+        count = sum(data_file.rows for data_file in lost)
+        rows = "1 row" if count == 1 else f"{count:,} rows"
         cause = str(DamagedFileError(self._context.state.table.store, lost[0]))
         if len(lost) > 1:
             cause += f", and so are {len(lost) - 1:,} more"
         if not self._context.options.allow_shrink:
             raise LoadError(
-                f"{cause}. Nothing else holds those {rows:,} rows of the history. Put that right "
-                "from a backup, or go on without them: "
+                f"{cause}. The history would lose {rows}, which nothing else holds. Put that right "
+                "from a backup, or accept the loss: "
                 f"seg-assets run {self._context.name} --allow-shrink"
             )
         self._history = repair.without(self._history, lost)
-        self._warnings.append(f"{cause}, so the history has lost {rows:,} rows.")
+        self._warnings.append(f"{cause}, so the history has lost {rows}.")
 
     def _record_versions(self) -> None:
         name, recorded = self._table_name, self._history.recorded

@@ -21,11 +21,14 @@ _NO_SEGMENT = "(compacted)"
 def with_compacted_rows(history: HistorySegments, state: State) -> HistorySegments:
     """If files are gone that another tool has compacted, take their rows from its files.
 
-    The pipeline has checked that those hold the same rows.
+    The pipeline has checked that those hold the same rows, unless the user has allowed a loss.
     """
-    if not state.compacted_files or all(map(state.holds, state.records)):
+    if not (state.published and state.compacted_files):
         return history
-    assert state.published
+    live = state.published.live.paths
+    replaced = [r for r in state.records if r.data_file.path and r.data_file.path not in live]
+    if all(map(state.holds, replaced)):
+        return history
     store, schema = state.table.store, schema_of(history.columns)
 
     def compacted_rows(*, closed: bool) -> Iterator[pa.Table]:
@@ -34,8 +37,7 @@ def with_compacted_rows(history: HistorySegments, state: State) -> HistorySegmen
                 rows = conformed(rows, schema)
                 yield rows.filter(rows[VALID_TO].is_valid() if closed else rows[VALID_TO].is_null())
 
-    live = state.published.live.paths
-    rest = without(history, [f for f in history.data_files if f.path and f.path not in live])
+    rest = without(history, [record.data_file for record in replaced])
     current = CurrentSegment(write_segment(store, schema, compacted_rows(closed=False)), None)
     closed = write_segment(store, schema, compacted_rows(closed=True))
     return replace(
