@@ -33,6 +33,8 @@ def test_every_interface_gives_the_same_rows_and_segments(loaded, sandbox, tmp_p
     shown = status_of(sandbox)
     assert loaded.is_current() and sandbox.verify().ok
     assert table.metadata["dagster/row_count"].value == shown.rows == len(loaded.rows)
+    counts = [table.metadata[f"rows_{kind}"].value for kind in ("inserted", "updated", "deleted")]
+    assert counts == [1, 0, 0]
     assert partitions == {segment.key: segment.rows for segment in shown.segments}
     assert len(planned) == (3 if isinstance(loaded, Feed) else 1)
     assert set(planned) <= partitions.keys()
