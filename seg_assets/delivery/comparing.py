@@ -1,15 +1,17 @@
-"""Find, in the lake, the rows by which two sets of segments differ."""
+"""The rows that a target has to lose and gain, from the lake's comparison of two versions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import pyarrow as pa
 
-from seg_assets.destinations.columns import unused_prefix
 from seg_assets.destinations.row_filters import RowFilter, condition
-from seg_assets.lake import duck
-from seg_assets.lake.records import Columns, SegmentRecord
+from seg_assets.lake.changes import change_column, changed_rows
+from seg_assets.lake.hash_comparison import retyped_columns
+from seg_assets.lake.records import Columns, Manifest, SegmentRecord
 from seg_assets.lake.rewriting import Rewriter
+from seg_assets.lake.row_difference import all_rows
 from seg_assets.lake.table import schema_of
 from seg_assets.sql.convert import conform
 from seg_assets.sql.dialect import DUCKDB
@@ -31,7 +33,33 @@ class Difference:
     unchanged: Sequence[str]
     """The columns that have the same type on both sides."""
     removed: int
+    """How many rows of the target are equal to one of the `lost_rows`."""
     added: int
+    added_query: str = "FROM gained"
+
+    def lost_rows(self) -> Iterator[pa.Table]:
+        return _tables(self.rewriter, "FROM lost", self.columns)
+
+    def added_rows(self) -> Iterator[pa.Table]:
+        return _tables(self.rewriter, self.added_query, self.columns)
+
+    def with_duplicates(self, current: Sequence[SegmentRecord]) -> Self:
+        """This difference, with the duplicates of lost rows that stay in the `current` segments.
+
+        No statement can tell them from the rows that go, so they are removed too and added again.
+        """
+        names = (DUCKDB.quote(name) for name, _ in self.columns)
+        is_lost = " AND ".join(f"kept.{name} IS NOT DISTINCT FROM lost.{name}" for name in names)
+        self.rewriter.rows(
+            "CREATE OR REPLACE TEMP TABLE duplicates AS "
+            f"FROM ({_rows_of(self.rewriter, current, self.columns)}) AS kept "
+            f"SEMI JOIN lost ON {is_lost}"
+        )
+        # A gained row is among them if only the sign of a zero has changed.
+        query = f"FROM duplicates UNION ALL FROM gained AS kept ANTI JOIN lost ON {is_lost}"
+        added = _count(self.rewriter, query)
+        removed = self.removed + added - self.added
+        return replace(self, removed=removed, added=added, added_query=query)
 
     def keys(self, names: Sequence[str]) -> list[str]:
         """The two of these columns that best tell the removed rows apart, and have no NULL."""
@@ -40,9 +68,7 @@ class Difference:
             for c in map(DUCKDB.quote, names)
         )
         [counts] = (
-            self.rewriter.rows(f"SELECT {', '.join(distinct_counts)} FROM removed")
-            if names
-            else [()]
+            self.rewriter.rows(f"SELECT {', '.join(distinct_counts)} FROM lost") if names else [()]
         )
         best = sorted(zip(counts, names, strict=True), key=lambda pair: -pair[0])
         return [name for count, name in best[:_KEYS] if count]
@@ -50,81 +76,53 @@ class Difference:
     def with_values(self, names: Sequence[str]) -> list[str]:
         """Those of these columns that are not NULL in every removed row."""
         counts = ", ".join(["0", *(f"count({DUCKDB.quote(name)})" for name in names)])
-        [(_, *value_counts)] = self.rewriter.rows(f"SELECT {counts} FROM removed")
+        [(_, *value_counts)] = self.rewriter.rows(f"SELECT {counts} FROM lost")
         return [name for name, count in zip(names, value_counts, strict=True) if count]
 
     def has_nulls(self, names: Sequence[str]) -> bool:
         """Whether a removed row is NULL in any of these columns."""
         condition = " OR ".join(f"{DUCKDB.quote(name)} IS NULL" for name in names)
-        return bool(self.rewriter.rows(f"SELECT 1 FROM removed WHERE {condition} LIMIT 1"))
-
-    def tables(self, which: str) -> Iterator[pa.Table]:
-        """The rows of one side, which is `removed` or `added`."""
-        return _tables(self.rewriter, f"FROM {which}", self.columns)
+        return bool(self.rewriter.rows(f"SELECT 1 FROM lost WHERE {condition} LIMIT 1"))
 
 
 def compare(
     rewriter: Rewriter,
+    manifest: Manifest,
     old: Sequence[SegmentRecord],
     new: Sequence[SegmentRecord],
-    columns: Columns,
     excluded: RowFilter,
 ) -> Difference:
-    """Compare the old segments with the new ones, leaving out the rows that `excluded` selects.
-
-    If a row loses an exact duplicate, all its copies are removed, and those that stay are added
-    again.
-    """
-    names, sides = _column_list(columns), []
-    prefix = unused_prefix(name for name, _ in columns)
-    old_types = dict(columns) | dict(
-        column for record in old for column in record.data_file.columns
-    )
-    cast = ", ".join(f"TRY_CAST({DUCKDB.quote(n)} AS {t}) {DUCKDB.quote(n)}" for n, t in columns)
-    for view, is_old, records in (("earlier", 1, old), ("later", 0, new)):
-        side_columns = tuple((name, old_types[name]) for name, _ in columns) if is_old else columns
-        _create_view(rewriter, view, side_columns, records)
-        sides.append(
-            f"SELECT *, {is_old} AS {prefix}old FROM (SELECT {cast} FROM {view}) "
-            f"WHERE {_flag(excluded)} = 0"
-        )
-    old_count, new_count = f"sum({prefix}old)::bigint", f"sum(1 - {prefix}old)::bigint"
-    rewriter.rows(
-        f"CREATE OR REPLACE TEMP TABLE balance AS SELECT {names}, "
-        f"if({new_count} < {old_count}, {old_count}, 0) AS {prefix}removed, "
-        f"if({new_count} < {old_count}, {new_count}, {new_count} - {old_count}) AS {prefix}added "
-        f"FROM ({' UNION ALL '.join(sides)}) GROUP BY {names} HAVING {new_count} <> {old_count}"
-    )
-    counts = []
-    for view in ("removed", "added"):
+    """Compare old segments with new ones of this manifest, except the rows in `excluded`."""
+    columns = manifest.columns
+    before, after = (replace(manifest, records=tuple(records)) for records in (old, new))
+    rows = changed_rows(rewriter.connection, rewriter.table, before, after, key=()).sql_query()
+    change = DUCKDB.quote(change_column(columns))
+    for view, kind in (("lost", "delete"), ("gained", "insert")):
         rewriter.rows(
-            f"CREATE OR REPLACE TEMP VIEW {view} AS SELECT {names} FROM "
-            f"(SELECT *, unnest(range({prefix}{view})) AS {prefix}copy FROM balance)"
+            f"CREATE OR REPLACE TEMP VIEW {view} AS SELECT * EXCLUDE ({change}) FROM ({rows}) "
+            f"WHERE {change} = '{kind}' AND {flag(_condition(excluded))} = 0"
         )
-        counts.append(rewriter.rows(f"SELECT count(*) FROM {view}")[0][0])
-    return Difference(
-        rewriter, columns, [n for n, kind in columns if old_types[n] == kind], *counts
-    )
+    retyped = retyped_columns([record.data_file for record in old], columns)
+    unchanged = [name for name, _ in columns if name not in retyped]
+    removed, added = _count(rewriter, "FROM lost"), _count(rewriter, "FROM gained")
+    return Difference(rewriter, columns, unchanged, removed, added)
 
 
 def rows_within(
     rewriter: Rewriter, records: Sequence[SegmentRecord], columns: Columns, row_filter: RowFilter
 ) -> Iterator[pa.Table]:
     """The rows of these segments that the filter selects."""
-    _create_view(rewriter, "later", columns, records)
-    sql = f"SELECT {_column_list(columns)} FROM later WHERE {_flag(row_filter)} = 1"
+    sql = f"FROM ({_rows_of(rewriter, records, columns)}) WHERE {_condition(row_filter)}"
     return _tables(rewriter, sql, columns)
 
 
-def _create_view(
-    rewriter: Rewriter, view: str, columns: Columns, records: Sequence[SegmentRecord]
-) -> None:
-    """Make a view of these segments.
+def _rows_of(rewriter: Rewriter, records: Sequence[SegmentRecord], columns: Columns) -> str:
+    files = [record.data_file for record in records if record.data_file.rows]
+    return all_rows(rewriter.connection, rewriter.table, files, columns)
 
-    Unlike `Rewriter.show`, it adds no column whose name could collide with a user's.
-    """
-    paths = filter(None, (record.data_file.path for record in records))
-    duck.attach(rewriter.connection, view, rewriter.table, schema_of(columns), paths)
+
+def _count(rewriter: Rewriter, query: str) -> int:
+    return int(rewriter.rows(f"SELECT count(*) FROM ({query})")[0][0])
 
 
 def _tables(rewriter: Rewriter, sql: str, columns: Columns) -> Iterator[pa.Table]:
@@ -133,9 +131,5 @@ def _tables(rewriter: Rewriter, sql: str, columns: Columns) -> Iterator[pa.Table
         yield conform(pa.Table.from_batches([batch]), schema)
 
 
-def _column_list(columns: Columns) -> str:
-    return ", ".join(DUCKDB.quote(name) for name, _ in columns)
-
-
-def _flag(row_filter: RowFilter) -> str:
-    return flag(condition(row_filter, DUCKDB, lambda key: DUCKDB.quote(key.name)))
+def _condition(row_filter: RowFilter) -> str:
+    return condition(row_filter, DUCKDB, lambda key: DUCKDB.quote(key.name))

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from seg_assets.config.project import Project
-from seg_assets.core.errors import LoadError
+from seg_assets.core.errors import LoadError, RejectedError
 from seg_assets.delivery.context import Delivery
 from seg_assets.delivery.exact_slices import with_exact_slices
 from seg_assets.delivery.full_resync import plan_full_resync
@@ -17,14 +17,16 @@ from seg_assets.delivery.losses import lost_columns, refuse_foreign_rows, refuse
 from seg_assets.delivery.opening import numbered_of, target_of, with_columns
 from seg_assets.delivery.pending_ranges import lost_windows, missed_perimeters
 from seg_assets.delivery.plan import DeliveryPlan, plan_changes
+from seg_assets.delivery.read_back import was_edited
 from seg_assets.delivery.shared_target import refuse_a_shared_target
-from seg_assets.delivery.upload import Upload
+from seg_assets.delivery.upload import Upload, has_many_changes
 from seg_assets.delivery.versions import Versions, may_be_missed, store_before_merge, version_of
 from seg_assets.destinations.changes import ChangeCounts, Changes
 from seg_assets.destinations.keys import Keys
 from seg_assets.destinations.ledger import Ledger
 from seg_assets.destinations.merge import DriftError, Merge, check_rows
 from seg_assets.destinations.target import Target
+from seg_assets.lake.changes import LostRowsError
 from seg_assets.lake.records import Manifest
 from seg_assets.lake.retention import lease
 from seg_assets.lake.state import State
@@ -66,8 +68,7 @@ def deliver(project: Project, name: str, options: RunOptions, control: RunContro
         missed = missed_perimeters(delivery, undelivered) + lost_windows(delivery, target)
         sent = None
         if before and not (options.full or missed):
-            with suppress(DriftError):
-                sent = _merge_changes(delivery, target, before)
+            sent = _merge_changes(delivery, target, before)
         if sent is None:
             # Columns are looked up again, since some engines have added them for good.
             target = with_columns(target, published)
@@ -84,15 +85,24 @@ def _merge_changes(delivery: Delivery, target: Target, before: Manifest) -> int 
 
     The result is None if the changes cannot be sent alone.
     """
-    plan = plan_changes(delivery.manifest, before)
-    if plan is None:
-        return None
-    if plan.compares and not target.database.matches_by_value:
-        return None
-    if plan.is_empty and version_of(before) == version_of(delivery.manifest):
-        check_rows(target, delivery.perimeter, delivery.rows)
-        return 0
-    return _merge(delivery, target, plan)
+    for plan in plan_changes(delivery.manifest, before):
+        if plan.compares and not target.database.matches_by_value:
+            continue
+        try:
+            if plan.is_empty and version_of(before) == version_of(delivery.manifest):
+                check_rows(target, delivery.perimeter, delivery.rows)
+                return 0
+            if not (has_many_changes(delivery, plan) or was_edited(delivery, target, plan)):
+                return _merge(delivery, target, plan)
+        except (DriftError, LostRowsError):
+            pass
+        except RejectedError:
+            # A new row may have the unique key of a row that only a wider plan would replace.
+            if not plan.spares:
+                raise
+        # Some engines keep the columns that a failed merge has added.
+        target = with_columns(target, delivery.published)
+    return None
 
 
 def _merge(delivery: Delivery, target: Target, plan: DeliveryPlan) -> int:

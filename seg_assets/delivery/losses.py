@@ -7,6 +7,7 @@ from seg_assets.delivery.plan import missing_from, with_rows
 from seg_assets.destinations.changes import ChangeCounts, Changes
 from seg_assets.destinations.row_filters import ALL_ROWS, NO_ROWS
 from seg_assets.destinations.target import Target
+from seg_assets.lake.changes import LostRowsError
 from seg_assets.lake.records import Columns, DataFile, Manifest
 
 
@@ -49,10 +50,13 @@ def _unexplained_losses(
     # Rows can only be counted if a column has left or changed its type, or their files are gone.
     if not set(last_delivered.columns) <= set(manifest.columns):
         return lost - last_delivered.rows
-    if not (old and all(map(delivery.state.holds, old))):
+    if not old:
+        return lost
+    try:
+        difference = compare(delivery.rewriter, manifest, old, new, NO_ROWS)
+    except LostRowsError:
         return lost - sum(record.data_file.rows for record in old)
-    difference = compare(delivery.rewriter, old, new, manifest.columns, NO_ROWS)
-    unknown = changes.count_deleted_except(difference.tables("removed")) if counts.deleted else 0
+    unknown = changes.count_deleted_except(difference.lost_rows()) if counts.deleted else 0
     return max(unknown, lost - difference.removed)
 
 

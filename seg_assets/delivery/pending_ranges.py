@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from seg_assets.core.errors import ConfigError
 from seg_assets.delivery.context import Delivery
 from seg_assets.delivery.row_filters import filter_of, kept_segments, with_new_windows_only
-from seg_assets.destinations.row_filters import ALL_ROWS, NO_ROWS, RowFilter
+from seg_assets.destinations.row_filters import ALL_ROWS, NO_ROWS, Clause, RowFilter
 from seg_assets.destinations.target import Target
 from seg_assets.lake.records import Manifest
 
@@ -30,13 +30,24 @@ def missed_perimeters(delivery: Delivery, undelivered: Sequence[Manifest]) -> Ro
             continue
         unchanged_columns = dict(set(old.columns) & set(manifest.columns))
         for clause in ALL_ROWS if row_filter is None else row_filter:
-            if clause not in perimeter and all(slices for _, slices in clause):
+            if not _is_within(clause, perimeter) and all(slices for _, slices in clause):
                 missed += (
                     (clause,)
                     if all(key.name in unchanged_columns for key, _ in clause)
                     else ALL_ROWS
                 )
     return missed
+
+
+def _is_within(clause: Clause, row_filter: RowFilter) -> bool:
+    """Whether the filter has a clause on the same keys, with all of this one's slices."""
+    return any(
+        [key for key, _ in clause] == [key for key, _ in other]
+        and all(
+            set(own) <= set(theirs) for (_, own), (_, theirs) in zip(clause, other, strict=True)
+        )
+        for other in row_filter
+    )
 
 
 def lost_windows(delivery: Delivery, target: Target) -> RowFilter:

@@ -1,15 +1,26 @@
 """Plan what to send to a target, given the manifest that was last delivered to it.
 
-A segment whose rows a filter can select replaces them whole. For any other, the old and the new
-rows are compared in the lake, and only those that differ are sent.
+The old and the new rows of the changed segments are compared in the lake, and only those that
+differ are sent. Where a filter can select a segment's rows, a second plan replaces them whole.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 from seg_assets.delivery.row_filters import filter_of, is_by_segment, segments_in_perimeter
-from seg_assets.destinations.row_filters import NO_ROWS, RowFilter
-from seg_assets.lake.records import KEPT, Manifest, SegmentRecord
+from seg_assets.destinations.row_filters import ALL_ROWS, NO_ROWS, RowFilter
+from seg_assets.lake.records import KEPT, Columns, Manifest, SegmentRecord
+
+
+@dataclass(frozen=True)
+class Spared:
+    """The rows of a target that a plan changes one by one, and that could be replaced whole."""
+
+    row_filter: RowFilter
+    delivered: Sequence[SegmentRecord]
+    """Segments of the last delivery, with all of its rows that the filter selects."""
+    rows: int
+    """How many rows would be sent to replace them."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,9 @@ class DeliveryPlan:
     """Segments of which only the rows that `row_filter` selects are sent."""
     is_full_resync: bool = False
     """Whether this is the last resort, in which the target may lack some of the `old` rows."""
+    spares: Spared | None = None
+    old_within: RowFilter = ALL_ROWS
+    """A filter that selects all `old` rows, so that the target's indexes can find them."""
 
     @property
     def compares(self) -> bool:
@@ -36,18 +50,24 @@ class DeliveryPlan:
         return not (self.row_filter or self.segments or self.compares)
 
 
-def plan_changes(manifest: Manifest, before: Manifest) -> DeliveryPlan | None:
-    """Plan to send the changes since the manifest `before`. None if all rows have to be sent."""
+def plan_changes(manifest: Manifest, before: Manifest) -> list[DeliveryPlan]:
+    """The plans that send the changes since the manifest `before`, the one that sends least first.
+
+    If none of them works, all rows have to be sent.
+    """
     if is_by_segment(manifest):
-        plan = _plan_by_segment(manifest, before)
+        plans = [_plan_within_segments(manifest, before), _plan_by_segment(manifest, before)]
     elif manifest.border and manifest.border != before.border:
-        plan = _plan_moved_perimeter(manifest, before)
+        whole = _plan_moved_perimeter(manifest, before)
+        plans = [_plan_within_perimeter(manifest, before, whole), whole]
     else:
-        plan = _plan_by_row(manifest, before)
+        plans = [_plan_by_row(manifest, before)]
     comparable = set(before.columns) <= set(manifest.columns)
-    if plan and not comparable and (plan.compares or not is_by_segment(manifest)):
-        return None
-    return plan
+    return [
+        plan
+        for plan in plans
+        if plan and (comparable or (is_by_segment(manifest) and not plan.compares))
+    ]
 
 
 def kept_changes(
@@ -65,14 +85,34 @@ def kept_changes(
     return old, new
 
 
-def _plan_by_segment(manifest: Manifest, before: Manifest) -> DeliveryPlan | None:
+def _plan_within_segments(manifest: Manifest, before: Manifest) -> DeliveryPlan | None:
+    """Send only the changed rows of the segments that the target has in an earlier version."""
+    if (before.layout, before.border) != (manifest.layout, manifest.border):
+        return None
+    earlier = {_place(record): record for record in with_rows(missing_from(manifest, before))}
+    changed = with_rows(_changed_in_perimeter(manifest, before))
+    new = [record for record in changed if _is_alike(record, earlier.get(_place(record)))]
+    old = [earlier[_place(record)] for record in new]
+    plan = _plan_by_segment(manifest, before, {record.key for record in new}) if new else None
+    if plan is None or (row_filter := filter_of(manifest, [*old, *new])) is None:
+        return None
+    return replace(
+        plan,
+        spares=Spared(row_filter, with_rows(missing_from(manifest, before)), _rows(new)),
+        old_within=row_filter if len(plan.old) == len(old) else ALL_ROWS,
+    )
+
+
+def _plan_by_segment(
+    manifest: Manifest, before: Manifest, compared: Collection[str] = ()
+) -> DeliveryPlan | None:
+    """Replace the perimeter's changed segments whole, except those whose keys are `compared`."""
     removed, added = missing_from(manifest, before), missing_from(before, manifest)
-    perimeter_ids = set(map(id, segments_in_perimeter(manifest)))
-    segments = [record for record in added if id(record) in perimeter_ids]
+    segments = [r for r in _changed_in_perimeter(manifest, before) if r.key not in compared]
     if manifest.border:
         inside = _same_windows(segments, manifest, before)
     else:
-        inside = [record for record in removed if record.key != KEPT.key]
+        inside = [r for r in removed if r.key != KEPT.key and r.key not in compared]
     row_filter = filter_of(manifest, [*segments, *inside]) if segments or inside else NO_ROWS
     if row_filter is None or (inside and not is_by_segment(before)):
         return None
@@ -80,6 +120,16 @@ def _plan_by_segment(manifest: Manifest, before: Manifest) -> DeliveryPlan | Non
     return DeliveryPlan(
         row_filter, segments, with_rows(removed, inside), new, filtered=new if inside else ()
     )
+
+
+def _changed_in_perimeter(manifest: Manifest, before: Manifest) -> list[SegmentRecord]:
+    perimeter_ids = set(map(id, segments_in_perimeter(manifest)))
+    return [record for record in missing_from(before, manifest) if id(record) in perimeter_ids]
+
+
+def _is_alike(new: SegmentRecord, old: SegmentRecord | None) -> bool:
+    """Whether they have the same columns. One that a segment lacked may have a default there."""
+    return old is not None and old.data_file.columns == new.data_file.columns
 
 
 def _same_windows(
@@ -91,7 +141,7 @@ def _same_windows(
     return [r for r in before.records if windows.get(r.key) == r.segment.slice]
 
 
-def _plan_moved_perimeter(manifest: Manifest, before: Manifest) -> DeliveryPlan | None:
+def _plan_moved_perimeter(manifest: Manifest, before: Manifest) -> DeliveryPlan:
     row_filter, segments = filter_of(manifest), segments_in_perimeter(manifest)
     assert row_filter
     return DeliveryPlan(
@@ -99,12 +149,44 @@ def _plan_moved_perimeter(manifest: Manifest, before: Manifest) -> DeliveryPlan 
     )
 
 
-def _plan_by_row(manifest: Manifest, before: Manifest) -> DeliveryPlan | None:
-    removed, added = missing_from(manifest, before), missing_from(before, manifest)
-    is_full_load = not (manifest.accumulates or manifest.perimeter)
-    if is_full_load and (before.perimeter or len(added) == len(manifest.records)):
+def _plan_within_perimeter(
+    manifest: Manifest, before: Manifest, whole: DeliveryPlan
+) -> DeliveryPlan | None:
+    """Send only the changed rows of a perimeter that has moved."""
+    if before.border is None or _file_columns(before) != _file_columns(manifest):
         return None
-    return DeliveryPlan(old=with_rows(removed), new=with_rows(added))
+    plan = _plan_rows(manifest, before, whole)
+    return plan if plan.compares else None
+
+
+def _plan_by_row(manifest: Manifest, before: Manifest) -> DeliveryPlan | None:
+    if manifest.accumulates or manifest.perimeter:
+        return _plan_rows(manifest, before)
+    # The target may have had a column that is new to the table, with values of its own.
+    has_new_columns = not _file_columns(manifest) <= _file_columns(before)
+    all_changed = len(missing_from(before, manifest)) == len(manifest.records)
+    if before.perimeter or (has_new_columns and all_changed):
+        return None
+    return _plan_rows(manifest, before, DeliveryPlan(ALL_ROWS, manifest.records))
+
+
+def _plan_rows(
+    manifest: Manifest, before: Manifest, whole: DeliveryPlan | None = None
+) -> DeliveryPlan:
+    """Compare all changed segments. `whole` is the plan that would replace their rows instead."""
+    old, new = with_rows(missing_from(manifest, before)), with_rows(missing_from(before, manifest))
+    if whole is None:
+        return DeliveryPlan(old=old, new=new)
+    spares = Spared(whole.row_filter, with_rows(before.records), _rows(whole.segments))
+    return DeliveryPlan(old=old, new=new, spares=spares)
+
+
+def _file_columns(manifest: Manifest) -> set[Columns]:
+    return {record.data_file.columns for record in with_rows(manifest.records)}
+
+
+def _rows(records: Sequence[SegmentRecord]) -> int:
+    return sum(record.data_file.rows for record in records)
 
 
 def missing_from(other: Manifest, manifest: Manifest) -> list[SegmentRecord]:
@@ -114,8 +196,12 @@ def missing_from(other: Manifest, manifest: Manifest) -> list[SegmentRecord]:
 
 
 def _identity(record: SegmentRecord) -> tuple[object, ...]:
-    window = record.segment.slice if record.segment.closes_at else None
-    return record.key, window, record.data_file.version if record.data_file.rows else ""
+    return _place(record), record.data_file.version if record.data_file.rows else ""
+
+
+def _place(record: SegmentRecord) -> tuple[object, ...]:
+    """What makes two records the same segment, whatever rows it has."""
+    return record.key, record.segment.slice if record.segment.closes_at else None
 
 
 def with_rows(

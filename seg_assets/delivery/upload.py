@@ -1,6 +1,5 @@
 """Decide which rows of a delivery plan go into which numbered table, and send them."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -11,15 +10,17 @@ import pyarrow as pa
 
 from seg_assets.delivery.context import Delivery
 from seg_assets.delivery.parallel_load import TableLoad, load_in_parallel
-from seg_assets.delivery.plan import DeliveryPlan
+from seg_assets.delivery.plan import DeliveryPlan, with_rows
+from seg_assets.delivery.row_filters import is_by_segment
 from seg_assets.destinations.columns import TargetColumn
 from seg_assets.destinations.database import TableName
 from seg_assets.destinations.keys import Keys
 from seg_assets.destinations.merge import DriftError
 from seg_assets.destinations.numbered import MOST_TABLES, NumberedTables
-from seg_assets.destinations.row_filters import ALL_ROWS
 from seg_assets.destinations.statements import Removal
 from seg_assets.destinations.target import Target
+from seg_assets.lake.changes import count_changes
+from seg_assets.lake.differences import differing_files
 from seg_assets.lake.reader import tables_in
 from seg_assets.lake.records import SegmentRecord
 
@@ -30,6 +31,27 @@ RowReader = Callable[[], Iterable[pa.Table]]
 
 _MOST_REMOVED = 0.3
 """Past this share of the rows, finding them takes longer than sending all."""
+_MOST_ADDED = 0.9
+"""Past this share of the rows, sending all on several connections is quicker."""
+
+
+def has_many_changes(delivery: Delivery, plan: DeliveryPlan) -> bool:
+    """Whether it is quicker to replace the rows that a plan spares than to change them singly."""
+    old, new = (sum(file.rows for file in side) for side in differing_files(plan.old, plan.new))
+    if not _are_many(plan, old, new):
+        return False
+    before, after = (replace(delivery.published, records=tuple(r)) for r in (plan.old, plan.new))
+    table, zone = delivery.state.table, delivery.project.timezone
+    counts = count_changes(table, zone, before, after, delivery.control.check)
+    return counts is None or _are_many(
+        plan, counts.deleted + counts.updated, counts.inserted + counts.updated
+    )
+
+
+def _are_many(plan: DeliveryPlan, removed: int, added: int) -> bool:
+    if plan.spares is None:
+        return False
+    return removed > _MOST_REMOVED * plan.spares.rows or added > _MOST_ADDED * plan.spares.rows
 
 
 class Upload:
@@ -86,30 +108,36 @@ class Upload:
         """Send the rows to delete, and return the readers of the rows to add."""
         from seg_assets.delivery.comparing import compare  # late: it needs DuckDB
 
-        delivery, columns = self._delivery, self._delivery.manifest.columns
-        if not all(map(delivery.state.holds, plan.old)):
-            raise DriftError("the rows that were last delivered are past the lake's retention.")
-        difference = compare(delivery.rewriter, plan.old, plan.new, columns, plan.row_filter)
+        rewriter, manifest = self._delivery.rewriter, self._delivery.published
+        difference = compare(rewriter, manifest, plan.old, plan.new, plan.row_filter)
+        # A key seldom has duplicates. If it does, the merge finds too many copies and gives up.
+        if difference.removed and (plan.is_full_resync or not manifest.row_key):
+            searched = plan.new if is_by_segment(manifest) else with_rows(manifest.records)
+            difference = difference.with_duplicates(searched)
         if difference.removed:
             self.removal = self._send_removed(difference, plan)
         self.sent += difference.added
-        return [partial(difference.tables, "added")] if difference.added else []
+        return [difference.added_rows] if difference.added else []
 
     def _send_removed(self, difference: "Difference", plan: DeliveryPlan) -> Removal:
         """Load the identifying columns of the removed rows into a numbered table."""
-        delivery = self._delivery
         target = replace(self._target, columns=self._identifying_columns(difference, plan))
         plain = [column.source.name for column in target.columns if _is_plain(column)]
         keys = list(map(target.column, difference.keys(plain)))
-        most = _MOST_REMOVED * delivery.rows if delivery.perimeter == ALL_ROWS else math.inf
-        is_quick = keys and difference.removed <= most
+        is_quick = keys and not _are_many(plan, difference.removed, 0)
         if not (target.columns and (plan.is_full_resync or is_quick)):
             raise DriftError("the rows to replace cannot be found by their values.")
-        rows = partial(difference.tables, "removed")
-        load = TableLoad(self._numbered.reserve(self._first_spare + 1), rows, keys)
+        load = TableLoad(self._numbered.reserve(self._first_spare + 1), difference.lost_rows, keys)
         with self._load(target, [load]) as filled:
             [name] = filled
-        return Removal(name, difference.removed, target.columns, keys, plan.is_full_resync)
+        # With the columns of its own key among them, the server need not scan the target.
+        for key in self._keys.identifying[:1]:
+            names = [column.source.name for column in key.columns]
+            if set(names) <= set(plain) and not difference.has_nulls(names):
+                keys = list(dict.fromkeys([*keys, *key.columns]))
+        return Removal(
+            name, difference.removed, target.columns, keys, plan.is_full_resync, plan.old_within
+        )
 
     def _identifying_columns(
         self, difference: "Difference", plan: DeliveryPlan

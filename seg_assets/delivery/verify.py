@@ -1,6 +1,5 @@
 """Compare a destination with the published table, value by value. Changes nothing."""
 
-from contextlib import closing
 from typing import Any
 
 import pyarrow as pa
@@ -10,19 +9,16 @@ from seg_assets.core.errors import LoadError
 from seg_assets.delivery.exact_slices import with_exact_slices
 from seg_assets.delivery.losses import describe_lost, lost_columns
 from seg_assets.delivery.opening import target_of, with_columns
+from seg_assets.delivery.read_back import comparable_columns, target_digest
 from seg_assets.delivery.row_filters import filter_of, segments_in_perimeter
 from seg_assets.delivery.versions import Versions, version_of
 from seg_assets.destinations.ledger import Ledger
 from seg_assets.destinations.row_filters import ALL_ROWS
 from seg_assets.lake.state import State
-from seg_assets.lake.writer import SegmentSink, read_back
-from seg_assets.modes.base import WHOLE
+from seg_assets.lake.writer import read_back
 from seg_assets.pipeline.reports import SegmentVerdict
 from seg_assets.pipeline.snapshots import Snapshots
 from seg_assets.runtime.control import RunControl
-from seg_assets.sources.database.connect import open_snapshot
-from seg_assets.sources.database.settings import DatabaseSource
-from seg_assets.sources.database.snapshot import TypeHints
 
 KEY = "(destination)"
 
@@ -52,34 +48,18 @@ def verify_destination(name: str, state: State, snapshots: Snapshots) -> Segment
         if missing := [column.name for column in target.columns if not column.exists]:
             problem = f"has no column {missing[0]}" if target.exists else "does not exist"
             return SegmentVerdict(KEY, rows, 0, f"{target.name} {problem}")
-        # The server spells JSON and the like in its own way, unless that is where they came from.
-        native = manifest.memo.get("types", {}).get(target.database.engine, {})
-        columns = [
-            column
-            for column in target.columns
-            if column.declared.family != "other"
-            or native.get(column.source.name) == column.declared.sql
-        ]
-        perimeter, connection = filter_of(manifest), target.database.name
+        columns, perimeter = comparable_columns(target, manifest), filter_of(manifest)
         row_filter = ALL_ROWS if perimeter is None else perimeter
         if (target_rows := target.count(row_filter)) != rows or not columns:
             return SegmentVerdict(
                 KEY, rows, target_rows, None if target_rows == rows else "row counts differ"
             )
-        names = ", ".join(target.database.dialect.quote(column.name) for column in columns)
-        query = f"SELECT {names} FROM {target.sql} WHERE {target.where(row_filter)}"
-        schema = pa.schema(column.source for column in columns)
-        writer, session = SegmentSink(None, schema), open_snapshot(snapshots.opening(connection))
-        with closing(session), snapshots.control.interrupted_by(session.interrupt):
-            hints = TypeHints({column.name: column.source.type for column in columns})
-            view = session.view(DatabaseSource(connection=connection, query=query), hints)
-            view.read(WHOLE, [0], lambda chunk: writer.write(chunk.table))
+        digest = target_digest(target, columns, row_filter, snapshots)
+    schema = pa.schema(column.source for column in columns)
     stored = [
         read_back(state.table.store, data_file, schema)
         for data_file in data_files
         if data_file.rows
     ]
-    same = (
-        writer.close().digest == sum(data_file.digest for data_file in stored if data_file) % 2**64
-    )
+    same = digest == sum(data_file.digest for data_file in stored if data_file) % 2**64
     return SegmentVerdict(KEY, rows, target_rows, None if same else "values differ")

@@ -19,9 +19,11 @@ class Removal:
     columns: Sequence[TargetColumn]
     """The columns in which a row of the target has to be equal to count as a copy."""
     keys: Sequence[TargetColumn]
-    """The columns that are indexed in the numbered table, and never NULL there."""
+    """Columns that are never NULL in the numbered table. The first ones are indexed there."""
     may_be_gone: bool
     """Whether the target may lack some of the rows."""
+    within: RowFilter
+    """A filter that selects all the copies, among other rows."""
 
 
 class Statements:
@@ -95,4 +97,5 @@ class Statements:
             *(self.same(column, alias, target) for column in removal.columns),
         )
         table = self._database.quoted(removal.table)
-        return f"EXISTS (SELECT 1 FROM {table} {alias} WHERE {condition})"
+        is_listed = f"EXISTS (SELECT 1 FROM {table} {alias} WHERE {condition})"
+        return all_of(self._target.where(removal.within), is_listed)
