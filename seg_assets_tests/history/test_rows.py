@@ -2,18 +2,14 @@
 
 import random
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
-import pyarrow as pa
 import pytest
 
 from seg_assets.lake.changes import count_changes
-from seg_assets.lake.records import DataFile, Patch
+from seg_assets.lake.records import DataFile
 from seg_assets.lake.store import LocalStore
-from seg_assets.lake.table import schema_of
-from seg_assets.lake.writer import write_segment
 from seg_assets.loaders.history import pairing, spill
 from seg_assets.loaders.history.segments import count_settled
 from seg_assets.pipeline.lake_tables import read_state
@@ -146,27 +142,22 @@ def test_a_transform_reads_the_history_and_runs_after_it(changed, sandbox):
     assert sandbox.rows(name="old") == [(0, "000"), (1, "001"), (1, "second")]
 
 
-def test_a_patch_stands_in_for_the_file_of_its_segment(changed, sandbox):
-    """The patches move one row to another segment, change one, and delete one."""
-    state = read_state(sandbox.project, "t")
-    store, schema = state.table.store, schema_of(state.manifest.columns)
+@pytest.mark.parametrize("engine", ["sqlite", "postgres"])
+def test_scattered_changes_to_large_segments_give_exactly_the_versions(request, sandbox, engine):
+    database = request.getfixturevalue(engine)
+    database.execute(
+        "drop table if exists t", "create table t (id integer primary key, grp integer, note text)"
+    )
+    database.insert("t", [(n, n % 3, f"{n:030}") for n in range(30_000)])
+    sandbox.define(database, BY_GROUP, history=True)
+    load(sandbox)
+    database.execute(
+        "update t set note = 'changed' where mod(id, 997) = 0",
+        "update t set grp = 0 where mod(id, 1001) = 5",
+        "delete from t where mod(id, 1499) = 7",
+    )
 
-    def data_file(*rows):
-        named = [dict(zip(schema.names, row, strict=True)) for row in rows]
-        return write_segment(store, schema, [pa.Table.from_pylist(named, schema)])
+    load(sandbox)
 
-    def patched(record, rows, removed, added):
-        edit = Patch(record.data_file.version, data_file(*removed), data_file(*added))
-        return replace(record, data_file=replace(data_file(*rows), patch=edit))
-
-    first, second, third = state.records
-    moved, edited = (0, 0, "000"), (4, 1, "edited")
-    first = patched(first, [(3, 0, "003")], [moved], [])
-    second = patched(second, [moved, edited], [(1, 1, "second"), (4, 1, "004")], [moved, edited])
-    state.table.publish(replace(state.manifest, records=(first, second, third)), state.published)
-
-    with opened_files() as opened:
-        load(sandbox, "t_history")
-
-    assert not opened & {store.locate(record.data_file.path) for record in (first, second)}
     check_history(sandbox)
+    assert sandbox.verify("t_history").ok

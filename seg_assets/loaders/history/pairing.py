@@ -15,7 +15,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from seg_assets.lake.digest import row_hashes
-from seg_assets.lake.hash_balance import HashFilter
 from seg_assets.loaders.history.columns import VALID_FROM, VALID_TO
 from seg_assets.loaders.history.spill import Records, SpilledGroups
 from seg_assets.sql.types import INSTANT
@@ -24,24 +23,15 @@ _GROUP_ROWS = 2**18
 
 
 class Side(IntEnum):
-    """Where a row is: in the history, in the table, or in neither since a patch removed it."""
+    """Whether a row is in the history or in the table. Sides sum to what a segment gains."""
 
     OLD = -1
-    REMOVED = 0
     NEW = 1
 
 
-# `row` counts through all sides of all segments, in the order in which they were added. The
-# `weight`s of a segment's equal rows sum to the number of them that it gains.
+# `row` counts through both sides of all segments, in the order in which they were added.
 _HASHED = np.dtype(
-    [
-        ("hash", "u8"),
-        ("row", "i8"),
-        ("valid_from", "i8"),
-        ("segment", "i4"),
-        ("side", "i1"),
-        ("weight", "i1"),
-    ]
+    [("hash", "u8"), ("row", "i8"), ("valid_from", "i8"), ("segment", "i4"), ("side", "i1")]
 )
 # A row that leaves its segment or enters it. If it has moved, another segment has it instead.
 _UNPAIRED = np.dtype([("row", "i8"), ("valid_from", "i8"), ("has_moved", "?")])
@@ -54,7 +44,7 @@ class Pairing:
     """
 
     def __init__(self, rows: int) -> None:
-        """`rows` is the number of rows that will be added, on all sides."""
+        """`rows` is the number of rows that will be added, on both sides."""
         self._groups = groups = rows // _GROUP_ROWS + 1
         self._hashed = SpilledGroups(
             _HASHED, groups, lambda records: (records["hash"] >> 32).astype(np.int64) % groups
@@ -62,7 +52,6 @@ class Pairing:
         self._unpaired = SpilledGroups(
             _UNPAIRED, groups, lambda records: records["row"] // _GROUP_ROWS
         )
-        self._removed = HashFilter()
         self._added = 0
         self._first_rows: dict[tuple[int, Side], int] = {}
         self._differing: set[tuple[int, Side]] = set()
@@ -81,26 +70,8 @@ class Pairing:
 
     def add(self, segment: int, old: Iterable[pa.Table], new: Iterable[pa.Table]) -> None:
         """Add a segment's rows in the history, and its rows in the table."""
-        for records in self._records(segment, Side.OLD, old, weight=-1):
-            self._hashed.add(records)
-        for records in self._records(segment, Side.NEW, new, weight=1):
-            self._hashed.add(records)
-
-    def add_patched(
-        self,
-        segment: int,
-        old: Iterable[pa.Table],
-        removed: Iterable[pa.Table],
-        added: Iterable[pa.Table],
-    ) -> None:
-        """Add a segment whose patch lists the rows that differ. Its old rows are only looked up."""
-        for records in self._records(segment, Side.REMOVED, removed, weight=-1):
-            self._removed.add(records["hash"])
-            self._hashed.add(records)
-        for records in self._records(segment, Side.OLD, old, weight=0):
-            self._hashed.add(records[self._removed.has(records["hash"])])
-        for records in self._records(segment, Side.NEW, added, weight=1):
-            self._hashed.add(records)
+        self._add(segment, Side.OLD, old)
+        self._add(segment, Side.NEW, new)
 
     def finish(self, check_stopped: Callable[[], None]) -> None:
         for group in range(self._groups):
@@ -137,9 +108,7 @@ class Pairing:
             since = np.where(unpaired["has_moved"], unpaired["valid_from"], microseconds)
             yield rows.take(positions), pa.array(since, INSTANT)
 
-    def _records(
-        self, segment: int, side: Side, tables: Iterable[pa.Table], *, weight: int
-    ) -> Iterator[Records]:
+    def _add(self, segment: int, side: Side, tables: Iterable[pa.Table]) -> None:
         self._first_rows[segment, side] = self._added
         for rows in tables:
             records = np.zeros(len(rows), _HASHED)
@@ -148,9 +117,9 @@ class Pairing:
                 rows = rows.drop_columns([VALID_FROM, VALID_TO])
             records["hash"] = row_hashes(rows)
             records["row"] = np.arange(self._added, self._added + len(rows))
-            records["segment"], records["side"], records["weight"] = segment, side, weight
+            records["segment"], records["side"] = segment, side
             self._added += len(rows)
-            yield records
+            self._hashed.add(records)
 
     def _with_unpaired(
         self, segment: int, side: Side, tables: Iterable[pa.Table]
@@ -179,7 +148,7 @@ def _surplus(records: Records) -> tuple[Records, Records]:
     sides = records["side"]
     starts_copies = _starts(records["hash"]) | _starts(records["segment"])
     copies = starts_copies.cumsum() - 1
-    surplus = np.bincount(copies, records["weight"]).astype(np.int64)[copies]
+    surplus = np.bincount(copies, sides).astype(np.int64)[copies]
     is_extra = _ranks(starts_copies | _starts(sides)) < surplus * sides
     return records[is_extra & (sides == Side.OLD)], records[is_extra & (sides == Side.NEW)]
 

@@ -4,7 +4,6 @@ A wrong value that was copied into a history would stay there for good.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 
 import pyarrow as pa
 
@@ -12,9 +11,9 @@ from seg_assets.core.errors import LoadError
 from seg_assets.lake.digest import digest
 from seg_assets.lake.reader import tables_in
 from seg_assets.lake.records import DataFile
-from seg_assets.lake.store import FileInfo, Store
-from seg_assets.lake.table import is_intact, schema_of
-from seg_assets.lake.writer import DATA, read_back
+from seg_assets.lake.store import Store
+from seg_assets.lake.table import schema_of
+from seg_assets.lake.writer import read_back
 from seg_assets.schema.evolve import conformed
 
 
@@ -32,10 +31,6 @@ class FileReader:
     def __init__(self, store: Store, check_stopped: Callable[[], None]) -> None:
         self.store, self.check_stopped = store, check_stopped
         self._checked: set[str | None] = set()
-
-    def holds(self, data_file: DataFile) -> bool:
-        """Whether a file was in the lake, with its size, when this was first asked of any."""
-        return is_intact(data_file, self._files)
 
     def rows(self, data_file: DataFile, schema: pa.Schema) -> Iterator[pa.Table]:
         """A file's rows in this schema. A column that the file lacks is NULL."""
@@ -67,7 +62,3 @@ class FileReader:
             if read_back(self.store, data_file, schema_of(data_file.columns)) is None:
                 raise DamagedFileError(self.store, data_file) from None
             raise
-
-    @cached_property
-    def _files(self) -> dict[str, FileInfo]:
-        return self.store.list(DATA)

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import pyarrow as pa
 
-from seg_assets.lake.records import DataFile, RowChanges, SegmentRecord
+from seg_assets.lake.records import DataFile, RowChanges
 from seg_assets.lake.table import schema_of
 from seg_assets.lake.writer import SegmentSink, write_segment
 from seg_assets.loaders.history.columns import (
@@ -41,12 +41,7 @@ class _ChangedSegment:
     old: DataFile
     """The history's rows."""
     new: DataFile
-    """The table's rows or, with `removed`, only those that its patch added."""
-    removed: DataFile | None = None
-
-    @property
-    def compared_rows(self) -> int:
-        return self.old.rows + self.new.rows + (self.removed.rows if self.removed else 0)
+    """The table's rows."""
 
 
 class Recording:
@@ -123,23 +118,19 @@ class Recording:
         return replace(history, current=current, closed=list(map(rewritten, history.closed)))
 
     def _changed_segments(self) -> list[_ChangedSegment]:
-        history, table = self._history, self._version.manifest
-        keys = {record.key for record in table.records}
-        gone = [
-            _ChangedSegment(key, segment.data_file, DataFile(table.columns))
-            for key, segment in history.current.items()
-            if key not in keys
-        ]
-        return [*map(self._changed_segment, history.changed_in(table)), *gone]
+        """Those that are new or have other rows, and those that the table has no more.
 
-    def _changed_segment(self, record: SegmentRecord) -> _ChangedSegment:
-        history, version, key = self._history, self._version, record.key
-        old = history.current[key].data_file if key in history.current else DataFile(())
-        patch = record.data_file.patch
-        is_patched = patch and patch.base == history.copied_version(key, version.manifest.columns)
-        if patch and is_patched and all(map(self._table.holds, (patch.added, patch.removed))):
-            return _ChangedSegment(key, old, patch.added, patch.removed)
-        return _ChangedSegment(key, old, record.data_file)
+        A patch cannot stand in for a segment here: its files do not say which segment a row is in.
+        """
+        history, table = self._history, self._version.manifest
+        old = {key: segment.data_file for key, segment in history.current.items()}
+        new = {record.key: record.data_file for record in history.changed_in(table)}
+        kept = {record.key for record in table.records}
+        gone, no_rows = [key for key in old if key not in kept], DataFile(())
+        return [
+            _ChangedSegment(key, old.get(key, no_rows), new.get(key, no_rows))
+            for key in (*new, *gone)
+        ]
 
     def _copy(self, new: DataFile) -> DataFile:
         now = pa.scalar(self._now, INSTANT)
@@ -150,10 +141,10 @@ class Recording:
         self, changed: list[_ChangedSegment]
     ) -> tuple[dict[str, DataFile], list[DataFile]]:
         """The new current files by key, and all closed files."""
-        compared = sum(segment.compared_rows for segment in changed)
+        compared = sum(segment.old.rows + segment.new.rows for segment in changed)
         with Pairing(compared) as pairing, SegmentSink(self._store, self._schema) as closing:
             for index, segment in enumerate(changed):
-                self._pair(pairing, index, segment)
+                pairing.add(index, self._history_rows(segment.old), self._table_rows(segment.new))
             pairing.finish(self._own.check_stopped)
             self._new_rows, self._closed_rows = pairing.new_rows, pairing.closed_rows
             closed = list(self._history.closed)
@@ -165,13 +156,6 @@ class Recording:
                 for index, segment in enumerate(changed)
             }
             return written, [*closed[:settled], closing.close()] if pairing.closed_rows else closed
-
-    def _pair(self, pairing: Pairing, index: int, segment: _ChangedSegment) -> None:
-        old, new = self._history_rows(segment.old), self._table_rows(segment.new)
-        if segment.removed:
-            pairing.add_patched(index, old, self._table_rows(segment.removed), new)
-        else:
-            pairing.add(index, old, new)
 
     def _rewrite(
         self, pairing: Pairing, index: int, segment: _ChangedSegment, closing: SegmentSink

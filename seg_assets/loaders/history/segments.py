@@ -116,19 +116,12 @@ class HistorySegments:
         same_count = len(self.current) == len(table.manifest.records)
         return same_count and not self.changed_in(table.manifest)
 
-    def copied_version(self, key: str, columns: Columns) -> str | None:
-        """The version of the data file that a current segment copies, if under these columns."""
-        if key in self.current and self.recorded and self.recorded.columns == columns:
-            return self.current[key].copy_of
-        return None
-
     def changed_in(self, table: Manifest) -> list[SegmentRecord]:
         """The segments of a version of the table that the history has no copy of."""
-        return [
-            record
-            for record in table.records
-            if self.copied_version(record.key, table.columns) != record.data_file.version
-        ]
+        if self.recorded is None or self.recorded.columns != table.columns:
+            return list(table.records)
+        copied = {key: segment.copy_of for key, segment in self.current.items()}
+        return [r for r in table.records if copied.get(r.key) != r.data_file.version]
 
 
 def current_key(key: str) -> str:
