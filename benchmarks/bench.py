@@ -3,8 +3,10 @@
 Each is made when it is first needed, and kept in the cache for the next command.
 """
 
+import shutil
 import subprocess
 import sys
+import tempfile
 import venv
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -92,13 +94,35 @@ class Bench:
         home = self._cache / "lakes" / _database_name(scale)
         return by_month(home, lambda: self.database("postgres", scale))
 
+    def narrow(self, scale: float) -> Database:
+        """A PostgreSQL database whose `lineitem` has as many rows, and four of the columns."""
+        return self.made(
+            f"narrow_{6_000_000 * scale:.0f}",
+            f"create table lineitem as select n / 4 as l_orderkey, (n % 4)::int as l_linenumber, "
+            "(n * 7 % 50)::numeric(15, 2) as l_quantity, "
+            "date '1992-01-01' + (n * 7919 % 2500)::int as l_shipdate "
+            f"from generate_series(1, {6_000_000 * scale:.0f}::bigint) n; "
+            "alter table lineitem add primary key (l_orderkey, l_linenumber)",
+        )
+
     @contextmanager
-    def scratch_copy(self, scale: float) -> Iterator[Database]:
-        """A copy of the PostgreSQL database to write to, dropped afterwards."""
-        self.database("postgres", scale)
-        server = self._postgres
+    def scratch_copy(self, original: Database) -> Iterator[Database]:
+        """A copy of a database to write to, dropped afterwards."""
+        if original.engine == "sqlite":
+            with tempfile.TemporaryDirectory() as folder:
+                copy = shutil.copy(original.url.removeprefix("sqlite:///"), folder)
+                yield Database("sqlite", f"sqlite:///{copy}")
+            return
+        server, name = self._server(original.engine), original.url.rpartition("/")[2]
         server.drop_database("scratch")
-        server.admin.execute(f"create database scratch template {_database_name(scale)}")
+        if original.engine == "postgres":
+            server.admin.execute(f"create database scratch template {name}")
+        else:
+            server.admin.execute(
+                "create database scratch",
+                f"create table scratch.lineitem like {name}.lineitem",
+                f"insert into scratch.lineitem select * from {name}.lineitem",
+            )
         try:
             yield server.database("scratch")
         finally:

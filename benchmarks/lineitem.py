@@ -104,6 +104,13 @@ def settle(database: Database) -> None:
             database.execute("analyze")
 
 
+def column_names(database: Database) -> list[str]:
+    with closing(database.connect()) as connection:
+        cursor = connection.cursor()
+        cursor.execute("select * from lineitem limit 0")
+        return [name for name, *_ in cursor.description]
+
+
 def totals(database: Database, where: str = "true") -> list[int]:
     """The row count and the sum of quantities. The scan also warms the cache for a timed read."""
     (row,) = database.rows(f"select count(*), sum(l_quantity) from lineitem where {where}")

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import get_args
 
 from benchmarks.process import CaseError, Sample
-from benchmarks.targets import Target
+from benchmarks.targets import Quantity, Target
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,6 @@ def measure(cases: Sequence[Case], repeat: int) -> dict[str, Sample]:
                 outcome = f"{sample.seconds:.2f} s, {sample.megabytes:.0f} MB"
             print(f"[{turn}/{repeat}] {case.name}: {outcome}", file=sys.stderr)
     return {
-        name: Sample(median(s.seconds for s in runs), median(s.megabytes for s in runs))
+        name: Sample(**{q: median(getattr(s, q) for s in runs) for q in get_args(Quantity)})
         for name, runs in samples.items()
     }

@@ -26,6 +26,10 @@ class Sample:
     seconds: float
     megabytes: float
     stdout: str = ""
+    bytes: float = 0
+    """What the server sent, where a case counts that."""
+    files: float = 0
+    """The files that the table has afterwards, where a case counts them."""
 
 
 def timed(folder: Path, *command: object) -> Sample:

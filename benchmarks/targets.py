@@ -6,7 +6,7 @@ from typing import Literal, assert_never
 
 from benchmarks.process import Sample
 
-Quantity = Literal["seconds", "megabytes"]
+Quantity = Literal["seconds", "megabytes", "bytes", "files"]
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def judge(target: Target, own: Sample, others: Mapping[str, Sample]) -> tuple[st
                 return None
             ratio = getattr(own, quantity) / getattr(others[name], quantity)
             goal = _verdict(f"at most {bound:g}x", met=ratio <= bound) if bound else ""
-            return f"{ratio:.2f}x the {quantity} of `{name}`", goal
+            return f"{ratio:.{2 if ratio >= 0.2 else 3}f}x the {quantity} of `{name}`", goal
         case Under(limit, quantity):
             return "", _verdict(f"under {limit:g} {quantity}", met=getattr(own, quantity) < limit)
         case _:

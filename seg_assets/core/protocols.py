@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from seg_assets.core.plan import Cut, Key
-from seg_assets.core.slices import KeyRange, Slice, Value
+from seg_assets.core.slices import KeyRange, Recent, Slice, Value
 
 if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
     from numpy.typing import NDArray
+
+    Prefixes = NDArray[np.unsignedinteger[Any]]
+    """The first 32 or 64 bits of some proofs."""
+else:
+    Prefixes = Any
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,16 @@ class Scan(Protocol):
 
     def run(self, emit: Emit) -> None:
         """Emit every row on a connection of its own, or raise."""
+
+
+class ProofReader(Protocol):
+    """Finds the rows of one scan by their proofs, on one connection."""
+
+    def list_prefixes(self, bits: int) -> dict[int, Prefixes]:
+        """The first bits of every row's proof, by the row's slice index."""
+
+    def fetch(self, prefixes: Prefixes, emit: Emit) -> None:
+        """Emit the rows whose proofs start with these, which are as long as those last listed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +121,9 @@ class Versioned(Protocol):
     def horizon(self) -> int | None:
         """The id of a transaction that is later than any whose rows the snapshot shows."""
 
+    def recent_share(self, recent: Recent) -> float:
+        """An estimate of the share of the table's rows that are in this slice."""
+
 
 class View(Keyed, Protocol):
     """A table's source, as one snapshot sees it."""
@@ -142,6 +161,14 @@ class View(Keyed, Protocol):
     def stamp(self, cut: Cut) -> str | None:
         """The table's stamp. Equal stamps show, without a scan, that no slice has changed."""
 
+    @property
+    def is_isolated(self) -> bool:
+        """Whether a read under the snapshot needs no proof that it saw the surveyed rows."""
+
+    @property
+    def lists_proofs(self) -> bool:
+        """Whether it has a `proof_reader`, so that its segments can be patched."""
+
     def moved(self) -> bool:
         """Whether other connections may have read something else than this snapshot holds."""
 
@@ -166,5 +193,10 @@ class View(Keyed, Protocol):
 
     def read(self, cut: Cut, indexes: Sequence[int], emit: Emit) -> None:
         """Read these slices as `scan` would, but on the snapshot's own connection."""
+
+    def proof_reader(
+        self, cut: Cut, indexes: Sequence[int], *, on_session: bool
+    ) -> Callable[[], AbstractContextManager[ProofReader]]:
+        """How to open a reader of these slices. Unless `on_session`, it can be sent to a worker."""
 
     def free_connections(self) -> int | None: ...

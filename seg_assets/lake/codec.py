@@ -191,15 +191,15 @@ def _load(data: bytes) -> tuple[Any, tuple[SegmentRecord, ...]]:
 
 def _dump_patch(patch: Patch) -> list[Any]:
     sides = ((f.rows, f"{f.digest:x}", f.path, f.size) for f in (patch.removed, patch.added))
-    return [patch.base, *sides]
+    return [patch.base, *sides, patch.shared_by]
 
 
 def _load_patch(stored: list[Any], columns: Columns) -> Patch:
-    base, *sides = stored
-    files = (
+    base, *sides, shared_by = stored
+    removed, added = (
         DataFile(columns, rows, int(hexed, 16), path, size) for rows, hexed, path, size in sides
     )
-    return Patch(base, *files)
+    return Patch(base, removed, added, shared_by)
 
 
 def _columns(pairs: list[list[str]]) -> Columns:

@@ -63,6 +63,8 @@ class Patch:
     """The version of that file."""
     removed: "DataFile"
     added: "DataFile"
+    shared_by: int
+    """How many data files were patched together. The two files have the rows of them all."""
 
 
 @dataclass(frozen=True, slots=True)

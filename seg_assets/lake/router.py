@@ -1,107 +1,72 @@
-"""Sort the rows of one scan into their segments, in bounded memory.
+"""Write the rows of one scan to their segments, with only one Parquet file open at a time."""
 
-Rows are held until there are enough, sorted by label, and set aside in a temporary file. At the
-end each segment is gathered in turn, so only one Parquet file is open at a time.
-"""
-
-import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from itertools import pairwise
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from seg_assets.core.errors import LoadError
+from seg_assets.lake.digest import Words
+from seg_assets.lake.proofs import ProofSink, split_proofs, with_proofs
 from seg_assets.lake.records import DataFile
+from seg_assets.lake.row_sorter import RowSorter
 from seg_assets.lake.store import Store
 from seg_assets.lake.writer import SegmentSink
 
-_HELD_BYTES = 32 * 2**20
-
 
 class Router:
-    """Writes the rows of one scan or query to several segments, by the label of each row."""
+    """Writes the rows of one scan or query to several segments, by the label of each row.
 
-    def __init__(self, store: Store | None, schema: pa.Schema, labels: Sequence[int]) -> None:
-        self._schema = schema
-        self._writers = {label: SegmentSink(store, schema) for label in labels}
-        self._tables: list[pa.Table] = []
-        self._labels: list[NDArray[np.int64]] = []
-        self._bytes = 0
-        self._files = ExitStack()
-        self._spill: Any = None
-        self._spilled: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    With a `proof_sink`, every row has to come with its proof.
+    """
+
+    def __init__(
+        self,
+        store: Store | None,
+        schema: pa.Schema,
+        labels: Sequence[int],
+        proof_sink: ProofSink | None = None,
+    ) -> None:
+        self._sinks = {label: SegmentSink(store, schema) for label in labels}
+        self._proof_sink = proof_sink
+        self._sorter = RowSorter(self._sinks)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failed: object, *_: object) -> None:
-        self._files.close()
+        self._sorter.close()
         if failed:
-            for writer in self._writers.values():
-                writer.discard()
+            for sink in self._sinks.values():
+                sink.discard()
 
-    def add(self, table: pa.Table, labels: NDArray[np.int64] | None) -> None:
+    def add(
+        self, table: pa.Table, labels: NDArray[np.int64] | None, proofs: Words | None = None
+    ) -> None:
         """Rows with a label that was not asked for are dropped."""
+        if self._proof_sink:
+            assert proofs is not None
+            table = with_proofs(table, proofs)
         if labels is None:
-            [writer] = self._writers.values()
-            writer.write(table)
-            return
-        self._tables.append(table)
-        self._labels.append(labels)
-        self._bytes += table.nbytes
-        if self._bytes >= _HELD_BYTES:
-            try:
-                self._set_aside()
-            except OSError as error:
-                raise LoadError(
-                    f"cannot write a scratch file in {tempfile.gettempdir()}: {error}. Free some "
-                    "space there, or name another folder in TMPDIR."
-                ) from None
+            [sink] = self._sinks.values()
+            self._write(sink, table)
+        else:
+            self._sorter.add(table, labels)
 
     def finish(self) -> dict[int, DataFile]:
-        held = dict(self._sorted())
         data_files = {}
-        for label, writer in self._writers.items():
-            pieces, size = [], 0
-            for offset, length in self._spilled.pop(label, ()):
-                self._spill.seek(offset)
-                pieces.append(pa.ipc.read_record_batch(self._spill.read(length), self._schema))
-                if (size := size + length) >= _HELD_BYTES // 8:
-                    writer.write(pa.Table.from_batches(pieces).combine_chunks())
-                    pieces, size = [], 0
-            if pieces := pieces + ([held[label]] if label in held else []):
-                writer.write(pa.Table.from_batches(pieces).combine_chunks())
-            data_files[label] = writer.close()
+        for label, sink in self._sinks.items():
+            for table in self._sorter.tables(label):
+                self._write(sink, table)
+            data_file = sink.close()
+            data_files[label] = (
+                self._proof_sink.attach(data_file) if self._proof_sink else data_file
+            )
         return data_files
 
-    def _set_aside(self) -> None:
-        if self._spill is None:
-            self._spill = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        for label, batch in self._sorted():
-            self._spilled[label].append((self._spill.tell(), self._spill.write(batch.serialize())))
-
-    def _sorted(self) -> Iterator[tuple[int, pa.RecordBatch]]:
-        if not self._tables:
-            return
-        labels, table = np.concatenate(self._labels), pa.concat_tables(self._tables)
-        self._tables, self._labels, self._bytes = [], [], 0
-        if not len(table):
-            return
-        small = labels.max() < 2**15  # NumPy sorts 16 bits in linear time
-        order = np.argsort(labels.astype(np.int16) if small else labels, kind="stable")
-        labels = labels[order]
-        places = pa.Array.from_buffers(pa.int64(), len(order), [None, pa.py_buffer(order)])
-        columns = table.columns
-        del table
-        # Column by column, so that the rows are not held twice.
-        arrays = [columns.pop(0).combine_chunks().take(places) for _ in self._schema]
-        batch = pa.RecordBatch.from_arrays(arrays, schema=self._schema)
-        starts = [0, *(np.flatnonzero(np.diff(labels)) + 1).tolist(), len(labels)]
-        for start, stop in pairwise(starts):
-            if (label := int(labels[start])) in self._writers:
-                yield label, batch.slice(start, stop - start)
+    def _write(self, sink: SegmentSink, table: pa.Table) -> None:
+        if self._proof_sink:
+            table, proofs = split_proofs(table)
+            self._proof_sink.write(proofs)
+        sink.write(table)

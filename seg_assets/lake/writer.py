@@ -1,6 +1,6 @@
 """Write one segment's rows as one Parquet file, in bounded memory."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Self
 from uuid import uuid4
@@ -25,8 +25,12 @@ _SAMPLE = 256
 _FOOTER = {"org.apache.spark.version": "3.1.0"}
 
 
-def new_path() -> str:
-    return f"{DATA}/{uuid4().hex}.parquet"
+UNREADABLE = (OSError, KeyError, ValueError, pa.ArrowException)
+"""What reading a data file raises if it is missing or damaged."""
+
+
+def new_path(extension: str = "parquet") -> str:
+    return f"{DATA}/{uuid4().hex}.{extension}"
 
 
 def columns_of(schema: pa.Schema) -> Columns:
@@ -39,8 +43,11 @@ class SegmentSink:
     Leaving it without having closed it removes what it has written.
     """
 
-    def __init__(self, store: Store | None, schema: pa.Schema) -> None:
-        self._store, self._schema = store, schema
+    def __init__(
+        self, store: Store | None, schema: pa.Schema, encoded: Collection[str] = ()
+    ) -> None:
+        """The `encoded` columns may come as dictionaries, which are quicker to write."""
+        self._store, self._schema, self._encoded = store, schema, encoded
         self._path = new_path()
         self._held: list[pa.Table] = []
         self._bytes = self._rows = self._digest = 0
@@ -59,10 +66,14 @@ class SegmentSink:
                 self.discard()
 
     def write(self, table: pa.Table) -> None:
-        self._rows += len(table)
         self._digest = (self._digest + digest(table)) % 2**64
+        self.write_unhashed(table)
+
+    def write_unhashed(self, table: pa.Table) -> None:
+        """Write rows that the digest leaves out, for a caller who knows it already."""
+        self._rows += len(table)
         if self._store and len(table):
-            self._held.append(table)
+            self._held.append(_with_dictionaries(table, self._encoded))
             self._bytes += table.nbytes
             if self._bytes >= _ROW_GROUP_BYTES:
                 self._flush(self._store)
@@ -93,18 +104,22 @@ class SegmentSink:
             return
         table = pa.concat_tables(self._held)
         self._held, self._bytes = [], 0
+        for name in self._encoded:
+            at = table.schema.get_field_index(name)
+            table = table.set_column(at, name, _with_one_dictionary(table[at]))
         self._floats.append(floats := profile_floats(table))
         with store.explained():
             if self._writer is None:
                 self._file = store.create(self._path)
                 self._writer = pq.ParquetWriter(
                     self._file,
-                    self._schema,
+                    table.schema if self._encoded else self._schema,
                     **_encodings(table),
                     write_statistics=[n for n in table.column_names if n not in floats],
                     store_decimal_as_integer=True,
                     store_schema=False,
                     write_batch_size=4096,
+                    write_page_checksum=True,
                     metadata_collector=self._footers,
                 )
             self._writer.write_table(table, row_group_size=len(table))
@@ -136,9 +151,35 @@ def read_back(store: Store, data_file: DataFile, schema: pa.Schema) -> DataFile 
     except (ConnectionError, PermissionError):
         with store.explained():
             raise
-    except (OSError, KeyError, ValueError, pa.ArrowException):
+    except UNREADABLE:
         return None
     return writer.close()
+
+
+def row_groups(
+    store: Store, data_file: DataFile, schema: pa.Schema, encoded: Collection[str] = ()
+) -> Iterator[pa.Table]:
+    """The rows of a file that has these columns, in order. The `encoded` come as dictionaries."""
+    if data_file.path is None:
+        return
+    with store.open(data_file.path) as file:
+        parquet = pq.ParquetFile(
+            file, pre_buffer=False, read_dictionary=list(encoded), page_checksum_verification=True
+        )
+        wanted = _with_dictionaries(schema.empty_table(), encoded).schema
+        for number in range(parquet.num_row_groups):
+            table = parquet.read_row_group(number, use_threads=False)
+            yield pa.Table.from_arrays(table.columns, schema=wanted)
+
+
+def dictionary_columns(store: Store, data_file: DataFile) -> list[str]:
+    """The columns that a file stores with a dictionary."""
+    if data_file.path is None:
+        return []
+    with store.open(data_file.path) as file:
+        group = pq.read_metadata(file).row_group(0)
+    columns = enumerate(data_file.columns)
+    return [name for at, (name, _) in columns if group.column(at).has_dictionary_page]
 
 
 def digest_of_files(store: Store, paths: Iterable[str], schema: pa.Schema) -> DataFile | None:
@@ -173,7 +214,25 @@ def _repetitive(table: pa.Table) -> list[str]:
     return [
         name
         for name, column in zip(table.column_names, table.columns, strict=True)
-        if column.type == pa.string()
-        and len(table) > 16 * _SAMPLE
-        and len(column.slice(0, _SAMPLE).unique()) < _SAMPLE // 4
+        if pa.types.is_dictionary(column.type)
+        or (
+            column.type == pa.string()
+            and len(table) > 16 * _SAMPLE
+            and len(column.slice(0, _SAMPLE).unique()) < _SAMPLE // 4
+        )
     ]
+
+
+def _with_dictionaries(table: pa.Table, names: Collection[str]) -> pa.Table:
+    for name in names:
+        at = table.schema.get_field_index(name)
+        table = table.set_column(at, name, table[at].dictionary_encode())
+    return table
+
+
+def _with_one_dictionary(column: pa.ChunkedArray) -> pa.Array:
+    """The column with a dictionary of just its values. Parquet would store the unused ones too."""
+    array = column.unify_dictionaries().combine_chunks()
+    if len(array.indices.unique().drop_null()) == len(array.dictionary):
+        return array
+    return array.dictionary_decode().dictionary_encode()

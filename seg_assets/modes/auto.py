@@ -24,7 +24,7 @@ _MIN_PAGES, _MAX_PAGES = 128, 8192
 _MIN_ROWS = 10_000
 _TOLERANCE = 4
 _MIN_PAGES_FOR_RECENT = 8192
-_MAX_RECENT_FRACTION = 0.05
+_MAX_RECENT_SHARE = 0.04
 RECENT_SEGMENT = "(recent)"
 
 
@@ -47,21 +47,26 @@ class Auto(Mode):
             return Cut(tuple(numbered(between(KeyRange(), _quantiles(source, key, earlier)))), key)
         edges = _page_edges(pages, earlier)
         segments = numbered(between(KeyRange(), edges))
-        horizon = source.horizon() if isinstance(source, Versioned) else None
-        if horizon and edges and pages >= _MIN_PAGES_FOR_RECENT:
-            segments.append(Segment(RECENT_SEGMENT, _recent(horizon, edges[-1], previous)))
+        is_large = edges and pages >= _MIN_PAGES_FOR_RECENT
+        if is_large and isinstance(source, Versioned) and (horizon := source.horizon()):
+            segments.append(Segment(RECENT_SEGMENT, _recent(source, horizon, edges[-1], previous)))
         return Cut(tuple(segments), key)
 
 
-def _recent(horizon: int, last_edge: int, previous: Sequence[tuple[Segment, int]]) -> Recent:
-    """The slice for recently written rows, which grows until it is too large to read each run.
+def _recent(
+    source: Versioned, horizon: int, last_edge: int, previous: Sequence[tuple[Segment, int]]
+) -> Recent:
+    """The slice for recently written rows, which starts afresh when it would be too large.
 
     Rows past the last edge are not in it.
     """
-    for segment, rows in previous[-1:]:
-        small = rows <= _MAX_RECENT_FRACTION * sum(count for _, count in previous)
-        if isinstance(old := segment.slice, Recent) and small and 0 <= horizon - old.since < 2**30:
-            return old
+    old = previous[-1][0].slice if previous else None
+    if (
+        isinstance(old, Recent)
+        and 0 <= horizon - old.since < 2**30
+        and source.recent_share(old) <= _MAX_RECENT_SHARE
+    ):
+        return old
     return Recent(horizon, last_edge)
 
 

@@ -2,11 +2,15 @@
 
 import threading
 import time
+from contextlib import contextmanager
 from datetime import date, timedelta
 
 import pyarrow as pa
 
+from seg_assets.commands.run import run
 from seg_assets.loaders.database.read import SegmentReader
+from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.reports import RowsRead
 from seg_assets.sources.database.view import DatabaseView
 from seg_assets_tests.projects import in_order
 
@@ -49,8 +53,15 @@ def keys(report, outcome="read"):
     return [segment.key for segment in report.segments if segment.outcome == outcome]
 
 
+def fetched(sandbox, **options):
+    """Run the table, and count the rows that left the source."""
+    events = list(run(sandbox.project, ["t"], RunOptions(**options)))
+    assert events[-1].error is None, events[-1].error
+    return sum(event.rows for event in events if isinstance(event, RowsRead))
+
+
 def data_files(sandbox):
-    return set(sandbox.folder.glob("lake/t/_segments/data/*"))
+    return set(sandbox.folder.glob("lake/t/_segments/data/*.parquet"))
 
 
 def file_of(sandbox, column, value):
@@ -73,15 +84,30 @@ def before(monkeypatch, action, owner=SegmentReader, name="run"):
 
 
 def failing(monkeypatch, error, when):
-    """Make reads on the snapshot's connection raise, after their rows, if `when(keys)`."""
-    real = DatabaseView.read
+    """Make reads and patches in this process raise, after their rows, if `when(keys)`."""
+    real_read, real_reader = DatabaseView.read, DatabaseView.proof_reader
 
-    def read(self, cut, indexes, emit):
-        real(self, cut, indexes, emit)
+    def fail(cut, indexes):
         if when([cut.segments[index].key for index in indexes]):
             raise error
 
+    def read(self, cut, indexes, emit):
+        real_read(self, cut, indexes, emit)
+        fail(cut, indexes)
+
+    def proof_reader(self, cut, indexes, *, on_session):
+        open_reader = real_reader(self, cut, indexes, on_session=on_session)
+
+        @contextmanager
+        def open_failing():
+            with open_reader() as reader:
+                yield reader
+            fail(cut, indexes)
+
+        return open_failing if on_session else open_reader
+
     monkeypatch.setattr(DatabaseView, "read", read)
+    monkeypatch.setattr(DatabaseView, "proof_reader", proof_reader)
 
 
 def in_thread(action):

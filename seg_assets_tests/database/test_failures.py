@@ -256,12 +256,12 @@ def test_runs_at_once_agree_and_stay_within_max_parallel(database, sandbox, monk
     reading, most = [], []
     add = Router.add
 
-    def watched(self, table, labels):
+    def watched(self, *rows):
         reading.append(self)
         threading.Event().wait(0.1)  # room for another read to begin
         most.append(len(reading))
         reading.remove(self)
-        add(self, table, labels)
+        add(self, *rows)
 
     monkeypatch.setattr(Router, "add", watched)
     with ThreadPoolExecutor(3) as threads:

@@ -1,11 +1,14 @@
 """After any history of writes, failures and partial reads, a run gives what a plain read gives."""
 
 import random
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
 
 from seg_assets.core.errors import LoadError
+from seg_assets.loaders.database import patch_job
+from seg_assets.modes import auto
 from seg_assets_tests.database.scenes import (
     DAYS,
     FIRST,
@@ -66,6 +69,20 @@ class History:
     def delete(self):
         self.database.execute(f"delete from t where {self.some_rows()} and id > 9")
 
+    def scatter(self):
+        """A few rows all over the table change, go and come."""
+        ids = [self.random.randrange(10, self.last_id) for _ in range(4)]
+        self.database.execute(
+            f"update t set n = n + 1 where id in ({ids[0]}, {ids[1]}, {ids[2]})",
+            f"delete from t where id = {ids[3]}",
+        )
+        self.insert()
+
+    def move_key(self):
+        self.last_id += 1
+        old = self.random.randrange(10, self.last_id)
+        self.database.execute(f"update t set id = {self.last_id} where id = {old}")
+
     def alter(self):
         if self.extras:
             self.database.execute(f"alter table t drop column {self.extras.pop()}")
@@ -101,10 +118,71 @@ def spelled(rows):
     return in_order(map(str, row) for row in rows)
 
 
+class KeylessHistory(History):
+    """The table has no key, so it may hold a row several times."""
+
+    def __init__(self, database, *others):
+        super().__init__(database, *others)
+        database.execute("alter table t rename to keyed", "create table t as select * from keyed")
+        if database.engine == "sqlite":  # which has dropped the types
+            database.execute("drop table t")
+            database.execute("create table t (id integer, day date, kind varchar(9), n integer)")
+            database.execute("insert into t select * from keyed")
+
+    def duplicate(self):
+        self.database.execute(f"insert into t select * from t where {self.some_rows()} and id < 25")
+
+    def drop_a_duplicate(self):
+        twins = self.database.rows("select id from t group by id having count(*) > 1 order by id")
+        for (twin,) in twins[:1]:
+            place = "ctid" if self.database.engine == "postgres" else "rowid"
+            one = f"{place} = (select max({place}) from t where id = {twin})"
+            if self.database.engine == "mariadb":
+                one = f"id = {twin} limit 1"
+            self.database.execute(f"delete from t where {one}")
+
+    def vacuum(self):
+        statements = {
+            "postgres": ["vacuum t", "vacuum (freeze) t", "vacuum full t"],
+            "mariadb": ["optimize table t"],
+            "sqlite": ["vacuum"],
+        }
+        self.database.execute(self.random.choice(statements[self.database.engine]))
+
+    def commit_late(self):
+        """A transaction writes before a run and other commits, and commits after them."""
+        with closing(self.database.connect()) as late:
+            late.cursor().execute("begin")
+            late.cursor().execute("insert into t (id, day, n) values (7, '2024-01-03', -7)")
+            if self.database.engine == "postgres":  # the others would wait for its lock
+                self.scatter()
+            self.run()
+            late.cursor().execute("commit")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_patches_end_in_a_plain_read(database, sandbox, monkeypatch, clock, seed):
+    monkeypatch.setattr(auto, "_MIN_PAGES", 1)
+    monkeypatch.setattr(auto, "_MIN_PAGES_FOR_RECENT", 1)
+    monkeypatch.setattr(patch_job, "_FEWEST_ROWS_FOR_PATCH_FILES", 0)
+    history = KeylessHistory(database, sandbox, monkeypatch, f"patches {database.engine} {seed}")
+    database.insert("t", [(n, day(n % 10 + 1), "abcd"[n % 4], n) for n in range(41, 500)])
+    history.last_id = 500
+    steps = ["scatter", "move_key", "duplicate", "drop_a_duplicate", "vacuum", "commit_late"]
+    steps += ["scatter", "recut", "pick", "fail", "run", "run", "run"]
+    for minute, step in enumerate([*history.random.choices(steps, k=40), "run"]):
+        clock(f"2024-01-10 12:{minute:02}")
+        getattr(history, step)()
+
+    assert sandbox.run().count("read") == 0
+    assert sandbox.verify().ok
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_any_history_ends_in_a_plain_read(database, sandbox, monkeypatch, clock, seed):
     history = History(database, sandbox, monkeypatch, f"{database.engine} {seed}")
     steps = ["insert", "update", "update", "delete", "alter", "recut", "pick", "fail", "run", "run"]
+    steps += ["scatter", "move_key"]
     for minute, step in enumerate([*history.random.choices(steps, k=45), "run"]):
         clock(f"2024-01-10 12:{minute:02}")
         getattr(history, step)()

@@ -175,7 +175,7 @@ def test_a_table_is_overdue_until_a_run_checks_it(sqlite, sandbox, clock):
 
 
 def test_segments_on_an_unindexed_key_share_one_scan(database, sandbox, monkeypatch):
-    monkeypatch.setattr("seg_assets.lake.router._HELD_BYTES", 1)
+    monkeypatch.setattr("seg_assets.lake.row_sorter._HELD_BYTES", 1)
     fill(database, rows=600)
     sandbox.define(database, {**RANGES, "column": "n", "upper": 599, "partitions": 50})
     scans, reading = [], Session.reading

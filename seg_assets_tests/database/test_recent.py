@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from seg_assets.modes import auto
+from seg_assets_tests.database.scenes import fetched
 
 
 @pytest.fixture
@@ -32,16 +33,16 @@ def test_ranges_that_only_gained_rows_are_not_read(gappy, postgres):
     assert gappy.rows() == sorted(postgres.rows("select * from t")) and gappy.verify().ok
 
 
-def test_too_many_go_back_to_their_ranges(gappy, postgres):
-    postgres.execute(
-        "delete from t where id % 10 = 1",
-        "vacuum t",
-        "insert into t select -n, 1 from generate_series(1, 500) n",
-    )
-    assert gappy.run().segments[-1].rows > 300
+def test_too_many_go_back_to_their_ranges_and_are_not_fetched_again(gappy, postgres):
+    postgres.execute("delete from t where id % 10 = 1", "vacuum t")
+    recent = []
+    for _ in range(2):
+        postgres.execute("insert into t select -n, 1 from generate_series(1, 150) n")
+        assert fetched(gappy) == 150
+        recent.append(gappy.plan().segments[-1].rows)
 
-    assert gappy.run().segments[-1].rows == 0
-    assert gappy.rows() == sorted(postgres.rows("select * from t"))
+    assert recent == [150, 0]
+    assert gappy.rows() == sorted(postgres.rows("select * from t")) and gappy.verify().ok
 
 
 WRITES = [

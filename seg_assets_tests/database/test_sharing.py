@@ -41,7 +41,7 @@ def test_the_merge_is_one_instant_whatever_changes_after_the_shares(spread, data
 
     counts = load(spread, between=write)
 
-    assert counts == [4, 4, 4, 3]
+    assert counts == [4, 4, 4, 1]
     assert spread.rows() == [(0, 1), *ROWS[1:11]]
     assert load(spread) == [0, 0, 0, 0]
     assert sum(load(spread, full=True)[:3]) == 11

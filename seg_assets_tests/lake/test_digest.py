@@ -79,7 +79,7 @@ def test_the_digest_is_part_of_the_format():
 
 @pytest.mark.parametrize("held", [1, 20_000, 2**30])
 def test_rows_reach_their_segments_however_many_are_set_aside(tmp_path, monkeypatch, held):
-    monkeypatch.setattr("seg_assets.lake.router._HELD_BYTES", held)
+    monkeypatch.setattr("seg_assets.lake.row_sorter._HELD_BYTES", held)
     ids = np.arange(5_000)
     table = pa.table({"id": ids, "text": [None if n % 9 else "x" * (n % 70) for n in ids]})
     labels = np.array([-1, 0, 7, 40_000, 3])[ids % 5]

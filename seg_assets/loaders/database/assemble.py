@@ -3,12 +3,15 @@
 This module never reads a source. Every segment that it is given agrees with the run's snapshot.
 """
 
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
 from seg_assets.lake.records import KEPT, Border, Columns, Manifest, SegmentRecord
+from seg_assets.lake.table import is_intact
 from seg_assets.loaders.database.cut import CutTable
 from seg_assets.loaders.database.kept_rows import kept_records
 from seg_assets.pipeline.border import border_on
@@ -32,7 +35,9 @@ def assemble(table: CutTable, fresh: Sequence[SegmentRecord]) -> Manifest:
     # A full load holds what the source holds, with any repeated keys.
     primary_key = settings.primary_key if settings.segmentation.accumulates or kept else ()
     records = [
-        record for record in (*kept, *fresh) if record.key != KEPT.key or record.data_file.rows
+        _without_expired_patch(record, table)
+        for record in (*kept, *fresh)
+        if record.key != KEPT.key or record.data_file.rows
     ]
     records.sort(key=lambda r: (r.key == KEPT.key, r.segment.closes_at or table.snapshot_at))
     return Manifest(
@@ -47,6 +52,21 @@ def assemble(table: CutTable, fresh: Sequence[SegmentRecord]) -> Manifest:
         _border(table, columns),
         row_key=table.view.row_key,
     )
+
+
+def _without_expired_patch(record: SegmentRecord, table: CutTable) -> SegmentRecord:
+    """A patch holds deleted rows, so it goes when their retention ends. So does a lost one."""
+    state, patch = table.state, record.data_file.patch
+    published = state.by_key.get(record.key)
+    if patch is None or published is None or published.data_file.patch != patch:
+        return record
+    horizon = time.time() - table.settings.retention_days * 86_400
+    files = [file for file in (patch.removed, patch.added) if file.path]
+    if all(
+        is_intact(f, state.files) and state.files[f.path or ""].modified > horizon for f in files
+    ):
+        return record
+    return replace(record, data_file=replace(record.data_file, patch=None))
 
 
 def _border(table: CutTable, columns: Columns) -> Border | None:

@@ -49,7 +49,7 @@ class DatabaseLoader:
         self._records |= plan.unchanged
         yield results_of(cut, {**plan.unchanged, **plan.survey.errors}, was_read=False)
         reader = SegmentReader(plan.survey, state.table.store, may_retype=not context.thorough)
-        with closing(reader.run(plan.to_read)) as scans:
+        with closing(reader.run(plan.to_read, plan.bases)) as scans:
             for outcomes in scans:
                 for index, outcome in outcomes.items():
                     if isinstance(outcome, SegmentRecord):

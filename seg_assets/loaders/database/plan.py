@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from seg_assets.lake.records import Columns, SegmentRecord
+from seg_assets.loaders.database.bases import bases_for
 from seg_assets.loaders.database.cut import CutTable
+from seg_assets.loaders.database.patch_job import Bases
 from seg_assets.loaders.database.scope import scope_of
 from seg_assets.loaders.database.survey import Survey
 from seg_assets.pipeline.reports import some
@@ -22,6 +24,8 @@ class ReadPlan:
     """The records of the segments that need no read."""
     reasons: dict[int, str] = field(default_factory=dict)
     """Why each segment is read or not, as `seg-assets plan` prints it."""
+    bases: Bases = field(default_factory=dict)
+    """Of the changed segments that can be patched."""
 
     @property
     def to_read(self) -> list[int]:
@@ -84,6 +88,7 @@ def plan_reads(table: CutTable) -> ReadPlan:
     if cut.by_position and plan.to_read:
         plan.reasons |= dict.fromkeys(plan.unchanged, "with no key, all rows are read together")
         plan.unchanged.clear()
+    plan.bases = bases_for(survey, {i: candidates[i] for i in plan.to_read if i not in forced})
     return plan
 
 

@@ -1,7 +1,8 @@
 """Read segments in parallel, and accept only what agrees with the snapshot's survey.
 
 A scan that fails is halved until the segment at fault stands alone, so it stops no other. What a
-worker cannot read under the snapshot is read on the snapshot's own connection.
+worker cannot read under the snapshot is read on the snapshot's own connection. A patch that
+is in any doubt gives way to a whole read.
 """
 
 from collections.abc import Generator, Sequence
@@ -17,15 +18,21 @@ from seg_assets.core.errors import (
     UnfitValueError,
 )
 from seg_assets.core.plan import Cut
+from seg_assets.core.protocols import Tally
 from seg_assets.core.retrying import RetryPolicy
+from seg_assets.lake.proofs import MOST_PROVED_ROWS, delete_unused
 from seg_assets.lake.records import SegmentRecord
 from seg_assets.lake.store import Store
+from seg_assets.loaders.database.patch_job import Bases, PatchJob, PatchResult, RenumberJob
 from seg_assets.loaders.database.scan_job import ScanJob, ScanResult
 from seg_assets.loaders.database.scans import group_into_scans, needs_processes, workers_for
 from seg_assets.loaders.database.survey import Survey
 from seg_assets.pipeline.contracts import SegmentResult
 from seg_assets.pipeline.reports import Retrying
 from seg_assets.runtime.pool import Pool
+from seg_assets.runtime.worker import Runnable
+from seg_assets.sources.database.proof_matching import SHORT_PREFIX, WHOLE_PROOF
+from seg_assets.sources.database.view import numbered_by_position
 
 Outcomes = dict[int, SegmentRecord | str]
 """By the segment's index in the cut: its record, or the error that it failed with."""
@@ -49,6 +56,8 @@ class _ScanAttempt:
     """Whether it runs on the snapshot's own connection, and not in a worker."""
     attempt: int = 0
     delay: float = 0
+    bits: int | None = None
+    """For a patch, how much of each proof is listed. None for a whole read."""
 
 
 class SegmentReader:
@@ -65,6 +74,8 @@ class SegmentReader:
         self._view, self._cut = table.view, table.cut
         self._may_retype = may_retype and self._view.assumes_types
         self._wanted: set[int] = set()
+        self._bases: Bases = {}
+        self._workers = 1
         self._retries = RetryPolicy(
             table.settings.retries,
             lambda error, seconds: control.emit(Retrying(table.name, str(error), seconds)),
@@ -72,22 +83,22 @@ class SegmentReader:
         self._crowded_out = 0
         """How many workers in a row could not join the snapshot."""
 
-    def run(self, indexes: Sequence[int]) -> Generator[Outcomes, None, None]:
-        """The outcomes of these segments, scan by scan."""
+    def run(
+        self, indexes: Sequence[int], bases: Bases | None = None
+    ) -> Generator[Outcomes, None, None]:
+        """The outcomes of these segments, scan by scan. Those that have a base are patched."""
         survey = self._survey
         if empty := [index for index in indexes if not survey.tallies[index].rows]:
             yield {index: survey.empty_record(index) for index in empty}
         indexes = [index for index in indexes if survey.tallies[index].rows]
-        self._wanted = set(indexes)
+        self._wanted, self._bases = set(indexes), bases or {}
         workers = min(workers_for(survey.table), len(indexes))
         in_process = workers <= 1 or not needs_processes(survey, indexes)
-        workers = 1 if in_process else workers
+        workers = self._workers = 1 if in_process else workers
         with Pool(workers, self._control, survey.table.context.progress) as pool:
-            queue = [
-                _ScanAttempt(group, in_process)
-                for group in group_into_scans(survey, indexes, workers)
-            ]
-            running: dict[Future[ScanResult], _ScanAttempt] = {}
+            queue = self._scans([i for i in indexes if i not in self._bases], in_process)
+            queue += self._scans([i for i in indexes if i in self._bases], in_process, SHORT_PREFIX)
+            running: dict[Future[ScanResult | PatchResult], _ScanAttempt] = {}
             while queue or running:
                 while queue and len(running) < 2 * workers:
                     scan = queue.pop(0)
@@ -101,36 +112,79 @@ class SegmentReader:
                     if outcomes:
                         yield outcomes
 
-    def _job(self, scan: _ScanAttempt) -> ScanJob:
-        view, cut, indexes = self._view, self._cut, scan.indexes
+    def _scans(
+        self, indexes: Sequence[int], in_process: bool, bits: int | None = None
+    ) -> list[_ScanAttempt]:
+        workers = 1 if in_process else self._workers
+        groups = group_into_scans(self._survey, indexes, workers, patching=bits is not None)
+        return [_ScanAttempt(group, in_process, bits=bits) for group in groups]
+
+    def _job(self, scan: _ScanAttempt) -> Runnable[ScanResult | PatchResult]:
+        view, cut, indexes, store = self._view, self._cut, scan.indexes, self._store
+        tallies = {i: self._survey.tallies[i] for i in indexes if i in self._wanted}
+        records = {i: self._survey.table.state.by_key.get(cut.segments[i].key) for i in tallies}
+        published = {index: record.data_file for index, record in records.items() if record}
+        if scan.bits and store and not cut.by_position:
+            open_reader = view.proof_reader(cut, indexes, on_session=scan.in_process)
+            bases = {index: self._bases[index] for index in tallies}
+            return PatchJob(open_reader, bases, tallies, published, view.schema, store, scan.bits)
         read = partial(view.read, cut, indexes) if scan.in_process else view.scan(cut, indexes).run
-        return ScanJob(read, indexes, view.schema, self._store)
+        is_small = any(tally.rows <= MOST_PROVED_ROWS for tally in tallies.values())
+        job = ScanJob(read, indexes, view.schema, store, view.lists_proofs and is_small, published)
+        if not scan.bits:
+            return job
+        whole = Tally(sum(tally.rows for tally in tallies.values()), tallies[indexes[0]].proof)
+        open_reader = view.proof_reader(cut, [0], on_session=True)
+        numbered = partial(numbered_by_position, cut, indexes)
+        return RenumberJob(open_reader, self._bases[indexes[0]], whole, numbered, job)
 
     def _check_result(
-        self, scan: _ScanAttempt, future: Future[ScanResult]
+        self, scan: _ScanAttempt, future: Future[ScanResult | PatchResult]
     ) -> tuple[Outcomes, list[_ScanAttempt]]:
         """The outcomes of a finished scan, and the scans that have to follow it."""
         self._control.check()
-        wanted = [index for index in scan.indexes if index in self._wanted]
+        scan = replace(scan, indexes=[i for i in scan.indexes if i in self._wanted], delay=0)
         try:
             result = future.result()
         except LoadError as error:
-            return self._after_error(replace(scan, indexes=wanted, delay=0), error)
+            if scan.bits and not isinstance(error, TransientError):
+                return {}, self._scans(scan.indexes, scan.in_process)
+            return self._after_error(scan, error)
         if not scan.in_process:
             self._crowded_out = 0
+        if isinstance(result, PatchResult):
+            return self._after_patch(scan, result)
+        return self._after_read(scan, result)
+
+    def _after_patch(
+        self, scan: _ScanAttempt, result: PatchResult
+    ) -> tuple[Outcomes, list[_ScanAttempt]]:
+        """What did not add up is tried once more, and what was not patched is read whole."""
+        patched = result.data_files
+        again = result.mismatched if scan.bits == SHORT_PREFIX else []
+        whole = sorted(set(scan.indexes) - patched.keys() - set(again))
+        return {index: self._survey.record(index, file) for index, file in patched.items()}, [
+            *self._scans(again, scan.in_process or self._view.moved(), WHOLE_PROOF),
+            *self._scans(whole, scan.in_process),
+        ]
+
+    def _after_read(
+        self, scan: _ScanAttempt, result: ScanResult
+    ) -> tuple[Outcomes, list[_ScanAttempt]]:
         trusted = scan.in_process or not self._view.moved()
-        outcomes: Outcomes = {}
-        differing = []
-        for index in wanted:
-            data_file, proof = result.data_files[index], result.proofs.get(index)
-            tally = self._survey.tallies[index]
+        needs_no_proof = trusted and self._view.is_isolated
+        accepted: dict[int, SegmentRecord] = {}
+        for index in scan.indexes:
+            data_file, tally = result.data_files[index], self._survey.tallies[index]
+            # A segment of rows by position has the fingerprint of the whole table.
+            proof = None if self._cut.by_position else result.proofs.get(index)
             proved = trusted if None in (proof, tally.proof) else proof == tally.proof
-            if (data_file.rows == tally.rows or not tally.binds) and proved:
-                outcomes[index] = self._survey.record(index, data_file, proof)
-                continue
-            differing.append(index)
-            if self._store and data_file.path:
-                self._store.delete(data_file.path)
+            if (data_file.rows == tally.rows or not tally.binds) and (proved or needs_no_proof):
+                accepted[index] = self._survey.record(index, data_file, proof)
+        differing = [index for index in scan.indexes if index not in accepted]
+        if differing and self._store:
+            used = [r.data_file for r in (*accepted.values(), *self._survey.table.state.records)]
+            delete_unused(self._store, result.data_files.values(), used)
         if differing and scan.in_process:
             index = differing[0]
             raise StartOverError(
@@ -139,10 +193,7 @@ class SegmentReader:
                 f"{self._survey.tallies[index].rows:,} counted). "
                 "Load it while nothing writes to it, and use no random function in its SQL."
             )
-        return outcomes, [
-            _ScanAttempt(group, in_process=True)
-            for group in group_into_scans(self._survey, differing, 1)
-        ]
+        return dict(accepted), self._scans(differing, in_process=True)
 
     def _after_error(
         self, scan: _ScanAttempt, error: LoadError

@@ -10,6 +10,7 @@ from seg_assets.runtime.pool import allowed_workers
 
 _SMALL_ROWS = 100_000
 _MOST_SHARED_ROWS = 20_000_000  # bounds what a scan sets aside on disk, and what a failure costs
+_MOST_PATCHED_ROWS = 3_000_000  # a patch holds all their proofs in memory
 _MOST_SHARED_SEGMENTS = 5_000
 # Sorting a row into its segment costs about as much as the source passing over it this often.
 _ROUTING_COST = 6
@@ -31,7 +32,9 @@ def needs_processes(survey: Survey, indexes: Sequence[int]) -> bool:
     return bool(survey.table.options.workers) or slow or cells >= _WORTH_A_PROCESS_CELLS
 
 
-def group_into_scans(survey: Survey, indexes: Sequence[int], workers: int) -> list[list[int]]:
+def group_into_scans(
+    survey: Survey, indexes: Sequence[int], workers: int, *, patching: bool
+) -> list[list[int]]:
     """Group these segments into scans, the largest first. A scan may span empty segments too."""
     cut = survey.table.cut
     rows = {index: tally.rows for index, tally in survey.tallies.items()}
@@ -40,6 +43,7 @@ def group_into_scans(survey: Survey, indexes: Sequence[int], workers: int) -> li
     if not survey.table.view.labels_rows(cut):
         return [[index] for index in indexes]
     total = sum(rows[index] for index in indexes)
+    most_rows = _MOST_PATCHED_ROWS if patching else _MOST_SHARED_ROWS
     indexed = cut.key is not None and cut.key.indexed
     if indexed:
         own_scan_rows = _SMALL_ROWS
@@ -47,7 +51,8 @@ def group_into_scans(survey: Survey, indexes: Sequence[int], workers: int) -> li
     else:
         own_scan_rows = max(sum(rows.values()) // _ROUTING_COST, _SMALL_ROWS)
         shared = sum(rows[index] for index in indexes if rows[index] < own_scan_rows)
-        rows_per_scan = ceil(shared / max(workers, ceil(shared / _MOST_SHARED_ROWS)))
+        rows_per_scan = ceil(shared / max(workers, ceil(shared / most_rows)))
+    rows_per_scan = min(rows_per_scan, most_rows)
 
     scans = [
         [index] for index in indexes if rows[index] >= own_scan_rows and cut.segments_per_task == 1

@@ -71,9 +71,8 @@ class Survey:
     def record(self, index: int, data_file: DataFile, proof: int | None = None) -> SegmentRecord:
         """The record of a segment that was just read. `proof` is the sum that the read gave."""
         tally, table = self.tallies[index], self.table
-        fingerprint = self.fingerprint(
-            tally if tally.proof is not None else Tally(data_file.rows, proof)
-        )
+        is_surveyed = proof is None and tally.proof is not None
+        fingerprint = self.fingerprint(tally if is_surveyed else Tally(data_file.rows, proof))
         return SegmentRecord(
             table.cut.segments[index], data_file, table.snapshot_at, fingerprint, self.stamp
         )

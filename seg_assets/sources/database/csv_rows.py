@@ -29,10 +29,11 @@ _ESCAPES = {
 class CsvDecoder:
     """Parses chunks of whole rows, each as one block, so that no value is ever cut in two."""
 
-    def __init__(self, statement: Statement, *, tabs: bool = False):
+    def __init__(self, statement: Statement, *, tabs: bool = False, with_proof: bool = False):
         self._statement = statement
         self._tabs = tabs
-        self._label_types = [pa.int64()] if statement.labelled else []
+        self._with_proof = with_proof
+        self._extra_types = [pa.int64() for extra in (statement.labelled, with_proof) if extra]
         self._types = [pa.string() if t == pa.binary() else t for t in statement.wire.types]
 
     def decode(self, chunk: bytes | memoryview) -> Rows:
@@ -49,6 +50,7 @@ class CsvDecoder:
         return Rows(
             conform(table, self._statement.schema),
             labels=table[len(wire)].to_numpy() if self._statement.labelled else None,
+            proofs=table.columns[-1].to_numpy().view(np.uint64) if self._with_proof else None,
         )
 
     def _parse_quickly(self, chunk: bytes | memoryview) -> pa.Table:
@@ -73,7 +75,7 @@ class CsvDecoder:
             raise LoadError(f"the source sent rows that cannot be parsed: {error}") from None
 
     def _parse(self, chunk: bytes | memoryview, types: list[pa.DataType]) -> pa.Table:
-        columns = {str(at): kind for at, kind in enumerate(types + self._label_types)}
+        columns = {str(at): kind for at, kind in enumerate(types + self._extra_types)}
         # The parser drops a byte order mark at the start, where it would be part of a value.
         has_bom = chunk[:3] == b"\xef\xbb\xbf"
         table = csv.read_csv(

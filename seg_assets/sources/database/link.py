@@ -6,15 +6,15 @@ quickly.
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import AbstractContextManager, closing
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from seg_assets.core.protocols import Emit
+from seg_assets.core.protocols import Emit, ProofReader
 from seg_assets.net.slots import Slots
 from seg_assets.net.waits import Waits
 
@@ -33,6 +33,26 @@ class Statement:
     schema: pa.Schema
     labelled: bool
     """It reads several slices, so each row comes with the index of its slice."""
+
+
+@dataclass(frozen=True)
+class ProofQuery:
+    """A scan's statement with the SQL of its parts, from which those of a patch are made."""
+
+    rows: Statement
+    """It ends in a WHERE clause."""
+    label: str
+    body: str
+    """What follows FROM."""
+    proof: str
+
+
+def by_label(label: str, body: str, proof: str, aggregates: str) -> str:
+    """A query for each label with some aggregates, which may use the column `proof`."""
+    rows = f"(SELECT {label} AS label, {proof} AS proof FROM {body}) t"
+    if label.isdigit():
+        return f"SELECT {label}, {aggregates} FROM {rows}"
+    return f"SELECT label, {aggregates} FROM {rows} GROUP BY label"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +74,16 @@ class Link(ABC):
 
     @abstractmethod
     def stream(self, connection: Any, statement: Statement, emit: Emit) -> None: ...
+
+    def proof_reader(self, connection: Any, query: ProofQuery) -> ProofReader:
+        """Only for an engine whose session says that it `lists_proofs`."""
+        raise NotImplementedError
+
+    @contextmanager
+    def reading(self) -> Iterator[Any]:
+        """Open a connection for a scan, once a `max_parallel` slot is free."""
+        with self.explained(), closing(self.connect()) as connection, self.slot(connection):
+            yield connection
 
     def rows(self, connection: Any, sql: str, limit: int | None = None) -> list[tuple[Any, ...]]:
         with closing(connection.cursor()) as cursor:
@@ -80,6 +110,14 @@ class DatabaseScan:
     statement: Statement
 
     def run(self, emit: Emit) -> None:
-        link = self.link
-        with link.explained(), closing(link.connect()) as connection, link.slot(connection):
-            link.stream(connection, self.statement, emit)
+        with self.link.reading() as connection:
+            self.link.stream(connection, self.statement, emit)
+
+
+@contextmanager
+def open_proof_reader(
+    link: Link, reading: Callable[[], AbstractContextManager[Any]], query: ProofQuery
+) -> Iterator[ProofReader]:
+    """`reading` lends the connection, which is the session's or else a new one."""
+    with reading() as connection:
+        yield link.proof_reader(connection, query)

@@ -1,5 +1,6 @@
 """The base class for views of stores that take no SQL, such as OpenSearch and Cassandra."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar, NoReturn
 
@@ -42,6 +43,17 @@ class PlainView:
     @property
     def source_types(self) -> dict[str, dict[str, str]]:
         return {}
+
+    @property
+    def is_isolated(self) -> bool:
+        return False
+
+    @property
+    def lists_proofs(self) -> bool:
+        return False
+
+    def proof_reader(self, cut: Cut, indexes: Sequence[int], *, on_session: bool) -> NoReturn:
+        raise NotImplementedError
 
     def shareable(self, cut: Cut) -> bool:
         return True

@@ -10,6 +10,10 @@ from seg_assets.core.slices import KeyRange, Recent, Slice
 from seg_assets.sql.predicates import NEVER, Predicates, all_of, any_of
 
 
+def recent_condition(predicates: Predicates, recent: Recent, written_since: str) -> str:
+    return all_of(written_since, predicates.union([KeyRange(stop=recent.before)]))
+
+
 def with_recent(
     predicates: Predicates, slices: Sequence[Slice], indexes: Sequence[int], written_since: str
 ) -> tuple[str, str]:
@@ -18,7 +22,7 @@ def with_recent(
     assert isinstance(recent, Recent)
     recent_index = len(ranges)
     wanted = [index for index in indexes if index < recent_index]
-    is_recent = all_of(written_since, predicates.union([KeyRange(stop=recent.before)]))
+    is_recent = recent_condition(predicates, recent, written_since)
     if not wanted:
         return str(recent_index), is_recent
     label, inside = predicates.label(ranges, wanted), predicates.condition(ranges, wanted)

@@ -24,7 +24,7 @@ from seg_assets.core.errors import (
 )
 from seg_assets.core.plan import Key
 from seg_assets.core.protocols import Emit, Tally, View
-from seg_assets.sources.database.link import Link, Statement
+from seg_assets.sources.database.link import Link, Statement, by_label
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sql.dialect import Dialect
@@ -114,6 +114,10 @@ class Session(ABC):
     consistency: str
     pinned_clock: Mapping[str, str] = {}
     horizon: int | None = None
+    is_isolated = False
+    """Whether a read under the snapshot needs no proof that it saw the surveyed rows."""
+    lists_proofs = False
+    """Whether its link has a `proof_reader`."""
     instants_in_utc = False
     """The driver gives instants as times in UTC without a zone."""
 
@@ -185,12 +189,9 @@ class Session(ABC):
         return list(columns)
 
     def select_list(
-        self, columns: Sequence[SqlColumn], label: str | None, *, on_session: bool
+        self, columns: Sequence[SqlColumn], label: str | None, proof: str | None
     ) -> str:
-        """The select list that `link.stream` expects.
-
-        `on_session` is true if the statement runs on this connection, and not on a worker's.
-        """
+        """The select list that `link.stream` expects."""
         return ", ".join([column.sent for column in columns] + ([label] if label else []))
 
     def tally(
@@ -200,19 +201,13 @@ class Session(ABC):
 
         Each part is the SQL of a label, and what follows FROM.
         """
-        selects, count = [], self.dialect.count
-        for label, body in parts:
-            if label.isdigit():
-                total = f"SUM({proof})" if proof else "0"
-                selects.append(f"SELECT {label}, {count}, {total} FROM {body}")
-            else:
-                rows = f"SELECT {label} AS label, {proof or 0} AS proof FROM {body}"
-                total = "SUM(proof)" if proof else "0"
-                selects.append(f"SELECT label, {count}, {total} FROM ({rows}) t GROUP BY label")
-        return {
-            int(label): Tally(int(rows), int(total or 0) % 2**64 if proof else None)
-            for label, rows, total in self.scan(" UNION ALL ".join(selects))
-        }
+        aggregates = f"{self.dialect.count}, {'SUM(proof)' if proof else '0'}"
+        selects = [by_label(label, body, proof or "0", aggregates) for label, body in parts]
+        tallies: dict[int, Tally] = {}
+        for label, rows, total in self.scan(" UNION ALL ".join(selects)):
+            tally = tallies.get(int(label), Tally(0)).plus(int(rows), int(total or 0))
+            tallies[int(label)] = tally if proof else Tally(tally.rows)
+        return tallies
 
     def wants_proof(self, asked: bool) -> bool:
         """Whether a survey computes proofs. An engine where that is slow waits to be `asked`."""
@@ -228,6 +223,10 @@ class Session(ABC):
 
     def written_since(self, alias: str, transaction: int) -> str:
         """The condition for rows written since a transaction. It needs a `horizon`."""
+        raise NotImplementedError
+
+    def sampled_share(self, table: TableFacts, condition: str) -> float:
+        """An estimate of the share of a table's rows that match. It needs a `horizon`."""
         raise NotImplementedError
 
     def moved(self) -> bool:

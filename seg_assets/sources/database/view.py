@@ -4,8 +4,10 @@
 surveyed or read again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,11 +16,11 @@ from xxhash import xxh3_64_hexdigest
 
 from seg_assets.core.errors import ConfigError, blaming, match_name
 from seg_assets.core.plan import Cut, Key
-from seg_assets.core.protocols import Emit, Rows, Scan, Tally
+from seg_assets.core.protocols import Emit, ProofReader, Rows, Scan, Tally
 from seg_assets.core.slices import Filter, Recent, Rest, RowRange, Slice, Whole
 from seg_assets.sources.database.keys import DatabaseKeys
-from seg_assets.sources.database.link import DatabaseScan, Statement
-from seg_assets.sources.database.recent_rows import with_recent
+from seg_assets.sources.database.link import DatabaseScan, ProofQuery, Statement, open_proof_reader
+from seg_assets.sources.database.recent_rows import recent_condition, with_recent
 from seg_assets.sources.database.relation import QUERY_ALIAS, Relation, pinned
 from seg_assets.sources.database.session import ProofRules, Session, SqlColumn
 from seg_assets.sources.database.settings import DatabaseSource
@@ -99,6 +101,24 @@ class DatabaseView(DatabaseKeys):
 
     def horizon(self) -> int | None:
         return self.session.horizon
+
+    def recent_share(self, recent: Recent) -> float:
+        table = self.relation.table
+        assert table
+        predicates, since = self._predicates(table.row_id), self._written_since(recent)
+        return self.session.sampled_share(table, recent_condition(predicates, recent, since))
+
+    def _written_since(self, recent: Recent) -> str:
+        assert self.relation.table
+        return self.session.written_since(self.relation.table.alias, recent.since)
+
+    @property
+    def is_isolated(self) -> bool:
+        return self.session.is_isolated
+
+    @property
+    def lists_proofs(self) -> bool:
+        return self.session.lists_proofs
 
     def moved(self) -> bool:
         return self.session.moved()
@@ -232,29 +252,28 @@ class DatabaseView(DatabaseKeys):
             )
 
     def scan(self, cut: Cut, indexes: Sequence[int]) -> Scan:
-        return DatabaseScan(self.session.link, self._statement(cut, indexes, on_session=False))
+        return DatabaseScan(self.session.link, self._query(cut, indexes).rows)
 
     def read(self, cut: Cut, indexes: Sequence[int], emit: Emit) -> None:
         if not cut.by_position:
-            return self.session.stream(self._statement(cut, indexes, on_session=True), emit)
-        first, seen = cut.slices[0], 0
-        assert isinstance(first, RowRange)
+            return self.session.stream(self._query(cut, indexes).rows, emit)
+        self.session.stream(self._query(cut, [0]).rows, numbered_by_position(cut, indexes, emit))
 
-        def by_position(rows: Rows) -> None:
-            nonlocal seen
-            labels = np.arange(seen, seen := seen + len(rows.table)) // first.stop
-            emit(Rows(rows.table, np.where(np.isin(labels, indexes), labels, UNWANTED)))
+    def proof_reader(
+        self, cut: Cut, indexes: Sequence[int], *, on_session: bool
+    ) -> Callable[[], AbstractContextManager[ProofReader]]:
+        link = self.session.link
+        reading = self.session.reading if on_session else link.reading
+        return partial(open_proof_reader, link, reading, self._query(cut, indexes))
 
-        self.session.stream(self._statement(cut, [0], on_session=True), by_position)
-
-    def _statement(self, cut: Cut, indexes: Sequence[int], *, on_session: bool) -> Statement:
+    def _query(self, cut: Cut, indexes: Sequence[int]) -> ProofQuery:
         label, body = self._select(cut, indexes, rough=False)
         labelled, columns = len(indexes) > 1, self.relation.columns
-        select = self.session.select_list(
-            columns, label if labelled else None, on_session=on_session
-        )
+        proof = self.proof_rules.row_proof
+        select = self.session.select_list(columns, label if labelled else None, proof)
         wire = pa.schema([(column.name, column.wire or column.type) for column in columns])
-        return Statement(f"SELECT {select} FROM {body}", wire, self.schema, labelled)
+        rows = Statement(f"SELECT {select} FROM {body}", wire, self.schema, labelled)
+        return ProofQuery(rows, label, body, proof or "")
 
     def _select(self, cut: Cut, indexes: Sequence[int], *, rough: bool) -> tuple[str, str]:
         """The label of these slices, and what follows FROM.
@@ -263,9 +282,7 @@ class DatabaseView(DatabaseKeys):
         """
         predicates, slices, relation = self._predicates(cut.key), self._slices(cut), self.relation
         if isinstance(recent := slices[-1], Recent):
-            assert relation.table
-            since = self.session.written_since(relation.table.alias, recent.since)
-            label, condition = with_recent(predicates, slices, indexes, since)
+            label, condition = with_recent(predicates, slices, indexes, self._written_since(recent))
             return label, relation.body(condition)
         if len(indexes) > 1:
             condition = predicates.condition(slices, indexes, rough=rough)
@@ -291,6 +308,19 @@ class DatabaseView(DatabaseKeys):
         if cut.key:
             return cut.key.on_partner
         return self.relation.only_filters and isinstance(cut.slices[0], Filter)
+
+
+def numbered_by_position(cut: Cut, indexes: Sequence[int], emit: Emit) -> Emit:
+    """Takes all the rows of a cut by position, and emits them with their labels."""
+    first, seen = cut.slices[0], 0
+    assert isinstance(first, RowRange)
+
+    def label(rows: Rows) -> None:
+        nonlocal seen
+        labels = np.arange(seen, seen := seen + len(rows.table)) // first.stop
+        emit(replace(rows, labels=np.where(np.isin(labels, indexes), labels, UNWANTED)))
+
+    return label
 
 
 def _with_wire_type(column: SqlColumn, declared: pa.DataType | None) -> SqlColumn:

@@ -13,16 +13,15 @@ from numpy.typing import NDArray
 from pymysql.cursors import SSCursor
 
 from seg_assets.core.errors import LoadError
-from seg_assets.core.protocols import Emit
+from seg_assets.core.protocols import Emit, ProofReader
 from seg_assets.net.slots import Slots
 from seg_assets.sources.database.csv_rows import CHUNK_BYTES, CsvDecoder
-from seg_assets.sources.database.link import Link, Statement
+from seg_assets.sources.database.link import Link, ProofQuery, Statement
+from seg_assets.sources.database.mysql.proofs import MySQLProofReader
 from seg_assets.sql.dialect import MYSQL
 from seg_assets.sql.mysql import connect, translated
 
 BEGIN_SNAPSHOT = "START TRANSACTION READ ONLY, WITH CONSISTENT SNAPSHOT"
-PROVED = "/* proved */"
-"""Starts the select list of a statement for whose rows the reader computes proofs."""
 
 _DAY = 86_400
 # They change what CONCAT and '' mean, from which each row's line is built.
@@ -62,12 +61,15 @@ class MySQLLink(Link):
             raise translated(error) from None
 
     def stream(self, connection: Any, statement: Statement, emit: Emit) -> None:
-        decoder, proved = CsvDecoder(statement), statement.sql.startswith(f"SELECT {PROVED}")
+        decoder = CsvDecoder(statement)
         with closing(connection.cursor(SSCursor)) as cursor:
             cursor.execute(statement.sql)
             for lines in _chunks(cursor):
                 rows = decoder.decode(b"\n".join([*lines, b""]))
-                emit(replace(rows, proofs=_proofs(lines, statement.labelled)) if proved else rows)
+                emit(replace(rows, proofs=_proofs(lines, statement.labelled)))
+
+    def proof_reader(self, connection: Any, query: ProofQuery) -> ProofReader:
+        return MySQLProofReader(self, connection, query)
 
     def _slots(self) -> Slots:
         database = self.address.get("database", "")

@@ -18,7 +18,7 @@ from sqlalchemy.dialects.mysql.pymysql import MySQLDialect_pymysql
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.protocols import View
 from seg_assets.sources.database.decimals import ROOMY_SCALE, places_left, resolve_scales
-from seg_assets.sources.database.mysql.link import BEGIN_SNAPSHOT, PROVED, MySQLLink
+from seg_assets.sources.database.mysql.link import BEGIN_SNAPSHOT, MySQLLink
 from seg_assets.sources.database.mysql.swap_detection import DdlWatch
 from seg_assets.sources.database.session import (
     ProofRules,
@@ -61,6 +61,7 @@ class MySQLSession(Session):
 
     dialect = MYSQL
     instants_in_utc = True
+    lists_proofs = True
     consistency = "one instant: each segment is checked against one snapshot, row by row."
 
     def __init__(self, spec: ConnectionSpec) -> None:
@@ -84,7 +85,7 @@ class MySQLSession(Session):
         self._ddl = DdlWatch(self.rows, self.connection)
         self.rows(BEGIN_SNAPSHOT)  # again, so that it begins after the watch
         # Other storage engines have no snapshot, so there our own reads need proof as well.
-        self._isolated = not self.rows(
+        self.is_isolated = not self.rows(
             "SELECT 1 FROM information_schema.tables "
             "WHERE table_schema = DATABASE() AND engine <> 'InnoDB' LIMIT 1"
         )
@@ -156,12 +157,9 @@ class MySQLSession(Session):
         return ProofRules(_proof(_fields(columns)))
 
     def select_list(
-        self, columns: Sequence[SqlColumn], label: str | None, *, on_session: bool
+        self, columns: Sequence[SqlColumn], label: str | None, proof: str | None
     ) -> str:
-        fields = _fields(columns)
-        proved = not (on_session and self._isolated)
-        line = _line(fields + ([label] if label else []))
-        return f"{PROVED} {line}" if proved else line
+        return _line(_fields(columns) + ([label] if label else []))
 
     def moved(self) -> bool:
         return True

@@ -12,10 +12,11 @@ import psycopg2
 from psycopg2 import extensions
 
 from seg_assets.core.errors import CrowdedOutError, LoadError, TransientError
-from seg_assets.core.protocols import Emit
+from seg_assets.core.protocols import Emit, ProofReader
 from seg_assets.net.slots import Slots
 from seg_assets.sources.database.csv_rows import CHUNK_BYTES, CsvDecoder
-from seg_assets.sources.database.link import Link, Statement
+from seg_assets.sources.database.link import Link, ProofQuery, Statement
+from seg_assets.sources.database.postgres.proofs import PostgresProofReader
 from seg_assets.sources.database.postgres.swap_detection import check_unchanged
 from seg_assets.sql.dialect import POSTGRES
 from seg_assets.sql.postgres import (
@@ -130,7 +131,7 @@ class PostgresLink(Link):
         return ". ".join(advice)
 
     def stream(self, connection: Any, statement: Statement, emit: Emit) -> None:
-        decoder = CsvDecoder(statement, tabs=True)
+        decoder = CsvDecoder(statement, tabs=True, with_proof=True)
         encoding = self.encoding_of(connection)
 
         def take(chunk: memoryview) -> None:
@@ -147,6 +148,9 @@ class PostgresLink(Link):
                 sink.take = None
         # No lock keeps a partition from being attached, or a schema or a function in its place.
         check_unchanged(partial(self.rows, connection), statement.sql, self.checked)
+
+    def proof_reader(self, connection: Any, query: ProofQuery) -> ProofReader:
+        return PostgresProofReader(self, connection, query)
 
     def _slots(self) -> Slots:
         return Slots(self.name, self.max_parallel, engine="postgres", patience=self.waits.longest)

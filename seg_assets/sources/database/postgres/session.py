@@ -34,10 +34,12 @@ from seg_assets.sql.clock import reads_clock
 from seg_assets.sql.convert import types_setting
 from seg_assets.sql.dialect import POSTGRES
 from seg_assets.sql.postgres import address_of
-from seg_assets.sql.predicates import NEVER
+from seg_assets.sql.predicates import NEVER, flag
 from seg_assets.sql.types import MAX_PRECISION
 
 _PAGE_RANGES_SINCE = 140_000
+_HASHED_LISTS_SINCE = 140_000  # before, each row was compared with every item of a list
+_SAMPLED_PAGES = 256
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class PostgresSession(Session):
 
     link: PostgresLink
     dialect = POSTGRES
+    is_isolated = True
     consistency = "one instant: all workers read one PostgreSQL snapshot."
 
     def __init__(self, spec: ConnectionSpec) -> None:
@@ -75,6 +78,7 @@ class PostgresSession(Session):
             [(snapshot, self.horizon)] = link.rows(self.connection, catalog.SNAPSHOT)
             [(standby, self._has_citus)] = link.rows(self.connection, catalog.SERVER)
             link.rows(self.connection, "SAVEPOINT unlocked")
+        self.lists_proofs = self.connection.server_version >= _HASHED_LISTS_SINCE
         pooled = self.connection.identity is None
         self.link = replace(link, snapshot=snapshot, standby=standby, pooled=pooled)
         instant = f"({POSTGRES.time(now)})"
@@ -213,6 +217,14 @@ class PostgresSession(Session):
             )
         return ()
 
+    def select_list(
+        self, columns: Sequence[SqlColumn], label: str | None, proof: str | None
+    ) -> str:
+        return f"{super().select_list(columns, label, proof)}, {proof}"
+
+    def wants_proof(self, asked: bool) -> bool:
+        return asked
+
     def tally(
         self, parts: Sequence[tuple[str, str]], columns: Sequence[SqlColumn], proof: str | None
     ) -> dict[int, Tally]:
@@ -225,6 +237,12 @@ class PostgresSession(Session):
             return NEVER
         # A row keeps 32 bits of its transaction, so a very old one seems to be in the future.
         return f"age({alias}.xmin) BETWEEN 0 AND age('{transaction % 2**32}'::xid)"
+
+    def sampled_share(self, table: TableFacts, condition: str) -> float:
+        percent = min(100 * _SAMPLED_PAGES / (table.pages or 1), 100)
+        sample = f"{table.name} TABLESAMPLE SYSTEM ({percent:f}) REPEATABLE (0)"
+        [(share,)] = self.rows(f"SELECT avg({flag(condition)}) FROM {sample}")
+        return float(share or 0)
 
     def free_connections(self) -> int | None:
         return int(self.rows(catalog.FREE_CONNECTIONS)[0][0])

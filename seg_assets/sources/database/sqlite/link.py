@@ -1,25 +1,17 @@
 """Read from a SQLite file, which is never written to or created."""
 
-import marshal
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from itertools import repeat
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
-
 from seg_assets.core.errors import CrowdedOutError, LoadError, RejectedError
-from seg_assets.core.protocols import Emit
-from seg_assets.sources.database.link import Link, Statement
-from seg_assets.sources.database.object_rows import Row, chunks, decode
-
-_VALUES_ONLY = 2  # later versions of marshal also record which objects are shared
+from seg_assets.core.protocols import Emit, ProofReader
+from seg_assets.sources.database.link import Link, ProofQuery, Statement
+from seg_assets.sources.database.object_rows import chunks, decode
+from seg_assets.sources.database.sqlite.proofs import SQLiteProofReader, proofs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +69,9 @@ class SQLiteLink(Link):
             for rows in chunks(cursor):
                 emit(replace(decode(rows, statement), proofs=proofs(rows, statement.labelled)))
 
+    def proof_reader(self, connection: Any, query: ProofQuery) -> ProofReader:
+        return SQLiteProofReader(self, connection, query)
+
 
 def file_id(path: Path) -> tuple[int, int] | None:
     """The device and inode of the file at this path, if there is one."""
@@ -85,10 +80,3 @@ def file_id(path: Path) -> tuple[int, int] | None:
     except FileNotFoundError:
         return None
     return status.st_dev, status.st_ino
-
-
-def proofs(rows: Sequence[Row], labelled: bool) -> NDArray[np.uint64]:
-    """A hash of each row's values and their types."""
-    values = map(itemgetter(slice(-1)), rows) if labelled else rows
-    hashes = map(xxh3_64_intdigest, map(marshal.dumps, values, repeat(_VALUES_ONLY)))
-    return np.fromiter(hashes, np.uint64, len(rows))

@@ -24,7 +24,8 @@ from seg_assets.sources.database.object_rows import chunks
 from seg_assets.sources.database.session import ProofRules, SqlColumn, TableFacts, match_table
 from seg_assets.sources.database.snapshot import ConnectionSpec
 from seg_assets.sources.database.sqlite.determinism import is_deterministic
-from seg_assets.sources.database.sqlite.link import SQLiteLink, file_id, proofs
+from seg_assets.sources.database.sqlite.link import SQLiteLink, file_id
+from seg_assets.sources.database.sqlite.proofs import proofs
 from seg_assets.sources.database.sqlite.types import candidates, predicts_values
 from seg_assets.sources.database.type_probing import ProbingSession
 from seg_assets.sql.clock import reads_clock
@@ -43,6 +44,7 @@ class SQLiteSession(ProbingSession):
     link: SQLiteLink
     dialect = SQLITE
     instants_in_utc = True
+    lists_proofs = True
     consistency = "one instant: the run holds one read transaction on the file."
 
     def __init__(self, spec: ConnectionSpec) -> None:
@@ -160,7 +162,7 @@ class SQLiteSession(ProbingSession):
             return super().tally(parts, columns, None)
         totals: dict[int, Tally] = {}
         for label, body in parts:
-            sql = f"SELECT {self.select_list(columns, label, on_session=True)} FROM {body}"
+            sql = f"SELECT {self.select_list(columns, label, proof)} FROM {body}"
             with self.reading() as connection, closing(connection.execute(sql)) as cursor:
                 for rows in chunks(cursor):
                     labels = np.array([row[-1] for row in rows], np.int64)
