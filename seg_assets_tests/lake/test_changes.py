@@ -164,7 +164,7 @@ def test_a_patch_is_compared_in_place_of_its_segment(connection, table):
     before = version(table, {"id": [1, 2], "v": [1, 1]})
     after = version(table, {"id": [1, 2], "v": [1, 2]}, key=("id",))
     patch_files = version(table, {"id": [2], "v": [1]}, {"id": [2], "v": [2]}).records
-    patch = Patch(before.records[0].data_file.version, *(r.data_file for r in patch_files))
+    patch = Patch(before.records[0].data_file.version, *(r.data_file for r in patch_files), 1)
     [record] = after.records
     after = replace(
         after, records=(replace(record, data_file=replace(record.data_file, patch=patch)),)

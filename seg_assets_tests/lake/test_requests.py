@@ -79,7 +79,8 @@ def test_more_segments_cost_no_more_requests_but_one_for_each_new_file(
     found = []
     for segments in (2, 40):
         define(RANGES | {"partitions": segments})
-        assert sum("/data/" in r and "?" not in r for r in requests_of(sandbox.run)) == segments
+        written = [r for r in requests_of(sandbox.run) if "/data/" in r and "?" not in r]
+        assert len(written) == segments + 1  # and one with the proofs of their shared scan
         found.append(costs())
 
     assert found[0] == found[1]
@@ -177,7 +178,8 @@ def test_a_new_column_keeps_the_files_that_were_not_read(define, sqlite, sandbox
     assert sandbox.run().count("read") == 2
     rows = read_table(sandbox.project, "t").select(["id", "later"]).to_pylist()
     assert in_order(row.values() for row in rows) == plain(sqlite, "select id, later from t")
-    assert len(lake_table(sandbox.project, "t").store.list("_segments/data")) == 10
+    files = lake_table(sandbox.project, "t").store.list("_segments/data")
+    assert sum(path.endswith(".parquet") for path in files) == 10
 
 
 def test_a_file_too_large_for_one_copy_request_is_streamed(
