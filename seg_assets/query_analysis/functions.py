@@ -8,6 +8,8 @@ from typing import Literal
 
 import duckdb
 
+from seg_assets.query_analysis.empty_database import empty_database_cursor
+
 FunctionKind = Literal["scalar", "aggregate", "unproven", "volatile"]
 """The result of an `unproven` function may depend on other partitions, or on row order."""
 
@@ -76,7 +78,7 @@ def _overload_kind(
 def _catalogue() -> dict[str, list[tuple[str, str, int, str | None]]]:
     """Each function's overloads: their type, stability, number of arguments and macro body."""
     overloads = defaultdict(list)
-    with closing(duckdb.connect()) as connection:
+    with closing(empty_database_cursor()) as connection:
         for name, *overload in connection.execute(
             "SELECT DISTINCT function_name, function_type, stability, "
             "len(parameters) + (varargs IS NOT NULL)::int, macro_definition "

@@ -12,6 +12,7 @@ import sqlglot
 from sqlglot import exp
 
 from seg_assets.core.errors import ConfigError, did_you_mean
+from seg_assets.query_analysis.empty_database import empty_database_cursor
 from seg_assets.sql.duckdb_queries import is_one_query, without_semicolon
 
 DIALECT = "duckdb"
@@ -83,7 +84,7 @@ def read_query(sql: str, tables: Collection[str]) -> TransformQuery:
     """Parse a transform's SQL. Refuse it unless it is one query that reads only `tables`."""
     sql = without_semicolon(sql)
     try:
-        with closing(duckdb.connect()) as connection:
+        with closing(empty_database_cursor()) as connection:
             is_query = is_one_query(connection, sql)
     except duckdb.Error as error:
         raise ConfigError(f"this is not valid SQL: {error}") from None

@@ -9,7 +9,6 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError
@@ -219,12 +218,7 @@ class QueryRunner:
         with Router(store, self.schema, range(1 if keys is None else len(keys))) as router:
             for batch in result.to_arrow_reader(_BATCH_ROWS):
                 progress(len(batch))
-                labels = None
-                if keys is not None:
-                    positions = pc.index_in(batch.columns[-1], keys)
-                    if positions.null_count:
-                        raise LoadError("a row of the result is in no granule of its input.")
-                    labels = positions.cast(pa.int64()).to_numpy()
+                labels = None if keys is None else _labels(batch.columns[-1], keys)
                 router.add(conform(pa.Table.from_batches([batch]), self.schema), labels)
             return list(router.finish().values())
 
@@ -260,6 +254,16 @@ def translating_errors(sql: str = "") -> Iterator[None]:
         if "Overflow in" in first and "DECIMAL" in first:
             advice = " Cast it to DOUBLE, here or in the table's `types`."
         raise LoadError(f"the query failed: {error}{advice}") from None
+
+
+def _labels(granules: pa.Array, keys: pa.Array) -> Any:
+    """The position of each row's granule among the keys, as a NumPy array."""
+    import pyarrow.compute as pc  # late: it is slow to import, and one partition needs none of it
+
+    positions = pc.index_in(granules, keys)
+    if positions.null_count:
+        raise LoadError("a row of the result is in no granule of its input.")
+    return positions.cast(pa.int64()).to_numpy()
 
 
 def _cast(position: int, kind: Any) -> tuple[str, str]:
