@@ -8,7 +8,7 @@ import pytest
 from seg_assets_tests.transforms.shop import Shop
 from seg_assets_tests.transforms.test_any_query import CUTS, TIMES
 
-SEEDS = range(int(os.environ.get("TRANSFORM_SEEDS", "2")))
+SEEDS = range(int(os.environ.get("TRANSFORM_SEEDS", "1")))
 KEYS = ["a", "b", "c", "d", "e", None]
 VALUES = {
     "t": {"ts": TIMES, "k": KEYS, "x": [None, 0, 1, 2, 3], "note": KEYS},
@@ -114,7 +114,7 @@ def test_the_incremental_result_is_that_of_the_whole_tables(sandbox, sqlite, see
     random = Random(seed)
     shop = Shop(sandbox, sqlite).fill([]).widen()
     sqlite.execute(*(insert(random, table) for table in ["t"] * 12 + ["l", "r"] * 4))
-    queries = {f"q{n}": a_query(random) for n in range(8)}
+    queries = {f"q{n}": a_query(random) for n in range(10)}
     shop.define(CUTS[seed % len(CUTS)], **queries).run()
 
     for _ in range(5):

@@ -3,8 +3,9 @@
 import pytest
 
 from seg_assets.commands.plan import pending_changes
-from seg_assets.loaders.transforms import changes
-from seg_assets_tests.transforms.shop import BY_ID, BY_TIME, MONTHLY, Shop
+from seg_assets.commands.restore import restore
+from seg_assets.loaders.transforms import changes, equal_chunks
+from seg_assets_tests.transforms.shop import BY_ID, BY_TIME, MONTHLY, Shop, computed
 
 JANUARY, FEBRUARY, MARCH = "2024-01-01", "2024-02-01", "2024-03-01"
 NAMED = "select id, x, name from t left join l using (k)"
@@ -121,6 +122,39 @@ def test_without_the_earlier_files_everything_is_recomputed(shop):
 
     assert set(reasons(shop, "named").values()) == {"l changed, and its earlier files are gone"}
     assert shop.run() == everything
+    shop.check()
+
+
+def test_a_restored_input_or_transform_is_followed(shop):
+    shop.define(BY_ID, regions=BY_REGION).run()
+    sandbox = shop.sandbox
+    shop.run("update t set x = 9 where id = 0", "update r set region = '' where name = 'C'")
+
+    for name, months in (("r", [MARCH]), ("t", [JANUARY])):
+        restore(sandbox.project, name, 0, allow_shrink=True)
+        assert pending_changes(sandbox.project, "regions")[1]
+        assert computed(sandbox.run("regions")) == months
+        shop.check()
+    restore(sandbox.project, "regions", 1, allow_shrink=True)
+    assert computed(sandbox.run("regions")) == [JANUARY, MARCH]
+    shop.check()
+
+
+def test_files_with_the_same_bytes_in_the_used_columns_are_not_decoded(shop, monkeypatch):
+    monkeypatch.setattr(equal_chunks, "LEAST_ROWS", 0)
+    shop.define(BY_ID, noted="select ts, x, note from t", m=MONTHLY.replace(" t ", " noted ")).run()
+    decoded, sums_by_file = [], changes.sums_by_file
+
+    def spy(runner, table, data_files, *granule):
+        decoded.extend(data_files if table == "noted" else ())
+        return sums_by_file(runner, table, data_files, *granule)
+
+    monkeypatch.setattr(changes, "sums_by_file", spy)
+
+    assert shop.run("update t set note = 'x'")["m"] == []
+    assert not decoded
+    assert shop.run("update t set note = 'y', x = x + (id = 2)")["m"] == [FEBRUARY]
+    assert len(decoded) == 2
     shop.check()
 
 

@@ -6,14 +6,17 @@ there is no proof, it is recomputed.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import duckdb
+import pyarrow as pa
 
 from seg_assets.lake.differences import differing_files
 from seg_assets.lake.records import DataFile, Manifest, SegmentRecord
 from seg_assets.lake.writer import columns_of
 from seg_assets.loaders.transforms.baseline import Baseline
+from seg_assets.loaders.transforms.equal_chunks import without_equal_chunks
 from seg_assets.loaders.transforms.joined_rows import joined_partitions
 from seg_assets.loaders.transforms.partitions import Partitioning, TransformPartition
 from seg_assets.loaders.transforms.query_runner import QueryRunner
@@ -25,6 +28,8 @@ SAMPLED_ABOVE_ROWS = 1_000_000
 """With more rows than this in new files, a few files are compared before all the others are."""
 
 _SAMPLES = 4
+# Such as a damaged file of the baseline, or a key that fails a cast in a row that is filtered out.
+_FAILURES = (duckdb.Error, pa.ArrowException, OSError, TooManyGranulesError)
 
 Partitions = Sequence[TransformPartition]
 Reasons = dict[str, str]
@@ -95,22 +100,21 @@ class _Changes:
                 return self._by_granule(table, partitions)
             return self._by_segment(table, partitions)
         except _FilesGoneError:
-            return _all(partitions, f"{table} changed, and its earlier files are gone")
+            return _all(partitions, _files_gone(table))
         except (duckdb.InterruptException, duckdb.FatalException):
             raise
-        except (duckdb.Error, TooManyGranulesError):  # such as a key that fails a cast
+        except _FAILURES:
             return _all(partitions, f"the changes in {table} could not be traced")
 
     def _by_segment(self, table: str, partitions: Partitions) -> Reasons:
         """For a mapping's driver: the partitions whose segment differs."""
         before = {record.key: record for record in self.baseline.inputs[table].records}
         now = {record.key: record for record in self.runner.inputs[table].records}
+        segments = {p.key: p.segment or "" for p in partitions if table in p.data_files}
         pairs = {
-            partition.key: (before[partition.segment], now[partition.segment])
-            for partition in partitions
-            if table in partition.data_files and partition.segment is not None
-            if before[partition.segment].data_file.version
-            != now[partition.segment].data_file.version
+            key: (before[segment], now[segment])
+            for key, segment in segments.items()
+            if before[segment].data_file.version != now[segment].data_file.version
         }
         changed = set(pairs)
         if pairs and not (self._uses_every_column(table) or self._differs_throughout(table)):
@@ -133,22 +137,25 @@ class _Changes:
             is_exact = is_comparable and not any(granule in side.by_digest for side in sides)
             if old != new:
                 (changed if is_exact or old[0] != new[0] else doubtful).add(granule)
-        if doubtful and (self._uses_every_column(table) or self._differs_throughout(table)):
-            changed |= doubtful
-        elif doubtful:
-            changed |= self._differing_granules(table, doubtful, *sides)
-        return _all([p for p in partitions if p.granule in changed], _rows_changed(table))
+        reasons = dict.fromkeys(changed, _rows_changed(table))
+        if doubtful:
+            reasons |= self._differing_granules(table, doubtful, *sides)
+        return {p.key: reasons[p.granule] for p in partitions if p.granule in reasons}
 
     def _differing_granules(
         self, table: str, granules: set[str], before: TalliedInput, now: TalliedInput
-    ) -> set[str]:
-        old, new = differing_files(before.records_with(granules), now.records_with(granules))
-        if not self._has(table, [*old, *new]):
-            return granules
-        sums = sums_by_file(
-            self.runner, table, [*old, *new], self.partitioning.strategy.granules[table]
-        )
-        return granules & difference(sums, old, new).keys()
+    ) -> dict[str, str]:
+        """Those of these granules that are not proven to be equal, each with the reason."""
+        if self._uses_every_column(table) or self._differs_throughout(table):
+            return dict.fromkeys(granules, f"its files of {table} changed")
+        records = (side.records_with(granules) for side in (before, now))
+        try:
+            old, new = self._differing_files(table, *records)
+        except _FilesGoneError:
+            return dict.fromkeys(granules, _files_gone(table))
+        time = self.partitioning.strategy.granules[table]
+        sums = sums_by_file(self.runner, table, [*old, *new], time)
+        return dict.fromkeys(granules & difference(sums, old, new).keys(), _rows_changed(table))
 
     def _by_lookup(self, table: str, partitions: Partitions) -> Reasons:
         """For an input that each partition sees whole: all, none, or those that join to it."""
@@ -187,9 +194,9 @@ class _Changes:
         """The keys of the pairs, each of an old and a new segment, that are proven to be equal."""
         comparable = {}
         for key, (before, now) in pairs.items():
-            old, new = differing_files([before], [now])
-            if before.data_file.rows == now.data_file.rows and self._has(table, [*old, *new]):
-                comparable[key] = old, new
+            if before.data_file.rows == now.data_file.rows:
+                with suppress(_FilesGoneError):
+                    comparable[key] = self._differing_files(table, [before], [now])
         files = [file for old, new in comparable.values() for file in (*old, *new)]
         sums = sums_by_file(self.runner, table, files)
         return {key for key, (old, new) in comparable.items() if not difference(sums, old, new)}
@@ -217,12 +224,10 @@ class _Changes:
         self, table: str, before: Sequence[SegmentRecord], now: Sequence[SegmentRecord]
     ) -> tuple[list[DataFile], list[DataFile]]:
         old, new = differing_files(before, now)
-        if not self._has(table, [*old, *new]):
+        if not all(self.runner.has_file(table, data_file) for data_file in (*old, *new)):
             raise _FilesGoneError
-        return old, new
-
-    def _has(self, table: str, data_files: Sequence[DataFile]) -> bool:
-        return all(self.runner.has_file(table, data_file) for data_file in data_files)
+        store, columns = self.runner.store_of(table), self.runner.used_columns[table]
+        return without_equal_chunks(store, columns, old, new)
 
     def _uses_every_column(self, table: str) -> bool:
         """Whether each file's digest is of the used columns, and so tells all there is to know."""
@@ -236,3 +241,7 @@ def _all(partitions: Partitions, reason: str) -> Reasons:
 
 def _rows_changed(table: str) -> str:
     return f"its rows of {table} changed"
+
+
+def _files_gone(table: str) -> str:
+    return f"{table} changed, and its earlier files are gone"

@@ -119,9 +119,12 @@ class QueryRunner:
         """Whether a data file of an input, of this version or an earlier one, is still there."""
         return is_intact(data_file, self._states[table].files)
 
+    def store_of(self, table: str) -> Store:
+        return self._states[table].table.store
+
     def locate(self, table: str, data_file: DataFile) -> str:
         """The value of the column FILE in the rows of an input's data file."""
-        return self._states[table].table.store.locate(data_file.path or "")
+        return self.store_of(table).locate(data_file.path or "")
 
     @cached_property
     def used_columns(self) -> dict[str, Columns]:
