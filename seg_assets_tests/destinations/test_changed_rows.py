@@ -5,6 +5,7 @@ from datetime import date, timedelta
 
 import pytest
 
+from seg_assets.commands.restore import restore
 from seg_assets.delivery import read_back
 from seg_assets_tests.destinations.conftest import COLUMNS, DAYS, RANGES
 
@@ -69,19 +70,30 @@ def test_any_history_of_scattered_changes(pipe, mode, key, request, monkeypatch)
     choose = random.Random(request.node.name)
     fill(pipe, key)
     pipe.target.execute(f"create table bkpf (id bigint {key}, day date, kind varchar(9), n bigint)")
-    pipe.define(**MODES[mode]).run()
-    for step in [*choose.sample(["deliver", "deliver", "miss"], 3), "deliver"]:
+    sandbox = pipe.define(**MODES[mode])
+    sandbox.run()
+    versions = {sandbox.delta().version(): pipe.rows()}
+    steps = ["deliver", *choose.sample(["restore", "miss"], 2), "deliver"]
+    for step in steps:
         monkeypatch.setattr(read_back, "_MOST_READ_BACK", choose.choice([0, ROWS * 2]))
         delivered = set(pipe.rows())
+        if step == "restore":
+            number = choose.choice(sorted(versions)[:-1])
+            project = pipe.define(**MODES[mode]).project
+            sent = restore(project, "t", number, allow_shrink=True).sent
+            assert pipe.rows() == versions[number]
+            # A restore reads no window, so those of a failed merge are replaced whole.
+            is_whole = mode == "windows" and steps[1] == "miss"
+            assert sent == len(set(versions[number]) - (set() if is_whole else delivered))
+            continue
         scatter(pipe, choose)
         if step == "miss":
             assert pipe.define(url=DOWN, **MODES[mode]).attempt().published
-            continue
-
-        report = pipe.define(**MODES[mode]).run()
-
-        assert pipe.rows() == pipe.expected()
-        assert report.sent == len(set(pipe.expected()) - delivered)
+        else:
+            sent = pipe.define(**MODES[mode]).run().sent
+            assert pipe.rows() == pipe.expected()
+            assert sent == len(set(pipe.expected()) - delivered)
+        versions[sandbox.delta().version()] = pipe.expected()
 
 
 @pytest.mark.parametrize("pipe", ENGINES, indirect=True)
