@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from seg_assets.core.errors import LoadError
 from seg_assets.lake.digest import Words, row_hashes
@@ -22,14 +23,14 @@ from seg_assets.lake.writer import UNREADABLE, new_path, row_groups
 MOST_PROVED_ROWS = 5_000_000
 """A larger data file gets no proofs, since all of them are held in memory to patch it."""
 
-_WORD = np.dtype("<u8")
+WORD = np.dtype("<u8")
 
 
 class ProofSink:
     """Writes the proofs of one data file after another. After an error it leaves no file."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._path = store, new_path("proofs")
+        self._store, self.path = store, new_path("proofs")
         self._file: Any = None
         self._start = self._written = 0
 
@@ -46,22 +47,22 @@ class ProofSink:
         with suppress(Exception):  # the first error is the one to report
             self._file.close()
         with suppress(LoadError):
-            self._store.delete(self._path)
+            self._store.delete(self.path)
 
     def write(self, proofs: Words) -> None:
         if not len(proofs):
             return
         with self._store.explained():
             if self._file is None:
-                self._file = self._store.create(self._path)
-            self._file.write(proofs.astype(_WORD, copy=False).tobytes())
+                self._file = self._store.create(self.path)
+            self._file.write(proofs.astype(WORD, copy=False).tobytes())
         self._written += len(proofs)
 
     def attach(self, data_file: DataFile) -> DataFile:
         """The data file, with the proofs that were written since the last call as its own."""
         start, self._start = self._start, self._written
         assert self._written - start == data_file.rows
-        return replace(data_file, proofs=ProofsAt(self._path, start) if data_file.rows else None)
+        return replace(data_file, proofs=ProofsAt(self.path, start) if data_file.rows else None)
 
 
 def read_proofs(store: Store, data_files: Mapping[int, DataFile]) -> dict[int, Words]:
@@ -74,9 +75,9 @@ def read_proofs(store: Store, data_files: Mapping[int, DataFile]) -> dict[int, W
     for path, places in by_path.items():
         with suppress(OSError), store.open(path) as file:
             for start, rows, number in sorted(places):
-                file.seek(start * _WORD.itemsize)
-                if len(data := file.read(rows * _WORD.itemsize)) == rows * _WORD.itemsize:
-                    proofs[number] = np.frombuffer(data, _WORD)
+                file.seek(start * WORD.itemsize)
+                if len(data := file.read(rows * WORD.itemsize)) == rows * WORD.itemsize:
+                    proofs[number] = np.frombuffer(data, WORD)
     return proofs
 
 
@@ -122,7 +123,18 @@ def split_proofs(table: pa.Table) -> tuple[pa.Table, Words]:
     return table.remove_column(last), table.column(last).to_numpy()
 
 
-def _order_of(store: Store, schema: pa.Schema, old: DataFile, new: DataFile) -> Any:
+def positions_of(hashes: Words, among: Words) -> NDArray[np.int32] | None:
+    """For each hash, a position of its own in `among`. None unless the two have the same hashes."""
+    if len(hashes) != len(among):
+        return None
+    positions = np.empty(len(hashes), np.int32)
+    positions[np.argsort(hashes)] = np.argsort(among)
+    return positions if np.array_equal(among[positions], hashes) else None
+
+
+def _order_of(
+    store: Store, schema: pa.Schema, old: DataFile, new: DataFile
+) -> NDArray[np.int32] | None:
     """For each row of the old file, its position in the new one. None if one is damaged."""
     try:
         old_hashes, new_hashes = (
@@ -131,8 +143,4 @@ def _order_of(store: Store, schema: pa.Schema, old: DataFile, new: DataFile) -> 
         )
     except UNREADABLE:
         return None
-    if len(old_hashes) != len(new_hashes):
-        return None
-    order = np.empty(len(old_hashes), np.int32)
-    order[np.argsort(old_hashes)] = np.argsort(new_hashes)
-    return order if np.array_equal(new_hashes[order], old_hashes) else None
+    return positions_of(old_hashes, new_hashes)

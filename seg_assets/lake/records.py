@@ -93,7 +93,7 @@ class DataFile:
         return xxh3_64_hexdigest(repr((self.columns, self.rows, self.digest)).encode())
 
 
-@stored_as("Member", "name rows read_at fingerprint failed")
+@stored_as("Member", "name rows read_at fingerprint failed proofs")
 @dataclass(frozen=True, slots=True)
 class Member:
     """An account's share of a segment, or that of a file which a function reads."""
@@ -105,6 +105,8 @@ class Member:
     fingerprint: str | None = None
     failed: bool = False
     """Whether a read after that one failed."""
+    proofs: str | None = None
+    """The path of the file with its rows' proofs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +127,13 @@ class SegmentRecord:
     @property
     def key(self) -> str:
         return self.segment.key
+
+    @property
+    def all_paths(self) -> set[str]:
+        """Its data file, and the files of proofs and of a patch beside that."""
+        return self.data_file.all_paths | {
+            member.proofs for member in self.members if member.proofs
+        }
 
     @property
     def is_closed(self) -> bool:
@@ -234,7 +243,7 @@ class Manifest:
     @property
     def all_paths(self) -> set[str]:
         """The data files, and the files of proofs and patches beside them."""
-        return {path for record in self.records for path in record.data_file.all_paths}
+        return {path for record in self.records for path in record.all_paths}
 
     @property
     def version(self) -> str:

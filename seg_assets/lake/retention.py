@@ -94,7 +94,7 @@ def remove_expired(
         return {}
 
     staged = (record for entry in state.journal.values() for record in entry.records)
-    needed = {*spared, *(path for record in staged for path in record.data_file.all_paths)}
+    needed = {*spared, *(path for record in staged for path in record.all_paths)}
     if published := state.published:
         needed |= {published.manifest_path, *published.manifest.all_paths, *published.live.paths}
     if old.keys() - needed:

@@ -146,7 +146,7 @@ class State:
 
     def add_entry(self, entry: JournalEntry) -> None:
         path = f"{JOURNAL}/{time.time_ns()}-{uuid4().hex[:8]}.json"
-        self.table.store.sync({path for r in entry.records for path in r.data_file.all_paths})
+        self.table.store.sync({path for r in entry.records for path in r.all_paths})
         self.table.store.write(path, codec.dump_journal_entry(entry))
         self.journal[path] = entry
 

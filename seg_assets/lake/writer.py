@@ -43,11 +43,9 @@ class SegmentSink:
     Leaving it without having closed it removes what it has written.
     """
 
-    def __init__(
-        self, store: Store | None, schema: pa.Schema, encoded: Collection[str] = ()
-    ) -> None:
-        """The `encoded` columns may come as dictionaries, which are quicker to write."""
-        self._store, self._schema, self._encoded = store, schema, encoded
+    def __init__(self, store: Store | None, schema: pa.Schema) -> None:
+        self._store, self._schema = store, schema
+        self._encoded: list[str] = []
         self._path = new_path()
         self._held: list[pa.Table] = []
         self._bytes = self._rows = self._digest = 0
@@ -70,7 +68,12 @@ class SegmentSink:
         self.write_unhashed(table)
 
     def write_unhashed(self, table: pa.Table) -> None:
-        """Write rows that the digest leaves out, for a caller who knows it already."""
+        """Write rows that the digest leaves out, for a caller who knows it already.
+
+        Columns of the first rows may be dictionaries, which are quicker to write.
+        """
+        if not self._rows:
+            self._encoded = [f.name for f in table.schema if pa.types.is_dictionary(f.type)]
         self._rows += len(table)
         if self._store and len(table):
             self._held.append(_with_dictionaries(table, self._encoded))
@@ -157,29 +160,32 @@ def read_back(store: Store, data_file: DataFile, schema: pa.Schema) -> DataFile 
 
 
 def row_groups(
-    store: Store, data_file: DataFile, schema: pa.Schema, encoded: Collection[str] = ()
+    store: Store, data_file: DataFile, schema: pa.Schema, *, encoded: bool = False
 ) -> Iterator[pa.Table]:
-    """The rows of a file that has these columns, in order. The `encoded` come as dictionaries."""
+    """The rows of a file that has these columns, in order.
+
+    With `encoded`, a column that is stored with a dictionary comes as one.
+    """
     if data_file.path is None:
         return
     with store.open(data_file.path) as file:
+        footer = pq.read_metadata(file)
+        names = [
+            name
+            for at, name in enumerate(schema.names if encoded else ())
+            if footer.row_group(0).column(at).has_dictionary_page
+        ]
         parquet = pq.ParquetFile(
-            file, pre_buffer=False, read_dictionary=list(encoded), page_checksum_verification=True
+            file,
+            metadata=footer,
+            pre_buffer=False,
+            read_dictionary=names,
+            page_checksum_verification=True,
         )
-        wanted = _with_dictionaries(schema.empty_table(), encoded).schema
+        wanted = _with_dictionaries(schema.empty_table(), names).schema
         for number in range(parquet.num_row_groups):
             table = parquet.read_row_group(number, use_threads=False)
             yield pa.Table.from_arrays(table.columns, schema=wanted)
-
-
-def dictionary_columns(store: Store, data_file: DataFile) -> list[str]:
-    """The columns that a file stores with a dictionary."""
-    if data_file.path is None:
-        return []
-    with store.open(data_file.path) as file:
-        group = pq.read_metadata(file).row_group(0)
-    columns = enumerate(data_file.columns)
-    return [name for at, (name, _) in columns if group.column(at).has_dictionary_page]
 
 
 def digest_of_files(store: Store, paths: Iterable[str], schema: pa.Schema) -> DataFile | None:

@@ -11,6 +11,8 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 
 from seg_assets.core.segment_info import SegmentInfo
+from seg_assets.lake.digest import Words
+from seg_assets.lake.member_proofs import MemberRows
 from seg_assets.net.slots import Slots
 from seg_assets.sources.batch import Batch
 from seg_assets.sources.connection import Connection
@@ -52,6 +54,20 @@ class Sink:
     """Waits for that many seconds. It raises if the run is stopped."""
     fingerprint: str | None = None
     """The fingerprint of the rows that the table already has for this read."""
+    patching: "Patching | None" = None
+
+
+@dataclass(frozen=True)
+class Patching:
+    """What a feed whose rows have proofs needs to fetch only those that changed."""
+
+    stored: MemberRows | None
+    """The rows that the table already has for this read."""
+    emit_unread: Callable[[Batch], None]
+    """Like `Sink.emit`, but the rows do not count as read from the source."""
+    progress: Callable[[int], None]
+    keep_proofs: Callable[[pa.Table, Words], None]
+    """Takes the proofs for the next read. It has to be given all the emitted rows, or none."""
 
 
 class Feed(Protocol):

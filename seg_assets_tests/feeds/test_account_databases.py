@@ -4,6 +4,8 @@ from decimal import Decimal
 
 import pytest
 
+from seg_assets_tests.database.scenes import fetched
+
 
 def sql(path, script):
     with closing(sqlite3.connect(path)) as connection:
@@ -68,3 +70,32 @@ def test_accounts_that_would_share_a_database_are_refused(sandbox, sqlite):
     report = define(sandbox, {"shops": {"url": sqlite.url, "accounts": ["a", "b"]}}).attempt()
 
     assert "no database of its own" in report.error and not report.published
+
+
+@pytest.mark.parametrize("workers", [None, 2])
+def test_only_an_accounts_changed_rows_are_fetched(sandbox, postgres, mariadb, sqlite, workers):
+    databases = {"fr": postgres, "de": mariadb, "es": sqlite}
+    for database, kind in zip(databases.values(), ("smallint", "bigint", "integer"), strict=True):
+        database.execute(f"create table t (id integer, n {kind})")
+        database.insert("t", [(n, n) for n in range(1200)])
+    accounts = {name: {"url": database.url} for name, database in databases.items()}
+    segmentation = {"type": "accounts", "chunksize": 2}
+    define(sandbox, {"shops": {"accounts": accounts}}, segmentation=segmentation, retention_days=0)
+    sandbox.run()
+
+    for changed in (["fr", "de"], ["fr", "de", "es"]):
+        for name in changed:
+            databases[name].execute(
+                "update t set n = n + 1 where id % 400 = 1",
+                f"delete from t where id = {len(changed)}",
+            )
+        assert fetched(sandbox, workers=workers) == 3 * len(changed)
+        assert sandbox.rows("_account", "id", "n") == sorted(
+            (name, *row) for name in databases for row in databases[name].rows("select * from t")
+        )
+    assert sandbox.verify().ok
+
+    for path in sandbox.folder.glob("lake/t/_segments/data/*.proofs"):
+        path.write_bytes(path.read_bytes()[:-16])
+    sqlite.execute("delete from t where id = 9")
+    assert fetched(sandbox) == 1198

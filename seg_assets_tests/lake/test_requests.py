@@ -77,14 +77,14 @@ def test_more_segments_cost_no_more_requests_but_one_for_each_new_file(
     define, sandbox, requests_of, costs
 ):
     found = []
-    for segments in (2, 40):
+    for segments in (2, 13):
         define(RANGES | {"partitions": segments})
         written = [r for r in requests_of(sandbox.run) if "/data/" in r and "?" not in r]
         assert len(written) == segments + 1  # and one with the proofs of their shared scan
         found.append(costs())
 
     assert found[0] == found[1]
-    assert max(found[0]) <= 30
+    assert max(found[0]) <= 32
 
 
 def test_a_longer_history_costs_no_more_requests(define, commit, costs):

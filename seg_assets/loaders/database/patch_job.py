@@ -18,10 +18,9 @@ from seg_assets.lake.proofs import ProofSink, moved_to_published, read_proofs
 from seg_assets.lake.records import DataFile, Patch
 from seg_assets.lake.row_sorter import RowSorter
 from seg_assets.lake.store import Store
-from seg_assets.lake.writer import UNREADABLE, SegmentSink, dictionary_columns, row_groups
+from seg_assets.lake.writer import UNREADABLE, SegmentSink, row_groups
 from seg_assets.loaders.database.scan_job import ScanJob, ScanResult
-from seg_assets.sources.database.edits import Edit, fetch_edits
-from seg_assets.sources.database.proof_matching import SHORT_PREFIX
+from seg_assets.sources.database.edits import Edit, edit_of_table, fetch_edits
 
 _FEWEST_ROWS_FOR_PATCH_FILES = 10_000
 
@@ -93,9 +92,8 @@ class PatchJob:
         """The segment's rows that stay, and then those it gains. None if a base is damaged."""
         own, total = bases[0], bases[0].digest
         try:
-            encoded = dictionary_columns(self.store, own)
-            with SegmentSink(self.store, self.schema, encoded) as sink:
-                tables = row_groups(self.store, own, self.schema, encoded)
+            with SegmentSink(self.store, self.schema) as sink:
+                tables = row_groups(self.store, own, self.schema, encoded=True)
                 for table, stale in edit.marked(tables, 0, own.rows):
                     sink.write_unhashed(table.filter(~stale) if stale.any() else table)
                     leaving = table.take(np.flatnonzero(stale)).cast(self.schema)
@@ -137,15 +135,12 @@ class RenumberJob:
         assert store
 
         def scan(emit: Emit) -> None:
-            emit, proofs = self.numbered(emit), _proofs_of(store, {0: self.bases})
-            with RowSorter([0]) as sorter:
-                with self.open_reader() as reader:
-                    tallies = {0: self.tally}
-                    edits = fetch_edits(reader, proofs, tallies, SHORT_PREFIX, sorter, progress)
-                if not (edits and edits[0].adds_up_to(self.tally)):
+            emit, proofs = self.numbered(emit), _proofs_of(store, {0: self.bases}).get(0)
+            with edit_of_table(self.open_reader, proofs, self.tally, progress) as edit:
+                if edit is None:
                     raise LoadError("the table cannot be patched")
                 tables = chain.from_iterable(row_groups(store, file, schema) for file in self.bases)
-                for rows in edits[0].applied_to(tables):
+                for rows in edit.applied_to(tables):
                     emit(rows)
 
         try:

@@ -5,6 +5,7 @@ The types of a segment are known only when all of it is read, so its rows go to 
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,9 @@ import pyarrow as pa
 
 from seg_assets.core.errors import LoadError
 from seg_assets.core.segment_info import SegmentInfo
+from seg_assets.lake.digest import Words
+from seg_assets.lake.member_proofs import MemberRows, paired
+from seg_assets.lake.proofs import ProofSink
 from seg_assets.lake.records import DataFile
 from seg_assets.lake.store import Store
 from seg_assets.lake.writer import write_segment
@@ -21,7 +25,7 @@ from seg_assets.schema.carry import carried_rows
 from seg_assets.schema.evolve import conformed, typed
 from seg_assets.schema.shapes import Shape
 from seg_assets.sources.batch import Batch
-from seg_assets.sources.feed import Feed, Sink
+from seg_assets.sources.feed import Feed, Patching, Sink
 
 if TYPE_CHECKING:
     from seg_assets.loaders.feeds.members import MemberSource
@@ -41,6 +45,8 @@ class Spool:
     spelled: bool = False
     """Whether each value is still the text that the source sent."""
     fingerprint: str | None = None
+    proofs: str | None = None
+    """The path in the lake of its rows' proofs."""
 
     def tables(self) -> Iterator[pa.Table]:
         if self.batches:
@@ -61,12 +67,18 @@ class ReadJob:
     declared: Mapping[str, pa.DataType]
     """The types in the `types` setting, by lower-case column name."""
     path: Path
+    store: Store | None
+    """Where the proofs of its rows go, if they are to be kept."""
+    stored: MemberRows | None
 
     def run(self, progress: Callable[[int], None]) -> Spool:
         spool = Spool(self.path)
 
         def emit(batch: Batch) -> None:
             progress(len(batch.table))
+            write(batch)
+
+        def write(batch: Batch) -> None:
             table = self._as_declared(batch.table)
             refuse_stray_rows(self.segment, table, batch.shapes)
             try:
@@ -91,8 +103,19 @@ class ReadJob:
                 time.sleep(min(remaining, _SECONDS_BETWEEN_STOP_CHECKS))
                 progress(0)
 
-        with self.source.opened(self.segment) as segment:
-            spool.fingerprint = self.feed.read(segment, Sink(emit, pause, self.fingerprint))
+        with (
+            self.source.opened(self.segment) as segment,
+            ProofSink(self.store) if self.store else nullcontext() as proof_sink,
+        ):
+
+            def keep_proofs(table: pa.Table, proofs: Words) -> None:
+                assert proof_sink
+                proof_sink.write(paired(table, proofs))
+                spool.proofs = proof_sink.path
+
+            patching = Patching(self.stored, write, progress, keep_proofs) if proof_sink else None
+            sink = Sink(emit, pause, self.fingerprint, patching)
+            spool.fingerprint = self.feed.read(segment, sink)
         return spool
 
     def _as_declared(self, table: pa.Table) -> pa.Table:

@@ -13,6 +13,7 @@ from typing import Any
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
 from seg_assets.core.retrying import RetryPolicy
 from seg_assets.core.segment_info import SegmentInfo
+from seg_assets.lake.member_proofs import MemberRows
 from seg_assets.lake.records import DataFile, Member, SegmentRecord
 from seg_assets.loaders.feeds.jobs import ReadJob, Spool, WriteJob
 from seg_assets.loaders.feeds.member_index import reusable_record
@@ -120,9 +121,12 @@ class FeedReader:
         table = self._table
         assert read.planned.info
         read.info = read.info or read.planned.info()
-        last_fingerprint = (
-            None if self._context.options.full else read.planned.members[name].member.fingerprint
-        )
+        stored, store = read.planned.members[name], self._context.state.table.store
+        last_fingerprint = None if self._context.options.full else stored.member.fingerprint
+        rows = None
+        if last_fingerprint and stored.member.proofs and table.members.column:
+            files = [record.data_file for record in stored.records]
+            rows = MemberRows(store, files, table.members.column, name, stored.member.proofs)
         path = self._scratch / str(next(self._spool_numbers))
         job = ReadJob(
             table.feed,
@@ -131,6 +135,8 @@ class FeedReader:
             last_fingerprint,
             self._declared,
             path,
+            store if self._stores_rows else None,
+            rows,
         )
         future = self._readers.submit(job, here=not table.feed.portable, delay=delay)
         self._submit(future, partial(self._after_read, read, name, job, attempt))
@@ -163,11 +169,14 @@ class FeedReader:
             except SegAssetsError as final:
                 read.errors[name] = f"{prefix}{final}"
         else:
-            rows = read.planned.members[name].member.rows
+            member = read.planned.members[name].member
             if job.fingerprint is None or job.fingerprint != spool.fingerprint:
-                read.spools[name], rows = spool, spool.rows
+                read.spools[name] = spool
+                member = replace(member, rows=spool.rows, proofs=spool.proofs)
             fingerprint = table.members.stamps.get(name, spool.fingerprint)
-            read.succeeded[name] = Member(name, rows, table.started.timestamp(), fingerprint)
+            read.succeeded[name] = replace(
+                member, read_at=table.started.timestamp(), fingerprint=fingerprint, failed=False
+            )
         rows = read.succeeded[name].rows if name in read.succeeded else 0
         if rows < read.planned.min_rows.get(name, 0):
             cause = f" {read.errors[name]}" if name in read.errors else ""

@@ -1,19 +1,22 @@
 """Read a table from the database of each account of a connection."""
 
 import re
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.core.plan import Cut, Segment
-from seg_assets.core.protocols import Rows
+from seg_assets.core.protocols import Rows, Tally, View
 from seg_assets.core.segment_info import Account, SegmentInfo
 from seg_assets.core.settings import expand
 from seg_assets.core.slices import Whole
 from seg_assets.core.values import as_text
-from seg_assets.sources.batch import of_arrow
+from seg_assets.lake.proofs import MOST_PROVED_ROWS
+from seg_assets.sources.batch import Batch, of_arrow
 from seg_assets.sources.database.connect import open_snapshot
+from seg_assets.sources.database.edits import edit_of_table
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
 from seg_assets.sources.feed import FeedContext, Sink
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 
 _ALLOWED = {"host": r"[\w-]+(\.[\w-]+)*", "database": r"(?!\.\.?$)[^/\\]+"}
 _WHOLE = Cut((Segment("all", Whole()),))
+_FEWEST_PROVED_ROWS = 1_000  # fewer are read sooner than a file of their proofs
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
@@ -58,15 +62,7 @@ class AccountDatabases:
             fingerprint = None if proof is None else f"{view.basis}:{tally.rows}:{proof:x}"
             if fingerprint and fingerprint == sink.fingerprint:
                 return fingerprint
-            seen = 0
-
-            def emit(rows: Rows) -> None:
-                nonlocal seen
-                seen += len(rows.table)
-                sink.emit(of_arrow(rows.table))
-
-            sink.emit(of_arrow(view.schema.empty_table()))
-            view.read(_WHOLE, [0], emit)
+            seen = _read(view, tally, sink)
         if seen != tally.rows:
             raise LoadError(
                 f"it gave {seen:,} rows, and had counted {tally.rows:,}. Load it while nothing "
@@ -108,3 +104,29 @@ class AccountDatabases:
 
         changes: dict[str, Any] = {part: filled(part, text) for part, text in parts.items() if text}
         return url.set(**changes)
+
+
+def _read(view: View, tally: Tally, sink: Sink) -> int:
+    """Emit an account's rows and count them. Those that the lake has are not fetched again."""
+    is_proved = view.lists_proofs and _FEWEST_PROVED_ROWS <= tally.rows <= MOST_PROVED_ROWS
+    patching, seen = sink.patching if is_proved else None, 0
+
+    def take(rows: Rows, emit: Callable[[Batch], None] = sink.emit) -> None:
+        nonlocal seen
+        seen += len(rows.table)
+        emit(of_arrow(rows.table))
+        if patching and rows.proofs is not None:
+            patching.keep_proofs(rows.table, rows.proofs)
+
+    sink.emit(of_arrow(view.schema.empty_table()))
+    if patching and (stored := patching.stored):
+        open_reader = view.proof_reader(_WHOLE, [0], on_session=True)
+        with edit_of_table(
+            open_reader, stored.proofs(view.schema), tally, patching.progress
+        ) as edit:
+            if edit:
+                for rows in edit.applied_to(stored.tables(view.schema)):
+                    take(rows, patching.emit_unread)
+                return seen
+    view.read(_WHOLE, [0], take)
+    return seen

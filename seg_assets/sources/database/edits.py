@@ -5,17 +5,19 @@ count and the fingerprint of the survey.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from seg_assets.core.errors import RejectedError
 from seg_assets.core.protocols import ProofReader, Rows, Tally
 from seg_assets.lake.digest import Words
 from seg_assets.lake.proofs import split_proofs, with_proofs
 from seg_assets.lake.row_sorter import RowSorter
-from seg_assets.sources.database.proof_matching import WHOLE_PROOF, Matching, match
+from seg_assets.sources.database.proof_matching import SHORT_PREFIX, WHOLE_PROOF, Matching, match
 
 _MOST_FETCHED_SHARE = 0.5
 
@@ -65,6 +67,29 @@ class Edit:
             yield Rows(table.filter(~stale), proofs=proofs[~stale])
         for table, proofs in self.fetched():
             yield Rows(table, proofs=proofs)
+
+
+@contextmanager
+def edit_of_table(
+    open_reader: Callable[[], AbstractContextManager[ProofReader]],
+    proofs: Words | None,
+    tally: Tally,
+    progress: Callable[[int], None],
+) -> Iterator[Edit | None]:
+    """The edit for a whole table, whose label is 0, if there is one that adds up."""
+    for bits in (SHORT_PREFIX, WHOLE_PROOF):
+        if proofs is None:
+            break
+        with RowSorter([0]) as sorter:
+            edits = {}
+            with suppress(RejectedError), open_reader() as reader:  # a whole read may yet work
+                edits = fetch_edits(reader, {0: proofs}, {0: tally}, bits, sorter, progress)
+            if not edits:
+                break
+            if edits[0].adds_up_to(tally):
+                yield edits[0]
+                return
+    yield None
 
 
 def fetch_edits(
