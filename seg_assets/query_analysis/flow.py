@@ -6,17 +6,24 @@ an unknown clause is never taken for safe.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from sqlglot import exp
 
+from seg_assets.query_analysis.clauses import (
+    UnprovenError,
+    fixed_outputs_of,
+    group_keys,
+    possible_drivers,
+    refuse_grouping_sets,
+    refuse_other_clauses,
+)
 from seg_assets.query_analysis.granules import HOLE, Granule, compose, step_of
-from seg_assets.query_analysis.join_paths import JoinPaths, JoinSource, join_paths
+from seg_assets.query_analysis.join_paths import JoinPaths, JoinSource, join_paths, membership_tests
 from seg_assets.query_analysis.query import Ctes, cte_for, ctes_of, tables_in
 from seg_assets.query_analysis.selects import (
-    expands,
     is_aggregate,
     names_of,
     nodes_of,
@@ -29,13 +36,7 @@ Granules = dict[str, Granule]
 """The granule of each driver, by its name."""
 
 _ROW_WISE = {"expressions", "from_", "joins", "where", "with_", "group", "having"}
-_JOIN_PARTS = {"this", "on", "using", "side", "kind", "method"}
 _DEPENDS_ON_TYPE = re.compile(r"TIMESTAMPTZ|time_bucket|strftime|year\(")
-_CLAUSES = {"order": "ORDER BY", "sample": "sampling", "pivots": "PIVOT", "laterals": "LATERAL"}
-
-
-class UnprovenError(Exception):
-    """A query cannot be proven safe to partition. The message names the clause at fault."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ class Prover:
 
     inputs: Mapping[str, Input]
     """The tables that the query reads, by name in lower case."""
+    in_lookup: bool = False
+    """Only the origins of columns are wanted, and those outlast GROUP BY and DISTINCT."""
 
     def flow(self, node: exp.Expr, ctes: Ctes) -> Flow:
         ctes = ctes_of(node, ctes)
@@ -84,13 +87,13 @@ class Prover:
         if isinstance(node, exp.Select):
             return self._select(node, ctes)
         if isinstance(node, exp.Union):
-            _refuse_other_clauses(node, {"this", "expression", "with_", "by_name"})
+            refuse_other_clauses(node, {"this", "expression", "with_", "by_name"})
             return self._union(node, ctes)
         if isinstance(node, exp.Subquery):
-            _refuse_other_clauses(node, {"this", "alias", "with_"})
+            refuse_other_clauses(node, {"this", "alias", "with_"})
             inner = self.flow(node.this, ctes)
         elif isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
-            _refuse_other_clauses(node, {"this", "db", "alias"})
+            refuse_other_clauses(node, {"this", "db", "alias"})
             if cte := cte_for(node, ctes):
                 inner = self.flow(cte.node.this, cte.outer)
                 renames = renames or bool(cte.node.args["alias"].columns)
@@ -135,13 +138,13 @@ class Prover:
         )
 
     def _select(self, node: exp.Select, ctes: Ctes) -> Flow:
-        _refuse_other_clauses(node, _ROW_WISE)
+        refuse_other_clauses(node, {*_ROW_WISE, "distinct"} if self.in_lookup else _ROW_WISE)
         joins: list[exp.Join] = node.args.get("joins") or []
         if not node.args.get("from_"):
             raise UnprovenError("a SELECT with no table")
         sources = sources_of(node)
         flows, refusals = [], []
-        for at in _possible_drivers(joins):
+        for at in possible_drivers(joins):
             try:
                 flows.append(self._driven_by(node, sources, at, ctes))
             except UnprovenError as refusal:
@@ -196,8 +199,11 @@ class Prover:
 
         def paths() -> JoinPaths:
             joined = [self._join_source(s, ctes, inner if s is source else None) for s in sources]
+            tested = [test.args["query"] for test in membership_tests(node)]
+            joined += [self._join_source(subquery, ctes, None) for subquery in tested]
             types = {name: table.columns for name, table in self.inputs.items()}
-            elsewhere = frozenset(t.name.lower() for n in subqueries for t in tables_in(n, ctes))
+            rest = [query for query in subqueries if not any(query is other for other in tested)]
+            elsewhere = frozenset(t.name.lower() for n in rest for t in tables_in(n, ctes))
             return join_paths(node, joined, at, types) | JoinPaths((), elsewhere)
 
         own_join = node.args["joins"][at - 1] if at else None
@@ -213,6 +219,10 @@ class Prover:
         if group := node.args.get("group"):
             if inner.granules:
                 raise UnprovenError("an aggregate of aggregates")
+            refuse_grouping_sets(group)
+        if self.in_lookup:
+            return flow
+        if group:
             return self._grouped(node, group, flow, resolve)
         if aggregate or node.args.get("having"):
             raise UnprovenError(f"{short_sql(aggregate or node.args['having'])} with no GROUP BY")
@@ -225,7 +235,7 @@ class Prover:
         alias = source.alias_or_name.lower()
         tables = frozenset(table.name.lower() for table in tables_in(source, ctes))
         try:
-            flow = flow or self.flow(source, ctes)
+            flow = flow or replace(self, in_lookup=True).flow(source, ctes)
         except UnprovenError:
             return JoinSource(alias, tables)
         names = (name for table in flow.drivers for name in self.inputs[table].columns or ())
@@ -244,25 +254,8 @@ class Prover:
 
         In a valid query, an output that is no aggregate is the same within each group.
         """
-        sets = group.find(exp.Rollup, exp.Cube, exp.GroupingSets, exp.Tuple)
-        if sets or any(v for k, v in group.args.items() if k not in ("expressions", "all")):
-            raise UnprovenError(f"grouping sets: {short_sql(group)}")
-        outputs = node.expressions
-        fixed_outputs = next((at for at, o in enumerate(outputs) if expands(o)), len(outputs))
-        keys: list[tuple[exp.Expr, int | None]] = []
-        if group.args.get("all"):
-            keys = [(output, at) for at, output in enumerate(outputs)]
-        for key in group.expressions:
-            if key.is_int and not 0 < int(key.name) <= fixed_outputs:
-                continue
-            named = key.name.lower() if isinstance(key, exp.Column) and not key.table else None
-            positions = [int(key.name) - 1] if key.is_int else []
-            positions += [
-                at for at, o in enumerate(outputs) if o.unalias() == key or o.alias.lower() == named
-            ]
-            keys += [(outputs[at], at) for at in positions]
-            if not key.is_int:
-                keys.append((key, None))
+        outputs, fixed_outputs = node.expressions, fixed_outputs_of(node)
+        keys = group_keys(node, group)
         candidates = [(traced, key, at) for key, at in keys if (traced := resolve(key))]
         for traced, key, at in sorted(candidates, key=lambda c: _preference(c[0])):
             units = [self.inputs[t].times.get(g.column, "") for t, g in traced.items()]
@@ -325,30 +318,6 @@ class Prover:
         plain = isinstance(source, exp.Table) and not cte_for(source, ctes)
         table = self.inputs.get(source.name.lower()) if plain else None
         return bool(table and table.columns and name in table.columns)
-
-
-def _refuse_other_clauses(node: exp.Expr, allowed: set[str]) -> None:
-    for part, value in node.args.items():
-        if value and part not in allowed:
-            union = part == "distinct" and isinstance(node, exp.Union)
-            raise UnprovenError("UNION without ALL" if union else _CLAUSES.get(part, part.upper()))
-
-
-def _possible_drivers(joins: Sequence[exp.Join]) -> Iterator[int]:
-    """The inputs of a join (0 is FROM) that give the same rows when joined part by part."""
-    for join in joins:
-        _refuse_other_clauses(join, _JOIN_PARTS)
-    kinds = [(j.method or "", j.side or "", j.kind or "") for j in joins]
-    if any(method not in ("", "NATURAL", "ASOF") for method, _, _ in kinds):
-        return
-    for at in range(len(joins) + 1):
-        if any(side in ("RIGHT", "FULL") for _, side, _ in kinds[at:]):
-            continue
-        if at:
-            method, side, kind = kinds[at - 1]
-            if method == "ASOF" or side in ("LEFT", "FULL") or kind in ("SEMI", "ANTI"):
-                continue
-        yield at
 
 
 def _merge_granules(left: Granules | None, right: Granules | None) -> Granules | None:

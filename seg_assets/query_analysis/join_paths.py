@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
+from seg_assets.query_analysis.clauses import conjuncts
 from seg_assets.query_analysis.granules import Granule, compose, step_of
+from seg_assets.query_analysis.selects import names_of
 
 Origins = Mapping[str, Granule]
 """An expression as a template around one column, for each table that its rows may come from."""
@@ -50,7 +52,7 @@ class JoinSource:
     tables: frozenset[str]
     """All tables that it reads."""
     trace: Callable[[str], Origins | None] = lambda _: None
-    """Gives a column's origin, if each of the source's rows comes from one row of a table."""
+    """Gives a column's origin, if it has that value in all rows that a row comes from."""
     inner: JoinPaths = field(default_factory=JoinPaths)
     """The paths of the lookups within it, which end at the tables that its rows come from."""
     columns: frozenset[str] = frozenset()
@@ -61,13 +63,22 @@ _Side = tuple[int, Origins]
 """One side of an equality: its source's position, and its origin."""
 
 
+def membership_tests(select: exp.Select) -> list[exp.In]:
+    """The tests `x IN (subquery)` that each row has to pass, which are semi joins."""
+    tests = conjuncts(select.args.get("where"))
+    return [test for test in tests if isinstance(test, exp.In) and test.args.get("query")]
+
+
 def join_paths(
     select: exp.Select,
     sources: Sequence[JoinSource],
     driver: int,
     types: Mapping[str, Mapping[str, str] | None],
 ) -> JoinPaths:
-    """The paths from a SELECT's sources to `sources[driver]`. `types` is by table and column."""
+    """The paths from a SELECT's sources to `sources[driver]`. `types` is by table and column.
+
+    The sources are those of its FROM and joins, and then those of its `membership_tests`.
+    """
     equalities = _Equalities(select, sources)
     # For each source, the ways onward from each table that its rows come from.
     onward: dict[int, list[Path]] = {driver: [()]}
@@ -134,8 +145,12 @@ class _Equalities:
             return
         if "RIGHT" in sides:  # which is a LEFT JOIN of the same two, the other way round
             self._order[:2] = 1, 0
-        where = select.args.get("where")
-        filters = list(self._in_condition(where and where.this, range(len(sources))))
+        everything = range(len(self._joins) + 1)
+        for at, test in enumerate(membership_tests(select), len(everything)):
+            names, tested = names_of(test.args["query"]), self._resolve(test.this, everything)
+            if tested and len(names) == 1 and (output := sources[at].trace(names[0])):
+                self.by_source[at].append((output, tested))
+        filters = list(self._in_condition(select.args.get("where"), everything))
         required = {self._order[0]}
         for number, join in enumerate(self._joins, 1):
             on = self._in_condition(join.args.get("on"), self._scope(number))
@@ -156,11 +171,8 @@ class _Equalities:
 
     def _in_condition(self, node: exp.Expr | None, scope: range) -> Iterator[tuple[_Side, _Side]]:
         """The equalities that a condition requires. `scope` is the sources that it sees."""
-        if isinstance(node, exp.Paren | exp.And):
-            for part in node.iter_expressions():
-                yield from self._in_condition(part, scope)
-        elif isinstance(node, exp.EQ):
-            left, right = (self._resolve(side, scope) for side in (node.this, node.expression))
+        for part in (part for part in conjuncts(node) if isinstance(part, exp.EQ)):
+            left, right = (self._resolve(side, scope) for side in (part.this, part.expression))
             if left and right:
                 yield left, right
 

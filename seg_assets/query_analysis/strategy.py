@@ -6,7 +6,8 @@ from typing import Literal
 
 from sqlglot import exp
 
-from seg_assets.query_analysis.flow import Flow, Input, Prover, UnprovenError
+from seg_assets.query_analysis.clauses import UnprovenError
+from seg_assets.query_analysis.flow import Flow, Input, Prover
 from seg_assets.query_analysis.functions import FunctionKind, calls_in, kind_of
 from seg_assets.query_analysis.granules import HOLE, Granule, has_varying_unit
 from seg_assets.query_analysis.join_paths import JoinPaths, Path

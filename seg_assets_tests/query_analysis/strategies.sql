@@ -26,6 +26,8 @@ select * from t join l a using (k) left join l b on a.name = b.k;
 with c as (select *, k as code from l where name > '') select * from t left join c on code = t.k;
 select * from t asof join l on t.k = l.k and t.ts >= l.since;
 select * from t natural join l;
+select * from t where k in (select distinct k from l);
+select * from t join (select k, count(*) as n from l group by k) using (k);
 select * from t semi join l using (k);
 select * from t anti join l using (k);
 
@@ -42,8 +44,11 @@ select * from t join l using (k) where x > (select count(*) from l);
 select * from t join (select upper(k) as k from l) using (k);
 select * from t, (select 'a' as k) join l using (k);
 select * from (select * replace ('a' as k) from t) join l using (k);
-select * from t where k in (select distinct k from l);
-select * from t join (select k, count(*) as n from l group by k) using (k);
+select * from t where k not in (select k from l);
+select * from t where k in (select k from l) or x = 1;
+select * from t where k in (select max(k) from l group by name);
+select * from t join (select k, count(*) as n from l group by rollup (k)) using (k);
+select * from t join (select k from l group by k having count(*) > (select count(*) / 9 from l)) using (k);
 select (select max(name) from l where l.k = t.k) from t;
 
 -- timestamp: GROUP BY DATE_TRUNC('MONTH', ts)

@@ -32,6 +32,7 @@ LOOKUPS = [
     "(select name as k, k as name from l)",
     "(from l) as _(name, k)",
     "(select k, max(name) as name from l group by k)",
+    "(select max(k) as k, name from l group by name having count(*) < 3)",
     "(select distinct k, name from l)",
     "(select k, name from l union all select name, region from r)",
     "(select k, region as name from l left join r using (name))",
@@ -57,6 +58,7 @@ ONWARD = [
     ", r where r.name = a.name",
     "left join r on r.x = 1 where r.name is null or r.name = a.name",
     "where exists (from r where r.name = a.name)",
+    "where a.name in (select name from r where x > 0)",
     "where s.k not in (select name from r where name is not null)",
 ]
 GRANULES = ["date_trunc('month', ts)", "year(ts)", "strftime(ts, '%d/%m/%Y')"]
