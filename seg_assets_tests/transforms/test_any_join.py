@@ -111,6 +111,7 @@ def a_change(random):
     )
 
 
+@pytest.mark.usefixtures("patch_files")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_incremental_result_is_that_of_the_whole_tables(sandbox, sqlite, seed):
     random = Random(seed)

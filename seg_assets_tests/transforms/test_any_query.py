@@ -62,6 +62,7 @@ def a_row(random, number):
     return number, random.choice(TIMES), key, amount
 
 
+@pytest.mark.usefixtures("patch_files")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_incremental_result_is_that_of_the_whole_tables(sandbox, sqlite, seed):
     random = Random(seed)

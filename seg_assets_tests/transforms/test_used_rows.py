@@ -5,7 +5,8 @@ import pytest
 from seg_assets.commands.plan import pending_changes
 from seg_assets.commands.restore import restore
 from seg_assets.loaders.transforms import changes, equal_chunks
-from seg_assets_tests.transforms.shop import BY_ID, BY_TIME, MONTHLY, Shop, computed
+from seg_assets.pipeline.lake_tables import read_state
+from seg_assets_tests.transforms.shop import BY_ID, BY_KEY, BY_TIME, MONTHLY, Shop, computed
 
 JANUARY, FEBRUARY, MARCH = "2024-01-01", "2024-02-01", "2024-03-01"
 NAMED = "select id, x, name from t left join l using (k)"
@@ -175,4 +176,27 @@ def test_an_input_that_differs_in_each_sampled_file_is_not_compared_further(shop
 
     assert shop.run("update t set note = 'x'") == {"doubled": [], "m": []}
     shop.run("update t set x = x + 1")
+    shop.check()
+
+
+@pytest.mark.parametrize("cut", [BY_ID, BY_TIME, BY_KEY])
+def test_segments_that_were_patched_together(sandbox, sqlite, patch_files, cut):
+    rows = [(n, f"2024-0{n % 3 + 1}-10", "ab"[n % 2], n) for n in range(90)]
+    shop = Shop(sandbox, sqlite).fill(rows).widen()
+    shop.define(cut, m=MONTHLY, named=NAMED, total="select sum(x) as s from t").run()
+
+    assert shop.run("update t set note = 'x' where id % 7 = 0") == {
+        "m": [],
+        "named": [],
+        "total": [],
+    }
+    assert any(record.data_file.patch for record in read_state(sandbox.project, "t").records)
+    assert shop.run("update t set x = -x where id % 15 = 0")["m"] == [JANUARY]
+    assert shop.run("update t set ts = '2024-02-11' where id in (3, 84)")["m"] == [
+        JANUARY,
+        FEBRUARY,
+    ]
+    shop.check()
+    reasons(shop, "m", "update t set x = 0 where id = 2")
+    assert shop.run("update t set x = 0 where id in (5, 89)")["m"] == [MARCH]
     shop.check()

@@ -16,7 +16,7 @@ from seg_assets.lake.differences import differing_files
 from seg_assets.lake.records import DataFile, Manifest, SegmentRecord
 from seg_assets.lake.writer import columns_of
 from seg_assets.loaders.transforms.baseline import Baseline
-from seg_assets.loaders.transforms.equal_chunks import without_equal_chunks
+from seg_assets.loaders.transforms.equal_chunks import Sides, without_equal_chunks
 from seg_assets.loaders.transforms.joined_rows import joined_partitions
 from seg_assets.loaders.transforms.partitions import Partitioning, TransformPartition
 from seg_assets.loaders.transforms.query_runner import QueryRunner
@@ -31,6 +31,9 @@ _SAMPLES = 4
 # Such as a damaged file of the baseline, or a key that fails a cast in a row that is filtered out.
 _FAILURES = (duckdb.Error, pa.ArrowException, OSError, TooManyGranulesError)
 
+Files = Sequence[DataFile]
+SegmentPair = tuple[SegmentRecord, SegmentRecord]
+"""A segment in the baseline, and today."""
 Partitions = Sequence[TransformPartition]
 Reasons = dict[str, str]
 """Why partitions have to be recomputed, by key."""
@@ -117,7 +120,8 @@ class _Changes:
             if before[segment].data_file.version != now[segment].data_file.version
         }
         changed = set(pairs)
-        if pairs and not (self._uses_every_column(table) or self._differs_throughout(table)):
+        new = [file for a, b in pairs.values() for file in differing_files([a], [b])[1]]
+        if pairs and not (self._uses_every_column(table) or self._differs_throughout(table, new)):
             changed -= self._equal_segments(table, pairs)
         return dict.fromkeys(changed, _rows_changed(table))
 
@@ -146,11 +150,13 @@ class _Changes:
         self, table: str, granules: set[str], before: TalliedInput, now: TalliedInput
     ) -> dict[str, str]:
         """Those of these granules that are not proven to be equal, each with the reason."""
-        if self._uses_every_column(table) or self._differs_throughout(table):
+        old, new = self._differing_files(table)
+        old = [data_file for data_file in old if before.may_have(data_file, granules)]
+        new = [data_file for data_file in new if now.may_have(data_file, granules)]
+        if self._differs_throughout(table, new):
             return dict.fromkeys(granules, f"its files of {table} changed")
-        records = (side.records_with(granules) for side in (before, now))
         try:
-            old, new = self._differing_files(table, *records)
+            old, new = self._to_decode(table, old, new)
         except _FilesGoneError:
             return dict.fromkeys(granules, _files_gone(table))
         time = self.partitioning.strategy.granules[table]
@@ -162,8 +168,9 @@ class _Changes:
         before, now = self.baseline.inputs[table], self.runner.inputs[table]
         if before.version == now.version:
             return {}
+        old, new = self._differing_files(table)
         if paths := self.partitioning.strategy.paths.get(table):
-            old, new = self._differing_files(table, before.records, now.records)
+            old, new = self._to_decode(table, old, new)
             if not self._differs(table, old, new):
                 return {}
             joined = (
@@ -175,55 +182,63 @@ class _Changes:
         if (
             before.rows != now.rows
             or self._uses_every_column(table)
-            or self._differs_throughout(table)
-            or self._differs(table, *self._differing_files(table, before.records, now.records))
+            or self._differs_throughout(table, new)
+            or self._differs(table, *self._to_decode(table, old, new))
         ):
             is_whole = not self.partitioning.strategy.drivers
             unproven = "" if is_whole else ", and any partition may depend on those rows"
             return _all(partitions, f"{table} changed{unproven}")
         return {}
 
-    def _differs(self, table: str, old: Sequence[DataFile], new: Sequence[DataFile]) -> bool:
+    def _differs(self, table: str, old: Files, new: Files) -> bool:
         if sum(file.rows for file in old) != sum(file.rows for file in new):
             return True
         return bool(difference(sums_by_file(self.runner, table, [*old, *new]), old, new))
 
-    def _equal_segments(
-        self, table: str, pairs: Mapping[str, tuple[SegmentRecord, SegmentRecord]]
-    ) -> set[str]:
-        """The keys of the pairs, each of an old and a new segment, that are proven to be equal."""
+    def _equal_segments(self, table: str, pairs: Mapping[str, SegmentPair]) -> set[str]:
+        """The keys of the pairs whose two segments are proven to be equal."""
         comparable = {}
         for key, (before, now) in pairs.items():
             if before.data_file.rows == now.data_file.rows:
                 with suppress(_FilesGoneError):
-                    comparable[key] = self._differing_files(table, [before], [now])
+                    comparable[key] = self._to_decode(table, *differing_files([before], [now]))
         files = [file for old, new in comparable.values() for file in (*old, *new)]
         sums = sums_by_file(self.runner, table, files)
         return {key for key, (old, new) in comparable.items() if not difference(sums, old, new)}
 
-    def _differs_throughout(self, table: str) -> bool:
-        """Whether a large input has many new files, and each of a few of them differs.
+    def _differs_throughout(self, table: str, new: Files) -> bool:
+        """Whether these new files are many and large, and a few of them all differ from before.
 
-        The others are then recomputed unseen, since to compare a file costs about as much.
+        The others are then recomputed unseen, since to compare a file costs about as much. With
+        granules, most of those in a file have to differ.
         """
         before = {record.key: record for record in self.baseline.inputs[table].records}
+        paths = {data_file.path for data_file in new if data_file.rows}
+        records = self.runner.inputs[table].records
         pairs = [
-            (before[record.key], record)
-            for record in self.runner.inputs[table].records
-            if record.key in before
-            and record.data_file in differing_files([before[record.key]], [record])[1]
+            (before[r.key], r) for r in records if r.key in before and r.data_file.path in paths
         ]
         samples = min(_SAMPLES, len(pairs) // _SAMPLES)
         if not samples or sum(now.data_file.rows for _, now in pairs) <= SAMPLED_ABOVE_ROWS:
             return False
         step = len(pairs) // samples
-        sample = {pair[1].key: pair for pair in pairs[step // 2 :: step][:samples]}
-        return not self._equal_segments(table, sample)
+        return all(self._differs_mostly(table, pair) for pair in pairs[step // 2 :: step][:samples])
 
-    def _differing_files(
-        self, table: str, before: Sequence[SegmentRecord], now: Sequence[SegmentRecord]
-    ) -> tuple[list[DataFile], list[DataFile]]:
-        old, new = differing_files(before, now)
+    def _differs_mostly(self, table: str, pair: SegmentPair) -> bool:
+        try:
+            old, new = self._to_decode(table, [pair[0].data_file], [pair[1].data_file])
+        except _FilesGoneError:
+            return False
+        time = self.partitioning.strategy.granules.get(table)
+        sums = sums_by_file(self.runner, table, [*old, *new], time)
+        return 2 * len(difference(sums, old, new)) > len(set().union(*sums.values()))
+
+    def _differing_files(self, table: str) -> Sides:
+        before, now = self.baseline.inputs[table], self.runner.inputs[table]
+        return differing_files(before.records, now.records)
+
+    def _to_decode(self, table: str, old: Files, new: Files) -> Sides:
+        """Those of these files whose rows have to be read, to compare them."""
         if not all(self.runner.has_file(table, data_file) for data_file in (*old, *new)):
             raise _FilesGoneError
         store, columns = self.runner.store_of(table), self.runner.used_columns[table]

@@ -24,16 +24,24 @@ class TooManyGranulesError(Exception):
 
 
 def sums_by_file(
-    runner: QueryRunner, table: str, data_files: Iterable[DataFile], granule: Granule | None = None
+    runner: QueryRunner,
+    table: str,
+    data_files: Iterable[DataFile],
+    granule: Granule | None = None,
+    *,
+    hashes: bool = True,
 ) -> dict[str, Sums]:
-    """Read these files in one query, and give the sums of each by its version."""
+    """Read these files in one query, and give the sums of each by its version.
+
+    Without `hashes` the rows are only counted, which reads no column but the granule's.
+    """
     distinct = {data_file.version: data_file for data_file in data_files if data_file.rows}
     if not distinct:
         return {}
     runner.set_input(table, InputRows(list(distinct.values())), with_file=True)
     grouped = (
         f"SELECT {FILE} AS f, {f'TRY({granule.sql})' if granule else 'NULL'} AS g, count(*) AS n, "
-        f'sum({row_hash(runner, table)}) AS h FROM "{table}" GROUP BY 1, 2'
+        f'sum({row_hash(runner, table) if hashes else 0}) AS h FROM "{table}" GROUP BY 1, 2'
     )
     most = 20 * MAX_SEGMENTS
     rows = runner.cursor.execute(

@@ -1,17 +1,17 @@
 """Count and hash the rows that each data file of an input has in each granule.
 
-A granule is one value of the query's time expression, such as a month. It is recomputed only if its
-sum over all files changed. That notices rows that left it as well as rows that entered it, however
-the input is cut, and never needs the old rows.
+A granule is one value of the query's time expression, such as a month. Its rows are the same
+while its sum over all files is. That notices rows that left it as well as rows that entered it,
+however the input is cut, and never needs the old rows.
 """
 
 from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from seg_assets.lake.records import DataFile, Manifest, SegmentRecord
+from seg_assets.lake.records import DataFile, Manifest
 from seg_assets.loaders.transforms.query_runner import QueryRunner
-from seg_assets.loaders.transforms.row_hashes import Sums, difference, net_sums, sums_by_file
+from seg_assets.loaders.transforms.row_hashes import Sums, net_sums, sums_by_file
 from seg_assets.query_analysis.granules import TIME_TYPES, Granule, key_sql
 
 Tallies = dict[str, list[int]]
@@ -22,21 +22,16 @@ class TalliedInput:
     """One version of a driver, seen by granule."""
 
     def __init__(self, manifest: Manifest, tallies: Mapping[str, Tallies]) -> None:
-        self._segments = [
-            (r, tallies[r.data_file.version]) for r in manifest.records if r.data_file.rows
-        ]
-        self.sums = net_sums(_sums(of_file) for _, of_file in self._segments)
-        self.by_digest = {
-            granule
-            for _, of_file in self._segments
-            for granule, entry in of_file.items()
-            if entry[2]
-        }
+        self._tallies = tallies
+        files = [tallies[r.data_file.version] for r in manifest.records if r.data_file.rows]
+        self.sums = net_sums(map(_sums, files))
+        self.by_digest = {key for of_file in files for key, entry in of_file.items() if entry[2]}
         """The granules whose sum has a whole file's digest in it."""
 
-    def records_with(self, granules: set[str]) -> list[SegmentRecord]:
-        """The segments that have rows in any of these granules."""
-        return [record for record, of_file in self._segments if not granules.isdisjoint(of_file)]
+    def may_have(self, data_file: DataFile, granules: set[str]) -> bool:
+        """Whether a file, or a patch's file, may have rows in these granules."""
+        of_file = self._tallies.get(data_file.version)
+        return of_file is None or not granules.isdisjoint(of_file)
 
 
 def tally(
@@ -105,27 +100,20 @@ def _by_rows(
     data_files: Sequence[DataFile],
     known: Mapping[str, Tallies],
 ) -> dict[str, Tallies]:
-    """Tally these files by the used columns. Of a patched file, only the patch is read."""
-    patches = {
-        data_file.version: patch
-        for data_file in data_files
-        if (patch := data_file.patch)
-        and patch.base in known
-        and not any(is_digest for _, _, is_digest in known[patch.base].values())
-        and all(runner.has_file(table, file) for file in (patch.removed, patch.added))
-    }
-    to_read = [data_file for data_file in data_files if data_file.version not in patches]
-    to_read += [file for patch in patches.values() for file in (patch.removed, patch.added)]
-    sums = sums_by_file(runner, table, to_read, granule)
-    sums |= {
-        version: net_sums(
-            [_sums(known[patch.base]), difference(sums, [patch.removed], [patch.added])]
-        )
-        for version, patch in patches.items()
-    }
+    """Tally these files by reading them.
+
+    Of a patched file only the time is read, and its digest stands for the rows in each granule.
+    Which of those granules really changed is quicker to find from the patch.
+    """
+    patched = {f.version: f for f in data_files if f.patch and f.patch.base in known}
+    others = [data_file for data_file in data_files if data_file.version not in patched]
+    counts = sums_by_file(runner, table, patched.values(), granule, hashes=False)
     return {
-        data_file.version: {key: [*pair, 0] for key, pair in sums[data_file.version].items()}
-        for data_file in data_files
+        version: {key: [rows, total, 0] for key, (rows, total) in sums.items()}
+        for version, sums in sums_by_file(runner, table, others, granule).items()
+    } | {
+        version: {key: [rows, patched[version].digest, 1] for key, (rows, _) in sums.items()}
+        for version, sums in counts.items()
     }
 
 
