@@ -57,6 +57,14 @@ def test_a_wide_number_that_goes_from_zero_to_minus_one_is_a_change(shop):
     shop.check()
 
 
+def test_a_zero_that_changes_its_sign_is_a_change(shop):
+    signs = "select ts::date as day, max(y::text) as y from zeros group by 1"
+    shop.define(zeros="select ts, x * 0::double as y from t", m=signs).run()
+
+    assert shop.run("update t set x = -1 where id = 1")["m"] == ["2024-01-05"]
+    shop.check()
+
+
 def test_windows_subqueries_and_self_joins_see_the_whole_table(shop):
     shop.define(
         BY_TIME,

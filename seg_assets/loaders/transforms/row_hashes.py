@@ -6,7 +6,7 @@ import duckdb
 
 from seg_assets.core.plan import MAX_SEGMENTS
 from seg_assets.lake.duck import FILE
-from seg_assets.lake.records import DataFile
+from seg_assets.lake.records import Columns, DataFile
 from seg_assets.loaders.transforms.query_runner import InputRows, QueryRunner
 from seg_assets.query_analysis.granules import Granule, key_sql
 from seg_assets.sql.dialect import DUCKDB
@@ -39,13 +39,15 @@ def sums_by_file(
     if not distinct:
         return {}
     runner.set_input(table, InputRows(list(distinct.values())), with_file=True)
+    early, late = _grouping(runner.inputs[table].columns, granule)
     grouped = (
-        f"SELECT {FILE} AS f, {f'TRY({granule.sql})' if granule else 'NULL'} AS g, count(*) AS n, "
+        f"SELECT {FILE} AS f, {early} AS g, count(*) AS n, "
         f'sum({row_hash(runner, table) if hashes else 0}) AS h FROM "{table}" GROUP BY 1, 2'
     )
     most = 20 * MAX_SEGMENTS
     rows = runner.cursor.execute(
-        f"SELECT f, {key_sql('g')} AS k, sum(n), sum(h) FROM ({grouped}) GROUP BY 1, 2 LIMIT {most}"
+        f"SELECT f, {key_sql(late)} AS k, sum(n), sum(h) FROM ({grouped}) "
+        f"GROUP BY 1, 2 LIMIT {most}"
     ).fetchall()
     if len(rows) == most:
         raise TooManyGranulesError
@@ -74,18 +76,26 @@ def difference(sums: Mapping[str, Sums], old: Sequence[DataFile], new: Sequence[
 
 def row_hash(runner: QueryRunner, table: str) -> str:
     """The SQL for the hash of a row's used columns."""
-    values = [
-        f"{DUCKDB.quote(name)}::VARCHAR" if _hashes_badly(kind) else DUCKDB.quote(name)
-        for name, kind in runner.used_columns[table]
-    ]
+    values = [_hashed(DUCKDB.quote(name), kind) for name, kind in runner.used_columns[table]]
     return f"hash(hash({', '.join(values) or 1}))"
 
 
-def _hashes_badly(kind: str) -> bool:
-    """DuckDB gives 0.0 and -0.0 one hash, and so it does 0 and -1 in 128 bits."""
-    return (
-        kind in ("real", "double") or getattr(parse_type(kind), "precision", 0) > DIGITS_IN_64_BITS
-    )
+def _hashed(column: str, kind: str) -> str:
+    """What to hash of a column. DuckDB gives 0.0 and -0.0 one hash, and 0 and -1 in 128 bits."""
+    if kind in ("real", "double"):
+        return f"{column}, signbit({column})"
+    is_wide = getattr(parse_type(kind), "precision", 0) > DIGITS_IN_64_BITS
+    return f"{column}::VARCHAR" if is_wide else column
+
+
+def _grouping(columns: Columns, granule: Granule | None) -> tuple[str, str]:
+    """The SQL by which rows are grouped, as `g`, and the SQL that makes a granule of `g`."""
+    if granule is None:
+        return "NULL", "g"
+    if any(name.lower() == granule.column and kind == "date" for name, kind in columns):
+        # There are few days, so each is truncated once and not for each of its rows.
+        return DUCKDB.quote(granule.column), f"TRY({granule.of('g')})"
+    return f"TRY({granule.sql})", "g"
 
 
 def hash_basis() -> str:
