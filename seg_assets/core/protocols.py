@@ -183,8 +183,13 @@ class View(Keyed, Protocol):
     def labels_rows(self, cut: Cut) -> bool:
         """Whether one scan can serve several slices."""
 
-    def survey(self, cut: Cut, indexes: Sequence[int], *, prove: bool) -> dict[int, Tally]:
-        """Tally these slices. Unless asked to `prove`, a source may leave proofs to its scans."""
+    def survey(
+        self, cut: Cut, indexes: Sequence[int], *, prove: bool, connections: int = 1
+    ) -> dict[int, Tally]:
+        """Tally these slices, on at most this many connections.
+
+        Unless asked to `prove`, a source may leave proofs to its scans.
+        """
 
     def check_overlap(self, cut: Cut) -> None:
         """Refuse a row that two filters match."""

@@ -216,7 +216,7 @@ def test_an_untouched_sqlite_file_is_not_hashed(sqlite, sandbox, monkeypatch, jo
     fill(sqlite)
     proved, survey = [], DatabaseView.survey
 
-    def watched(self, cut, indexes, *, prove):
+    def watched(self, cut, indexes, *, prove, connections):
         proved.append(prove)
         return survey(self, cut, indexes, prove=prove)
 
@@ -254,7 +254,7 @@ def test_an_untouched_sqlite_file_is_hashed_if_rows_can_expire(
     sandbox.define(sqlite, **settings).run()
     proved, survey = [], DatabaseView.survey
 
-    def watched(self, cut, indexes, *, prove):
+    def watched(self, cut, indexes, *, prove, connections):
         proved.append(prove)
         return survey(self, cut, indexes, prove=prove)
 

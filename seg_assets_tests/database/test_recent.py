@@ -4,7 +4,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from seg_assets.core.errors import CrowdedOutError
 from seg_assets.modes import auto
+from seg_assets.sources.database.postgres.link import PostgresLink
 from seg_assets_tests.database.scenes import fetched
 
 
@@ -12,6 +14,7 @@ from seg_assets_tests.database.scenes import fetched
 def gappy(sandbox, postgres, monkeypatch):
     monkeypatch.setattr(auto, "_MIN_PAGES", 4)
     monkeypatch.setattr(auto, "_MIN_PAGES_FOR_RECENT", 8)
+    monkeypatch.setattr("seg_assets.sources.database.view._FEWEST_SHARED_PAGES", 8)
     postgres.execute(
         "create table t as select n as id, 0 as v from generate_series(1, 5000) n",
         "delete from t where id % 50 = 0",
@@ -43,6 +46,22 @@ def test_too_many_go_back_to_their_ranges_and_are_not_fetched_again(gappy, postg
 
     assert recent == [150, 0]
     assert gappy.rows() == sorted(postgres.rows("select * from t")) and gappy.verify().ok
+
+
+def test_the_survey_goes_on_without_its_extra_connections(gappy, postgres, monkeypatch):
+    postgres.execute("update t set v = 1 where id % 100 = 1")
+    expected, tries = gappy.plan(workers=2).segments, []
+
+    def refuse(link, real=PostgresLink.connect):
+        if link.snapshot:
+            tries.append(link)
+            raise CrowdedOutError("too many clients")
+        return real(link)
+
+    monkeypatch.setattr(PostgresLink, "connect", refuse)
+
+    assert gappy.plan(workers=2).segments == expected and len(tries) == 1
+    assert sum(segment.rows for segment in expected) == 4900
 
 
 WRITES = [

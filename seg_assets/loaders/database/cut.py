@@ -21,6 +21,7 @@ from seg_assets.modes.splitting import range_key, span
 from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.mode_context import context_of, date_column
 from seg_assets.pipeline.options import RunOptions
+from seg_assets.runtime.pool import allowed_workers
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,13 @@ class CutTable:
     @property
     def settings(self) -> Table:
         return self.project.tables[self.name]
+
+    @cached_property
+    def workers(self) -> int:
+        """How many scans of this table may run at once."""
+        if self.cut.by_position or not self.view.shareable(self.cut):
+            return 1
+        return allowed_workers(self.options.workers, self.project.max_parallel(self.name))
 
     @cached_property
     def columns(self) -> Columns:

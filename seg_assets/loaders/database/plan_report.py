@@ -9,7 +9,6 @@ from seg_assets.core.slices import KeyRange
 from seg_assets.core.values import NULL_SEGMENT
 from seg_assets.loaders.database.cut import CutTable
 from seg_assets.loaders.database.plan import ReadPlan
-from seg_assets.loaders.database.scans import workers_for
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan, shortened
 
 _SKEW = 3
@@ -30,7 +29,7 @@ def report_of(plan: ReadPlan) -> TablePlan:
         for index in survey.scope
     )
     tasks = ceil(sum(segment.read for segment in segments) / cut.segments_per_task)
-    workers = workers_for(table)
+    workers = table.workers
     warnings = [
         _skew_warning(table, segments),
         _index_warning(table),

@@ -25,7 +25,7 @@ from seg_assets.lake.records import SegmentRecord
 from seg_assets.lake.store import Store
 from seg_assets.loaders.database.patch_job import Bases, PatchJob, PatchResult, RenumberJob
 from seg_assets.loaders.database.scan_job import ScanJob, ScanResult
-from seg_assets.loaders.database.scans import group_into_scans, needs_processes, workers_for
+from seg_assets.loaders.database.scans import group_into_scans, needs_processes
 from seg_assets.loaders.database.survey import Survey
 from seg_assets.pipeline.contracts import SegmentResult
 from seg_assets.pipeline.reports import Retrying
@@ -92,7 +92,7 @@ class SegmentReader:
             yield {index: survey.empty_record(index) for index in empty}
         indexes = [index for index in indexes if survey.tallies[index].rows]
         self._wanted, self._bases = set(indexes), bases or {}
-        workers = min(workers_for(survey.table), len(indexes))
+        workers = min(survey.table.workers, len(indexes))
         in_process = workers <= 1 or not needs_processes(survey, indexes)
         workers = self._workers = 1 if in_process else workers
         with Pool(workers, self._control, survey.table.context.progress) as pool:

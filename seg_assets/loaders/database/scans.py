@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from math import ceil
 
-from seg_assets.core.slices import KeyRange
-from seg_assets.loaders.database.cut import CutTable
+from seg_assets.core.slices import KeyRange, Recent
 from seg_assets.loaders.database.survey import Survey
-from seg_assets.runtime.pool import allowed_workers
 
 _SMALL_ROWS = 100_000
 _MOST_SHARED_ROWS = 20_000_000  # bounds what a scan sets aside on disk, and what a failure costs
@@ -16,13 +14,6 @@ _MOST_SHARED_SEGMENTS = 5_000
 _ROUTING_COST = 6
 _WORTH_A_PROCESS_CELLS = 1_500_000
 _SLOW_SURVEY_SECONDS = 0.5
-
-
-def workers_for(table: CutTable) -> int:
-    """How many scans of this table may run at once."""
-    if table.cut.by_position or not table.view.shareable(table.cut):
-        return 1
-    return allowed_workers(table.options.workers, table.project.max_parallel(table.name))
 
 
 def needs_processes(survey: Survey, indexes: Sequence[int]) -> bool:
@@ -55,7 +46,10 @@ def group_into_scans(
     rows_per_scan = min(rows_per_scan, most_rows)
 
     scans = [
-        [index] for index in indexes if rows[index] >= own_scan_rows and cut.segments_per_task == 1
+        [index]
+        for index in indexes
+        if (rows[index] >= own_scan_rows and cut.segments_per_task == 1)
+        or isinstance(cut.slices[index], Recent)
     ]
     scanned_alone = {scan[0] for scan in scans}
     scan: list[int] = []
@@ -76,4 +70,10 @@ def group_into_scans(
             scan += between
         scan.append(index)
         size += rows[index]
-    return sorted(scans, key=lambda scan: -sum(rows[index] for index in scan))
+
+    def cost(scan: list[int]) -> int:
+        """Recent rows are few, but finding them takes a pass over the table."""
+        is_recent = isinstance(cut.slices[scan[-1]], Recent)
+        return sum(rows.values()) if is_recent else sum(rows[index] for index in scan)
+
+    return sorted(scans, key=cost, reverse=True)

@@ -84,7 +84,7 @@ class Survey:
         """Halve a query that is refused or times out, so that one segment stops no other."""
         view, cut = self.table.view, self.table.cut
         try:
-            self.tallies |= view.survey(cut, indexes, prove=prove)
+            self.tallies |= view.survey(cut, indexes, prove=prove, connections=self.table.workers)
         except (RejectedError, TimedOutError) as error:
             if isinstance(error, TimedOutError) and len(self.errors) >= _MOST_TIMEOUTS:
                 raise  # as on a key with no index, where a small segment takes as long as all

@@ -116,7 +116,9 @@ class CassandraView(PlainView):
             case _:
                 return "every row"
 
-    def survey(self, cut: Cut, indexes: Sequence[int], *, prove: bool) -> dict[int, Tally]:
+    def survey(
+        self, cut: Cut, indexes: Sequence[int], *, prove: bool, connections: int = 1
+    ) -> dict[int, Tally]:
         def rows(index: int) -> int:
             if not isinstance(piece := cut.slices[index], ValueSet | Rest):
                 return self.count(cut.key, piece)

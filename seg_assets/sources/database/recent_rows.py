@@ -7,7 +7,7 @@ them, such rows leave the page ranges that they land in unchanged.
 from collections.abc import Sequence
 
 from seg_assets.core.slices import KeyRange, Recent, Slice
-from seg_assets.sql.predicates import NEVER, Predicates, all_of, any_of
+from seg_assets.sql.predicates import NEVER, Predicates, all_of
 
 
 def recent_condition(predicates: Predicates, recent: Recent, written_since: str) -> str:
@@ -17,18 +17,17 @@ def recent_condition(predicates: Predicates, recent: Recent, written_since: str)
 def with_recent(
     predicates: Predicates, slices: Sequence[Slice], indexes: Sequence[int], written_since: str
 ) -> tuple[str, str]:
-    """The label and the condition for the slices at `indexes`. The last slice is `Recent`."""
+    """The label and the condition for the slices at `indexes`.
+
+    The last slice is `Recent`, and is read alone.
+    """
     *ranges, recent = slices
     assert isinstance(recent, Recent)
-    recent_index = len(ranges)
-    wanted = [index for index in indexes if index < recent_index]
     is_recent = recent_condition(predicates, recent, written_since)
-    if not wanted:
-        return str(recent_index), is_recent
-    label, inside = predicates.label(ranges, wanted), predicates.condition(ranges, wanted)
+    if len(ranges) in indexes:
+        [index] = indexes
+        return str(index), is_recent
+    label, inside = predicates.label(ranges, indexes), predicates.condition(ranges, indexes)
     if written_since == NEVER:
         return label, inside
-    if recent_index in indexes:
-        label = f"CASE WHEN {is_recent} THEN {recent_index} ELSE {label} END"
-        return label, any_of([is_recent, inside])
     return label, all_of(inside, f"NOT ({is_recent})")

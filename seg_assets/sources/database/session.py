@@ -6,7 +6,7 @@ A subclass says how its engine finds tables, describes columns and proves that r
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -29,6 +29,9 @@ from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sql.dialect import Dialect
 from seg_assets.sql.predicates import enclosed
+
+SELECTS_AT_ONCE = 200
+"""The most parts of a survey that one statement has."""
 
 _REDSHIFT_PORT = 5439
 
@@ -203,11 +206,20 @@ class Session(ABC):
         """
         aggregates = f"{self.dialect.count}, {'SUM(proof)' if proof else '0'}"
         selects = [by_label(label, body, proof or "0", aggregates) for label, body in parts]
-        tallies: dict[int, Tally] = {}
-        for label, rows, total in self.scan(" UNION ALL ".join(selects)):
-            tally = tallies.get(int(label), Tally(0)).plus(int(rows), int(total or 0))
-            tallies[int(label)] = tally if proof else Tally(tally.rows)
-        return tallies
+        return tallies_of(self.scan(" UNION ALL ".join(selects)), is_proved=bool(proof))
+
+    def tally_pages(
+        self,
+        parts: Sequence[tuple[str, str]],
+        proof: str | None,
+        recent: tuple[int, str] | None,
+        connections: int,
+    ) -> dict[int, Tally]:
+        """Like `tally`, for an engine whose tables have `pages`.
+
+        `recent` is a label and a condition. The rows that match count under that label alone.
+        """
+        raise NotImplementedError
 
     def wants_proof(self, asked: bool) -> bool:
         """Whether a survey computes proofs. An engine where that is slow waits to be `asked`."""
@@ -283,6 +295,15 @@ class Session(ABC):
     def close(self) -> None:
         with suppress(Exception):  # it may be lost already
             self.connection.close()
+
+
+def tallies_of(rows: Iterable[tuple[Any, ...]], *, is_proved: bool) -> dict[int, Tally]:
+    """Add up rows of a label, a count and a sum of proofs."""
+    tallies: dict[int, Tally] = {}
+    for label, count, total in rows:
+        tally = tallies.get(int(label), Tally(0)).plus(int(count), int(total or 0))
+        tallies[int(label)] = tally if is_proved else Tally(tally.rows)
+    return tallies
 
 
 def _redshift_advice(link: Link) -> str:

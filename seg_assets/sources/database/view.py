@@ -22,15 +22,15 @@ from seg_assets.sources.database.keys import DatabaseKeys
 from seg_assets.sources.database.link import DatabaseScan, ProofQuery, Statement, open_proof_reader
 from seg_assets.sources.database.recent_rows import recent_condition, with_recent
 from seg_assets.sources.database.relation import QUERY_ALIAS, Relation, pinned
-from seg_assets.sources.database.session import ProofRules, Session, SqlColumn
+from seg_assets.sources.database.session import SELECTS_AT_ONCE, ProofRules, Session, SqlColumn
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sql.clock import reads_clock
 from seg_assets.sql.dialect import DUCKDB
-from seg_assets.sql.predicates import ALWAYS, UNWANTED, all_of, enclosed, flag, sum_of
+from seg_assets.sql.predicates import ALWAYS, NEVER, UNWANTED, all_of, enclosed, flag, sum_of
 from seg_assets.sql.types import INSTANT, kind_of
 
-_SELECTS_AT_ONCE = 200
+_FEWEST_SHARED_PAGES = 8192  # fewer are surveyed sooner than another connection opens
 _SELECT_OVERHEAD_BYTES = 200  # at most this much SQL surrounds a label and a body
 
 
@@ -198,7 +198,9 @@ class DatabaseView(DatabaseKeys):
     def labels_rows(self, cut: Cut) -> bool:
         return not self._on_partner(cut)
 
-    def survey(self, cut: Cut, indexes: Sequence[int], *, prove: bool) -> dict[int, Tally]:
+    def survey(
+        self, cut: Cut, indexes: Sequence[int], *, prove: bool, connections: int = 1
+    ) -> dict[int, Tally]:
         session, columns = self.session, self.relation.columns
         proof = (
             self.proof_rules.row_proof if session.wants_proof(prove or cut.by_position) else None
@@ -207,13 +209,27 @@ class DatabaseView(DatabaseKeys):
         if cut.by_position:
             whole = session.tally([("0", self.relation.body())], columns, proof).get(0, empty)
             return {index: _tally_of_range(whole, cut.slices[index]) for index in indexes}
-        groups = [list(indexes)]
-        if not self.labels_rows(cut) or (cut.key and cut.key.kind == "position"):
-            groups = [[index] for index in indexes]
         tallies: dict[int, Tally] = {}
-        for at in range(0, len(groups), _SELECTS_AT_ONCE):
-            tallies |= self._tally(cut, groups[at:][:_SELECTS_AT_ONCE], proof)
+        if cut.key and cut.key.kind == "position":
+            tallies = self._tally_pages(cut, indexes, proof, connections)
+        else:
+            groups = [list(indexes)] if self.labels_rows(cut) else [[index] for index in indexes]
+            for at in range(0, len(groups), SELECTS_AT_ONCE):
+                tallies |= self._tally(cut, groups[at:][:SELECTS_AT_ONCE], proof)
         return {index: tallies.get(index, empty) for index in indexes}
+
+    def _tally_pages(
+        self, cut: Cut, indexes: Sequence[int], proof: str | None, connections: int
+    ) -> dict[int, Tally]:
+        """If all ranges are asked for, their recent rows are tallied in the same pass."""
+        last, recent = cut.slices[-1], None
+        if isinstance(last, Recent) and len(indexes) == len(cut.slices):
+            indexes, cut = indexes[:-1], replace(cut, segments=cut.segments[:-1])
+            if (since := self._written_since(last)) != NEVER:
+                recent = len(indexes), recent_condition(self._predicates(cut.key), last, since)
+        parts = [self._select(cut, [index], rough=True) for index in indexes]
+        is_large = (self.pages() or 0) * len(indexes) >= _FEWEST_SHARED_PAGES * len(cut.slices)
+        return self.session.tally_pages(parts, proof, recent, connections if is_large else 1)
 
     def _tally(self, cut: Cut, groups: list[list[int]], proof: str | None) -> dict[int, Tally]:
         """Tally groups of slices, in several statements if one would be too long."""

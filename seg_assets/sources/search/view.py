@@ -103,7 +103,9 @@ class SearchView(Documents, PlainView):
             return f"documents {cut.segments[index].key}, by sequence number"
         return Predicates(DUCKDB, cut.key).union([piece])
 
-    def survey(self, cut: Cut, indexes: Sequence[int], *, prove: bool) -> dict[int, Tally]:
+    def survey(
+        self, cut: Cut, indexes: Sequence[int], *, prove: bool, connections: int = 1
+    ) -> dict[int, Tally]:
         tallies, prove = {}, prove and self.point.sequenced
         for start in range(0, len(indexes), _COUNTS_AT_ONCE):
             batch = indexes[start : start + _COUNTS_AT_ONCE]

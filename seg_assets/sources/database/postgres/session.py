@@ -14,6 +14,7 @@ from seg_assets.core.protocols import Tally, View
 from seg_assets.sources.database.decimals import places_left, resolve_scales
 from seg_assets.sources.database.postgres import catalog
 from seg_assets.sources.database.postgres.link import PostgresLink
+from seg_assets.sources.database.postgres.page_survey import ExtraConnections, tally_sql
 from seg_assets.sources.database.postgres.swap_detection import (
     check_unchanged,
     definitions_behind,
@@ -21,11 +22,13 @@ from seg_assets.sources.database.postgres.swap_detection import (
 )
 from seg_assets.sources.database.postgres.types import column_of, time_or_text
 from seg_assets.sources.database.session import (
+    SELECTS_AT_ONCE,
     ProofRules,
     Session,
     SqlColumn,
     TableFacts,
     match_table,
+    tallies_of,
 )
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
@@ -57,6 +60,7 @@ class PostgresSession(Session):
     link: PostgresLink
     dialect = POSTGRES
     is_isolated = True
+    _extra: ExtraConnections | None = None
     consistency = "one instant: all workers read one PostgreSQL snapshot."
 
     def __init__(self, spec: ConnectionSpec) -> None:
@@ -232,11 +236,29 @@ class PostgresSession(Session):
         self.check_unchanged(" ".join(sql for part in parts for sql in part))
         return tallies
 
+    def tally_pages(
+        self,
+        parts: Sequence[tuple[str, str]],
+        proof: str | None,
+        recent: tuple[int, str] | None,
+        connections: int,
+    ) -> dict[int, Tally]:
+        selects = [tally_sql(label, body, proof or "0", recent) for label, body in parts]
+        connections = 1 if self.link.pooled else min(connections, len(selects))
+        rows = []
+        for at in range(0, len(selects), step := SELECTS_AT_ONCE * connections):
+            shares = (selects[at + n : at + step : connections] for n in range(connections))
+            self._extra = ExtraConnections(self.link, self.pause)
+            rows += self._extra.run(self.scan, [" UNION ALL ".join(s) for s in shares if s])
+        self.check_unchanged(" ".join(selects))
+        return tallies_of(rows, is_proved=bool(proof))
+
     def written_since(self, alias: str, transaction: int) -> str:
         if transaction == self.horizon:
             return NEVER
         # A row keeps 32 bits of its transaction, so a very old one seems to be in the future.
-        return f"age({alias}.xmin) BETWEEN 0 AND age('{transaction % 2**32}'::xid)"
+        # As an oid, which has no sign, its age is the greatest. That takes one comparison.
+        return f"age({alias}.xmin)::oid <= (SELECT age('{transaction % 2**32}'::xid)::oid)"
 
     def sampled_share(self, table: TableFacts, condition: str) -> float:
         percent = min(100 * _SAMPLED_PAGES / (table.pages or 1), 100)
@@ -250,6 +272,8 @@ class PostgresSession(Session):
     def interrupt(self) -> None:
         with suppress(psycopg2.Error):
             self.connection.cancel()
+        if self._extra:
+            self._extra.interrupt()
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
