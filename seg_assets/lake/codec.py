@@ -28,7 +28,7 @@ from seg_assets.lake.records import (
     SegmentRecord,
 )
 
-FORMAT = 1
+FORMAT = 2
 DAMAGE = (ValueError, LookupError, TypeError)
 """What loading a damaged record raises."""
 

@@ -31,6 +31,9 @@ _REMOVABLE_FEATURES = {
 }
 _FEATURES_THAT_HIDE_ROWS = {"deletionVectors", "columnMapping"}
 
+REORDERED = "seg-assets.reordered"
+"""A key in the first column's metadata. Without it, delta-rs would not store a new order."""
+
 
 @dataclass(frozen=True)
 class Live:
@@ -65,8 +68,8 @@ def live_version(delta: DeltaTable, uri: str) -> Live:
     foreign = [f"partitioned it by {column}" for column in metadata.partition_columns]
     foreign += [f"turned on the feature {feature}" for feature in sorted(features)]
     foreign += [f"set the property {n}" for n in names if properties.get(n) != PROPERTIES.get(n)]
-    fields = delta.schema().fields
-    foreign += [f"altered the column {f.name}" for f in fields if f.metadata or not f.nullable]
+    altered = (f for f in delta.schema().fields if f.metadata.keys() - {REORDERED} or not f.nullable)
+    foreign += [f"altered the column {field.name}" for field in altered]
     paths = pa.chunked_array(delta.get_add_actions().column("path")).to_pylist()
     return Live(
         pa.schema([(field.name, field.type) for field in pa.schema(delta.schema().to_arrow())]),

@@ -28,7 +28,7 @@ from seg_assets.lake.commits import (
     commit_path,
     list_commits,
 )
-from seg_assets.lake.live import PROPERTIES, Live, live_version, rows_by_statistics
+from seg_assets.lake.live import PROPERTIES, REORDERED, Live, live_version, rows_by_statistics
 from seg_assets.lake.manifests import archive_manifests, manifest_path
 from seg_assets.lake.profile import delta_statistics
 from seg_assets.lake.records import Columns, DataFile, Manifest, RowChanges
@@ -247,6 +247,8 @@ class LakeTable:
         now = time.time_ns() // 1_000_000
         live = before.live.paths if before else frozenset()
         arrow = schema_of(manifest.columns)
+        if before and overwrite and set(before.live.schema) == set(arrow):
+            arrow = arrow.set(0, arrow.field(0).with_metadata({REORDERED: f"by {number}"}))
         schema = Schema.from_arrow(arrow)
         adds = [
             log.AddAction(

@@ -53,9 +53,9 @@ def keys(report, outcome="read"):
     return [segment.key for segment in report.segments if segment.outcome == outcome]
 
 
-def fetched(sandbox, **options):
-    """Run the table, and count the rows that left the source."""
-    events = list(run(sandbox.project, ["t"], RunOptions(**options)))
+def fetched(sandbox, name="t", **options):
+    """Run a table, and count the rows that left the source."""
+    events = list(run(sandbox.project, [name], RunOptions(**options)))
     assert events[-1].error is None, events[-1].error
     return sum(event.rows for event in events if isinstance(event, RowsRead))
 

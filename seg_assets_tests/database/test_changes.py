@@ -317,3 +317,13 @@ def test_fewer_segments_leave_nothing_of_the_earlier_load(database, sandbox):
 
     assert (len(sandbox.delta().file_uris()), second.version) == (2, first.version)
     assert loaded(sandbox) == plain(database)
+
+
+def test_a_new_order_of_columns_reaches_delta_readers(sqlite, sandbox):
+    fill(sqlite)
+    for columns in (["id", "n"], ["n", "id"], ["id", "n"]):
+        sandbox.define(sqlite, source={"columns": columns}).run()
+        sqlite.execute("update t set n = n + 1 where id = 1")
+
+        assert not sandbox.run().warnings
+        assert sandbox.table().column_names == columns and sandbox.verify().ok

@@ -9,6 +9,7 @@ import seg_assets
 from seg_assets.cli.main import execute
 from seg_assets.commands.status import status
 from seg_assets.lake.codec import FORMAT
+from seg_assets_tests.database.scenes import fetched
 from seg_assets_tests.stored.conftest import age
 from seg_assets_tests.stored.write import HERE, click, database, rows_of
 
@@ -78,7 +79,7 @@ def test_a_refresh_reads_only_what_changed(stored, cluster, days):
     runs = seg_assets.run()
 
     read = read_by(runs)
-    assert {name: read[name] for name in read.keys() - {"ads", "every_type"}} == {
+    assert {name: read[name] for name in read.keys() - {"ads", "every_type", "daily_history"}} == {
         "ranged": ["part-001"],
         "daily": ["2024-01-03"],
         "totals": ["2024-01-03"],
@@ -98,6 +99,16 @@ def test_a_refresh_reads_only_what_changed(stored, cluster, days):
     orders = "select id, day, amount from orders order by id"
     assert 0 < sent <= 3 and database(stored, "warehouse").rows(orders) == shop.rows(orders)
     assert execute(["verify"]) == 0
+
+
+def test_a_changed_segment_is_patched_once_it_has_proofs(stored):
+    has_proofs, shop = any(stored.folder.glob("lake/daily/**/*.proofs")), database(stored, "shop")
+
+    for expected in (1 if has_proofs else 3, 1):
+        shop.execute("update orders set amount = amount + 1 where id = 6")
+        assert fetched(stored, "daily") == expected
+
+    assert stored.verify("daily").ok
 
 
 def contents(stored):

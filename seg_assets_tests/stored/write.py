@@ -13,6 +13,7 @@ from datetime import date
 from pathlib import Path
 
 from seg_assets.lake.codec import FORMAT
+from seg_assets.loaders.database import patch_job
 from seg_assets_tests.kafka.cluster import Cluster
 from seg_assets_tests.projects import Sandbox
 from seg_assets_tests.servers import Database
@@ -50,8 +51,9 @@ def _fill(sandbox, cluster):
     click(cluster.create("clicks"), 1, 2, 3)
 
     sandbox.run("ranged", first_day=date(2024, 1, 1), last_day=date(2024, 1, 4))
-    for name in list(sandbox.project.names)[1:]:
+    for name in sandbox.project.names.keys() - {"ranged", "totals", "daily_history"}:
         sandbox.run(name)
+    sandbox.run("totals")
 
     # The lake now has the only copy of order 4, in `ranged`, and of gone.csv.
     shop.execute("delete from orders where id = 4")
@@ -69,6 +71,7 @@ def main():
     if (target := HERE / f"format_{FORMAT}").exists():
         sys.exit(f"{target} exists, and stands for the lakes that users have. Raise FORMAT first.")
     sys.dont_write_bytecode = True
+    patch_job._FEWEST_ROWS_FOR_PATCH_FILES = 0
     with tempfile.TemporaryDirectory() as temporary, closing(Cluster()) as cluster:
         os.environ["STORED_KAFKA_URL"] = cluster.url
         sandbox = Sandbox(Path(temporary) / "project")

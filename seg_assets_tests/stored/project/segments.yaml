@@ -15,6 +15,7 @@ tables:
     segmentation: {type: workflow_dates, column: day, start: 2024-01-01}
     perimeter: {dateMin: 2024-01-01, dateMax: 2024-01-04}
     destination: {connection: warehouse, table: orders}
+    history: true
   stock:
     source: {connection: shop, table: stock}
     segmentation: {type: predefined_set, column: country, values: [DE, ES, FR]}
