@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, Self
 from uuid import uuid4
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -239,6 +240,8 @@ def _with_dictionaries(table: pa.Table, names: Collection[str]) -> pa.Table:
 def _with_one_dictionary(column: pa.ChunkedArray) -> pa.Array:
     """The column with a dictionary of just its values. Parquet would store the unused ones too."""
     array = column.unify_dictionaries().combine_chunks()
-    if len(array.indices.unique().drop_null()) == len(array.dictionary):
+    is_used = np.zeros(len(array.dictionary), np.bool_)
+    is_used[array.indices.drop_null().to_numpy()] = True
+    if is_used.all():
         return array
     return array.dictionary_decode().dictionary_encode()
