@@ -48,7 +48,7 @@ class Sandbox:
     def attempt(self, name="t", **options):
         """Run one table, which may fail."""
         events = run(self.project, [name], RunOptions(**options))
-        [report] = [event for event in events if isinstance(event, TableRun)]
+        [report] = [e for e in events if isinstance(e, TableRun) and e.name == name]
         return report
 
     def run(self, name="t", **options):

@@ -68,7 +68,9 @@ def live_version(delta: DeltaTable, uri: str) -> Live:
     foreign = [f"partitioned it by {column}" for column in metadata.partition_columns]
     foreign += [f"turned on the feature {feature}" for feature in sorted(features)]
     foreign += [f"set the property {n}" for n in names if properties.get(n) != PROPERTIES.get(n)]
-    altered = (f for f in delta.schema().fields if f.metadata.keys() - {REORDERED} or not f.nullable)
+    altered = (
+        f for f in delta.schema().fields if f.metadata.keys() - {REORDERED} or not f.nullable
+    )
     foreign += [f"altered the column {field.name}" for field in altered]
     paths = pa.chunked_array(delta.get_add_actions().column("path")).to_pylist()
     return Live(
