@@ -27,7 +27,10 @@ def verify(
 
     result = current_result()
     for table in verify_tables(project, names, RunOptions(**run_options)):
-        verdict = _verdict(table, is_transform=table.name in project.transforms)
+        history = project.histories.get(table.name)
+        verdict = _verdict(
+            table, history.table if history else None, is_transform=table.name in project.transforms
+        )
         if not table.ok:
             result.fail(FAILED, verdict)
         if as_json:
@@ -43,9 +46,9 @@ def verify(
         )
 
 
-def _verdict(table: TableVerdict, *, is_transform: bool) -> str:
+def _verdict(table: TableVerdict, history_of: str | None, *, is_transform: bool) -> str:
     """A table's verdict in a sentence. A transform is compared as a whole, not by segment."""
-    origin = "its query" if is_transform else "its source"
+    origin = history_of or ("its query" if is_transform else "its source")
     segments = count(len(table.segments), "segment")
     if table.problem:
         return f"{table.name}: {table.problem}"

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
@@ -41,6 +41,9 @@ _ENCODING_ADVICE = (
 )
 _INVALID_BYTES = "22021"
 
+_idle: dict[str, Any] = {}
+"""A worker's connection between two scans, by its snapshot. It ends with the worker."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class PostgresLink(Link):
@@ -68,6 +71,18 @@ class PostgresLink(Link):
             with replace(self, pooled=connection.identity is None).explained():
                 raise
         return connection
+
+    @contextmanager
+    def reading(self) -> Iterator[Any]:
+        """Keep the connection for the next scan: a new server process starts with cold caches."""
+        with self.explained(), ExitStack() as closer:
+            connection = _idle.pop(self.snapshot or "", None) or self.connect()
+            closer.callback(connection.close)
+            with self.slot(connection):
+                yield connection
+            if self.snapshot and not self.pooled:  # a pool's place may be needed by another
+                _idle[self.snapshot] = connection
+                closer.pop_all()
 
     def _begin(self, connection: Any) -> None:
         settings = settings_for(connection) | {"TimeZone": self.zone}
