@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from seg_assets.lake.differences import differing_files
 from seg_assets.lake.table import LakeTable
-from seg_assets.loaders.database import bases, patch_job
+from seg_assets.loaders.database import bases, patch_job, scans
 from seg_assets.sources.database import edits, proof_matching
 from seg_assets_tests.database.scenes import DAYS, FIRST, KINDS, before, fetched, loaded, plain
 
@@ -121,6 +121,38 @@ def test_a_segment_that_mostly_changed_is_read_whole(small, sqlite):
     sqlite.execute("update t set n = -1 where id < 100 or id = 500")
 
     assert fetched(small) == 150 + 1
+
+
+@pytest.fixture
+def tried(monkeypatch):
+    """The segments for which a patch was tried."""
+    indexes, run = [], patch_job.PatchJob.run
+    monkeypatch.setattr(
+        patch_job.PatchJob,
+        "run",
+        lambda job, progress: indexes.extend(job.bases) or run(job, progress),
+    )
+    return indexes
+
+
+def test_patches_are_given_up_when_the_first_are_all_in_vain(sqlite, sandbox, tried, monkeypatch):
+    fill(sqlite, "primary key")
+    monkeypatch.setattr(scans, "_SMALL_ROWS", 1)
+    sandbox.define(sqlite, {**MODES["range"], "partitions": 20}).run()
+    sqlite.execute("update t set n = n + 1")
+
+    assert fetched(sandbox) == ROWS
+    assert 4 <= len(tried) < 10
+    assert loaded(sandbox) == plain(sqlite)
+
+
+def test_segments_by_which_a_table_has_grown_are_read_whole_at_once(postgres, sandbox, tried):
+    postgres.execute("create table t as select generate_series(1, 40000) id")
+    sandbox.define(postgres).run()
+    postgres.execute("insert into t select generate_series(40001, 200000)")
+
+    assert sandbox.run().count("read") > 4
+    assert len(tried) <= 1
 
 
 def test_a_segment_past_the_limit_is_read_whole(small, sqlite, monkeypatch):

@@ -4,6 +4,7 @@ A poor choice costs only time, since rows are matched by their proofs.
 """
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -13,6 +14,7 @@ from seg_assets.lake.proofs import MOST_PROVED_ROWS
 from seg_assets.lake.records import KEPT, DataFile, SegmentRecord
 from seg_assets.loaders.database.patch_job import Bases
 from seg_assets.loaders.database.survey import Survey
+from seg_assets.sources.database.edits import MOST_FETCHED_SHARE
 
 
 def bases_for(survey: Survey, candidates: Mapping[int, Sequence[SegmentRecord]]) -> Bases:
@@ -31,11 +33,17 @@ def bases_for(survey: Survey, candidates: Mapping[int, Sequence[SegmentRecord]])
     recut = _Recut(
         [record for record in published if slices.get(record.key) != record.segment.slice]
     )
+    overlapping = {index: recut.overlapping(cut.slices[index]) for index in proved}
+    claims = Counter(id(file) for files in overlapping.values() for file in files)
     bases = {}
     for index in proved:
         usable = (r.data_file for r in reversed(candidates[index]) if _can_serve(survey, r))
         own = next(usable, DataFile(table.columns))
-        others = [file for file in recut.overlapping(cut.slices[index]) if file is not own]
+        others = [file for file in overlapping[index] if file is not own]
+        # As when the table has grown by many segments, which all overlap its old last one.
+        expected = own.rows + sum(file.rows / claims[id(file)] for file in others)
+        if expected < (1 - MOST_FETCHED_SHARE) * survey.tallies[index].rows:
+            continue
         for files in ([own], [own, *others]):
             if _fits_in_memory(files, survey.tallies[index].rows):
                 bases[index] = files

@@ -37,6 +37,9 @@ from seg_assets.sources.database.view import numbered_by_position
 Outcomes = dict[int, SegmentRecord | str]
 """By the segment's index in the cut: its record, or the error that it failed with."""
 
+_MOST_VAIN_PATCHES = 4
+"""If this many segments could not be patched before any was, the others are not tried."""
+
 
 def results_of(cut: Cut, outcomes: Outcomes, *, was_read: bool) -> list[SegmentResult]:
     return [
@@ -82,6 +85,7 @@ class SegmentReader:
         )
         self._crowded_out = 0
         """How many workers in a row could not join the snapshot."""
+        self._patched = self._not_patched = 0
 
     def run(
         self, indexes: Sequence[int], bases: Bases | None = None
@@ -102,6 +106,8 @@ class SegmentReader:
             while queue or running:
                 while queue and len(running) < 2 * workers:
                     scan = queue.pop(0)
+                    if self._not_patched >= _MOST_VAIN_PATCHES and not self._patched:
+                        scan = replace(scan, bits=None)
                     if self._crowded_out >= workers:  # each further try could cost a wait
                         scan = replace(scan, in_process=True)
                     future = pool.submit(self._job(scan), here=scan.in_process, delay=scan.delay)
@@ -163,6 +169,8 @@ class SegmentReader:
         patched = result.data_files
         again = result.mismatched if scan.bits == SHORT_PREFIX else []
         whole = sorted(set(scan.indexes) - patched.keys() - set(again))
+        self._patched += len(patched)
+        self._not_patched += len(whole)
         return {index: self._survey.record(index, file) for index, file in patched.items()}, [
             *self._scans(again, scan.in_process or self._view.moved(), WHOLE_PROOF),
             *self._scans(whole, scan.in_process),

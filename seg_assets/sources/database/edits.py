@@ -19,7 +19,7 @@ from seg_assets.lake.proofs import split_proofs, with_proofs
 from seg_assets.lake.row_sorter import RowSorter
 from seg_assets.sources.database.proof_matching import SHORT_PREFIX, WHOLE_PROOF, Matching, match
 
-_MOST_FETCHED_SHARE = 0.5
+MOST_FETCHED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def fetch_edits(
     listed, edits = reader.list_prefixes(bits), {}
     for label in sorted(proofs.keys() & listed.keys()):
         matching = match(proofs[label], listed.pop(label), bits)
-        if matching.wanted_rows <= _MOST_FETCHED_SHARE * tallies[label].rows:
+        if matching.wanted_rows <= MOST_FETCHED_SHARE * tallies[label].rows:
             edits[label] = Edit(proofs[label], matching, sorter, label)
     if bits < WHOLE_PROOF and any(edit.matching.may_miss for edit in edits.values()):
         remaining = {label: proofs[label] for label in edits}
