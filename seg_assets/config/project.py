@@ -60,7 +60,7 @@ class Project(Section):
     _environment: Environment = PrivateAttr(default_factory=Environment)
     _queries: "dict[str, TransformQuery]" = PrivateAttr(default_factory=dict)
 
-    @property
+    @cached_property
     def names(self) -> Mapping[str, Table | Transform | History]:
         """The tables, the transforms and their histories, by name: all that the lake publishes."""
         return {**self.tables, **self.transforms, **self.histories}

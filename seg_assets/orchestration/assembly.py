@@ -5,12 +5,13 @@ from collections.abc import Collection, Sequence
 import dagster as dg
 
 from seg_assets.config.project import Project
-from seg_assets.orchestration.assets import project_assets
+from seg_assets.orchestration.assets import StepBuilder
 from seg_assets.orchestration.jobs import executor_for, load_job, load_schedule, transforms_job
 from seg_assets.orchestration.names import Names, identifier
 from seg_assets.orchestration.s3 import S3
 from seg_assets.orchestration.sensors import changes_sensor, freshness_sensor, merge_sensor
 from seg_assets.orchestration.specs import GetAssetSpec, prefix_parts, project_specs
+from seg_assets.orchestration.step_groups import step_groups
 from seg_assets.orchestration.transform_sensor import transforms_sensor
 
 DEFAULT_NAME = "seg_assets"
@@ -34,22 +35,25 @@ def assemble(
         return dg.Definitions()
     specs = project_specs(project, key_prefix, group_name or name or DEFAULT_NAME, get_asset_spec)
     op = name or identifier(dg.AssetKey([*prefix_parts(key_prefix), DEFAULT_NAME]))
-    return with_automation(
-        project, project_assets(project, specs, op, s3, required_resource_keys), s3
-    )
+    names = Names(op, {output: spec.key for output, spec in specs.items()})
+    builder = StepBuilder(project, names, s3, required_resource_keys)
+    by_key = {spec.key: spec for spec in specs.values()}
+    steps = step_groups(project, names, by_key).items()
+    return with_automation(builder, [builder.step(*step, by_key.__getitem__) for step in steps])
 
 
-def with_automation(project: Project, assets: dg.AssetsDefinition, s3: S3) -> dg.Definitions:
+def with_automation(builder: StepBuilder, assets: Sequence[dg.AssetsDefinition]) -> dg.Definitions:
     """The definitions of these assets together with their jobs, schedules and sensors."""
-    names, tables = Names.of(assets), project.tables
-    jobs = {table: load_job(project, names, table) for table in (*tables, *project.transforms)}
+    project, names, s3, tables = builder.project, builder.names, builder.s3, builder.project.tables
+    jobs = {table: load_job(builder, table) for table in (*tables, *project.transforms)}
+    specs = {spec.key: spec for step in assets for spec in step.specs}
     merges = {table: job for table, job in jobs.items() if names.has_segments(table)}
     scheduled = [
         table for table, settings in project.names.items() if settings.schedule is not None
     ]
     watched = [table for table in tables if project.is_watched(table)]
     with_freshness = [table for table in tables if tables[table].expect_every is not None]
-    versions = {t: assets.get_asset_spec(names.table(t)).code_version for t in project.transforms}
+    versions = {t: specs[names.table(t)].code_version for t in project.transforms}
     transform_jobs = [transforms_job(project, names)] if project.transforms else []
     sensors = [merge_sensor(project, names, merges)] if merges else []
     sensors += [transforms_sensor(project, names, job, versions) for job in transform_jobs]
@@ -57,7 +61,7 @@ def with_automation(project: Project, assets: dg.AssetsDefinition, s3: S3) -> dg
     if with_freshness:
         sensors.append(freshness_sensor(project, names, with_freshness))
     return dg.Definitions(
-        assets=[assets],
+        assets=assets,
         jobs=[*jobs.values(), *transform_jobs],
         schedules=[load_schedule(project, table, jobs[table]) for table in scheduled],
         sensors=sensors,

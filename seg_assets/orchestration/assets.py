@@ -1,12 +1,12 @@
-"""The multi-asset that holds all of a project's assets.
+"""Build the multi-asset of one step, which holds the assets of some tables.
 
-They share one op, so that the tables of a run are loaded by one call and from one snapshot.
+The tables that a run selects in it are loaded by one call, and so from one snapshot.
 """
 
 import inspect
 import time
 import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -15,74 +15,105 @@ from typing import Any
 import dagster as dg
 
 from seg_assets.config.project import Project
-from seg_assets.orchestration import dagster_internals
+from seg_assets.orchestration import dagster_internals, graph_internals
 from seg_assets.orchestration.checks import check_specs
+from seg_assets.orchestration.failure_report import report_failures
 from seg_assets.orchestration.io_manager import LakeIOManager
 from seg_assets.orchestration.names import Names
-from seg_assets.orchestration.run_config import LoadConfig, run_options
+from seg_assets.orchestration.run_config import SCHEMA, run_options
 from seg_assets.orchestration.s3 import S3, s3_access
-from seg_assets.orchestration.shares import spread
+from seg_assets.orchestration.shares import share_ops
 from seg_assets.orchestration.step import Result, execute
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.sources.function.settings import FunctionSource
 
+SpecOf = Callable[[dg.AssetKey], dg.AssetSpec]
 
-def project_assets(
-    project: Project,
-    specs: Mapping[str, dg.AssetSpec],
-    name: str,
-    s3: S3,
-    required_resource_keys: Collection[str],
-) -> dg.AssetsDefinition:
-    """Build the multi-asset from the assets' specs, which are keyed by output name."""
-    names = Names(name, {output: spec.key for output, spec in specs.items()})
-    by_key = {spec.key: spec for spec in specs.values()}
-    deps = {output: {dep.asset_key for dep in spec.deps} for output, spec in specs.items()}
-    resource_keys = {*required_resource_keys, *_resources_in_signatures(project)}
-    # Our IO manager has its own resource key, so that the user's `io_manager` is not replaced.
-    io_manager_key = f"{name}_lake"
 
-    def options_of(context: Any, config: LoadConfig) -> RunOptions:
-        resources = {key: getattr(context.resources, key) for key in resource_keys} | {
-            "context": context
-        }
-        options = replace(run_options(config), s3=s3_access(s3), resources=resources)
-        if project.spread == 1:
+class StepBuilder:
+    """Builds the multi-assets of one project's steps."""
+
+    def __init__(
+        self, project: Project, names: Names, s3: S3, required_resource_keys: Collection[str]
+    ) -> None:
+        self.project, self.names, self.s3 = project, names, s3
+        self._resource_keys = {*required_resource_keys, *_resources_in_signatures(project)}
+        # Our IO manager has its own resource key, so that the user's `io_manager` is not replaced.
+        self._io_manager_key = f"{names.op}_lake"
+        self._io_manager = dg.IOManagerDefinition.hardcoded_io_manager(LakeIOManager(project))
+
+    def step(self, name: str, tables: Sequence[str], spec_of: SpecOf) -> dg.AssetsDefinition:
+        """The assets of these tables and transforms, with their histories."""
+        if len(tables) == 1 and self.project.spread == 1:
+            return self._multi_asset(name, tables, spec_of)
+        return self._graph(name, f"{name}__op", tables, spec_of)
+
+    def alone(self, table: str, step: dg.AssetsDefinition) -> dg.AssetsDefinition:
+        """One table's assets as they are in `step`, for a job that has no other table."""
+        op = f"{self.names.job(table)}__op"
+        return self._graph(self.names.op, op, [table], step.get_asset_spec)
+
+    def _graph(
+        self, name: str, op: str, tables: Sequence[str], spec_of: SpecOf
+    ) -> dg.AssetsDefinition:
+        project, assets = self.project, self._multi_asset(op, tables, spec_of)
+        shares = {}
+        if project.spread > 1 and any(project.kind(table).can_be_spread for table in tables):
+            shares = share_ops(assets, project, self.names, self._options, self._resource_keys)
+        report = report_failures if len(tables) > 1 else None
+        main = "merge" if shares else "load"
+        return graph_internals.as_graph(assets, name, main, SCHEMA, shares, report)
+
+    def _multi_asset(
+        self, name: str, tables: Sequence[str], spec_of: SpecOf
+    ) -> dg.AssetsDefinition:
+        project, names = self.project, self.names
+        members = [*tables, *filter(None, map(project.history_of, tables))]
+        specs = {o: spec_of(names.keys[o]) for table in members for o in names.outputs(table)}
+        by_key = {spec.key: spec for spec in specs.values()}
+        deps = {output: {dep.asset_key for dep in spec.deps} for output, spec in specs.items()}
+        checked = [table for table in tables if table in project.tables]
+
+        def load(context: dg.AssetExecutionContext) -> Iterator[Result]:
+            yield from execute(context, project, names, partial(self._options, context))
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", dg.BetaWarning)
+            assets = dg.multi_asset(
+                name=name,
+                description="Bring the selected tables up to date.",
+                outs={output: _out(spec, self._io_manager_key) for output, spec in specs.items()},
+                deps=sorted(set().union(*deps.values()) - by_key.keys()),
+                internal_asset_deps=deps,
+                check_specs=[s for t in checked for s in check_specs(names, t, project.tables[t])],
+                config_schema=SCHEMA,
+                can_subset=True,
+                backfill_policy=dg.BackfillPolicy.single_run(),
+                required_resource_keys=self._resource_keys,
+                resource_defs={self._io_manager_key: self._io_manager},
+            )(load)
+        if not any(dep.partition_mapping for spec in specs.values() for dep in spec.deps):
+            return assets
+        # `internal_asset_deps` has no place for a partition mapping.
+        [assets] = dg.map_asset_specs(
+            lambda spec: spec.replace_attributes(deps=by_key[spec.key].deps), [assets]
+        )
+        return assets
+
+    def _options(self, context: Any) -> RunOptions:
+        resources = {key: getattr(context.resources, key) for key in self._resource_keys}
+        options = replace(
+            run_options(context.op_execution_context.op_config),
+            s3=s3_access(self.s3),
+            resources=resources | {"context": context},
+        )
+        if self.project.spread == 1:
             return options
         run = dagster_internals.run_by_id(
             context.instance, dagster_internals.current_run_id(context)
         )
         started_at = (run.started_at if run else None) or time.time()
         return replace(options, begun_at=datetime.fromtimestamp(started_at, UTC))
-
-    def load(context: dg.AssetExecutionContext, config: LoadConfig) -> Iterator[Result]:
-        yield from execute(context, project, partial(options_of, context, config))
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", dg.BetaWarning)
-        assets = dg.multi_asset(
-            name=name,
-            description="Load the selected tables and compute the selected transforms.",
-            outs={output: _out(spec, io_manager_key) for output, spec in specs.items()},
-            deps=sorted(set().union(*deps.values()) - by_key.keys()),
-            internal_asset_deps=deps,
-            check_specs=[s for entry in project.tables.items() for s in check_specs(names, *entry)],
-            can_subset=True,
-            backfill_policy=dg.BackfillPolicy.single_run(),
-            required_resource_keys=resource_keys,
-            resource_defs={
-                io_manager_key: dg.IOManagerDefinition.hardcoded_io_manager(LakeIOManager(project))
-            },
-        )(load)
-    # `internal_asset_deps` has no place for a partition mapping.
-    [assets] = dg.map_asset_specs(
-        lambda spec: spec.replace_attributes(deps=by_key[spec.key].deps), [assets]
-    )
-    if project.spread == 1:
-        return assets
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", dg.BetaWarning)
-        return spread(assets, project, options_of, resource_keys)
 
 
 def _resources_in_signatures(project: Project) -> Iterator[str]:

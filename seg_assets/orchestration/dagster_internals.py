@@ -1,20 +1,19 @@
 """Everything that we use of Dagster beyond its public API.
 
 That API is the names that `dagster` exports, their members that are marked `@public`, and the
-documented metadata keys. Any release may change the rest. So each use is here, with a test in
-`test_dagster_internals.py`, and `pyproject.toml` caps Dagster at the newest release that passed.
+documented metadata keys. Any release may change the rest. So each use is here or in
+`graph_internals`, with a test in `test_dagster_internals.py`, and `pyproject.toml` caps Dagster at
+the newest release that passed.
 """
 
 import logging
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import dagster as dg
 
-Assets = TypeVar("Assets", bound=dg.AssetsDefinition)
 StepContext = dg.AssetExecutionContext | dg.OpExecutionContext
 
 NO_MATERIALIZATION = {"__source_asset_observation__": True}
@@ -23,6 +22,7 @@ DEV_WARNING_FILTER = "ignore:Function `dev_command`"
 """For `python -W`: hides the advice of `dagster dev` to use `dg dev`."""
 
 _BACKFILL_TAG = "dagster/backfill"
+_RETRY_TAG = "dagster/retry_strategy"
 _DATA_VERSION_TAG = "dagster/data_version"
 _USER_PROVIDED_TAG = "dagster/data_version_is_user_provided"
 _INPUT_EVENT_TAG = "dagster/input_event_pointer"
@@ -38,54 +38,6 @@ def variable_name(variable: dg.EnvVar) -> str:
 def keys_by_output(assets: dg.AssetsDefinition) -> Mapping[str, dg.AssetKey]:
     """The key of each output's asset, including those that a run has not selected."""
     return assets.node_keys_by_output_name
-
-
-def copy_assets(assets: dg.AssetsDefinition, cls: type[Assets], **changes: Any) -> Assets:
-    """Copy an assets definition into an instance of `cls`, with some arguments replaced."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", dg.BetaWarning)
-        return cls(**assets.get_attributes_dict() | changes)
-
-
-def with_earlier_steps(
-    assets: dg.AssetsDefinition,
-    earlier: Mapping[str, dg.OpDefinition],
-    last_step: str,
-    config: type[dg.Config],
-) -> dg.AssetsDefinition:
-    """Back the assets by a graph in which their op, as `last_step`, follows the `earlier` steps.
-
-    The graph has the op's name, and passes its inputs and its run config on to every step.
-    """
-    op = assets.op
-    ins = {**op.ins, **dict.fromkeys(earlier, dg.In(dg.Nothing))}
-    steps = {**earlier, last_step: op.with_replaced_properties(f"{op.name}_{last_step}", ins=ins)}
-    after = {step: dg.DependencyDefinition(step) for step in earlier}
-    graph = dg.GraphDefinition(
-        name=op.name,
-        node_defs=list(steps.values()),
-        dependencies={
-            dg.NodeInvocation(step_op.name, step): after if step == last_step else {}
-            for step, step_op in steps.items()
-        },
-        input_mappings=[
-            input_def.mapping_to(step, input_def.name)
-            for input_def in op.input_defs
-            for step in steps
-        ],
-        output_mappings=[output.mapping_from(last_step, output.name) for output in op.output_defs],
-        config=dg.ConfigMapping(
-            lambda values: {step: {"config": values} for step in steps}, config.to_config_schema()
-        ),
-    )
-    return copy_assets(assets, dg.AssetsDefinition, node_def=graph)
-
-
-def metadata_of_all_assets(context: StepContext) -> dict[dg.AssetKey, Mapping[str, Any]]:
-    """The metadata of every asset in the code location, and not only of those in the job."""
-    graph: Any = context.job_def.asset_layer.asset_graph
-    nodes = getattr(graph, "source_asset_graph", graph).asset_nodes
-    return {node.key: node.metadata for node in nodes}
 
 
 def has_window(windows: dg.TimeWindowPartitionsDefinition, key: str) -> bool:
@@ -150,6 +102,12 @@ def backfill_of(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Backfill | 
 
 def tag_current_run(context: StepContext, tags: Mapping[str, str]) -> None:
     context.instance.add_run_tags(current_run_id(context), tags)
+
+
+def retry_failed_assets(context: StepContext) -> None:
+    """Have an automatic retry of this run start from its failed assets, not its failed steps."""
+    if _RETRY_TAG not in context.run.tags:
+        tag_current_run(context, {_RETRY_TAG: "FROM_ASSET_FAILURE"})
 
 
 def sensor_log(context: dg.SensorEvaluationContext) -> logging.Logger:

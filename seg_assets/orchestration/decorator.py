@@ -10,9 +10,9 @@ import dagster as dg
 from seg_assets import api, models
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, did_you_mean
-from seg_assets.orchestration import dagster_internals
+from seg_assets.orchestration import graph_internals
 from seg_assets.orchestration.assembly import with_automation
-from seg_assets.orchestration.assets import project_assets
+from seg_assets.orchestration.assets import StepBuilder
 from seg_assets.orchestration.names import Names, identifier
 from seg_assets.orchestration.s3 import S3
 from seg_assets.orchestration.specs import AssetOf, prefix_parts, project_specs
@@ -136,10 +136,12 @@ def segmented_asset(
             return spec.replace_attributes(key=key, automation_condition=automation_condition)
 
         specs = project_specs(project, None, group_name, customise)
-        plain = project_assets(project, specs, table, s3, required_resource_keys)
-        assets = dagster_internals.copy_assets(plain, SegmentedAsset)
+        names = Names(table, {output: spec.key for output, spec in specs.items()})
+        builder = StepBuilder(project, names, s3, required_resource_keys)
+        plain = builder.step(table, [table], {s.key: s for s in specs.values()}.__getitem__)
+        assets = graph_internals.copy_assets(plain, SegmentedAsset)
         assets.function, assets.project = function, project
-        assets.definitions = with_automation(project, assets, s3)
+        assets.definitions = with_automation(builder, [assets])
         return assets
 
     return decorate(function) if function else decorate

@@ -1,32 +1,33 @@
 """The job `load_X` of each table, its schedule, and the job that computes all transforms."""
 
-from typing import Any
+from functools import partial
 
 import dagster as dg
 
 from seg_assets.config.project import Project
 from seg_assets.config.schedules import bad_schedule
+from seg_assets.orchestration.assets import StepBuilder
+from seg_assets.orchestration.graph_internals import Job, narrowed_job
 from seg_assets.orchestration.names import Names
-
-Job = Any
-"""Dagster does not export the type that `define_asset_job` returns."""
 
 
 def executor_for(project: Project) -> dg.ExecutorDefinition | None:
     """The executor of a project's jobs, or None for the deployment's.
 
-    Without `spread` a run has one step, which needs no process since it starts its own workers.
+    Without `spread` a step needs no process, since it starts its own workers.
     """
     return dg.in_process_executor if project.spread == 1 else None
 
 
-def load_job(project: Project, names: Names, table: str) -> Job:
-    return dg.define_asset_job(
+def load_job(builder: StepBuilder, table: str) -> Job:
+    project, names = builder.project, builder.names
+    job = dg.define_asset_job(
         names.job(table),
         selection=_with_histories(project, names, [table]),
         description=f"Bring the missing or changed segments of `{table}` up to date, and merge.",
         executor_def=executor_for(project),
     )
+    return narrowed_job(job, names.table(table), partial(builder.alone, table))
 
 
 def transforms_job(project: Project, names: Names) -> Job:

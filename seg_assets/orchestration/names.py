@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import dagster as dg
@@ -42,6 +42,7 @@ class Names:
     """Looks up the Dagster names that belong to each of a project's tables."""
 
     op: str
+    """The name of the op in each job `load_X`, and the prefix of the project's other names."""
     keys: Mapping[str, dg.AssetKey]
     """The assets' keys, by output name."""
 
@@ -49,6 +50,18 @@ class Names:
     def of(cls, assets: dg.AssetsDefinition) -> Self:
         """The names that these assets have now: Dagster's module loaders may add a key prefix."""
         return cls(assets.node_def.name, dagster_internals.keys_by_output(assets))
+
+    def seen_from(self, assets: dg.AssetsDefinition) -> Self:
+        """These names, with the keys that one step's assets have now."""
+        return replace(self, keys={**self.keys, **dagster_internals.keys_by_output(assets)})
+
+    def outputs(self, table: str) -> list[str]:
+        """The output names of a table's assets."""
+        candidates = (output_name(table, "segments"), output_name(table, "table"))
+        return [output for output in candidates if output in self.keys]
+
+    def assets(self, table: str) -> list[dg.AssetKey]:
+        return [self.keys[output] for output in self.outputs(table)]
 
     def has_segments(self, table: str) -> bool:
         """Whether a table has an asset `X_segments`. A full reduction or a history has none."""

@@ -1,5 +1,6 @@
 """The run config of a load, as Dagster's launchpad shows it."""
 
+from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
@@ -33,8 +34,13 @@ class LoadConfig(dg.Config):
     new_only: bool = Field(False, description="Read only accounts that have not been read yet.")
 
 
-def run_options(config: LoadConfig) -> RunOptions:
-    """Check a run's config, and convert it to the options of `commands.run`."""
+SCHEMA = LoadConfig.to_fields_dict()
+"""For every op: deriving it from the class each time would slow the definitions by a tenth."""
+
+
+def run_options(values: Mapping[str, Any]) -> RunOptions:
+    """Check a step's config, and convert it to the options of `commands.run`."""
+    config = LoadConfig(**values)
     first_day, last_day = _day("first_day", config.first_day), _day("last_day", config.last_day)
     if first_day and last_day and first_day > last_day:
         raise ConfigError(f"`first_day` {first_day} is after `last_day` {last_day}. Swap them.")

@@ -20,7 +20,7 @@ from seg_assets.core.settings import expand
 from seg_assets.modes.files import Files
 from seg_assets.orchestration import dagster_internals, run_history
 from seg_assets.orchestration.checks import as_sensor_event, freshness
-from seg_assets.orchestration.jobs import Job
+from seg_assets.orchestration.graph_internals import Job
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.partitions import register_keys
 from seg_assets.orchestration.s3 import S3, s3_access

@@ -15,51 +15,52 @@ from seg_assets.commands.shares import read_share
 from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.secrets import redact
-from seg_assets.orchestration import dagster_internals
 from seg_assets.orchestration.names import Names
-from seg_assets.orchestration.run_config import LoadConfig
+from seg_assets.orchestration.run_config import SCHEMA
 from seg_assets.orchestration.step import check_sole_writer
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import TableRun
 
-OptionsOf = Callable[[dg.OpExecutionContext, LoadConfig], RunOptions]
+OptionsOf = Callable[[dg.OpExecutionContext], RunOptions]
 
-_MERGE = "merge"
 # A share logs its errors, so it fails, and is retried, only if its worker is lost.
 _RETRY = dg.RetryPolicy(max_retries=2)
 
 
-def spread(
-    assets: dg.AssetsDefinition, project: Project, options_of: OptionsOf, resources: Collection[str]
-) -> dg.AssetsDefinition:
-    """Back the assets by a graph of shares and a merge, which takes the op's run config."""
-    name, inputs = assets.op.name, list(assets.op.ins)
-    shares = {
-        f"share_{number + 1}": _share(name, number, inputs, project, options_of, resources)
+def share_ops(
+    assets: dg.AssetsDefinition,
+    project: Project,
+    names: Names,
+    options_of: OptionsOf,
+    resources: Collection[str],
+) -> dict[str, dg.OpDefinition]:
+    """The ops that run before that of these assets, by step."""
+    return {
+        f"share_{number + 1}": _share(assets.op, number, project, names, options_of, resources)
         for number in range(project.spread)
     }
-    return dagster_internals.with_earlier_steps(assets, shares, _MERGE, LoadConfig)
 
 
 def _share(
-    name: str,
+    merge: dg.OpDefinition,
     number: int,
-    inputs: Collection[str],
     project: Project,
+    names: Names,
     options_of: OptionsOf,
     resources: Collection[str],
 ) -> dg.OpDefinition:
     @dg.op(
-        name=f"{name}_share_{number + 1}",
+        name=f"{merge.name}_share_{number + 1}",
         description=f"Read share {number + 1} of {project.spread} of the selected segments.",
-        ins=dict.fromkeys(inputs, dg.In(dg.Nothing)),
+        ins=dict.fromkeys(merge.ins, dg.In(dg.Nothing)),
         out=dg.Out(dg.Nothing),
         required_resource_keys=set(resources),
+        config_schema=SCHEMA,
         retry_policy=_RETRY,
     )
-    def share(context: dg.OpExecutionContext, config: LoadConfig) -> Any:
+    def share(context: dg.OpExecutionContext) -> Any:
         try:
-            _read(context, project, options_of(context, config), number)
+            _read(context, project, names, options_of(context), number)
         except Exception as error:  # the merge step meets the same error, and fails with it
             is_ours = isinstance(error, SegAssetsError)
             context.log.warning(redact(str(error) if is_ours else traceback.format_exc()))
@@ -68,14 +69,14 @@ def _share(
 
 
 def _read(
-    context: dg.OpExecutionContext, project: Project, options: RunOptions, number: int
+    context: dg.OpExecutionContext, project: Project, names: Names, options: RunOptions, number: int
 ) -> None:
-    names, selected = Names.of(context.assets_def), context.selected_asset_keys
+    names, selected = names.seen_from(context.assets_def), context.selected_asset_keys
     segmented = [
         n for n in project.names if names.has_segments(n) and names.segments(n) in selected
     ]
     tables = [n for n in project.names if n in segmented or names.table(n) in selected]
-    check_sole_writer(context, tables)
+    check_sole_writer(context, map(names.table, tables))
     if context.has_partition_key or context.has_partition_key_range:
         options = replace(options, picked=dict.fromkeys(segmented, context.partition_keys))
     with closing(read_share(project, tables, options, number)) as events:

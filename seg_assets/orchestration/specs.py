@@ -104,17 +104,18 @@ def _default_specs(project: Project, keys: Names, name: str) -> dict[str, dg.Ass
         )
         return {output_name(name, "table"): history}
     badge = project.tables[name].source.badge
+    inputs = [keys.table(upstream) for upstream in project.upstream(name)]
     segments = dg.AssetSpec(
         keys.segments(name),
         description=descriptions.of_segments(project, name),
-        deps=[keys.table(upstream) for upstream in project.upstream(name)],
+        deps=inputs,
         partitions_def=partitions_definition(keys.partitions(name), partitions(project, name)),
         kinds={badge, "parquet"},
     )
     merged = dg.AssetSpec(
         keys.table(name),
         description=descriptions.of_table(project, name),
-        deps=[segments.key],
+        deps=[segments.key, *inputs],  # the inputs too, for a run that leaves out the segments
         metadata={"dagster/table_name": name},
         kinds={badge, "deltalake"},
     )

@@ -1,11 +1,12 @@
 """The body of the Dagster step: load the selected tables, and report that as Dagster events.
 
-A table that fails stops no other. The step fails at its end, with every table's message.
+A table that fails stops no other, and yields no output. The run then fails with every table's
+message.
 """
 
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from textwrap import indent
@@ -22,7 +23,14 @@ from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.core.secrets import redact
 from seg_assets.modes.files import Files
-from seg_assets.orchestration import checks, dagster_internals, metadata, transforms
+from seg_assets.orchestration import (
+    checks,
+    dagster_internals,
+    failure_report,
+    graph_internals,
+    metadata,
+    transforms,
+)
 from seg_assets.orchestration.names import LAKE_ENTRY, TABLE_ENTRY, Names, key_text
 from seg_assets.orchestration.partition_mirror import PartitionMirror
 from seg_assets.orchestration.run_history import BAD_FILES_TAG
@@ -31,7 +39,9 @@ from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import Event, Retrying, RowsRead, SegmentRun, TablePlan, TableRun
 from seg_assets.sources.files.settings import FileSource
 
-Result = dg.AssetMaterialization | dg.MaterializeResult[None] | dg.AssetCheckResult
+Result = (
+    dg.AssetMaterialization | dg.MaterializeResult[None] | dg.AssetCheckResult | dg.Output[None]
+)
 
 # For an output whose events we log ourselves. Without the output, Dagster would skip the assets
 # downstream.
@@ -41,9 +51,10 @@ _ALREADY_LOGGED = dagster_internals.NO_MATERIALIZATION
 def execute(
     context: dg.AssetExecutionContext,
     project: Project,
+    names: Names,
     options: Callable[[], RunOptions],
 ) -> Iterator[Result]:
-    step = _Step(context, project)
+    step = _Step(context, project, names.seen_from(context.assets_def))
     try:
         yield from step.results(options())
     except dg.DagsterExecutionInterruptedError:
@@ -57,17 +68,19 @@ def execute(
         # Dagster would log the exception as it is, and a driver's message may hold a password.
         step.problems.append("".join(traceback.format_exception(error)))
     if step.problems:
-        raise dg.Failure(redact("\n".join(step.problems))) from None
+        yield failure_report.fail(context, redact("\n".join(step.problems)), step.loaded)
 
 
 class _Step:
     """One execution of the op, with the assets and checks that are selected for it."""
 
-    def __init__(self, context: dg.AssetExecutionContext, project: Project) -> None:
+    def __init__(self, context: dg.AssetExecutionContext, project: Project, names: Names) -> None:
         self.problems: list[str] = []
+        self.loaded: list[dg.AssetKey] = []
+        """The assets whose outputs were yielded."""
         self._context = context
         self._project = project
-        self._names = Names.of(context.assets_def)
+        self._names = names
         self._partitioned = context.has_partition_key or context.has_partition_key_range
         self._checks = context.selected_asset_check_keys
         selected = context.selected_asset_keys
@@ -105,7 +118,7 @@ class _Step:
 
     def _load(self, names: list[str], options: RunOptions) -> Iterator[Result]:
         context = self._context
-        check_sole_writer(context, names)
+        check_sole_writer(context, map(self._names.table, names))
         picked = {name: context.partition_keys for name in self._segmented if self._partitioned}
         self._mirrors = {
             name: PartitionMirror(context, self._names.segments(name), picked.get(name, ()))
@@ -170,9 +183,8 @@ class _Step:
             self.problems.append(_failure_message(table, self._failure_causes))
             self._context.log.error(f"{name} failed. The cause follows when this step ends.")
         elif name in self._segmented:
-            yield dg.MaterializeResult(
-                asset_key=self._names.segments(name), metadata=_ALREADY_LOGGED
-            )
+            self.loaded.append(key := self._names.segments(name))
+            yield dg.MaterializeResult(asset_key=key, metadata=_ALREADY_LOGGED)
         if name in self._segmented - self._merged:
             return
         if table.published:
@@ -193,9 +205,13 @@ class _Step:
             entries |= metadata.of_profile(table.segments[0].profile)
         key = self._names.table(name)
         tags = dagster_internals.data_version_tags(table.version)
-        if name not in self._merged:  # a history follows its table, though it is not selected
+        # A history follows its table, though it is not selected. A table that is published and
+        # has failed, as with a bad file, holds back what is below it.
+        if name not in self._merged or (table.error and name in project.tables):
+            tags |= mirror.provenance() if mirror else {}
             yield dg.AssetMaterialization(key, metadata=entries, tags=tags)
             return
+        self.loaded.append(key)
         if self._segmented and not self._partitioned:
             # For an output, Dagster would look up this run's partitions, and fail for want of any.
             yield dg.AssetMaterialization(key, metadata=entries, tags=tags)
@@ -209,18 +225,18 @@ class _Step:
         )
 
 
-def check_sole_writer(context: dagster_internals.StepContext, names: list[str]) -> None:
+def check_sole_writer(
+    context: dagster_internals.StepContext, tables: Iterable[dg.AssetKey]
+) -> None:
     """Refuse to load a table that an asset of another project also writes.
 
     The two assets have different keys, so Dagster would let them overwrite each other.
     """
     places = {
         key: (entries.get(LAKE_ENTRY), entries.get(TABLE_ENTRY))
-        for key, entries in dagster_internals.metadata_of_all_assets(context).items()
+        for key, entries in graph_internals.metadata_of_all_assets(context).items()
     }
-    loaded = {
-        places[key]: key for key in map(Names.of(context.assets_def).table, names) if key in places
-    }
+    loaded = {places[key]: key for key in tables if key in places}
     for key, place in places.items():
         if place[1] and loaded.get(place, key) != key:
             raise ConfigError(

@@ -19,7 +19,7 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.lake.retention import is_leased
 from seg_assets.orchestration import run_history
-from seg_assets.orchestration.jobs import Job
+from seg_assets.orchestration.graph_internals import Job
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.sensors import FOLDER_SECONDS, SERVER_SECONDS, sensor
 from seg_assets.pipeline.lake_tables import lake_table

@@ -37,11 +37,8 @@ def never() -> None:
     open("never.txt", "w")
 
 
-executor = dg.multiprocess_executor.configured(
-    {"step_dependency_config": {"require_upstream_step_success": False}}
-)
 defs = dg.Definitions.merge(
-    dg.Definitions([worth, report, never], resources={"rate": Rate(value=2)}, executor=executor),
+    dg.Definitions([worth, report, never], resources={"rate": Rate(value=2)}),
     seg_assets.load_definitions("segments.yaml"),
 )
 """
@@ -96,7 +93,7 @@ def test_a_partition_is_what_was_last_read_for_it(assets, sqlite, instance):
     assert seg_assets.read_table("orders").num_rows == 6
 
 
-def test_the_users_executor_runs_their_assets_below_the_tables_that_loaded(
+def test_the_default_executor_runs_a_users_assets_below_the_tables_that_loaded(
     config, folder, instance
 ):
     broken = "tables:\n  broken: {source: {connection: shop, table: gone}}\n"

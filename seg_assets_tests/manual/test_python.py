@@ -69,12 +69,11 @@ def _(execute, request):
     assert bkpf() == 3
 
 
-@of("dagster#one-job-for-everything-2")
+@of("dagster#what-a-failure-holds-back")
 def _(execute, request):
-    """Dagster resolves the executor's settings. No process is started with it."""
-    job = dg.define_asset_job("nightly", "BKPF")
-    defs = merged(jobs=[job], executor=execute()["executor"])
-    assert dg.validate_run_config(defs.resolve_job_def("nightly"))
+    job = merged(asset_checks=[execute()["has_rows"]]).resolve_job_def("load_BKPF")
+    results = job.execute_in_process().get_asset_check_evaluations()
+    assert ("has_rows", True) in [(result.check_name, result.passed) for result in results]
 
 
 @of("dagster#segmented_asset")

@@ -13,6 +13,7 @@ from dagster._core.storage.tags import BACKFILL_ID_TAG
 
 import seg_assets
 from seg_assets.orchestration import dagster_internals as internals
+from seg_assets.orchestration import graph_internals as graphs
 from seg_assets.orchestration.home import prepare_home
 
 PARTS, WHOLE = dg.AssetKey(["p", "parts"]), dg.AssetKey("whole")
@@ -54,7 +55,7 @@ def test_the_keys_of_outputs_include_those_that_are_not_selected():
 def test_assets_are_copied_into_a_subclass():
     class Subclass(dg.AssetsDefinition): ...
 
-    copy = internals.copy_assets(pair, Subclass)
+    copy = graphs.copy_assets(pair, Subclass)
 
     assert (type(copy), copy.keys, copy.op, copy.can_subset) == (Subclass, pair.keys, pair.op, True)
 
@@ -73,8 +74,10 @@ def test_earlier_steps_run_first_with_the_config_of_the_op(instance):
     def share(config: Settings):
         calls.append(("share", config.n))
 
-    assets = internals.with_earlier_steps(table, {"share": share}, "last", Settings)
-    config = {"ops": {"table": {"config": {"n": 7}}}, **QUIET}
+    assets = graphs.as_graph(
+        table, "whole", "last", Settings.to_fields_dict(), {"share": share}, None
+    )
+    config = {"ops": {"whole": {"config": {"n": 7}}}, **QUIET}
     dg.materialize([assets], instance=instance, run_config=config)
 
     assert calls == [("share", 7), ("last", 7)]
@@ -85,7 +88,7 @@ def test_a_step_sees_the_metadata_of_assets_outside_its_job(instance):
 
     @dg.asset
     def inside(context: dg.AssetExecutionContext) -> None:
-        seen.update(internals.metadata_of_all_assets(context))
+        seen.update(graphs.metadata_of_all_assets(context))
 
     @dg.asset(metadata={"lake": "there"})
     def outside() -> None: ...
@@ -241,7 +244,7 @@ def test_no_other_module_has_a_private_import_or_an_undocumented_key():
     documented = ("row_count", "partition_row_count", "column_schema", "column_lineage")
     allowed = {f'"dagster/{key}' for key in (*documented, "table_name", "uri")}
     for file in Path(seg_assets.__file__).parent.rglob("*.py"):
-        if file != Path(internals.__file__):
+        if file not in (Path(internals.__file__), Path(graphs.__file__)):
             uses = re.findall(r'"dagster/\w+|\bdagster\w*\._\w+', file.read_text(encoding="utf-8"))
             assert set(uses) <= allowed, file
 

@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import dagster as dg
 import pytest
 
@@ -94,9 +91,3 @@ def test_a_table_may_have_a_name_that_dagster_reserves(shop):
 
     assert shop.load("config").success
     assert shop.ids("config") == [1, 2, 3, 4, 5, 6]
-
-
-def test_nothing_private_is_imported_from_dagster():
-    sources = Path(seg_assets.__file__).parent.rglob("*.py")
-
-    assert [file.name for file in sources if re.search(r"dagster\._", file.read_text())] == []

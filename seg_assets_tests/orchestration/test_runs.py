@@ -246,13 +246,13 @@ def test_a_users_asset_below_the_table_runs_after_the_merge(shop):
     assert logged(result, "report")[None].metadata["rows"].value == 6
 
 
-def test_a_reference_table_and_its_dependant_load_in_one_step(shop):
+def test_a_reference_table_and_its_dependant_load_in_one_run(shop):
     reference = {"source": {"connection": "shop", "table": "countries"}}
     shop.define(a_orders={"segmentation": BY_REFERENCE}, countries=reference)
 
     result = shop.materialize("a_orders", "countries")
 
-    assert len(result.get_step_success_events()) == 1
+    assert len(result.get_step_success_events()) == 2
     assert shop.states("a_orders") == GREEN
 
 
