@@ -103,7 +103,7 @@ class StepBuilder:
     def _options(self, context: Any) -> RunOptions:
         resources = {key: getattr(context.resources, key) for key in self._resource_keys}
         options = replace(
-            run_options(context.op_execution_context.op_config),
+            run_options(context.op_execution_context.op_config, context.run.tags),
             s3=s3_access(self.s3),
             resources=resources | {"context": context},
         )

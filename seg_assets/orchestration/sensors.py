@@ -23,6 +23,7 @@ from seg_assets.orchestration.checks import as_sensor_event, freshness
 from seg_assets.orchestration.graph_internals import Job
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.partitions import register_keys
+from seg_assets.orchestration.run_config import only_tags
 from seg_assets.orchestration.s3 import S3, s3_access
 from seg_assets.orchestration.time_limit import TimeLimit
 from seg_assets.pipeline.contracts import PendingChanges
@@ -61,8 +62,8 @@ def merge_sensor(project: Project, names: Names, jobs: Mapping[str, Job]) -> dg.
                 continue
             handled[table] = run_id
             if reading and _wants_merge(context.instance, project, names, table, reading.run):
-                config = {"ops": {names.op: {"config": {"waiting_only": True}}}}
-                requests.append(dg.RunRequest(job_name=jobs[table].name, run_config=config))
+                tags = only_tags("waiting_only")
+                requests.append(dg.RunRequest(job_name=jobs[table].name, tags=tags))
         reason = None if requests else "No segments are ready to be merged."
         return dg.SensorResult(requests, skip_reason=reason, cursor=json.dumps(handled))
 
@@ -80,7 +81,7 @@ def changes_sensor(
     settings = project.tables[table]
     has_files = isinstance(settings.source, FileSource)
     only_new_option = settings.kind.sensor_option
-    config = {"ops": {names.op: {"config": {only_new_option: True}}}} if only_new_option else None
+    only = only_tags(only_new_option)
     # Only a run cuts a file by lines, so only it knows the keys.
     knows_keys = not has_files or isinstance(settings.segmentation, Files)
     knows_keys = knows_keys and partitions(project, table) == DynamicKeys()
@@ -105,7 +106,7 @@ def changes_sensor(
             )
             if reason := run_history.reason_to_wait_unlisted(instance, job.name):
                 return dg.SensorResult(skip_reason=reason)
-            return dg.SensorResult([dg.RunRequest(run_config=config, tags=run_history.UNLISTED)])
+            return dg.SensorResult([dg.RunRequest(tags=only | run_history.UNLISTED)])
         keys, unloaded = changes
         if knows_keys:
             register_keys(instance, names.partitions(table), keys)
@@ -117,7 +118,7 @@ def changes_sensor(
         tags = {run_history.CHANGES_TAG: run_history.short_hash(unloaded)}
         if reason := run_history.reason_to_wait(instance, job.name, tags, int(context.cursor or 0)):
             return dg.SensorResult(skip_reason=reason)
-        return dg.SensorResult([dg.RunRequest(run_config=config, tags=tags)])
+        return dg.SensorResult([dg.RunRequest(tags=only | tags)])
 
     what = "new and changed files" if has_files else "new segments"
     description = f"Adds partitions for the {what} of `{table}`, and loads them."

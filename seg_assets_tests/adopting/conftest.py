@@ -47,7 +47,7 @@ def tick(definitions, sensor, instance):
 
 def launch(definitions, job, instance, request=None):
     return definitions.resolve_job_def(job).execute_in_process(
-        request.run_config if request else None, instance=instance, raise_on_error=False
+        tags=request.tags if request else None, instance=instance, raise_on_error=False
     )
 
 

@@ -43,6 +43,6 @@ def test_the_sensor_runs_on_lag_and_partitions_follow_the_segments(cluster, defi
 
         cluster.send(*numbered(3))
         assert deployment.materialize("t_segments", keys=(first, first)).success
-        assert len(deployment.tick("seg_assets_merge").run_requests) == 1
-        assert deployment.load("t", waiting_only=True).success
+        [merge] = deployment.tick("seg_assets_merge").run_requests
+        assert deployment.load("t", tags=merge.tags).success
     assert numbers(box) == [1, 2, 3]

@@ -49,7 +49,7 @@ def test_one_run_loads_all_that_is_new_or_changed(shop):
     tick = shop.tick(KEYS)
 
     assert shop.states() == {"a.csv": "MATERIALIZED", "b.csv": None, "c.csv": None}
-    assert tick.run_requests[0].run_config["ops"]["seg_assets"]["config"] == {"settled_only": True}
+    assert tick.run_requests[0].tags["seg_assets/only"] == "settled"
     assert launch(shop, tick).success
     assert (shop.ids(), set(shop.states().values())) == ([2, 3, 10], {"MATERIALIZED"})
     assert not shop.tick(KEYS).run_requests

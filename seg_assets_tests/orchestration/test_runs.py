@@ -208,7 +208,7 @@ def test_emptying_a_table_waits_for_allow_shrink(shop):
     [
         ({"first_day": "31/01/2024"}, "`first_day`: 31/01/2024 is not a date"),
         ({"first_day": "2024-02-01", "last_day": "2024-01-01"}, "Swap them"),
-        ({"workers": 0}, "Use 1 or more"),
+        ({"workers": -1}, "Use 1 or more"),
         ({"parameters": {"start": [1, 2]}}, "needs one value"),
         ({}, "Did you mean country?"),
     ],

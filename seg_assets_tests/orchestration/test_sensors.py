@@ -16,8 +16,7 @@ FRESHNESS = "seg_assets_freshness"
 def launch(shop, tick):
     [request] = tick.run_requests
     assert request.job_name in (None, "load_orders")
-    config = request.run_config["ops"]["seg_assets"]["config"] if request.run_config else {}
-    return shop.load(tags=request.tags, **config)
+    return shop.load(tags=request.tags)
 
 
 def test_the_merge_follows_picked_windows_once_and_reads_no_others(shop):
