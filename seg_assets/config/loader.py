@@ -10,7 +10,8 @@ from pydantic import ValidationError
 from seg_assets.config.environment import read_environment
 from seg_assets.config.error_messages import explain
 from seg_assets.config.project import Project
-from seg_assets.config.yaml_reader import Lines, line_of, read_document
+from seg_assets.config.yaml_reader import Lines, line_of, missing_colon, read_document
+from seg_assets.config.yaml_syntax import NO_COLON
 from seg_assets.core.errors import ConfigError
 
 
@@ -55,6 +56,11 @@ def project_in(file: Path, data: Any, lines: Lines) -> Project:
         return Project.model_validate(data, context=(file, lines, environment))
     except ValidationError as error:
         mistakes = explain(error, data)
+        colons = [missing_colon(lines, at) for at, _ in mistakes]
     except ConfigError as error:
         mistakes = [(tuple(error.setting.split(".")), str(error))]
+        # A transform may be its SQL alone, so `sql select ...` fails only as SQL.
+        colons = [missing_colon(lines, mistakes[0][0][:2], "sql")]
+    if line := next(filter(None, colons), None):
+        raise ConfigError(f"{file}:{line}: {NO_COLON}")
     raise ConfigError("\n".join(f"{file}:{line_of(lines, at)}: {text}" for at, text in mistakes))

@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from seg_assets.config.yaml_syntax import NO_COLON, syntax_mistake
 from seg_assets.core.errors import ConfigError
 
 Lines = Mapping[tuple[str, ...], int]
@@ -20,6 +21,9 @@ MAX_NODES = 1_000_000
 _LITERALS = dict.fromkeys(("", "~", "null", "Null", "NULL")) | {"true": True, "false": False}
 _DECIMAL = re.compile(r"(decimal|numeric) *\( *\d+ *, *\d+ *\)", re.IGNORECASE)
 _NO_BREAK_SPACE = re.compile(rb'^ *("?\w+"?:)?\xc2\xa0', re.MULTILINE)
+_KEY_AND_VALUE = re.compile(r"[^\W\d][\w.-]*(?= |:[^/])")
+_KEY_AND_BRACKET = re.compile(r"\S+ +(\[?\{[^}]*|\"[^\"]*|'[^']*)")
+_KEY_LIKE_TEXT = "\0"  # as a step of a path, in `Lines`
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,37}")
 
 
@@ -37,9 +41,7 @@ def read_document(file: Path) -> tuple[Any, Lines]:
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}. Check the file's permissions.") from None
     except yaml.MarkedYAMLError as error:
-        # The parser's own message quotes the line, which may hold a password.
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cause = _syntax_advice(str(error.problem), b"".join(content.splitlines()[line - 1 : line]))
+        line, cause = syntax_mistake(content, error)
         raise ConfigError(f"{file}:{line}: this is not valid YAML: {cause}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{file}: this is not UTF-8 text. Save it as UTF-8.") from None
@@ -47,21 +49,9 @@ def read_document(file: Path) -> tuple[Any, Lines]:
     return (reader.value(root, ()) if root else None) or {}, reader.lines
 
 
-def _syntax_advice(problem: str, line: bytes) -> str:
-    """What is wrong with a line that the parser refused, without quoting the line."""
-    if re.match(rb" *\t", line):
-        return "the line is indented with a tab. Indent with spaces."
-    if line.startswith(b"```"):
-        return "``` is Markdown. Remove the line."
-    indent = (
-        "Line this key up with the others of its level"
-        if problem == "did not find expected key"
-        else "Indent with spaces"
-    )
-    return (
-        f"{problem.removeprefix('but ')}. {indent}, and put quotes around a value that has "
-        "': ', '{' or ',' in it or starts with '*'."
-    )
+def missing_colon(lines: Lines, path: tuple[str, ...], key: str = "") -> int | None:
+    """The line of the text at `path`, if a colon would make a block of it, which has `key`."""
+    return lines.get((*path, _KEY_LIKE_TEXT + key))
 
 
 def line_of(lines: Lines, path: tuple[str, ...]) -> int:
@@ -96,9 +86,15 @@ class _Reader:
         for key, value in self._entries(node):
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key, "a key must be a word. Put quotes around a value with '{'.")
+            if _has_swallowed_value(key, value, node):
+                raise self._error(key, NO_COLON)
             if key.value in mapping:
                 raise self._error(key, f"`{key.value}` is given twice. Keep one.")
             self.lines[(*path, key.value)] = key.start_mark.line + 1
+            is_below = value.start_mark.line > key.start_mark.line
+            if is_below and _is_plain(value) and (word := _KEY_AND_VALUE.match(value.value)):
+                for step in (_KEY_LIKE_TEXT, _KEY_LIKE_TEXT + word[0]):
+                    self.lines[(*path, key.value, step)] = value.start_mark.line + 1
             mapping[key.value] = self.value(value, (*path, key.value))
         merged = mapping.pop("<<", [])
         for base in merged if isinstance(merged, list) else [merged]:
@@ -115,8 +111,11 @@ class _Reader:
         entries: list[tuple[yaml.Node, yaml.Node]] = []
         for key, value in node.value:
             previous = entries[-1][1] if entries and node.flow_style else None
-            is_bare = value.value == "" and value.start_mark.index <= key.end_mark.index
-            if not (is_bare and isinstance(previous, yaml.ScalarNode) and not previous.style):
+            if not (
+                _is_bare(key, value)
+                and isinstance(previous, yaml.ScalarNode)
+                and not previous.style
+            ):
                 entries.append((key, value))
             elif _DECIMAL.fullmatch(rejoined := f"{previous.value},{key.value}"):
                 previous.value = rejoined
@@ -124,10 +123,29 @@ class _Reader:
                 # Neither part is shown, since they may be the halves of a password.
                 raise self._error(
                     key,
-                    "a key has no value. Inside { }, write `key: value` with a space, and put "
-                    "quotes around a value that has a comma.",
+                    "a key has no value. Inside { }, write `key: value` with a colon and a space, "
+                    "and put quotes around a value that has a comma.",
                 )
         return entries
 
     def _error(self, node: yaml.Node, text: str) -> ConfigError:
         return ConfigError(f"{self.file}:{node.start_mark.line + 1}: {text}")
+
+
+def _has_swallowed_value(key: yaml.Node, value: yaml.Node, mapping: yaml.MappingNode) -> bool:
+    """Whether a key took in its value for want of a colon: `{a b}`, or `a {b: c}`."""
+    if not _is_plain(key):
+        return False
+    if mapping.flow_style:
+        return " " in key.value and _is_bare(key, value)
+    ends_it = _is_plain(value) and value.value.endswith(("}", "]", '"', "'"))
+    return ends_it and bool(_KEY_AND_BRACKET.fullmatch(key.value))
+
+
+def _is_plain(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and not node.style
+
+
+def _is_bare(key: yaml.Node, value: yaml.Node) -> bool:
+    """Whether a key has neither a value nor a colon."""
+    return bool(value.value == "" and value.start_mark.index <= key.end_mark.index)
