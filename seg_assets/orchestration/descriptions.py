@@ -8,13 +8,9 @@ from seg_assets.modes.perimeter import DatePerimeter
 
 def of_segments(project: Project, name: str) -> str:
     """The description of the asset `X_segments`."""
-    table = project.tables[name]
-    mode = table.segmentation
-    segmentation = mode.in_words() if mode.active else "as one segment"
-    if mode.type != "accounts" and project.connection(name).accounts:
-        segmentation += ", for each account"
+    source = project.tables[name].source
     return redact(
-        f"{_capital(table.source.in_words())}, {segmentation}.\n\n"
+        f"{_capital(source.in_words())}, {_segmentation(project, name)}.\n\n"
         "Materialising a partition reads it from the source, and the merge then follows by itself."
     )
 
@@ -26,8 +22,10 @@ def of_table(project: Project, name: str) -> str:
         inputs = ", ".join(code(table) for table in project.upstream(name))
         facts = [f"SQL on {inputs}, kept up to date with it." if inputs else "The result of SQL."]
     else:
+        in_segments = "in segments, " if project.tables[name].segmentation.active else ""
         facts = [
             f"{_capital(project.tables[name].source.in_words())}, as one Delta table.",
+            f"It is loaded {in_segments}{_segmentation(project, name)}.",
             f"Materialising it reads what is missing or changed{_perimeter(project, name)}.",
             # Before a first load, Dagster warns that this "may fail".
             "Its segments need not be materialised first.",
@@ -49,6 +47,13 @@ def of_history(project: Project, name: str) -> str:
         f"Every version of each row of {table}, from `_valid_from` until `_valid_to`.\n\n"
         f"It is materialised with {table}, and never built anew."
     )
+
+
+def _segmentation(project: Project, name: str) -> str:
+    mode = project.tables[name].segmentation
+    words = mode.in_words() if mode.active else "as one segment"
+    has_accounts = mode.type != "accounts" and project.connection(name).accounts
+    return f"{words}, for each account" if has_accounts else words
 
 
 def _perimeter(project: Project, name: str) -> str:

@@ -10,7 +10,7 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.secrets import redact
 from seg_assets.lake.records import DataFile, RowChanges
-from seg_assets.orchestration import markdown
+from seg_assets.orchestration import chart, markdown
 from seg_assets.pipeline.reports import ColumnProfile, SegmentRun, TableRun, TableStatus
 
 PARTITION_ROW_COUNT = "dagster/partition_row_count"
@@ -54,7 +54,7 @@ def of_merge(project: Project, run: TableRun, status: TableStatus) -> Metadata:
         "left_out": run.left_out,
         **({} if run.sent is None else {"rows_sent_to_destination": run.sent}),
         "preview": _preview(project, run.name),
-        "rows_per_segment": dg.MetadataValue.md(markdown.bar_chart(sizes)),
+        "rows_per_segment": dg.MetadataValue.md(chart.rows_per_segment(sizes)),
     }
 
 

@@ -17,7 +17,8 @@ def test_the_settings_are_told_in_words(sandbox):
         "`/a ![x](y)` of the API `api`, by the day, for each account.\n"
     )
     assert of_table(project, "t") == (
-        "Till receipts.\n\n`/a ![x](y)` of the API `api`, as one Delta table. Materialising it "
+        "Till receipts.\n\n`/a ![x](y)` of the API `api`, as one Delta table. "
+        "It is loaded in segments, by the day, for each account. Materialising it "
         "reads what is missing or changed, from 7 days ago through yesterday. Its segments need "
         "not be materialised first. It runs on the schedule `0 2 * * *`, UTC. "
         "It is also merged into `t` in `out`."

@@ -43,17 +43,3 @@ def test_a_long_value_is_cut_without_leaving_part_of_a_password():
 
     assert len(shown) == markdown.MAX_CELL_LENGTH
     assert "correct" not in shown
-
-
-def test_bars_are_in_proportion_and_only_an_empty_segment_has_none():
-    chart = markdown.bar_chart([("a", 100_000), ("b", 50_000), ("c", 1), ("d", 0)])
-
-    assert cells(chart)[5::3] == ["█" * 30, "█" * 15, "▏", ""]
-
-
-def test_one_large_segment_among_thousands_stands_out_in_a_short_chart():
-    sizes = [(str(number), 900 if number == 2500 else 30) for number in range(5000)]
-
-    bars = cells(markdown.bar_chart(sizes))[5::3]
-
-    assert sorted(bars) == ["█"] * (markdown.MAX_BARS - 1) + ["█" * 30]

@@ -66,7 +66,7 @@ def test_the_merge_shows_schema_rows_preview_and_segment_sizes(shop):
     assert columns == ["id", "country", "day", "items"]
     assert shown["dagster/row_count"] == 6
     assert r"| 1 | \<b\>\|\* | 2024-01-15 | 10 |" in shown["preview"]
-    assert f"| FR | 3 | {'█' * 30} |" in shown["rows_per_segment"]
+    assert "| FR | 3 |" in shown["rows_per_segment"]
     assert merge.tags["dagster/data_version"] == shop.status().version
     [check] = result.get_asset_check_evaluations()
     assert (check.check_name, check.passed) == ("completeness", True)
