@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, get_args
 from seg_assets.config.loader import load_project
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, did_you_mean, masked
+from seg_assets.core.option_names import PYTHON
 from seg_assets.core.secrets import remember_named
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import TablePlan, TableRun
@@ -35,20 +36,22 @@ class Options(TypedDict, total=False):
 
 
 @masked()
+@PYTHON.errors()
 def plan(*names: str, config: Config = None, **options: Unpack[Options]) -> list[TablePlan]:
     """The segments of these tables, or of all, and what a run would read."""
     from seg_assets.commands.plan import plan as plan_tables
 
-    return plan_tables(project_of(config), names, _run_options(options))
+    return list(map(PYTHON.report, plan_tables(project_of(config), names, _run_options(options))))
 
 
 @masked()
+@PYTHON.errors()
 def run(*names: str, config: Config = None, **options: Unpack[Options]) -> list[TableRun]:
     """Load these tables, or all. If any fails, this raises once the others are done."""
     from seg_assets.commands.run import run as run_tables
 
     with closing(run_tables(project_of(config), names, _run_options(options))) as events:
-        tables = [event for event in events if isinstance(event, TableRun)]
+        tables = [PYTHON.report(event) for event in events if isinstance(event, TableRun)]
     if errors := [table.error for table in tables if table.error]:
         kind = ConfigError if any(table.misconfigured for table in tables) else LoadError
         raise kind("\n".join(errors))

@@ -8,7 +8,8 @@ from functools import partial
 from seg_assets.commands.delivering import deliver_now
 from seg_assets.commands.history import keeping_history
 from seg_assets.commands.inspection import for_each_table
-from seg_assets.commands.selection import check_days, delivered_files
+from seg_assets.commands.refusals import check_days
+from seg_assets.commands.selection import delivered_files
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.lake.changes import count_changes

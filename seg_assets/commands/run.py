@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from seg_assets.commands.history import check_is_no_history, prepare_history, with_histories
+from seg_assets.commands.refusals import refuses_parameter
 from seg_assets.commands.selection import (
     delivered_files,
     has_failed_segments,
@@ -96,17 +97,18 @@ def _run_in_order(
     """A table that fails holds back those that read it, and no others."""
     deliverable = (name for name in names if options.failed and name not in project.histories)
     only_undelivered = {name for name in deliverable if not has_failures(project, name)}
-    failed: set[str] = set()
+    failed: dict[str, TableRun] = {}
     with RunSession(project, names, control, _readable_state) as session:
         for name in names:
             started = time.monotonic()
-            if blocked := sorted(failed.intersection(project.upstream(name))):
-                report = TableRun(name, error=f"{name}: not loaded, since {blocked[0]} failed.")
+            if blocked := sorted(failed.keys() & project.upstream(name)):
+                error = f"{name}: not loaded, since {blocked[0]} failed."
+                report = TableRun(name, error=error, refused=failed[blocked[0]].refused)
             else:
                 report = _report_of(session, name, options, loads=name not in only_undelivered)
             session.done_with(name)
             if report.error and not report.published:
-                failed.add(name)
+                failed[name] = report
             _apply_retention(project, report)
             control.emit(replace(report, seconds=time.monotonic() - started))
 
@@ -126,6 +128,8 @@ def _report_of(session: RunSession, name: str, options: RunOptions, *, loads: bo
     except SegAssetsError as error:
         session.control.check()
         reporter.failed(error, str(placed(project, name, error)))
+        if refuses_parameter(project, name, options, error):
+            return replace(reporter.report(), refused=True)
         # Nothing is written to a lake that could not be read, or to another tool's table.
         state = reporter.state
         if state and not (reporter.is_published or isinstance(error, NewerFormatError)):

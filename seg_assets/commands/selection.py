@@ -1,8 +1,8 @@
 """Choose the tables that a command works on, and name the table in its errors."""
 
 from collections.abc import Sequence
-from datetime import date
 
+from seg_assets.commands.refusals import check_days, check_days_fit
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError, did_you_mean
 from seg_assets.lake.state import State
@@ -47,6 +47,11 @@ def select(project: Project, names: Sequence[str], options: RunOptions) -> list[
                 f"{project.place(undated[0])}: --from and --to need a date to apply to. Leave them "
                 "out, or give the table a `perimeter` of dates with a `column`."
             )
+        for name in dated:
+            try:
+                check_days_fit(project, name, options)
+            except ConfigError as error:
+                raise placed(project, name, error) from None
         # What is computed from those has to follow them.
         for name in chosen:
             if name not in project.tables and set(project.upstream(name)) & set(dated):
@@ -74,11 +79,6 @@ def _lags(project: Project, name: str) -> bool:
     from seg_assets.delivery.verify import lags  # late: most tables have no destination
 
     return lags(project, name, read_state(project, name))
-
-
-def check_days(first: date | None, last: date | None) -> None:
-    if first and last and first > last:
-        raise ConfigError(f"the first day, {first}, is after the last. Swap them.")
 
 
 def _takes_dates(project: Project, name: str) -> bool:

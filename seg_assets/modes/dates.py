@@ -70,6 +70,12 @@ class WorkflowDates(Mode):
             )
         loaded = [date.fromisoformat(s.key[:10]) for s, _ in context.previous[-1:] if s.closes_at]
         last_day = max(context.today, context.last_day or first_day, first_day, *loaded)
+        self.check_span(first_day, last_day)
+        segments = self._windows(key, first_day, last_day, context)
+        return Cut(segments, key, leftover=NULL_KEY, segments_per_task=self.chunksize)
+
+    def check_span(self, first_day: date, last_day: date) -> None:
+        """Refuse days that cannot be cut into windows."""
         self._check_size((last_day - first_day).days + 1)
         if first_day.year == date.min.year or last_day.year == date.max.year:
             raise ConfigError(
@@ -77,8 +83,6 @@ class WorkflowDates(Mode):
                 "with no `dateMax`, windows run through today.",
                 "segmentation",
             )
-        segments = self._windows(key, first_day, last_day, context)
-        return Cut(segments, key, leftover=NULL_KEY, segments_per_task=self.chunksize)
 
     def _check_size(self, days: int) -> None:
         enough = next((g for g, h in HOURS.items() if days * 24 // h <= MAX_SEGMENTS), "month")

@@ -49,8 +49,6 @@ def run_options(values: Mapping[str, Any], tags: Mapping[str, str]) -> RunOption
     """Check a step's config and its run's tags, and convert them for `commands.run`."""
     config = LoadConfig(**values)
     first_day, last_day = _day("first_day", config.first_day), _day("last_day", config.last_day)
-    if first_day and last_day and first_day > last_day:
-        raise ConfigError(f"`first_day` {first_day} is after `last_day` {last_day}. Swap them.")
     if config.workers is not None and config.workers < 0:
         raise ConfigError(f"`workers` is {config.workers}. Use 1 or more, or leave it out.")
     if (only := tags.get(ONLY_TAG)) not in (None, *_ONLY.values()):

@@ -15,6 +15,7 @@ from seg_assets.commands.status import partitions, status
 from seg_assets.config.project import Project
 from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError, SegAssetsError, masked
+from seg_assets.core.option_names import DAGSTER
 from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.settings import expand
 from seg_assets.modes.files import Files
@@ -152,6 +153,7 @@ def sensor(
     """Define a sensor that is on by default, and skips a tick that raises one of our errors."""
 
     @masked()
+    @DAGSTER.errors()
     def evaluate(context: dg.SensorEvaluationContext) -> Any:
         try:
             return tick(context)

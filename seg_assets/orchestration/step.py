@@ -21,6 +21,7 @@ from seg_assets.commands.verify import verify
 from seg_assets.config.project import Project
 from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError, SegAssetsError
+from seg_assets.core.option_names import DAGSTER
 from seg_assets.core.secrets import redact
 from seg_assets.modes.files import Files
 from seg_assets.orchestration import (
@@ -63,7 +64,7 @@ def execute(
             context.log.error(redact(problem))
         raise
     except SegAssetsError as error:
-        step.problems.append(str(error))
+        step.problems.append(DAGSTER.message(str(error)))
     except Exception as error:
         # Dagster would log the exception as it is, and a driver's message may hold a password.
         step.problems.append("".join(traceback.format_exception(error)))
@@ -128,7 +129,7 @@ class _Step:
         stage_only = frozenset(self._segmented - self._merged)
         options = replace(options, picked=picked, stage_only=stage_only)
         with closing(run(self._project, names, options)) as events:
-            for event in events:
+            for event in map(DAGSTER.report, events):
                 yield from self._report(event)
                 if isinstance(event, TableRun) or time.monotonic() - self._cancel_checked_at > 1:
                     self._stop_if_cancelled()
@@ -189,7 +190,7 @@ class _Step:
             return
         if table.published:
             yield from self._published(table, mirror)
-        if self._names.completeness(name) in self._checks:
+        if self._names.completeness(name) in self._checks and not table.refused:
             yield checks.completeness_of_run(self._names, table)
 
     def _published(self, table: TableRun, mirror: PartitionMirror | None) -> Iterator[Result]:

@@ -130,6 +130,8 @@ class TableRun:
     error: str | None = None
     misconfigured: bool = False
     """The error is in the settings or the request, and not in the load."""
+    refused: bool = False
+    """The error is in the run's options, so it says nothing about the table."""
     bad_file: bool = False
     """The error is in a file, and came before any segment could be blamed."""
     changes: "RowChanges | None" = None

@@ -3,7 +3,6 @@
 from datetime import timedelta
 
 from seg_assets.config.table import Table
-from seg_assets.core.errors import ConfigError
 from seg_assets.core.plan import Segment
 from seg_assets.core.values import local
 from seg_assets.modes.base import Context
@@ -12,17 +11,11 @@ from seg_assets.pipeline.options import RunOptions
 
 
 def windows_asked(
-    segments: tuple[Segment, ...], context: Context, options: RunOptions
+    segments: tuple[Segment, ...], context: Context
 ) -> tuple[tuple[Segment, ...], set[str]]:
     """The windows up to the perimeter's end, and the keys of those in it."""
     first_day, last_day = context.first_day, context.last_day or context.today
     start = segments[0].key[:10]
-    if options.first_day and str(options.first_day) < start:
-        raise ConfigError(
-            f"--from {options.first_day} is before the first window, {start}. Move `start` back, "
-            "or choose a later day.",
-            "segmentation.start",
-        )
     end = local(last_day + timedelta(days=1), context.zone)
     # Windows are adjacent, so the last one to touch the perimeter is the first to reach its end.
     count = sum(bool(s.closes_at and s.closes_at < end) for s in segments) + 1

@@ -25,6 +25,7 @@ def clock(monkeypatch):
         for module in (
             "pipeline.snapshots",
             "pipeline.stage",
+            "commands.refusals",
             "commands.status",
             "pipeline.kept_rows_guard",
             "lake.clock",

@@ -1,6 +1,6 @@
 """Date windows accumulate: a run replaces those in its perimeter and keeps all the others."""
 
-from datetime import date, datetime
+from datetime import datetime
 from decimal import Decimal
 
 import pytest
@@ -271,14 +271,6 @@ def test_a_new_zone_forgets_no_earlier_day(sqlite, sandbox, clock):
     sandbox.define(sqlite, mode, perimeter=RECENT, top={"timezone": "Asia/Tokyo"}).run()
 
     assert days_in(sandbox) == list(range(2, 11))
-
-
-def test_a_day_before_the_start_is_refused(sqlite, sandbox):
-    fill(sqlite)
-
-    report = sandbox.define(sqlite, DAYS).attempt(first_day=date(2023, 12, 31))
-
-    assert "before the first window, 2024-01-01" in report.error
 
 
 def test_a_daily_sum_equals_the_whole_query(database, sandbox):

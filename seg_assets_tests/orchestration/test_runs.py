@@ -192,12 +192,36 @@ def test_dates_and_full_come_from_the_run_config(daily):
     assert logged(again, "orders")[None].metadata["segments_read"].value == 2
 
 
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"first_day": days_ago(9)}, f"`first_day` {days_ago(9)} is before the first window"),
+        ({"last_day": days_ago(-400)}, f"`last_day` {days_ago(-400)} is in the future"),
+    ],
+)
+def test_refused_days_leave_the_check_and_the_table_alone(daily, config, message):
+    result = daily.load(**config)
+
+    assert message in failure(result)
+    assert not result.get_asset_check_evaluations()
+    assert not daily.status().failed_runs
+
+
+def test_a_refused_parameter_leaves_the_check_alone(shop):
+    shop.define(START, orders={"segmentation": BY_QUARTER})
+
+    result = shop.load(parameters={"start": "soon"})
+
+    assert "soon" in failure(result)
+    assert not result.get_asset_check_evaluations()
+
+
 def test_emptying_a_table_waits_for_allow_shrink(shop):
     shop.define(orders={"segmentation": BY_COUNTRY})
     shop.load()
     shop.database.execute("delete from orders")
 
-    assert "shrink" in failure(shop.load())
+    assert "repeat with `allow_shrink: true`." in failure(shop.load())
     assert shop.ids() == ALL
     assert shop.load(allow_shrink=True).success
     assert shop.ids() == []

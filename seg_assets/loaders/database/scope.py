@@ -30,7 +30,7 @@ def _asked_windows(table: CutTable, staged: Staged) -> set[str]:
         return {*staged.failures, *staged.records}
     if options.waiting_only:
         return set(staged.picked)
-    windows, keys = windows_asked(table.cut.segments, table.mode_context, options)
+    windows, keys = windows_asked(table.cut.segments, table.mode_context)
     if fills_holes(table.settings, options):
         keys |= _missing_windows(table, windows) | staged.failures.keys()
     return keys

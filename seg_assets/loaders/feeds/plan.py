@@ -104,7 +104,7 @@ class FeedPlanner:
         by_window = by_segment(windows, self._staged)
         in_windows = (stored.member for window in by_window.values() for stored in window.values())
         read_before = {m.name for m in in_windows if m.read_at and not self._was_just_read(m)}
-        elapsed, asked = windows_asked(segments, context, self._options)
+        elapsed, asked = windows_asked(segments, context)
         to_backfill = (
             {s.key for s in elapsed} if fills_holes(self._settings, self._options) else set()
         )
