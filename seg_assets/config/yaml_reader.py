@@ -111,11 +111,7 @@ class _Reader:
         entries: list[tuple[yaml.Node, yaml.Node]] = []
         for key, value in node.value:
             previous = entries[-1][1] if entries and node.flow_style else None
-            if not (
-                _is_bare(key, value)
-                and isinstance(previous, yaml.ScalarNode)
-                and not previous.style
-            ):
+            if not (previous and _is_plain(previous) and _is_bare(key, value)):
                 entries.append((key, value))
             elif _DECIMAL.fullmatch(rejoined := f"{previous.value},{key.value}"):
                 previous.value = rejoined

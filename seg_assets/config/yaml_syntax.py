@@ -149,9 +149,9 @@ class _Search:
             return None
         if before.kind == "?":
             is_refused = token.plain and start.line == self.stop[0]
-            has_value = is_refused and re.match(r"""\S+ +[{\["']""", token.text)
+            has_value = is_refused and bool(re.match(r"""\S+ +[{\["']""", token.text))
         else:
-            is_key = brackets and brackets[-1].sign == "{" and before.kind in ("{", ",")
+            is_key = bool(brackets) and brackets[-1].sign == "{" and before.kind in ("{", ",")
             is_followed = after.kind in ("{", "[", "<scalar>")
             has_value = is_key and is_followed and " " in token.text + following
         return (start.line, NO_COLON) if has_value else None

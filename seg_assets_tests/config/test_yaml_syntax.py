@@ -7,9 +7,12 @@ from textwrap import dedent
 
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from seg_assets.config.loader import load_project
 from seg_assets.config.yaml_reader import read_document
+from seg_assets.config.yaml_syntax import syntax_mistake
 from seg_assets.core.errors import ConfigError
 from seg_assets_tests.manual.pages import ROOT, blocks
 
@@ -83,9 +86,7 @@ def test_each_sign_is_missed_on_its_own_line(tmp_path, name):
 def test_the_line_is_never_quoted(tmp_path, block):
     line = 2 + block.partition("hunter2")[0].count("\n")
 
-    error = error_of(
-        tmp_path, f"connections:\n  db: {block}\ntables:\n  t:\n    source: {{path: .}}"
-    )
+    error = error_of(tmp_path, f"connections:\n  db: {block}\ntables:\n  t:\n    source: {{}}")
 
     assert error.startswith(f"{line}: ")
     assert "hunter2" not in error
@@ -117,3 +118,11 @@ def test_what_spans_lines_rightly_is_not_blamed_for_a_later_mistake(tmp_path, st
 @pytest.mark.parametrize("text", ['a: "C:\\Users"', "a: b: c", "a: }", "a: " + "[" * 500, "a: *b"])
 def test_any_other_mistake_keeps_the_parsers_line(tmp_path, text):
     assert error_of(tmp_path, f"z: 1\n{text}").startswith(("2: this is not", "3: this is not"))
+
+
+@given(st.text("{}[]\"':,-|#&*?\\ \t\r\nab", max_size=25))
+def test_whatever_is_refused_gets_a_line_of_the_file(text):
+    try:
+        yaml.compose(text, yaml.CBaseLoader)
+    except yaml.MarkedYAMLError as error:
+        assert 1 <= syntax_mistake(text.encode(), error)[0] <= len(text.splitlines()) + 1
