@@ -27,8 +27,13 @@ def of(name):
 
 
 def test_every_example_has_a_check():
-    # These two are in test_format.py and test_extending.py.
-    assert EXAMPLES.keys() == {*CHECKS, "format#digest", "architecture#adding-a-source"}
+    elsewhere = {
+        "format#digest",  # test_format.py
+        "architecture#adding-a-source",  # test_extending.py
+        "recipes#dbt-models-below-the-tables",  # test_dbt.py
+        "recipes#an-alert-when-a-load-fails",  # test_alert.py
+    }
+    assert EXAMPLES.keys() == {*CHECKS, *elsewhere}
 
 
 def bkpf():

@@ -20,7 +20,8 @@ from seg_assets_tests.manual.conftest import YESTERDAY
 from seg_assets_tests.manual.pages import blocks
 from seg_assets_tests.servers import HOST, Database
 
-EXAMPLES = blocks("yaml")
+# dbt's own files are in test_dbt.py.
+EXAMPLES = {name: text for name, text in blocks("yaml").items() if "recipes#dbt-" not in name}
 VALIDATOR = Draft202012Validator(json.loads(schema_text()))
 
 # The mock has no query strings and no date ranges, so only .ci/slow loads this one.
