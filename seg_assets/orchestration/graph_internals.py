@@ -50,6 +50,11 @@ class _GraphAssets(dg.AssetsDefinition):
     def dagster_internal_init(**attributes: Any) -> dg.AssetsDefinition:
         return _GraphAssets(**attributes)
 
+    @property
+    def unique_id(self) -> Any:
+        """None, or Dagster's UI would not offer to execute a check of a graph by itself."""
+        return None
+
     def subset_for(
         self,
         selected_asset_keys: Set[dg.AssetKey],

@@ -131,6 +131,19 @@ def test_each_tables_job_takes_the_same_run_config(shop, table):
     assert event.materialization.metadata["segments_read"].value == 1
 
 
+@pytest.mark.parametrize("spread", [1, 2])
+def test_a_check_in_a_shared_step_can_be_executed_alone(shop, spread):
+    definitions = shop.define({"spread": spread}, orders={}, countries=COUNTRIES)
+    assert shop.load().success
+
+    snapshot = RepositorySnap.from_def(definitions.get_repository_def())
+    result = shop.materialize(dg.AssetSelection.checks_for_assets("orders"))
+
+    assert [check.execution_set_identifier for check in snapshot.asset_check_nodes] == [None] * 2
+    assert [check.passed for check in result.get_asset_check_evaluations()] == [True]
+    assert not result.get_asset_materialization_events()
+
+
 def test_tables_of_one_connection_show_one_instant(shop, monkeypatch):
     shop.database.execute("pragma journal_mode = wal")
     ours = shop.define(orders={}, countries=COUNTRIES)
