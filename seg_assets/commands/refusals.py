@@ -40,13 +40,14 @@ def check_days_fit(project: Project, name: str, options: RunOptions) -> None:
         )
 
 
-def refuses_parameter(
-    project: Project, name: str, options: RunOptions, error: SegAssetsError
-) -> bool:
-    """Whether the error is in a bound that the run has given. Only the source knows its type."""
+def refuses_option(project: Project, name: str, options: RunOptions, error: SegAssetsError) -> bool:
+    """Whether the error is in days or a bound that the run gave, and the column cannot take."""
     if not (isinstance(error, ConfigError) and name in project.tables):
         return False
-    bounds = (getattr(project.tables[name].segmentation, end, None) for end in _BOUNDS)
+    table = project.tables[name]
+    if error.setting == "perimeter":
+        return options.has_dates and table.perimeter is None
+    bounds = (getattr(table.segmentation, end, None) for end in _BOUNDS)
     return error.setting.removeprefix("segmentation.") in _BOUNDS and any(
         isinstance(bound, Parameter) and bound.parameter in options.parameters for bound in bounds
     )

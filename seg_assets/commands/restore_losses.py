@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from seg_assets.core.errors import LoadError, SegAssetsError
-from seg_assets.lake.records import KEPT, Manifest, RowChanges, SegmentRecord
+from seg_assets.lake.records import Manifest, RowChanges, SegmentRecord
 from seg_assets.loaders.registry import loader_for
 from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.reports import some
@@ -50,7 +50,7 @@ def _lost(
     """The rows that could not be read again, in words."""
     if current.layout != context.layout:
         return "rows that were loaded under another `segmentation`, which only the lake may have"
-    if any(record.key == KEPT.key for record in leaving):
+    if any(map(current.is_kept, leaving)):
         return "rows from outside the perimeter, which only the lake may have"
     match current.accumulation:
         case None:

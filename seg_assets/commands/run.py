@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from seg_assets.commands.history import check_is_no_history, prepare_history, with_histories
-from seg_assets.commands.refusals import refuses_parameter
+from seg_assets.commands.refusals import refuses_option
 from seg_assets.commands.selection import (
     delivered_files,
     has_failed_segments,
@@ -128,7 +128,7 @@ def _report_of(session: RunSession, name: str, options: RunOptions, *, loads: bo
     except SegAssetsError as error:
         session.control.check()
         reporter.failed(error, str(placed(project, name, error)))
-        if refuses_parameter(project, name, options, error):
+        if refuses_option(project, name, options, error):
             return replace(reporter.report(), refused=True)
         # Nothing is written to a lake that could not be read, or to another tool's table.
         state = reporter.state

@@ -9,7 +9,7 @@ import pyarrow as pa
 from seg_assets.destinations.row_filters import RowFilter, condition
 from seg_assets.lake.changes import change_column, changed_rows
 from seg_assets.lake.hash_comparison import retyped_columns
-from seg_assets.lake.records import Columns, Manifest, SegmentRecord
+from seg_assets.lake.records import Columns, DataFile, Manifest, SegmentRecord
 from seg_assets.lake.rewriting import Rewriter
 from seg_assets.lake.row_difference import all_rows
 from seg_assets.lake.table import schema_of
@@ -112,8 +112,26 @@ def rows_within(
     rewriter: Rewriter, records: Sequence[SegmentRecord], columns: Columns, row_filter: RowFilter
 ) -> Iterator[pa.Table]:
     """The rows of these segments that the filter selects."""
-    sql = f"FROM ({_rows_of(rewriter, records, columns)}) WHERE {_condition(row_filter)}"
-    return _tables(rewriter, sql, columns)
+    return _tables(rewriter, _within(rewriter, records, columns, row_filter), columns)
+
+
+def summary_within(
+    rewriter: Rewriter,
+    records: Sequence[SegmentRecord],
+    columns: Columns,
+    row_filter: RowFilter,
+    compared: Columns,
+) -> DataFile:
+    """The number of those rows, and their digest in the `compared` columns. Writes no file."""
+    names = ", ".join(DUCKDB.quote(name) for name, _ in compared)
+    sql = f"SELECT {names} {_within(rewriter, records, columns, row_filter)}"
+    return rewriter.write(sql, compared, keep=False)[0]
+
+
+def _within(
+    rewriter: Rewriter, records: Sequence[SegmentRecord], columns: Columns, row_filter: RowFilter
+) -> str:
+    return f"FROM ({_rows_of(rewriter, records, columns)}) WHERE {_condition(row_filter)}"
 
 
 def _rows_of(rewriter: Rewriter, records: Sequence[SegmentRecord], columns: Columns) -> str:

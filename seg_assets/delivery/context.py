@@ -6,7 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from seg_assets.config.project import Project
-from seg_assets.delivery.row_filters import filter_of, segments_in_perimeter, with_new_windows_only
+from seg_assets.delivery.row_filters import (
+    filter_of,
+    mixed_segments,
+    segments_in_perimeter,
+    with_new_windows_only,
+)
 from seg_assets.destinations.row_filters import RowFilter
 from seg_assets.lake.records import Manifest
 from seg_assets.lake.state import State
@@ -46,7 +51,15 @@ class Delivery:
     @cached_property
     def rows(self) -> int:
         """How many rows the lake has in the perimeter."""
-        return sum(record.data_file.rows for record in segments_in_perimeter(self.manifest))
+        rows = sum(record.data_file.rows for record in segments_in_perimeter(self.manifest))
+        if not (self.perimeter and (mixed := mixed_segments(self.manifest))):
+            return rows
+        from seg_assets.delivery.comparing import summary_within  # late: it needs DuckDB
+
+        columns = self.manifest.columns
+        return (
+            rows + summary_within(self.rewriter, mixed, columns, self.perimeter, columns[:1]).rows
+        )
 
     @cached_property
     def rewriter(self) -> "Rewriter":

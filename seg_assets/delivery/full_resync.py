@@ -11,6 +11,7 @@ from seg_assets.delivery.row_filters import (
     filter_of,
     is_by_segment,
     kept_segments,
+    mixed_segments,
     segments_in_perimeter,
 )
 from seg_assets.destinations.row_filters import ALL_ROWS, NO_ROWS, RowFilter
@@ -41,7 +42,9 @@ def plan_full_resync(
     for old in earlier:
         if manifest.border is None and _is_cut_alike(manifest, old):
             row_filter += filter_of(old) or NO_ROWS
-    filtered = kept_segments(manifest) if row_filter != delivery.perimeter else []
+    filtered = (
+        kept_segments(manifest) if row_filter != delivery.perimeter else mixed_segments(manifest)
+    )
     plan = DeliveryPlan(
         row_filter, segments_in_perimeter(manifest), filtered=filtered, is_full_resync=True
     )

@@ -7,7 +7,12 @@ differ are sent. Where a filter can select a segment's rows, a second plan repla
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from seg_assets.delivery.row_filters import filter_of, is_by_segment, segments_in_perimeter
+from seg_assets.delivery.row_filters import (
+    filter_of,
+    is_by_segment,
+    mixed_segments,
+    segments_in_perimeter,
+)
 from seg_assets.destinations.row_filters import ALL_ROWS, NO_ROWS, RowFilter
 from seg_assets.lake.records import KEPT, Columns, Manifest, SegmentRecord
 
@@ -145,7 +150,11 @@ def _plan_moved_perimeter(manifest: Manifest, before: Manifest) -> DeliveryPlan:
     row_filter, segments = filter_of(manifest), segments_in_perimeter(manifest)
     assert row_filter
     return DeliveryPlan(
-        row_filter, segments, with_rows(before.records), with_rows(manifest.records, segments)
+        row_filter,
+        segments,
+        with_rows(before.records),
+        with_rows(manifest.records, segments),
+        mixed_segments(manifest),
     )
 
 
@@ -177,7 +186,9 @@ def _plan_rows(
     old, new = with_rows(missing_from(manifest, before)), with_rows(missing_from(before, manifest))
     if whole is None:
         return DeliveryPlan(old=old, new=new)
-    spares = Spared(whole.row_filter, with_rows(before.records), _rows(whole.segments))
+    # Of a filtered segment fewer rows may be sent, which costs at most a comparison too many.
+    rows = _rows([*whole.segments, *whole.filtered])
+    spares = Spared(whole.row_filter, with_rows(before.records), rows)
     return DeliveryPlan(old=old, new=new, spares=spares)
 
 

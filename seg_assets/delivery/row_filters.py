@@ -15,7 +15,7 @@ from seg_assets.core.segment_info import ACCOUNT_COLUMN
 from seg_assets.core.slices import KeyRange, Slice, ValueSet
 from seg_assets.core.values import local, time_for
 from seg_assets.destinations.row_filters import ALL_ROWS, Clause, RowFilter
-from seg_assets.lake.records import KEPT, Border, Manifest, SegmentRecord
+from seg_assets.lake.records import Border, Manifest, SegmentRecord
 
 _BY_MEMBER = ("files", "accounts")
 
@@ -61,9 +61,16 @@ def kept_segments(manifest: Manifest) -> list[SegmentRecord]:
     return [record for record in manifest.records if _is_kept(record, manifest)]
 
 
+def mixed_segments(manifest: Manifest) -> list[SegmentRecord]:
+    """The kept segments that may have rows inside the perimeter too."""
+    return [
+        r for r in kept_segments(manifest) if r.key in manifest.kept_ranges and r.data_file.rows
+    ]
+
+
 def _is_kept(record: SegmentRecord, manifest: Manifest) -> bool:
     is_earlier = isinstance(manifest, _NarrowedManifest) and record.key in manifest.outside
-    return is_earlier or (record.key == KEPT.key and manifest.border is not None)
+    return is_earlier or (manifest.is_kept(record) and manifest.border is not None)
 
 
 def filter_of(

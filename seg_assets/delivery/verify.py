@@ -10,12 +10,13 @@ from seg_assets.delivery.exact_slices import with_exact_slices
 from seg_assets.delivery.losses import describe_lost, lost_columns
 from seg_assets.delivery.opening import target_of, with_columns
 from seg_assets.delivery.read_back import comparable_columns, target_digest
-from seg_assets.delivery.row_filters import filter_of, segments_in_perimeter
+from seg_assets.delivery.row_filters import filter_of, mixed_segments, segments_in_perimeter
 from seg_assets.delivery.versions import Versions, version_of
 from seg_assets.destinations.ledger import Ledger
-from seg_assets.destinations.row_filters import ALL_ROWS
+from seg_assets.destinations.row_filters import ALL_ROWS, RowFilter
+from seg_assets.lake.records import Columns, DataFile, Manifest
 from seg_assets.lake.state import State
-from seg_assets.lake.writer import read_back
+from seg_assets.lake.writer import columns_of, read_back
 from seg_assets.pipeline.reports import SegmentVerdict
 from seg_assets.pipeline.snapshots import Snapshots
 from seg_assets.runtime.control import RunControl
@@ -50,16 +51,32 @@ def verify_destination(name: str, state: State, snapshots: Snapshots) -> Segment
             return SegmentVerdict(KEY, rows, 0, f"{target.name} {problem}")
         columns, perimeter = comparable_columns(target, manifest), filter_of(manifest)
         row_filter = ALL_ROWS if perimeter is None else perimeter
+        schema = pa.schema(column.source for column in columns)
+        mixed = _mixed_rows(project, state, manifest, columns_of(schema), row_filter)
+        rows += mixed.rows
         if (target_rows := target.count(row_filter)) != rows or not columns:
             return SegmentVerdict(
                 KEY, rows, target_rows, None if target_rows == rows else "row counts differ"
             )
         digest = target_digest(target, columns, row_filter, snapshots)
-    schema = pa.schema(column.source for column in columns)
     stored = [
         read_back(state.table.store, data_file, schema)
         for data_file in data_files
         if data_file.rows
     ]
-    same = digest == sum(data_file.digest for data_file in stored if data_file) % 2**64
+    same = digest == sum(data_file.digest for data_file in (*stored, mixed) if data_file) % 2**64
     return SegmentVerdict(KEY, rows, target_rows, None if same else "values differ")
+
+
+def _mixed_rows(
+    project: Project, state: State, manifest: Manifest, compared: Columns, row_filter: RowFilter
+) -> DataFile:
+    """The count and the digest of the rows that kept segments have inside the perimeter."""
+    if not (mixed := mixed_segments(manifest)):
+        return DataFile(compared)
+    from seg_assets.delivery.comparing import summary_within  # late: it needs DuckDB
+    from seg_assets.lake.rewriting import rewriting
+
+    with rewriting(state.table, project.timezone) as rewriter:
+        columns = manifest.columns
+        return summary_within(rewriter, mixed, columns, row_filter, compared or columns)

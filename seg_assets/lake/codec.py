@@ -61,6 +61,7 @@ def dump_manifest(manifest: Manifest) -> bytes:
         keep_rules=manifest.keep_rules and asdict(manifest.keep_rules),
         reopened=manifest.reopened,
         row_key=manifest.row_key,
+        kept_ranges=sorted(manifest.kept_ranges),
     )
 
 
@@ -79,6 +80,7 @@ def load_manifest(data: bytes) -> Manifest:
         _keep_rules(stored),
         tuple(stored.get("reopened", ())),
         tuple(stored.get("row_key", stored["primary_key"])),
+        frozenset(stored.get("kept_ranges", ())),
     )
 
 

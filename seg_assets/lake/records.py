@@ -213,6 +213,12 @@ class Manifest:
     """The windows that count as open again, since a run with a wrong clock had closed them."""
     row_key: tuple[str, ...] = ()
     """The columns that identify a row: the `primary_key` setting, or else the source's own key."""
+    kept_ranges: frozenset[str] = frozenset()
+    """The segments of a full load, besides `(kept)`, that may have rows outside its perimeter."""
+
+    def is_kept(self, record: SegmentRecord) -> bool:
+        """Whether the segment may have rows outside a full load's perimeter, or in no window."""
+        return record.key == KEPT.key or record.key in self.kept_ranges
 
     @property
     def rows(self) -> int:

@@ -10,7 +10,7 @@ from datetime import date, datetime
 from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError
 from seg_assets.core.values import local
-from seg_assets.lake.records import KEPT, KeepRules, Manifest, SegmentRecord, accumulation_of
+from seg_assets.lake.records import KeepRules, Manifest, SegmentRecord, accumulation_of
 from seg_assets.lake.state import State
 from seg_assets.modes.perimeter import DatePerimeter
 from seg_assets.pipeline.mode_context import layout_of
@@ -164,7 +164,7 @@ def _kept_records(project: Project, state: State) -> list[SegmentRecord]:
     assert manifest
     then, now = _recorded(manifest), keep_rules_of(project, state.table.name)
     if not then.accumulation:
-        return [record for record in manifest.records if record.key == KEPT.key]
+        return [record for record in manifest.records if manifest.is_kept(record)]
     had_windows = accumulation_of(then.accumulation) == "windows"
     goes_by_dates = accumulation_of(now.accumulation) == "windows" or now.perimeter
     if manifest.keep_rules is None or not (had_windows and goes_by_dates):

@@ -10,6 +10,7 @@ LATER = date.today() + timedelta(400)
 WINDOWS = {"segmentation": BY_DAY, "perimeter": JANUARY}
 RANGE = {"type": "range", "column": "day", "lower": {"parameter": "start"}, "upper": "2024-12-31"}
 QUARTERS = {"segmentation": RANGE}
+NUMBERS = {"segmentation": {"type": "range", "column": "id"}}
 VALUES = {"segmentation": BY_COUNTRY, "perimeter": JANUARY | {"column": "day"}}
 NO_START = {"segmentation": {"type": "workflow_dates", "column": "day", "granularity": "month"}}
 TOP = {
@@ -38,6 +39,7 @@ def lake(sandbox):
         (QUARTERS, f"m --from {LATER}", "is in the future"),
         (VALUES, f"t --from {LATER}", "is in the future"),
         (NO_START | {"perimeter": JANUARY}, "t --from 0001-01-01", "the calendar's end"),
+        (NUMBERS, "t --from 2024-01-01", "needs a date"),
         (QUARTERS, "t --param start=soon", "soon"),
         (QUARTERS, "t --param start=2025-01-01", "is above the upper bound"),
     ],

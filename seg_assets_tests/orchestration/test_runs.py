@@ -207,6 +207,19 @@ def test_refused_days_leave_the_check_and_the_table_alone(daily, config, message
     assert not daily.status().failed_runs
 
 
+def test_days_of_one_quarter_leave_the_partitions_their_rows(shop):
+    shop.define(START, orders={"segmentation": BY_QUARTER})
+    shop.load()
+    shop.database.execute("update orders set items = 0")
+
+    events = logged(shop.load(first_day="2024-05-01", last_day="2024-05-31"))
+
+    rows = {
+        key: event.metadata["dagster/partition_row_count"].value for key, event in events.items()
+    }
+    assert rows == {"2024-Q2": 3}
+
+
 def test_a_refused_parameter_leaves_the_check_alone(shop):
     shop.define(START, orders={"segmentation": BY_QUARTER})
 

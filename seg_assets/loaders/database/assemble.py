@@ -33,13 +33,22 @@ def assemble(table: CutTable, fresh: Sequence[SegmentRecord]) -> Manifest:
 
         kept, columns = kept_records(table, fresh, rewriter)
     # A full load holds what the source holds, with any repeated keys.
-    primary_key = settings.primary_key if settings.segmentation.accumulates or kept else ()
+    keeps_rows = settings.segmentation.accumulates or (kept and not table.days_in_place)
+    primary_key = settings.primary_key if keeps_rows else ()
+    by_key = {record.key: record for record in (*fresh, *kept)}
     records = [
         _without_expired_patch(record, table)
-        for record in (*kept, *fresh)
+        for record in by_key.values()
         if record.key != KEPT.key or record.data_file.rows
     ]
-    records.sort(key=lambda r: (r.key == KEPT.key, r.segment.closes_at or table.snapshot_at))
+    places = {segment.key: index for index, segment in enumerate(cut.segments)}
+    records.sort(
+        key=lambda r: (
+            r.key == KEPT.key,
+            r.segment.closes_at or table.snapshot_at,
+            places.get(r.key, -1),
+        )
+    )
     return Manifest(
         columns,
         tuple(records),
@@ -51,6 +60,7 @@ def assemble(table: CutTable, fresh: Sequence[SegmentRecord]) -> Manifest:
         {"types": types} if (types := table.view.source_types) else {},
         _border(table, columns),
         row_key=table.view.row_key,
+        kept_ranges=frozenset(r.key for r in kept if table.days_in_place and r.key != KEPT.key),
     )
 
 

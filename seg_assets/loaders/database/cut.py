@@ -30,6 +30,8 @@ class Narrowing:
 
     key: Key
     slice: Slice
+    in_place: bool = False
+    """The whole table is cut, in ranges of this key, so the rows outside stay in their segments."""
 
     @property
     def identity(self) -> str:
@@ -73,6 +75,11 @@ class CutTable:
     def settings(self) -> Table:
         return self.project.tables[self.name]
 
+    @property
+    def days_in_place(self) -> Slice | None:
+        """The run's days, if the segments reach beyond them."""
+        return self.narrowing.slice if self.narrowing and self.narrowing.in_place else None
+
     @cached_property
     def workers(self) -> int:
         """How many scans of this table may run at once."""
@@ -91,14 +98,18 @@ def cut_table(context: TableContext) -> CutTable:
     settings, snapshots = context.project.tables[name], context.snapshots
     mode_context = context_of(context.project, name, snapshots.now, options, state)
     view, snapshot_at = snapshots.view(name, state, thorough=context.thorough or options.full)
-    narrowing = None
+    narrowing, whole = None, view
     if not settings.segmentation.accumulates:
         with blaming("perimeter"):
             if perimeter := _perimeter(settings, view, mode_context, options):
                 key, within = perimeter
-                narrowing = Narrowing(published_key(view, key), within)
+                # With no perimeter of its own, only a `range` on the date takes a run's days.
+                in_place = settings.perimeter is None and settings.segmentation.active
+                narrowing = Narrowing(published_key(view, key), within, in_place)
                 view = view.narrowed(key, within)
-    cut = settings.segmentation.cut(view, mode_context)
+    cut = settings.segmentation.cut(
+        whole if narrowing and narrowing.in_place else view, mode_context
+    )
     return CutTable(context, view, snapshot_at, mode_context, cut, narrowing)
 
 

@@ -19,6 +19,8 @@ from seg_assets.loaders.database.coverage import (
     window_label,
 )
 from seg_assets.loaders.database.cut import CutTable, Narrowing
+from seg_assets.loaders.database.kept_ranges import KeptRanges, has_same_ranges
+from seg_assets.loaders.database.overlap import is_within
 from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.predicates import Predicates, flag
 
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 def kept_records(
     table: CutTable, fresh: Sequence[SegmentRecord], rewriter: "Callable[[], Rewriter]"
 ) -> tuple[list[SegmentRecord], Columns]:
-    """The records to publish beside the fresh ones, and the table's columns."""
+    """The records to publish beside the fresh ones or in their place, and the table's columns."""
     columns, manifest = table.columns, table.state.manifest
     if manifest is None or not (table.settings.segmentation.accumulates or table.narrowing):
         return [], columns
@@ -39,7 +41,10 @@ def kept_records(
     if not table.options.allow_shrink:
         rows.refuse_lost_files()
     try:
-        kept = rows.outside(table.narrowing) if table.narrowing else rows.other_windows()
+        if table.days_in_place:
+            kept = rows.other_days()
+        else:
+            kept = rows.outside(table.narrowing) if table.narrowing else rows.other_windows()
     except UnfitValueError as error:
         raise LoadError(
             f"rows outside the perimeter do not fit a column's new type: {error} To read them "
@@ -72,9 +77,11 @@ class _PublishedRows:
     def refuse_lost_files(self) -> None:
         """Refuse to go on without a lost file, unless this run has read all its rows again."""
         table, manifest, state = self.table, self.manifest, self.table.state
-        if table.narrowing:
+        if table.days_in_place:
+            covered = self._within_days()
+        elif table.narrowing:
             same = manifest.perimeter == table.narrowing.identity
-            covered = {r.key for r in manifest.records if same} - {KEPT.key}
+            covered = {r.key for r in manifest.records if same and not manifest.is_kept(r)}
         else:
             covered = {r.key for r in self.fresh if manifest.layout == table.layout}
         for record in manifest.records:
@@ -104,13 +111,32 @@ class _PublishedRows:
         windows = Predicates(DUCKDB, window_key(table)).union([r.segment.slice for r in self.fresh])
         return old + self.rewriter().without([unsegmented], self.columns, windows)
 
+    def other_days(self) -> list[SegmentRecord]:
+        """The ranges with rows outside the run's days."""
+        ranges = KeptRanges(self.table, self.fresh, self.columns, self.rewriter())
+        replaced, state = self._within_days(), self.table.state
+        old = [record for record in self.manifest.records if record.key not in replaced]
+        if state.compacted_files and not all(map(state.holds, old)):
+            return ranges.records([], self._all_paths())
+        old = list(filter(state.holds, old))
+        if has_same_ranges(self.table) and not set(self.manifest.columns) <= set(self.columns):
+            # Rows in the days are replaced, so they need not fit a new type.
+            old = ranges.without_days(old, self.manifest.columns)
+        return ranges.records([self._conformed(record) for record in old], [])
+
+    def _within_days(self) -> set[str]:
+        """The published ranges that the run replaces whole."""
+        days = self.table.days_in_place
+        assert days
+        records = self.manifest.records if has_same_ranges(self.table) else ()
+        return {record.key for record in records if is_within(record.segment.slice, days)}
+
     def outside(self, perimeter: Narrowing) -> list[SegmentRecord]:
         """The rows outside a full load's perimeter, as the one segment `(kept)`."""
         manifest = self.manifest
         unsegmented = [record for record in manifest.records if record.key == KEPT.key]
-        if manifest.perimeter == perimeter.identity and all(
-            map(self.table.state.holds, unsegmented)
-        ):
+        is_same = manifest.perimeter == perimeter.identity and not manifest.kept_ranges
+        if is_same and all(map(self.table.state.holds, unsegmented)):
             return [self._conformed(record) for record in unsegmented]
         rewriter = self.rewriter()
         inside = Predicates(DUCKDB, perimeter.key).union([perimeter.slice])

@@ -8,6 +8,7 @@ from seg_assets.core.protocols import Tally
 from seg_assets.core.slices import KeyRange
 from seg_assets.core.values import NULL_SEGMENT
 from seg_assets.loaders.database.cut import CutTable
+from seg_assets.loaders.database.overlap import is_within, overlaps
 from seg_assets.loaders.database.plan import ReadPlan
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan, shortened
 
@@ -53,6 +54,14 @@ def report_of(plan: ReadPlan) -> TablePlan:
 
 def _skew_warning(table: CutTable, segments: tuple[SegmentPlan, ...]) -> str | None:
     counted = [segment for segment in segments if segment.rows or segment.key != NULL_SEGMENT]
+    key, narrowing = table.cut.key, table.narrowing
+    is_on_key = narrowing and key and key.identity == narrowing.key.identity
+    if narrowing and is_on_key and isinstance(narrowing.slice, KeyRange):
+        # A range that the perimeter cuts short, or leaves out, says nothing about the balance.
+        ranges = (s for s in table.cut.segments if isinstance(s.slice, KeyRange))
+        counts = is_within if narrowing.in_place else overlaps
+        left_out = {s.key for s in ranges if not counts(s.slice, narrowing.slice)}
+        counted = [segment for segment in counted if segment.key not in left_out]
     total = sum(segment.rows or 0 for segment in counted)
     if len(counted) < 2 or total < _FEWEST_SKEWED_ROWS:
         return None

@@ -4,6 +4,7 @@ from seg_assets.core.plan import Segment
 from seg_assets.lake.state import Staged
 from seg_assets.loaders.database.coverage import checked_windows
 from seg_assets.loaders.database.cut import CutTable
+from seg_assets.loaders.database.overlap import overlaps
 from seg_assets.pipeline.windows import fills_holes, windows_asked
 
 
@@ -19,6 +20,8 @@ def scope_of(table: CutTable, staged: Staged) -> list[int]:
             asked |= staged.picked - staged.failures.keys()
             asked |= _lost_windows(table)
         keys &= asked
+    elif days := table.days_in_place:
+        keys &= {segment.key for segment in segments if overlaps(segment.slice, days)}
     return [index for index, segment in enumerate(segments) if segment.key in keys]
 
 
