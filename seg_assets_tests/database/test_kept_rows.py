@@ -148,7 +148,7 @@ def test_the_storage_shows_a_wrong_clock_even_once_its_time_has_come(source, san
 def test_a_clock_that_is_behind_loses_no_row(source, sandbox, clock):
     load_then_purge(sandbox, source, BY_DAYS)
     clock("2024-01-03 12:00")
-    sandbox.run(**only(9))
+    sandbox.run(picked={"t": ["2024-01-09"]})
 
     clock("2024-01-10 13:00")
 
