@@ -153,13 +153,12 @@ def sensor(
     """Define a sensor that is on by default, and skips a tick that raises one of our errors."""
 
     @masked()
-    @DAGSTER.errors()
     def evaluate(context: dg.SensorEvaluationContext) -> Any:
         try:
             return tick(context)
         except SegAssetsError as error:
-            dagster_internals.sensor_log(context).warning(str(error))
-            return dg.SkipReason(str(error))
+            dagster_internals.sensor_log(context).warning(reason := DAGSTER.message(str(error)))
+            return dg.SkipReason(reason)
 
     return dg.SensorDefinition(
         name,

@@ -14,6 +14,7 @@ import dagster as dg
 from seg_assets.commands.shares import read_share
 from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
+from seg_assets.core.option_names import DAGSTER
 from seg_assets.core.secrets import redact
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.run_config import SCHEMA
@@ -63,7 +64,8 @@ def _share(
             _read(context, project, names, options_of(context), number)
         except Exception as error:  # the merge step meets the same error, and fails with it
             is_ours = isinstance(error, SegAssetsError)
-            context.log.warning(redact(str(error) if is_ours else traceback.format_exc()))
+            message = DAGSTER.message(str(error)) if is_ours else traceback.format_exc()
+            context.log.warning(redact(message))
 
     return share
 
@@ -80,7 +82,7 @@ def _read(
     if context.has_partition_key or context.has_partition_key_range:
         options = replace(options, picked=dict.fromkeys(segmented, context.partition_keys))
     with closing(read_share(project, tables, options, number)) as events:
-        for table in (event for event in events if isinstance(event, TableRun)):
+        for table in (DAGSTER.report(event) for event in events if isinstance(event, TableRun)):
             read = [segment.key for segment in table.segments if segment.outcome == "read"]
             context.log.info(f"{table.name}: read {len(read):,} segments: {', '.join(read[:100])}")
             if table.error:
