@@ -129,11 +129,11 @@ class _Reader:
 
 
 def _has_swallowed_value(key: yaml.Node, value: yaml.Node, mapping: yaml.MappingNode) -> bool:
-    """Whether a key took in its value for want of a colon: `{a b}`, or `a {b: c}`."""
+    """Whether a key took in its value for want of a colon: `{a b}`, `{a:b}` or `a {b: c}`."""
     if not _is_plain(key):
         return False
-    if mapping.flow_style:
-        return " " in key.value and _is_bare(key, value)
+    if mapping.flow_style and _is_bare(key, value):
+        return " " in key.value or ":" in key.value
     ends_it = _is_plain(value) and value.value.endswith(("}", "]", '"', "'"))
     return ends_it and bool(_KEY_AND_BRACKET.fullmatch(key.value))
 

@@ -73,6 +73,8 @@ def test_each_sign_is_missed_on_its_own_line(tmp_path, name):
     [
         "{password hunter2, url: x}",
         "{url: x, password hunter2}",
+        "{password:hunter2, url: x}",
+        '{url: x, password "hunter2: a"}',
         '{url: "x", password "hunter2"}',
         '{url: x, password: "hunter2}',
         "{url: x, password: hunter2",
