@@ -4,8 +4,10 @@ from collections.abc import Collection, Sequence
 
 import dagster as dg
 
-from seg_assets.api import Config, project_of
+from seg_assets.api import Config
+from seg_assets.config.project import Project
 from seg_assets.orchestration.assembly import assemble
+from seg_assets.orchestration.edits import loaded_project
 from seg_assets.orchestration.s3 import S3
 from seg_assets.orchestration.specs import GetAssetSpec
 
@@ -37,7 +39,7 @@ def load_definitions(
             come before it, and AWS's usual chain after it.
     """
     return assemble(
-        project_of(config),
+        config if isinstance(config, Project) else loaded_project(config),
         name=name,
         key_prefix=key_prefix,
         group_name=group_name,

@@ -8,12 +8,13 @@ import dagster as dg
 import yaml
 
 from seg_assets.components.scaffolder import FILE_NAME, ProjectScaffolder
-from seg_assets.config.loader import load_project, project_in
+from seg_assets.config.loader import project_in
 from seg_assets.config.project import Project
 from seg_assets.config.yaml_reader import read_document
 from seg_assets.core.errors import ConfigError
 from seg_assets.definitions import load_definitions
 from seg_assets.orchestration import dagster_internals
+from seg_assets.orchestration.edits import loaded_project
 from seg_assets.orchestration.specs import AssetOf
 
 _INLINE = ("attributes", "project")
@@ -54,7 +55,7 @@ class SegAssetsComponent(dg.Component, dg.Resolvable):
     def _project(self, folder: Path) -> Project:
         file = folder / "defs.yaml"
         if self.project is None:
-            return load_project(folder / (self.config or FILE_NAME))
+            return loaded_project(folder / (self.config or FILE_NAME))
         if self.config is not None:
             raise ConfigError(f"{folder}: there is both a `config` and a `project`. Keep one.")
         if not file.is_file():  # made in Python

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from seg_assets.config.environment import read_environment
 from seg_assets.config.error_messages import explain
 from seg_assets.config.project import Project
+from seg_assets.config.project_files import ProjectFiles
 from seg_assets.config.yaml_reader import Lines, line_of, missing_colon, read_document
 from seg_assets.config.yaml_syntax import NO_COLON
 from seg_assets.core.errors import ConfigError
@@ -45,15 +46,20 @@ def _nearby(file: Path) -> str | None:
 
 
 def load_project(path: str | Path | None = None) -> Project:
-    file = find_config(path)
-    return project_in(file, *read_document(file))
+    return project_from(find_config(path), ProjectFiles())
 
 
-def project_in(file: Path, data: Any, lines: Lines) -> Project:
+def project_from(file: Path, files: ProjectFiles) -> Project:
+    """The project in a file. What `files` has read already is not read again."""
+    return project_in(file, *read_document(file, files.read), files)
+
+
+def project_in(file: Path, data: Any, lines: Lines, files: ProjectFiles | None = None) -> Project:
     """Validate the data that was read from `file`. Each error names its line."""
     environment = read_environment(file.resolve().parent)
     try:
-        return Project.model_validate(data, context=(file, lines, environment))
+        context = (file, lines, environment, files or ProjectFiles())
+        return Project.model_validate(data, context=context)
     except ValidationError as error:
         mistakes = explain(error, data)
         colons = [missing_colon(lines, at) for at, _ in mistakes]

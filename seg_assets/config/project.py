@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 from zoneinfo import ZoneInfo
@@ -18,6 +19,7 @@ from pydantic import (
 
 from seg_assets.config.compatibility import check_connection, check_table
 from seg_assets.config.environment import Environment
+from seg_assets.config.project_files import ProjectFiles
 from seg_assets.config.table import History, Table, Transform
 from seg_assets.config.yaml_reader import Lines, line_of
 from seg_assets.core.errors import ConfigError, did_you_mean
@@ -43,6 +45,8 @@ if TYPE_CHECKING:
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
 
+_MAX_SQL_BYTES = 5 * MAX_SQL_CHARACTERS  # a character takes up to four
+
 
 class Project(Section):
     """A whole `segments.yaml`: the lake, the connections, the tables and the transforms."""
@@ -58,6 +62,7 @@ class Project(Section):
     _file: Path | None = PrivateAttr(default=None)
     _lines: Lines = PrivateAttr(default_factory=dict)
     _environment: Environment = PrivateAttr(default_factory=Environment)
+    _files: ProjectFiles = PrivateAttr(default_factory=ProjectFiles)
     _queries: "dict[str, TransformQuery]" = PrivateAttr(default_factory=dict)
 
     @cached_property
@@ -86,6 +91,15 @@ class Project(Section):
         return self._file.resolve().parent if self._file else Path.cwd()
 
     @property
+    def file(self) -> Path | None:
+        return self._file
+
+    @property
+    def files(self) -> ProjectFiles:
+        """The YAML and SQL files as they were read."""
+        return self._files
+
+    @property
     def environment(self) -> Mapping[str, str]:
         """The variables for `${NAME}`: the process's, over those of the project's `.env` file."""
         return self._environment
@@ -96,10 +110,10 @@ class Project(Section):
         return lake.rstrip("/") if "://" in lake else str(self.folder / Path(lake).expanduser())
 
     def model_post_init(self, context: Any, /) -> None:
-        """The context, if there is one, is the project's file, its lines and its environment."""
+        """The context, if there is one, is the project's file, lines, environment and files."""
         remember_named(self.parameters)
         if context:
-            self._file, self._lines, self._environment = context
+            self._file, self._lines, self._environment, self._files = context
 
     def query(self, name: str) -> "TransformQuery":
         """A transform's parsed SQL, which is read once."""
@@ -117,7 +131,8 @@ class Project(Section):
             return transform.sql or ""
         file = self.folder / Path(transform.path).expanduser()
         try:
-            with file.open(encoding="utf-8-sig") as stream:
+            content = self._files.read(file, _MAX_SQL_BYTES)
+            with TextIOWrapper(BytesIO(content), encoding="utf-8-sig") as stream:
                 sql = stream.read(MAX_SQL_CHARACTERS + 1)
         except OSError as error:
             raise ConfigError(f"cannot read {file}: {error.strerror}. Correct the path.") from None

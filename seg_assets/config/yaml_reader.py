@@ -5,7 +5,7 @@ Here only null, true, false and plain integers are anything but text.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +27,10 @@ _KEY_LIKE_TEXT = "\0"  # as a step of a path, in `Lines`
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,37}")
 
 
-def read_document(file: Path) -> tuple[Any, Lines]:
+def read_document(file: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> tuple[Any, Lines]:
     """The data in a YAML file, and the line of each key."""
     try:
-        content = file.read_bytes()
+        content = read(file)
         if match := _NO_BREAK_SPACE.search(content):
             line = len(content[: match.end()].splitlines())
             raise ConfigError(

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import dagster as dg
 
-from seg_assets.config.loader import load_project
 from seg_assets.demo.project import write_project
 from seg_assets.orchestration.assembly import standalone
+from seg_assets.orchestration.edits import loaded_project
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    return standalone(load_project(write_project(Path("seg-assets-demo"))))
+    return standalone(loaded_project(write_project(Path("seg-assets-demo"))))

@@ -171,14 +171,14 @@ class State:
 
 def record_failure(table: LakeTable, failure: RunFailure) -> None:
     table.store.write(
-        _failure_path(failure.step), codec.dump_journal_entry(JournalEntry("", run=failure))
+        failure_path(failure.step), codec.dump_journal_entry(JournalEntry("", run=failure))
     )
 
 
 def forget_failure(table: LakeTable, step: Step) -> None:
     with suppress(LoadError):  # the next run tries again
-        table.store.delete(_failure_path(step))
+        table.store.delete(failure_path(step))
 
 
-def _failure_path(step: Step) -> str:
+def failure_path(step: Step) -> str:
     return f"{JOURNAL}/failed-{step}.json"

@@ -7,9 +7,10 @@ import dagster as dg
 from seg_assets.config.project import Project
 from seg_assets.orchestration.assets import StepBuilder
 from seg_assets.orchestration.jobs import executor_for, load_job, load_schedule, transforms_job
+from seg_assets.orchestration.mirror_sensor import mirror_sensor
 from seg_assets.orchestration.names import Names, identifier
 from seg_assets.orchestration.s3 import S3
-from seg_assets.orchestration.sensors import changes_sensor, freshness_sensor, merge_sensor
+from seg_assets.orchestration.sensors import changes_sensor, merge_sensor
 from seg_assets.orchestration.specs import GetAssetSpec, prefix_parts, project_specs
 from seg_assets.orchestration.step_groups import step_groups
 from seg_assets.orchestration.transform_sensor import transforms_sensor
@@ -52,14 +53,12 @@ def with_automation(builder: StepBuilder, assets: Sequence[dg.AssetsDefinition])
         table for table, settings in project.names.items() if settings.schedule is not None
     ]
     watched = [table for table in tables if project.is_watched(table)]
-    with_freshness = [table for table in tables if tables[table].expect_every is not None]
     versions = {t: specs[names.table(t)].code_version for t in project.transforms}
     transform_jobs = [transforms_job(project, names)] if project.transforms else []
     sensors = [merge_sensor(project, names, merges)] if merges else []
     sensors += [transforms_sensor(project, names, job, versions) for job in transform_jobs]
     sensors += [changes_sensor(project, names, table, jobs[table], s3) for table in watched]
-    if with_freshness:
-        sensors.append(freshness_sensor(project, names, with_freshness))
+    sensors.append(mirror_sensor(project, names, specs))
     return dg.Definitions(
         assets=assets,
         jobs=[*jobs.values(), *transform_jobs],

@@ -1,14 +1,28 @@
 """A table's asset checks: `completeness`, and `freshness` if it has `expect_every`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 
 import dagster as dg
 
+from seg_assets.commands.causes import keys_by_error
 from seg_assets.config.table import Table
+from seg_assets.core.option_names import DAGSTER
+from seg_assets.core.secrets import redact
 from seg_assets.orchestration.names import Names
-from seg_assets.pipeline.reports import TableRun, TableStatus, TableVerdict
+from seg_assets.pipeline.reports import (
+    SegmentRun,
+    SegmentStatus,
+    TableRun,
+    TableStatus,
+    TableVerdict,
+    some,
+)
 
 MAX_PROBLEMS = 10
+VERIFIED = "segments_compared"
+"""The metadata entry that only a comparison with the source has."""
+_UNITS = {"day": 86_400, "hour": 3_600, "minute": 60}
 
 
 def check_specs(names: Names, name: str, table: Table) -> Iterator[dg.AssetCheckSpec]:
@@ -21,14 +35,24 @@ def check_specs(names: Names, name: str, table: Table) -> Iterator[dg.AssetCheck
         yield dg.AssetCheckSpec(
             names.freshness(name).name,
             asset=names.table(name),
-            description=f"The last successful merge is at most {table.expect_every} old.",
+            description=f"The last good merge is at most {_in_words(table.expect_every)} old.",
         )
 
 
 def completeness_of_run(names: Names, run: TableRun) -> dg.AssetCheckResult:
+    if run.error:
+        description = _failed_load(run.name, [run.error], run.segments)
+    elif not run.published:
+        description = _unpublished(run.name)
+    else:
+        description = (
+            f"The source has {run.source_rows:,} rows in the perimeter, and the segments hold "
+            f"{run.loaded_rows:,}. No segment failed."
+        )
     return _result(
         names.completeness(run.name),
-        problem=run.error or (None if run.published else "The table was not published."),
+        description,
+        passed=run.published and not run.error,
         source_rows=run.source_rows,
         loaded_rows=run.loaded_rows,
         left_out=run.left_out,
@@ -36,26 +60,55 @@ def completeness_of_run(names: Names, run: TableRun) -> dg.AssetCheckResult:
     )
 
 
+def completeness_of_status(names: Names, status: TableStatus) -> dg.AssetCheckResult:
+    """The result of `completeness` by what the lake has recorded of the last load."""
+    failed = sum(segment.state == "failed" for segment in status.segments)
+    passed = False
+    if failed or status.failed_runs:
+        errors = [run.error for run in status.failed_runs] or ["Some segments failed."]
+        description = DAGSTER.message(_failed_load(status.name, errors, status.segments))
+    elif status.rows is None:
+        description = _unpublished(status.name)
+    else:
+        passed = True
+        description = f"The last load published {status.rows:,} rows. No segment failed."
+    return _result(names.completeness(status.name), description, passed, failed_segments=failed)
+
+
 def completeness_of_verdict(names: Names, verdict: TableVerdict) -> dg.AssetCheckResult:
     """The result of `completeness` when it is run without its asset, which verifies the table."""
     problems = [f"{s.key}: {s.problem}" for s in verdict.faults]
+    source_rows = sum(segment.source_rows for segment in verdict.segments)
+    table_rows = sum(segment.table_rows for segment in verdict.segments)
+    compared = f"The source's {source_rows:,} rows were compared with the table's {table_rows:,}"
+    if verdict.problem:
+        description = f"{verdict.name}: {verdict.problem}"
+    elif problems:
+        advice = f"{compared}. To load the differences, materialise {verdict.name}."
+        description = "\n".join([*_first(problems, f"seg-assets verify {verdict.name}"), advice])
+    else:
+        description = f"{compared}, value by value, and they match."
     return _result(
         names.completeness(verdict.name),
-        problem=verdict.problem or "\n".join(problems[:MAX_PROBLEMS]),
-        source_rows=sum(segment.source_rows for segment in verdict.segments),
-        loaded_rows=sum(segment.table_rows for segment in verdict.segments),
+        description,
+        verdict.ok,
+        source_rows=source_rows,
+        loaded_rows=table_rows,
         failed_segments=len(problems),
+        **{VERIFIED: len(verdict.segments)},
     )
 
 
-def freshness(names: Names, status: TableStatus) -> dg.AssetCheckResult:
+def freshness(names: Names, status: TableStatus, limit: timedelta) -> dg.AssetCheckResult:
     if status.checked_at is None:
-        description = "The table is not published yet."
+        description = _unpublished(status.name)
     else:
-        verdict = "longer ago than" if status.overdue else "within"
-        description = (
-            f"The last merge was at {status.checked_at:%Y-%m-%d %H:%M:%S %Z}, "
-            f"{verdict} `expect_every`."
+        description = f"The last successful merge was at {status.checked_at:%Y-%m-%d %H:%M:%S %Z}, "
+        description += (
+            f"over {_in_words(limit)} ago. Materialise {status.name}, and see whether its "
+            "schedule is on and its runs succeed."
+            if status.overdue
+            else f"which is within the {_in_words(limit)} of `expect_every`."
         )
     key = names.freshness(status.name)
     return dg.AssetCheckResult(
@@ -67,24 +120,59 @@ def freshness(names: Names, status: TableStatus) -> dg.AssetCheckResult:
     )
 
 
-def as_sensor_event(result: dg.AssetCheckResult) -> dg.AssetCheckEvaluation:
-    """A check's result in the form in which a sensor reports it."""
+def as_runless_event(result: dg.AssetCheckResult) -> dg.AssetCheckEvaluation:
+    """A check's result in the form in which it is reported with no run."""
     assert result.asset_key and result.check_name
     return dg.AssetCheckEvaluation(
         asset_key=result.asset_key,
         check_name=result.check_name,
         passed=result.passed,
-        metadata={},
+        metadata=result.metadata,
         severity=result.severity,
         description=result.description,
     )
 
 
-def _result(key: dg.AssetCheckKey, problem: str | None, **counts: int) -> dg.AssetCheckResult:
+def _result(
+    key: dg.AssetCheckKey, description: str, passed: bool, **counts: int
+) -> dg.AssetCheckResult:
     return dg.AssetCheckResult(
         asset_key=key.asset_key,
         check_name=key.name,
-        passed=not problem,
-        description=problem or None,
+        passed=passed,
+        description=redact(description),
         metadata=counts,
     )
+
+
+def _failed_load(
+    name: str, errors: Sequence[str], segments: Iterable[SegmentRun | SegmentStatus]
+) -> str:
+    """A load's errors, then each cause of a failed segment that they leave out, then what to do."""
+    headline = "\n".join(errors)
+    causes = [
+        line if line.startswith((f"{keys[0]},", f"{keys[0]}:")) else f"{some(keys)}: {line}"
+        for error, keys in keys_by_error(segments).items()
+        for line in error.split("\n")
+        if line not in headline
+    ]
+    advice = f"Once that is mended, materialise {name} again."
+    return "\n".join([headline, *_first(causes, f"seg-assets status {name} --all"), advice])
+
+
+def _first(problems: Sequence[str], command: str) -> Iterator[str]:
+    yield from problems[:MAX_PROBLEMS]
+    if len(problems) > MAX_PROBLEMS:
+        yield f"`{command}` lists the other {len(problems) - MAX_PROBLEMS:,}."
+
+
+def _unpublished(name: str) -> str:
+    return f"The table is not published yet. Materialise {name}."
+
+
+def _in_words(duration: timedelta) -> str:
+    """A duration in the largest unit that divides it."""
+    seconds = duration.total_seconds()
+    unit = next((unit for unit, length in _UNITS.items() if seconds % length == 0), "second")
+    count = seconds / _UNITS.get(unit, 1)
+    return f"{count:,.10g} {unit}{'' if count == 1 else 's'}"

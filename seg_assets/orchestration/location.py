@@ -2,10 +2,10 @@
 
 import dagster as dg
 
-from seg_assets.config.loader import load_project
 from seg_assets.orchestration.assembly import standalone
+from seg_assets.orchestration.edits import loaded_project
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    return standalone(load_project())
+    return standalone(loaded_project())

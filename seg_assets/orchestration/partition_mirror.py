@@ -4,7 +4,7 @@ An event takes Dagster longer than a small segment takes to load. So a partition
 Dagster's version of it differs from the lake's, or if it was picked for the run.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import dagster as dg
@@ -12,8 +12,10 @@ import dagster as dg
 from seg_assets.core.secrets import redact
 from seg_assets.lake.state import State
 from seg_assets.orchestration import dagster_internals, metadata
-from seg_assets.orchestration.partitions import register_keys
-from seg_assets.pipeline.reports import SegmentRun, TablePlan, TableStatus
+from seg_assets.orchestration.partitions import add_keys, register_keys
+from seg_assets.pipeline.reports import SegmentRun, SegmentStatus, TablePlan, TableStatus
+
+_REASON = "failed_because"
 
 
 class PartitionMirror:
@@ -31,10 +33,16 @@ class PartitionMirror:
         assert partitions is not None
         self._partitions = partitions
 
-    def register_partitions(self, plan: TablePlan) -> None:
+    def add_partitions(self, plan: TablePlan) -> None:
+        if isinstance(self._partitions, dg.DynamicPartitionsDefinition):
+            add_keys(self._instance, self._partitions.name or "", plan.keys)
+
+    def remove_partitions(self, plan: TablePlan, status: TableStatus) -> None:
+        """Delete the keys that have left both the plan and the lake."""
         if isinstance(self._partitions, dg.DynamicPartitionsDefinition):
             # Dagster cannot account for a run whose own partitions are gone.
-            register_keys(self._instance, self._partitions.name or "", plan.keys, keep=self._picked)
+            keep = self._picked.union(segment.key for segment in status.segments)
+            register_keys(self._instance, self._partitions.name or "", plan.keys, keep)
 
     def log_segment(self, segment: SegmentRun) -> Iterator[dg.AssetMaterialization]:
         if segment.outcome != "failed" and self._needs_event(segment.key, segment.version):
@@ -47,26 +55,17 @@ class PartitionMirror:
             for s in status.segments
             if s.state != "failed" and self._needs_event(s.key, s.version)
         ]
-        data_files = (
-            {record.data_file.version: record.data_file for record in state.records}
-            if unlogged
-            else {}
-        )
-        for segment in unlogged:
-            data_file = data_files.get(segment.version or "")
-            entries = (
-                metadata.of_data_file(data_file)
-                if data_file
-                else {metadata.PARTITION_ROW_COUNT: segment.rows}
-            )
+        for segment, entries in with_metadata(unlogged, state):
             yield self._event(segment.key, segment.version, entries)
 
-    def mark_failed(self, errors: Mapping[str, str]) -> None:
-        """Make these partitions show as failed, each with its error, once the run has failed."""
-        for key, error in errors.items():
-            # A partition's page shows observations, and of a failed run only a link.
-            cause = {"failed_because": redact(error)}
-            self._context.log_event(dg.AssetObservation(self._asset, partition=key, metadata=cause))
+    def mark_failed(self, errors: Mapping[str, str], cause: str | None) -> None:
+        """Make these partitions show as failed, each with its error, once the run has failed.
+
+        The picked ones that the run has not got to will show so too, and get the table's `cause`.
+        """
+        unread = dict.fromkeys(sorted(self._picked_to_log), cause) if cause else {}
+        for key, error in {**unread, **errors}.items():
+            self._context.log_event(reason(self._asset, key, error))
         # A run has planned the partitions that were picked for it.
         unplanned = {
             key: redact(f"Segment {key} failed.") for key in errors if key not in self._picked
@@ -98,11 +97,47 @@ class PartitionMirror:
     ) -> dg.AssetMaterialization:
         self._picked_to_log.discard(key)
         self._versions[key] = version or ""
-        return dg.AssetMaterialization(
-            self._asset,
-            # Without one, the run's log has the same line for every partition.
-            description=redact(f"Segment {key}: {entries[metadata.PARTITION_ROW_COUNT]:,} rows."),
-            partition=key,
-            metadata=entries,
-            tags=dagster_internals.data_version_tags(version),
-        )
+        return event(self._asset, key, version, entries)
+
+
+def event(
+    asset: dg.AssetKey, key: str, version: str | None, entries: metadata.Metadata
+) -> dg.AssetMaterialization:
+    return dg.AssetMaterialization(
+        asset,
+        # Without one, the run's log has the same line for every partition.
+        description=redact(f"Segment {key}: {entries[metadata.PARTITION_ROW_COUNT]:,} rows."),
+        partition=key,
+        metadata=entries,
+        tags=dagster_internals.data_version_tags(version),
+    )
+
+
+def with_metadata(
+    segments: Sequence[SegmentStatus], state: State
+) -> Iterator[tuple[SegmentStatus, metadata.Metadata]]:
+    """Each segment with the metadata that the lake has of it, which lacks its filter."""
+    data_files = {r.data_file.version: r.data_file for r in state.records} if segments else {}
+    for segment in segments:
+        if data_file := data_files.get(segment.version or ""):
+            yield segment, metadata.of_data_file(data_file)
+        else:
+            yield segment, {metadata.PARTITION_ROW_COUNT: segment.rows}
+
+
+def reason(asset: dg.AssetKey, key: str, error: str) -> dg.AssetObservation:
+    """Why a partition failed. Its page shows observations, and of a failed run only a link."""
+    text = redact(error)
+    return dg.AssetObservation(asset, description=text, partition=key, metadata={_REASON: text})
+
+
+def shown_reason(instance: dg.DagsterInstance, asset: dg.AssetKey, key: str) -> object:
+    """The reason that a partition was given since it was last materialised, if any."""
+    loads = instance.fetch_materializations(dg.AssetRecordsFilter(asset, [key]), limit=1).records
+    since = dg.AssetRecordsFilter(
+        asset, [key], after_storage_id=loads[0].storage_id if loads else None
+    )
+    for record in instance.fetch_observations(since, limit=1).records:
+        if record.asset_observation and (entry := record.asset_observation.metadata.get(_REASON)):
+            return entry.value
+    return None

@@ -43,9 +43,14 @@ def register_keys(
     instance: dg.DagsterInstance, name: str, keys: Sequence[str], keep: Collection[str] = ()
 ) -> None:
     """Make `keys` the dynamic partitions called `name`, and delete all others but `keep`."""
+    for key in add_keys(instance, name, keys).difference(keys, keep):
+        instance.delete_dynamic_partition(name, key)
+
+
+def add_keys(instance: dg.DagsterInstance, name: str, keys: Sequence[str]) -> set[str]:
+    """Add keys to the dynamic partitions called `name`, and return those that it had."""
     known = set(instance.get_dynamic_partitions(name))
     new = [key for key in keys if key not in known]
     for start in range(0, len(new), _KEYS_PER_STATEMENT):
         instance.add_dynamic_partitions(name, new[start : start + _KEYS_PER_STATEMENT])
-    for key in known.difference(keys, keep):
-        instance.delete_dynamic_partition(name, key)
+    return known

@@ -29,6 +29,7 @@ UNLISTED = {CHANGES_TAG: "unknown"}
 UNLISTED_SECONDS = 300
 
 _LAUNCHED = (
+    dg.DagsterRunStatus.NOT_STARTED,
     dg.DagsterRunStatus.STARTING,
     dg.DagsterRunStatus.STARTED,
     dg.DagsterRunStatus.CANCELING,
@@ -36,23 +37,23 @@ _LAUNCHED = (
 
 
 def latest_run(instance: dg.DagsterInstance, asset: dg.AssetKey) -> StoredRun | None:
-    """The run that last planned or materialised an asset."""
-    run_id = dagster_internals.latest_run_ids(instance, [asset]).get(asset)
-    return dagster_internals.run_by_id(instance, run_id) if run_id else None
+    """The run that last planned an asset."""
+    return next((run for _, run in dagster_internals.planning_runs(instance, asset)), None)
 
 
 def loading_run(
     instance: dg.DagsterInstance, project: Project, names: Names, table: str
 ) -> str | None:
     """The id of a run that is loading the table, or is queued to."""
-    for asset in [
-        names.table(table),
-        *([names.segments(table)] if names.has_segments(table) else []),
-    ]:
-        latest = latest_run(instance, asset)
-        if latest and not latest.run.is_finished and not _was_killed(latest, project, table):
-            return latest.run.run_id
+    for asset in names.assets(table):
+        for _, stored in dagster_internals.planning_runs(instance, asset):
+            if is_alive(stored, project, table):
+                return stored.run.run_id
     return None
+
+
+def is_alive(stored: StoredRun, project: Project, table: str) -> bool:
+    return not stored.run.is_finished and not _was_killed(stored, project, table)
 
 
 def backfill_with(

@@ -1,17 +1,17 @@
-"""The sensors that merge picked partitions, load pending changes and check freshness.
+"""The sensors that merge picked partitions and load pending changes.
 
 They are on by default, and the only job that they launch is `load_X`.
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import dagster as dg
 
 from seg_assets.commands.plan import pending_changes
-from seg_assets.commands.status import partitions, status
+from seg_assets.commands.status import partitions, status, status_of
 from seg_assets.config.project import Project
 from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError, SegAssetsError, masked
@@ -19,8 +19,7 @@ from seg_assets.core.option_names import DAGSTER
 from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.settings import expand
 from seg_assets.modes.files import Files
-from seg_assets.orchestration import dagster_internals, run_history
-from seg_assets.orchestration.checks import as_sensor_event, freshness
+from seg_assets.orchestration import dagster_internals, edits, run_history
 from seg_assets.orchestration.graph_internals import Job
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.partitions import register_keys
@@ -28,6 +27,7 @@ from seg_assets.orchestration.run_config import only_tags
 from seg_assets.orchestration.s3 import S3, s3_access
 from seg_assets.orchestration.time_limit import TimeLimit
 from seg_assets.pipeline.contracts import PendingChanges
+from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.sources.connection import ByQuery
 from seg_assets.sources.files.settings import FileSource
@@ -45,23 +45,26 @@ Tick = Callable[[dg.SensorEvaluationContext], dg.SensorResult]
 def merge_sensor(project: Project, names: Names, jobs: Mapping[str, Job]) -> dg.SensorDefinition:
     """The sensor that publishes a table after partitions of `X_segments` were materialised.
 
-    Its cursor holds, for each table, the last run of its segments that has been dealt with.
+    Its cursor holds, for each table, the last run of its segments that has been dealt with, or the
+    last event if the mirror has reported one since.
     """
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         handled = json.loads(context.cursor or "{}")
-        latest = dagster_internals.latest_run_ids(
-            context.instance, [names.segments(table) for table in jobs]
-        )
+        latest = dagster_internals.latest_events(context.instance, list(map(names.segments, jobs)))
         requests = []
         for table in jobs:
-            run_id = latest.get(names.segments(table))
-            if run_id is None or run_id == handled.get(table):
+            run_id, event_id = latest.get(names.segments(table), (None, None))
+            if run_id is None or (run_id or event_id) == handled.get(table):
                 continue
-            reading = dagster_internals.run_by_id(context.instance, run_id)
+            reading = (
+                dagster_internals.run_by_id(context.instance, run_id)
+                if run_id
+                else run_history.latest_run(context.instance, names.segments(table))
+            )
             if reading and _is_under_way(context.instance, names.table(table), reading):
                 continue
-            handled[table] = run_id
+            handled[table] = run_id or event_id
             if reading and _wants_merge(context.instance, project, names, table, reading.run):
                 tags = only_tags("waiting_only")
                 requests.append(dg.RunRequest(job_name=jobs[table].name, tags=tags))
@@ -69,7 +72,9 @@ def merge_sensor(project: Project, names: Names, jobs: Mapping[str, Job]) -> dg.
         return dg.SensorResult(requests, skip_reason=reason, cursor=json.dumps(handled))
 
     description = "Merges a table after partitions of its segments were materialised."
-    return sensor(f"{names.op}_merge", description, tick, MERGE_SECONDS, list(jobs.values()))
+    return sensor(
+        project, f"{names.op}_merge", description, tick, MERGE_SECONDS, list(jobs.values())
+    )
 
 
 def changes_sensor(
@@ -90,6 +95,8 @@ def changes_sensor(
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         instance = context.instance
+        if edits.is_edited(project, table):
+            return dg.SensorResult(skip_reason=f"{table} waits, since its settings were edited.")
         if billed := _billed_connection(project, table):
             return dg.SensorResult(
                 skip_reason=f"Each query on the connection {billed} is billed, so new segments "
@@ -109,8 +116,10 @@ def changes_sensor(
                 return dg.SensorResult(skip_reason=reason)
             return dg.SensorResult([dg.RunRequest(tags=only | run_history.UNLISTED)])
         keys, unloaded = changes
-        if knows_keys:
-            register_keys(instance, names.partitions(table), keys)
+        dynamic = names.partitions(table)
+        if knows_keys and set(keys) != set(instance.get_dynamic_partitions(dynamic)):
+            in_lake = status_of(project, table, read_state(project, table)).segments
+            register_keys(instance, dynamic, keys, keep=[segment.key for segment in in_lake])
         if not unloaded:
             return dg.SensorResult(
                 skip_reason="Nothing new is ready to be loaded.",
@@ -125,40 +134,28 @@ def changes_sensor(
     description = f"Adds partitions for the {what} of `{table}`, and loads them."
     polled = project.connections.get(_queried_connection(project, table) or "")
     seconds = (polled or project.connection(table)).poll_seconds or _tick_seconds(project, settings)
-    return sensor(f"{job.name}_sensor", description, tick, seconds, [job])
-
-
-def freshness_sensor(project: Project, names: Names, tables: Sequence[str]) -> dg.SensorDefinition:
-    """The sensor that evaluates the freshness checks, and reports the results that changed.
-
-    A table goes stale when nothing runs, so no run could report it.
-    """
-
-    def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        reported = json.loads(context.cursor or "{}")
-        results = {table.name: freshness(names, table) for table in status(project, tables)}
-        changed = [r for table, r in results.items() if r.description != reported.get(table)]
-        return dg.SensorResult(
-            asset_events=[as_sensor_event(result) for result in changed],
-            cursor=json.dumps({table: result.description for table, result in results.items()}),
-        )
-
-    description = "Fails a table's freshness check when its last merge is older than expected."
-    return sensor(f"{names.op}_freshness", description, tick, WATCH_SECONDS, None)
+    return sensor(project, f"{job.name}_sensor", description, tick, seconds, [job])
 
 
 def sensor(
-    name: str, description: str, tick: Tick, seconds: int, jobs: list[Job] | None
+    project: Project, name: str, description: str, tick: Tick, seconds: int, jobs: list[Job] | None
 ) -> dg.SensorDefinition:
-    """Define a sensor that is on by default, and skips a tick that raises one of our errors."""
+    """Define a sensor that is on by default, and skips a tick that raises one of our errors.
+
+    The reason for a skip names a pending edit of the project.
+    """
 
     @masked()
     def evaluate(context: dg.SensorEvaluationContext) -> Any:
         try:
-            return tick(context)
+            result = tick(context)
         except SegAssetsError as error:
             dagster_internals.sensor_log(context).warning(reason := DAGSTER.message(str(error)))
-            return dg.SkipReason(reason)
+            result = dg.SensorResult(skip_reason=reason)
+        if result.skip_reason and (edit := edits.pending_edit(project)):
+            reason = f"{edit}\n{result.skip_reason.skip_message}"
+            return dg.SensorResult(skip_reason=reason, cursor=result.cursor)
+        return result
 
     return dg.SensorDefinition(
         name,

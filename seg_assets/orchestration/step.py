@@ -7,7 +7,7 @@ message.
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from textwrap import indent
 from typing import assert_never
@@ -16,17 +16,18 @@ import dagster as dg
 
 from seg_assets.commands.causes import CauseLog, keys_by_error
 from seg_assets.commands.run import run
-from seg_assets.commands.status import status, status_of
+from seg_assets.commands.status import status_of
 from seg_assets.commands.verify import verify
 from seg_assets.config.project import Project
 from seg_assets.config.table import Table
-from seg_assets.core.errors import ConfigError, SegAssetsError
+from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
 from seg_assets.core.option_names import DAGSTER
 from seg_assets.core.secrets import redact
 from seg_assets.modes.files import Files
 from seg_assets.orchestration import (
     checks,
     dagster_internals,
+    edits,
     failure_report,
     graph_internals,
     metadata,
@@ -37,7 +38,16 @@ from seg_assets.orchestration.partition_mirror import PartitionMirror
 from seg_assets.orchestration.run_history import BAD_FILES_TAG
 from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.pipeline.options import RunOptions
-from seg_assets.pipeline.reports import Event, Retrying, RowsRead, SegmentRun, TablePlan, TableRun
+from seg_assets.pipeline.reports import (
+    Event,
+    Retrying,
+    RowsRead,
+    SegmentRun,
+    TablePlan,
+    TableRun,
+    TableStatus,
+    TableVerdict,
+)
 from seg_assets.sources.files.settings import FileSource
 
 Result = (
@@ -47,6 +57,7 @@ Result = (
 # For an output whose events we log ourselves. Without the output, Dagster would skip the assets
 # downstream.
 _ALREADY_LOGGED = dagster_internals.NO_MATERIALIZATION
+_NO_MERGE = "no merge follows, since the table has these segments' rows already."
 
 
 def execute(
@@ -55,6 +66,8 @@ def execute(
     names: Names,
     options: Callable[[], RunOptions],
 ) -> Iterator[Result]:
+    if edit := edits.pending_edit(project):
+        context.log.warning(edit)
     step = _Step(context, project, names.seen_from(context.assets_def))
     try:
         yield from step.results(options())
@@ -101,21 +114,21 @@ class _Step:
         # The commands take an empty list of names to mean all tables.
         if names := sorted(self._merged | self._segmented):
             yield from self._load(names, options)
-        if names := [
-            n for n in self._checked_alone() if self._names.completeness(n) in self._checks
-        ]:
-            yield from (
-                checks.completeness_of_verdict(self._names, verdict)
-                for verdict in verify(self._project, names, options)
-            )
-        if names := [n for n in self._project.tables if self._names.freshness(n) in self._checks]:
-            yield from (
-                checks.freshness(self._names, table_status)
-                for table_status in status(self._project, names)
-            )
+        for name, table in self._project.tables.items():
+            if table.expect_every is not None and self._names.freshness(name) in self._checks:
+                yield checks.freshness(self._names, self._status(name), table.expect_every)
+            if name not in self._merged and self._names.completeness(name) in self._checks:
+                yield checks.completeness_of_verdict(self._names, self._verdict(name, options))
 
-    def _checked_alone(self) -> list[str]:
-        return [name for name in self._project.tables if name not in self._merged]
+    def _status(self, name: str) -> TableStatus:
+        return status_of(self._project, name, read_state(self._project, name))
+
+    def _verdict(self, name: str, options: RunOptions) -> TableVerdict:
+        try:
+            return verify(self._project, [name], options)[0]
+        except SegAssetsError as error:
+            cause = DAGSTER.message(str(error))
+            return TableVerdict(name, problem=f"it could not be compared with its source. {cause}")
 
     def _load(self, names: list[str], options: RunOptions) -> Iterator[Result]:
         context = self._context
@@ -152,7 +165,7 @@ class _Step:
             case TablePlan():
                 self._plans[event.name] = event
                 if mirror := self._mirrors.get(event.name):
-                    mirror.register_partitions(event)
+                    mirror.add_partitions(event)
                 to_read = sum(segment.read for segment in event.segments)
                 log.info(f"{event.name}: reading {to_read:,} of {len(event.segments):,} segments.")
                 for warning in event.warnings:
@@ -175,9 +188,15 @@ class _Step:
     def _finish(self, table: TableRun) -> Iterator[Result]:
         name, mirror = table.name, self._mirrors.get(table.name)
         failed = [segment for segment in table.segments if segment.outcome == "failed"]
+        if mirror and (plan := self._plans.get(name)):
+            with suppress(LoadError):  # a lake that has failed is in the table's own error
+                status = self._status(name)
+                mirror.remove_partitions(plan, status)
+                if name not in self._merged and not (table.error or status.picked_at):
+                    self._context.log.info(f"{name}: {_NO_MERGE}")
         if table.error or failed:
             if mirror:
-                mirror.mark_failed({segment.key: segment.error or "" for segment in failed})
+                mirror.mark_failed({s.key: s.error or "" for s in failed}, table.error)
             settings = self._project.tables.get(name)
             if settings and _files_are_at_fault(settings, table):
                 dagster_internals.tag_current_run(self._context, {BAD_FILES_TAG: name})
@@ -213,7 +232,10 @@ class _Step:
             yield dg.AssetMaterialization(key, metadata=entries, tags=tags)
             return
         self.loaded.append(key)
+        inputs = transforms.computed_from(project, self._names, state)
         if self._segmented and not self._partitioned:
+            spec = self._context.assets_def.get_asset_spec(key)
+            tags |= dagster_internals.provenance_tags(self._context.instance, spec) | inputs
             # For an output, Dagster would look up this run's partitions, and fail for want of any.
             yield dg.AssetMaterialization(key, metadata=entries, tags=tags)
             yield dg.MaterializeResult(asset_key=key, metadata=_ALREADY_LOGGED)
@@ -222,7 +244,7 @@ class _Step:
             asset_key=key,
             metadata=entries,
             data_version=dg.DataVersion(table.version) if table.version else None,
-            tags=mirror.provenance() if mirror else None,
+            tags=inputs | (mirror.provenance() if mirror else {}),
         )
 
 

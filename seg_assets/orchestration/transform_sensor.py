@@ -3,9 +3,9 @@
 It reads the lake and not Dagster's events, so it sees a new version of a table whoever published it
 and however that run ended.
 
-Its cursor holds, for each transform that was up to date, a hash of its SQL and of the commits at
-that time, and the newest run. While the hash is the same, no table is opened. The cursor also holds
-each table's last version, and while that is the same, no Delta log is listed.
+Its cursor holds, for each transform that was up to date, a hash of its SQL, its last failure and
+the commits at that time, and the newest run. While the hash is the same, no table is opened. It
+also holds each table's last version, and while that is the same, no Delta log is listed.
 """
 
 import json
@@ -18,7 +18,8 @@ from seg_assets.commands.plan import pending_changes
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.lake.retention import is_leased
-from seg_assets.orchestration import run_history
+from seg_assets.lake.state import failure_path
+from seg_assets.orchestration import edits, run_history
 from seg_assets.orchestration.graph_internals import Job
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.sensors import FOLDER_SECONDS, SERVER_SECONDS, sensor
@@ -45,7 +46,7 @@ def transforms_sensor(
                 continue
             # Before the pending changes, so that a commit in between is seen at the next tick.
             stamp = run_history.short_hash(
-                [code_versions[name], *map(last_commit, (name, *inputs))]
+                [code_versions[name], _failed_at(project, name), *map(last_commit, (name, *inputs))]
             )
             last_stamp, since = cursor.get(name, (None, 0))
             try:
@@ -76,7 +77,7 @@ def transforms_sensor(
         return dg.SensorResult([request], cursor=json.dumps(cursor))
 
     description = "Computes the transforms whose inputs or SQL changed, and those below them."
-    return sensor(job.name, description, tick, _tick_seconds(project), [job])
+    return sensor(project, job.name, description, tick, _tick_seconds(project), [job])
 
 
 def _changes_tag(name: str) -> str:
@@ -96,10 +97,18 @@ def _last_commit(project: Project, versions: dict[str, int], table: str) -> str 
     return f"{versions[table]} {int(modified) if '://' in project.lake_uri else modified}"
 
 
+def _failed_at(project: Project, name: str) -> str | None:
+    """When a load last failed. That makes no commit, yet only a run clears it."""
+    entry = lake_table(project, name).store.entry(failure_path("load"))
+    return str(entry.modified) if entry else None
+
+
 def _work_under_way(
     instance: dg.DagsterInstance, project: Project, names: Names, name: str
 ) -> str | None:
-    """Which run or backfill is computing a transform or is about to, as a reason to skip it."""
+    """Which edit, run or backfill a transform has to wait for, as a reason to skip it."""
+    if edits.is_edited(project, name):
+        return "It waits, since it was edited."
     if run_id := run_history.loading_run(instance, project, names, name):
         return f"Run {run_id} is computing it."
     if is_leased(lake_table(project, name)):

@@ -11,6 +11,8 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.secrets import redact
+from seg_assets.lake.state import State
+from seg_assets.orchestration import dagster_internals
 from seg_assets.orchestration.descriptions import of_table
 from seg_assets.orchestration.metadata import Metadata
 from seg_assets.orchestration.names import Names, output_name
@@ -56,6 +58,22 @@ def transform_specs(project: Project, names: Names, name: str) -> dict[str, dg.A
         kinds={"duckdb", "deltalake"},
     )
     return {**segments, output_name(name, "table"): table}
+
+
+def computed_from(project: Project, names: Names, state: State) -> dict[str, str]:
+    """The tags with the SQL and the inputs that the lake says a transform was computed from.
+
+    Dagster would note the versions that it knows, which lag after a run from the command line.
+    """
+    if (name := state.table.name) not in project.transforms or not (manifest := state.manifest):
+        return {}
+    recorded = manifest.memo.get("inputs", {})
+    inputs = {
+        # A sorted input's version goes on with a hash of its order.
+        names.table(table): recorded.get(table, "")[: len(manifest.version)]
+        for table in project.upstream(name)
+    }
+    return dagster_internals.version_tags(manifest.memo.get("code"), inputs)
 
 
 def of_build(project: Project, names: Names, plan: TablePlan) -> Metadata:

@@ -96,6 +96,7 @@ def test_its_definitions_have_its_job_schedule_and_sensor(rates, instance):
     assert [d.name for d in (*defs.schedules, *defs.sensors)] == [
         "load_rates_schedule",
         "rates_merge",
+        "rates_mirror",
     ]
     assert launch(defs, "load_rates", instance).success
     assert rates.read().num_rows == 2

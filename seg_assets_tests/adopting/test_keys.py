@@ -35,8 +35,9 @@ def test_everything_follows_the_keys_that_the_hook_gives(config, instance):
     assert [(c.asset_key, c.passed) for c in result.get_asset_check_evaluations()] == 2 * [
         (table.key, True)
     ]
-    [event] = tick(defs, "seg_assets_freshness", instance).asset_events
-    assert event.asset_key == table.key
+    instance.wipe_assets([table.key])
+    tick(defs, "seg_assets_mirror", instance)
+    assert instance.get_latest_materialization_event(table.key)
 
     [request] = tick(defs, "seg_assets_transforms", instance).run_requests
     assert request.asset_selection == [key("raw/totals/table")]

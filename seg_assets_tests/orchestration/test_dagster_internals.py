@@ -133,7 +133,11 @@ def test_runs_are_found_with_their_order_times_and_tags(instance):
 def test_the_latest_run_of_an_asset_need_only_have_planned_it(instance):
     failed = materialize(instance, lambda context: 1 / 0, raise_on_error=False)
 
-    assert internals.latest_run_ids(instance, [WHOLE]) == {WHOLE: failed.run_id}
+    assert internals.latest_events(instance, [WHOLE]) == {WHOLE: (failed.run_id, None)}
+    instance.report_runless_asset_event(dg.AssetMaterialization(WHOLE))
+    assert internals.latest_events(instance, [WHOLE])[WHOLE][0] == ""
+    [(_, stored)] = internals.planning_runs(instance, WHOLE)
+    assert stored.run.run_id == failed.run_id
 
 
 def test_a_run_leads_to_its_backfill(instance):

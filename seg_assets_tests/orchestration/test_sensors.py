@@ -1,4 +1,3 @@
-import time
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
@@ -10,7 +9,6 @@ from seg_assets_tests.orchestration.conftest import BY_COUNTRY, BY_REFERENCE, CO
 
 MERGE = "seg_assets_merge"
 KEYS = "load_orders_sensor"
-FRESHNESS = "seg_assets_freshness"
 
 
 def launch(shop, tick):
@@ -108,19 +106,6 @@ def test_a_tick_that_cannot_read_the_reference_says_why(shop):
     shop.define(orders={"segmentation": {**BY_REFERENCE, "object": "nowhere"}})
 
     assert "nowhere" in shop.tick(KEYS).skip_message
-
-
-def test_freshness_fails_with_no_run_and_is_reported_once(shop):
-    shop.define(orders={"segmentation": BY_COUNTRY, "expect_every": "1h"})
-    shop.load()
-    fresh = shop.tick(FRESHNESS)
-    shop.define(orders={"segmentation": BY_COUNTRY, "expect_every": "1s"})
-    time.sleep(1.1)
-
-    stale = shop.tick(FRESHNESS, fresh.cursor)
-
-    assert [check.passed for check in (*fresh.asset_events, *stale.asset_events)] == [True, False]
-    assert not shop.tick(FRESHNESS, stale.cursor).asset_events
 
 
 def test_a_billed_engine_is_polled_only_on_request(shop, monkeypatch):

@@ -26,7 +26,9 @@ def _labels_in_lines_mode(listing: Listing) -> tuple[str, ...]:
         f for f in files if not is_loaded(listing, f) and (f.size or f.name in listing.recorded)
     ]
     gone = sorted(listing.recorded.keys() - listing.files.keys()) if files else []
-    return (*(f"{file.name} {listing.stamp(file)}" for file in changed), *gone)
+    labels = (*(f"{file.name} {listing.stamp(file)}" for file in changed), *gone)
+    # Only a run clears the failure of a bad file that was removed.
+    return labels or (("a failed load",) if files and "load" in listing.state.failures else ())
 
 
 def _in_files_mode(
