@@ -35,6 +35,7 @@ _USER_PROVIDED_TAG = "dagster/data_version_is_user_provided"
 _INPUT_EVENT_TAG = "dagster/input_event_pointer"
 _CODE_VERSION_TAG = "dagster/code_version"
 _INPUT_VERSION_TAG = "dagster/input_data_version"
+_SENSOR_TAG = "dagster/sensor_name"
 _NO_RETRY = {"dagster/max_retries": "0"}
 _NONE = "NULL"
 _PLANS_SEEN = 20
@@ -314,17 +315,18 @@ def provenance_tags(instance: dg.DagsterInstance, spec: dg.AssetSpec) -> dict[st
 def record_outcome(
     instance: dg.DagsterInstance,
     asset: dg.AssetKey,
-    lines: Iterable[tuple[str | None, str]],
+    partitions: Iterable[str | None],
     summary: str,
     *,
+    sensor: str,
     failed: bool,
 ) -> None:
-    """Record a load that Dagster did not run, with a line of log for each partition, or for None.
+    """Record a load that Dagster did not run, of these partitions, or of None for the asset.
 
     Dagster has no event for a failure with no run: an asset or a partition shows as failed if the
     last run that planned it failed. So this adds a run that has ended, and that executes nothing.
     """
-    run = instance.add_run(dg.DagsterRun(RECORDED_JOB, tags=_NO_RETRY))
+    run = instance.add_run(dg.DagsterRun(RECORDED_JOB, tags={_SENSOR_TAG: sensor, **_NO_RETRY}))
 
     def log(kind: dg.DagsterEventType, message: str, data: object = None) -> None:
         event = dg.DagsterEvent(kind.value, RECORDED_JOB, event_specific_data=data, message=message)  # type: ignore[arg-type]
@@ -333,9 +335,9 @@ def record_outcome(
     kinds = dg.DagsterEventType
     try:
         log(kinds.RUN_START, "Nothing runs here. This records what the lake says of a load.")
-        for partition, line in lines:
+        for partition in partitions:
             planned = AssetMaterializationPlannedData(asset, partition)
-            log(kinds.ASSET_MATERIALIZATION_PLANNED, line, planned)
+            log(kinds.ASSET_MATERIALIZATION_PLANNED, "", planned)
     finally:
         log(kinds.RUN_FAILURE if failed else kinds.RUN_SUCCESS, summary)
 

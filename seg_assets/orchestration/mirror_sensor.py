@@ -89,7 +89,7 @@ def mirror_sensor(
         )
 
     description = "Shows what the lake holds: rows, partitions, failures and checks. Runs nothing."
-    return sensor(project, f"{names.op}_mirror", description, tick, MIRROR_SECONDS, None)
+    return sensor(project, names.mirror, description, tick, MIRROR_SECONDS, None)
 
 
 @dataclass

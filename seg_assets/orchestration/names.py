@@ -46,6 +46,11 @@ class Names:
     keys: Mapping[str, dg.AssetKey]
     """The assets' keys, by output name."""
 
+    @property
+    def mirror(self) -> str:
+        """The name of the sensor that mirrors the lake."""
+        return f"{self.op}_mirror"
+
     @classmethod
     def of(cls, assets: dg.AssetsDefinition) -> Self:
         """The names that these assets have now: Dagster's module loaders may add a key prefix."""

@@ -5,7 +5,7 @@ It reads no source, and the caller has made sure that no Dagster run is loading 
 """
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import dagster as dg
 
@@ -127,17 +127,14 @@ class TableMirror:
                 self._report(partition_events.reason(asset, key, error))
                 _check_time(deadline)
 
-        def lines(keys: list[str]) -> Iterator[tuple[str, str]]:
+        def in_time(keys: list[str]) -> Iterator[str]:
             for key in keys:
-                yield key, f"Segment {key} failed: {errors[key]}"
+                yield key
                 _check_time(deadline)
 
         if keys := [key for key in errors if key not in red]:
-            summary = f"A load of {self._name} failed. {errors[keys[0]]}"
-            dagster_internals.record_outcome(
-                self._instance, asset, lines(keys), summary, failed=True
-            )
-            self.reported = True
+            summary = checks.completeness_of_status(self._names, self._status).description
+            self._record(asset, in_time(keys), summary or "", failed=True)
 
     def _is_outdated(self, shown: dagster_internals.Materialised | None) -> bool:
         """Whether Dagster lacks the table's rows, or a transform's latest computation of them."""
@@ -180,7 +177,14 @@ class TableMirror:
             message, failed = f"A later load of {self._name} succeeded, with the same rows.", False
         else:
             return
-        dagster_internals.record_outcome(instance, key, [(None, message)], message, failed=failed)
+        self._record(key, [None], message, failed=failed)
+
+    def _record(
+        self, asset: dg.AssetKey, partitions: Iterable[str | None], summary: str, *, failed: bool
+    ) -> None:
+        dagster_internals.record_outcome(
+            self._instance, asset, partitions, summary, sensor=self._names.mirror, failed=failed
+        )
         self.reported = True
 
     def _mirror_check(self, result: dg.AssetCheckEvaluation, materialised_at: float) -> None:

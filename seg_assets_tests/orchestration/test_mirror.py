@@ -3,6 +3,7 @@
 import random
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import dagster as dg
 import pytest
@@ -99,6 +100,10 @@ def test_after_any_mix_of_runs_failures_and_ticks_dagster_agrees_with_status(sho
         if keys := list(shop.states()):
             shop.materialize("orders_segments", keys=2 * [chance.choice(keys)])
 
+    def follow(sensor):
+        if (tick := shop.tick(sensor)).run_requests:
+            shop.load("doubled") if sensor == FOLLOW else launch(shop, tick)
+
     changes = [
         lambda n: sql(f"update orders set items = {n} where id = 4"),
         lambda n: sql(f"insert into countries values ('C{n}')"),
@@ -108,7 +113,8 @@ def test_after_any_mix_of_runs_failures_and_ticks_dagster_agrees_with_status(sho
         lambda n: shop.instance.wipe_assets([ORDERS, dg.AssetKey("orders_segments")]),
     ]
     loads = [lambda: shell(shop), lambda: shell(shop, "orders"), shop.load, pick]
-    steps = 10 if seed else 6
+    loads += [partial(follow, sensor) for sensor in (KEYS, MERGE, FOLLOW)]
+    steps = 15 if seed else 6
     for step in range(steps):
         chance.choice(changes)(step)
         chance.choice(loads)()
@@ -142,6 +148,7 @@ def test_a_segment_that_fails_in_the_shell_is_red_until_it_is_mended(shop):
     assert fired == [1, 0, 0, 1]
     [recorded] = shop.instance.get_runs()
     assert (recorded.job_name, recorded.is_failure) == ("recorded_from_the_lake", True)
+    assert "ES: " in shop.instance.all_logs(recorded.run_id)[-1].get_dagster_event().message
 
 
 def test_the_ui_gets_a_failed_day_with_its_recorded_run(shop):
