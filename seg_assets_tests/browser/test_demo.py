@@ -6,8 +6,6 @@ With SEG_ASSETS_SCREENSHOTS=docs/images, it also takes the README's pictures.
 import os
 import re
 import shutil
-import sqlite3
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -19,52 +17,19 @@ from seg_assets import ConfigError, read_table
 from seg_assets.demo.database import DOCUMENTS, SALES
 from seg_assets.demo.inbox import ROWS_PER_FILE
 from seg_assets.orchestration.ui import serve
-from seg_assets_tests.browser.conftest import PATIENCE_SECONDS, until
+from seg_assets_tests.browser.conftest import until
+from seg_assets_tests.browser.driving import (
+    CLICKED,
+    are_fresh,
+    button,
+    change,
+    finished,
+    launch,
+    runs,
+)
 
 PICTURES = os.environ.get("SEG_ASSETS_SCREENSHOTS")
-CLICKED = "__ASSET_JOB"
 EVERY_DAY = re.compile(r"Materialized \(3[01]\)")  # one more, should midnight pass
-
-RUNS = "{ runsOrError { ... on Runs { results { jobName status } } } }"
-STALENESS = "{ assetNodes { assetKey { path } staleStatus } }"
-
-
-def ask(page, query):
-    """Only to wait and to cross-check: a page looks for news every 15 seconds."""
-    [value] = page.request.post("/graphql", data={"query": query}).json()["data"].values()
-    return value
-
-
-def runs(page, job):
-    """Their states, oldest first. The demo itself ran each `load_X` once."""
-    return [run["status"] for run in ask(page, RUNS)["results"][::-1] if run["jobName"] == job]
-
-
-def finished(page, job, count):
-    def ended():
-        states = runs(page, job)[:count]
-        return len(states) == count and set(states) <= {"SUCCESS", "FAILURE"} and states
-
-    return until(ended)
-
-
-def are_fresh(page, *names):
-    found = {node["assetKey"]["path"][0]: node["staleStatus"] for node in ask(page, STALENESS)}
-    return all(found[name] == "FRESH" for name in names)
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name)
-
-
-def launch(page):
-    button(page.get_by_role("dialog"), "Launch").click()
-    expect(page.get_by_role("dialog")).to_be_hidden()
-
-
-def change(config, sql, *values):
-    with closing(sqlite3.connect(config.with_name("erp.db"), PATIENCE_SECONDS)) as erp, erp:
-        erp.execute(sql, values)
 
 
 def set_items(config, day, items):
