@@ -6,6 +6,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, get_args
 
+from seg_assets.config.expansion import with_stored_listings
 from seg_assets.config.loader import load_project
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, did_you_mean, masked
@@ -39,18 +40,22 @@ class Options(TypedDict, total=False):
 @PYTHON.errors()
 def plan(*names: str, config: Config = None, **options: Unpack[Options]) -> list[TablePlan]:
     """The segments of these tables, or of all, and what a run would read."""
+    from seg_assets.commands.listing import listed
     from seg_assets.commands.plan import plan as plan_tables
 
-    return list(map(PYTHON.report, plan_tables(project_of(config), names, _run_options(options))))
+    project = listed(project_of(config), names, store=False)
+    return list(map(PYTHON.report, plan_tables(project, names, _run_options(options))))
 
 
 @masked()
 @PYTHON.errors()
 def run(*names: str, config: Config = None, **options: Unpack[Options]) -> list[TableRun]:
     """Load these tables, or all. If any fails, this raises once the others are done."""
+    from seg_assets.commands.listing import listed
     from seg_assets.commands.run import run as run_tables
 
-    with closing(run_tables(project_of(config), names, _run_options(options))) as events:
+    project = listed(project_of(config), names, store=True)
+    with closing(run_tables(project, names, _run_options(options))) as events:
         tables = [PYTHON.report(event) for event in events if isinstance(event, TableRun)]
     if errors := [table.error for table in tables if table.error]:
         kind = ConfigError if any(table.misconfigured for table in tables) else LoadError
@@ -143,4 +148,4 @@ def _day(name: str, value: object) -> date | None:
 
 
 def project_of(config: Config) -> Project:
-    return config if isinstance(config, Project) else load_project(config)
+    return with_stored_listings(config) if isinstance(config, Project) else load_project(config)

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import ValidationError, model_validator
 
+from seg_assets.config import database as database_entry
 from seg_assets.config import project, table
 from seg_assets.config.error_messages import explain
 from seg_assets.core.errors import ConfigError
@@ -72,6 +73,12 @@ class Connection(
     def _check_keys(self) -> Self:
         connection.check_keys(self)
         return self
+
+
+class Database(_Explained, database_entry.Database):
+    """The tables of a database that match some patterns, and the settings that they share."""
+
+    _place: ClassVar[tuple[str, ...]] = ("databases",)
 
 
 class Table(_Explained, table.Table):

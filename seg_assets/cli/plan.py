@@ -33,9 +33,11 @@ def plan(
 ) -> None:
     """Show the segments of these tables, or of all, and what a run would read. Changes nothing."""
     project = options.open_project(config)
+    from seg_assets.commands.listing import listed
     from seg_assets.commands.plan import plan as plan_tables
     from seg_assets.config.schedules import check_schedule
 
+    project = listed(project, names, store=False)
     scheduled = [n for n in project.select(names) if project.names[n].schedule is not None]
     for name in scheduled:
         check_schedule(project, name)

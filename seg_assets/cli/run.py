@@ -22,10 +22,11 @@ from seg_assets.pipeline.reports import TableRun
 def run(names: tuple[str, ...], config: str | None, as_json: bool, **run_options: Any) -> None:
     """Read what changed in these tables, or in all, check it against the source, and publish."""
     project = options.open_project(config)
+    from seg_assets.commands.listing import listed
     from seg_assets.commands.run import run as run_tables
 
     result = current_result()
-    events = run_tables(project, names, RunOptions(**run_options))
+    events = run_tables(listed(project, names, store=True), names, RunOptions(**run_options))
     with closing(events), closing(Progress()) as progress:
         for event in events:
             progress.show(event)

@@ -20,7 +20,8 @@ def for_each_table(
     project: Project, names: Sequence[str], options: RunOptions, action: Callable[[TableContext], T]
 ) -> list[T]:
     """The first error ends it, and names its table."""
-    chosen, results = select(project, names, options), []
+    chosen = [n for n in select(project, names, options) if n in names or not project.gone_at(n)]
+    results = []
 
     def work(control: RunControl[Any]) -> None:
         with Snapshots(project, control) as snapshots:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from seg_assets.commands.history import with_histories
 from seg_assets.commands.inspection import for_each_table
 from seg_assets.config.project import Project
-from seg_assets.core.errors import LoadError
+from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.loaders.registry import loader_for
 from seg_assets.pipeline.contracts import PendingChanges, TableContext
 from seg_assets.pipeline.kept_rows_guard import kept_rows_warning
@@ -21,8 +21,11 @@ _DEFAULTS = RunOptions()
 def plan(
     project: Project, names: Sequence[str] = (), options: RunOptions = _DEFAULTS
 ) -> list[TablePlan]:
+    if problems := project.problems(names):
+        raise ConfigError("\n".join(problem.message for problem in problems))
     if names:
-        names = with_histories(project, project.select(names), options)
+        chosen = project.select(names)
+        names = [*names, *set(with_histories(project, chosen, options)).difference(chosen)]
     return for_each_table(project, names, options, _plan)
 
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 from seg_assets.commands.formulas import FormulaEscaper
 from seg_assets.commands.versions import At, ChosenVersions, versions_of
 from seg_assets.config.project import Project
-from seg_assets.core.errors import ConfigError, LoadError, did_you_mean
+from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.lake import duck
 from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.sql.duckdb_queries import is_one_query, refusal, without_semicolon
@@ -134,7 +134,7 @@ def attach_published(
 def _missing_table(project: Project, name: str) -> ConfigError | LoadError:
     if name in project.names:
         return LoadError(f"{name} is not published yet. Load it with `seg-assets run {name}`.")
-    return ConfigError(f"there is no table {name}. {did_you_mean(name, project.names)}")
+    return project.no_such_table(name)
 
 
 def _bind(

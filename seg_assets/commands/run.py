@@ -9,6 +9,7 @@ from seg_assets.commands.history import check_is_no_history, prepare_history, wi
 from seg_assets.commands.refusals import refuses_option
 from seg_assets.commands.selection import (
     delivered_files,
+    gone_warning,
     has_failed_segments,
     has_failures,
     placed,
@@ -38,9 +39,19 @@ _DEFAULTS = RunOptions()
 def run(
     project: Project, names: Sequence[str] = (), options: RunOptions = _DEFAULTS
 ) -> Generator[Event, None, None]:
-    """Reads go on while the caller handles an event. Closing the generator stops them."""
+    """Reads go on while the caller handles an event. Closing the generator stops them.
+
+    It loads the tables that the project has. To have its databases listed first, call `listed`.
+    """
     chosen = with_histories(project, select(project, names, options), options)
-    return in_background(lambda control: _run_in_order(project, chosen, options, control))
+
+    def work(control: RunControl[Event]) -> None:
+        _run_in_order(project, chosen, options, control)
+        for problem in project.problems(names):
+            failure = TableRun(problem.name, error=problem.message)
+            control.emit(replace(failure, misconfigured=problem.misconfigured))
+
+    return in_background(work)
 
 
 def run_table(session: RunSession, name: str, options: RunOptions, reporter: TableReporter) -> None:
@@ -104,6 +115,8 @@ def _run_in_order(
             if blocked := sorted(failed.keys() & project.upstream(name)):
                 error = f"{name}: not loaded, since {blocked[0]} failed."
                 report = TableRun(name, error=error, refused=failed[blocked[0]].refused)
+            elif project.gone_at(name):
+                report = _report_of_gone(project, name)
             else:
                 report = _report_of(session, name, options, loads=name not in only_undelivered)
             session.done_with(name)
@@ -135,6 +148,17 @@ def _report_of(session: RunSession, name: str, options: RunOptions, *, loads: bo
         if state and not (reporter.is_published or isinstance(error, NewerFormatError)):
             record_load_outcome(project, state, reporter.error)
     return reporter.report()
+
+
+def _report_of_gone(project: Project, name: str) -> TableRun:
+    """A table that its database no longer has is left as it is."""
+    reporter = TableReporter(name)
+    try:
+        if manifest := read_state(project, name).manifest:
+            reporter.is_current(manifest)
+    except SegAssetsError as error:
+        reporter.failed(error, str(placed(project, name, error)))
+    return replace(reporter.report(), warnings=(gone_warning(project, name),))
 
 
 def _options_for(project: Project, name: str, options: RunOptions) -> RunOptions:

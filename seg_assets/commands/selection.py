@@ -32,7 +32,7 @@ def select(project: Project, names: Sequence[str], options: RunOptions) -> list[
     if options.has_dates:
         dated = [name for name in chosen if _takes_dates(project, name)]
         others = [name for name in chosen if name not in dated]
-        if undated := [n for n in others if not dated or (names and n in project.tables)]:
+        if undated := [n for n in others if not dated or (n in names and n in project.tables)]:
             if undated[0] in project.histories:
                 raise ConfigError(
                     f"{project.place(undated[0])}: --from and --to do not apply to a history, "
@@ -60,6 +60,13 @@ def select(project: Project, names: Sequence[str], options: RunOptions) -> list[
     if options.failed:
         chosen = [name for name in chosen if has_failures(project, name) or _lags(project, name)]
     return chosen
+
+
+def gone_warning(project: Project, name: str) -> str:
+    return (
+        f"the source has not had it since {project.gone_at(name):%Y-%m-%d}. Its rows stay until "
+        f"you run `seg-assets remove {name}`."
+    )
 
 
 def has_failures(project: Project, name: str) -> bool:

@@ -9,7 +9,8 @@ from pydantic import ValidationError
 
 from seg_assets.config.environment import read_environment
 from seg_assets.config.error_messages import explain
-from seg_assets.config.project import Project
+from seg_assets.config.expansion import with_stored_listings
+from seg_assets.config.project import Found, Project
 from seg_assets.config.project_files import ProjectFiles
 from seg_assets.config.yaml_reader import Lines, line_of, missing_colon, read_document
 from seg_assets.config.yaml_syntax import NO_COLON
@@ -58,8 +59,8 @@ def project_in(file: Path, data: Any, lines: Lines, files: ProjectFiles | None =
     """Validate the data that was read from `file`. Each error names its line."""
     environment = read_environment(file.resolve().parent)
     try:
-        context = (file, lines, environment, files or ProjectFiles())
-        return Project.model_validate(data, context=context)
+        context = (file, lines, environment, files or ProjectFiles(), Found())
+        return with_stored_listings(Project.model_validate(data, context=context))
     except ValidationError as error:
         mistakes = explain(error, data)
         colons = [missing_colon(lines, at) for at, _ in mistakes]

@@ -1,30 +1,33 @@
 """A project and its tables, as models. `load_project` makes them from YAML."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
     Field,
     PrivateAttr,
-    StringConstraints,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from seg_assets.config.compatibility import check_connection, check_table
+from seg_assets.config.database import Database
 from seg_assets.config.environment import Environment
 from seg_assets.config.project_files import ProjectFiles
+from seg_assets.config.references import check_references
 from seg_assets.config.table import History, Table, Transform
 from seg_assets.config.yaml_reader import Lines, line_of
+from seg_assets.core.catalogue import ListedTable, Listing
 from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.core.secrets import remember_named
-from seg_assets.core.settings import Scalar, Section, expand
+from seg_assets.core.settings import Name, Scalar, Section, expand
 from seg_assets.core.table_kinds import HISTORIES, TRANSFORMS, TableKind
 from seg_assets.modes.accounts import Accounts
 from seg_assets.modes.attributes import DwhAttributes
@@ -36,14 +39,36 @@ from seg_assets.query_analysis.settings import MAX_SQL_CHARACTERS
 from seg_assets.sources.connection import (
     AnyConnection,
     Connection,
-    DatabaseConnection,
     PlainConnection,
 )
 
 if TYPE_CHECKING:
     from seg_assets.query_analysis.query import TransformQuery
 
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
+
+@dataclass(frozen=True)
+class Problem:
+    """Why a database could not be listed, or why a table or a transform is set aside."""
+
+    name: str
+    database: str | None
+    """None for a transform."""
+    message: str
+    misconfigured: bool = True
+
+
+@dataclass(frozen=True)
+class Found:
+    """What the entries of `databases` have added to a project."""
+
+    written: "Project | None" = None
+    """The project without that."""
+    listings: Mapping[str, Listing] = field(default_factory=dict)
+    """Of the databases that have been listed."""
+    members: Mapping[str, tuple[str, ListedTable]] = field(default_factory=dict)
+    """The database of each added table, and what it says of that table."""
+    problems: tuple[Problem, ...] = ()
+
 
 _MAX_SQL_BYTES = 5 * MAX_SQL_CHARACTERS  # a character takes up to four
 
@@ -56,6 +81,7 @@ class Project(Section):
     spread: int = Field(default=1, ge=1, le=100)
     parameters: Mapping[str, Scalar] = {}
     connections: Mapping[str, AnyConnection] = {}
+    databases: Mapping[Name, Database] = {}
     tables: Mapping[Name, Table] = {}
     transforms: Mapping[Name, Transform] = {}
 
@@ -64,6 +90,49 @@ class Project(Section):
     _environment: Environment = PrivateAttr(default_factory=Environment)
     _files: ProjectFiles = PrivateAttr(default_factory=ProjectFiles)
     _queries: "dict[str, TransformQuery]" = PrivateAttr(default_factory=dict)
+    _found: Found = PrivateAttr(default_factory=Found)
+
+    @property
+    def found(self) -> Found:
+        return self._found
+
+    @property
+    def written(self) -> "Project":
+        """The project without the tables that its databases have found."""
+        return self._found.written or self
+
+    def with_found(
+        self, tables: Mapping[str, Table], transforms: Mapping[str, Transform], found: Found
+    ) -> "Project":
+        settings = {**dict(self), "tables": tables, "transforms": transforms}
+        given = {key: settings[key] for key in Project.model_fields}
+        context = (self._file, self._lines, self._environment, self._files, found)
+        return Project.model_validate(given, context=context)
+
+    def with_problems(self, problems: Sequence[Problem]) -> Self:
+        copy = self.model_copy()
+        copy._found = replace(self._found, problems=(*problems, *self._found.problems))
+        return copy
+
+    def database_of(self, name: str) -> str | None:
+        """The entry of `databases` that has found this table, if one has."""
+        return self._found.members[name][0] if name in self._found.members else None
+
+    def tables_of(self, database: str) -> list[str]:
+        return [name for name, (owner, _) in self._found.members.items() if owner == database]
+
+    def gone_at(self, name: str) -> datetime | None:
+        """Since when the source no longer has a table that a database had found."""
+        return self._found.members[name][1].gone_at if name in self._found.members else None
+
+    def knows(self, name: str) -> bool:
+        """Whether this is the name of a table, transform, history or database."""
+        return name in self.names or name in self.databases
+
+    def problems(self, names: Sequence[str] = ()) -> list[Problem]:
+        """What is amiss with these databases and transforms, or with any."""
+        problems = self._found.problems
+        return [p for p in problems if not names or (p.database or p.name) in names]
 
     @cached_property
     def names(self) -> Mapping[str, Table | Transform | History]:
@@ -110,21 +179,24 @@ class Project(Section):
         return lake.rstrip("/") if "://" in lake else str(self.folder / Path(lake).expanduser())
 
     def model_post_init(self, context: Any, /) -> None:
-        """The context, if there is one, is the project's file, lines, environment and files."""
+        """The context, if there is one, has the values of the private attributes."""
         remember_named(self.parameters)
         if context:
-            self._file, self._lines, self._environment, self._files = context
+            self._file, self._lines, self._environment, self._files, self._found = context
 
     def query(self, name: str) -> "TransformQuery":
         """A transform's parsed SQL, which is read once."""
         if name not in self._queries:
-            from seg_assets.query_analysis.query import read_query  # late: it loads two parsers
-
-            try:
-                self._queries[name] = read_query(self._sql(self.transforms[name]), self.names)
-            except ConfigError as error:
-                raise ConfigError(f"{name}: {error}", f"transforms.{name}.sql") from None
+            self._queries[name] = self.parse_query(name, self.names)
         return self._queries[name]
+
+    def parse_query(self, name: str, tables: Collection[str]) -> "TransformQuery":
+        from seg_assets.query_analysis.query import read_query  # late: it loads two parsers
+
+        try:
+            return read_query(self._sql(self.transforms[name]), tables)
+        except ConfigError as error:
+            raise type(error)(f"{name}: {error}", f"transforms.{name}.sql") from None
 
     def _sql(self, transform: Transform) -> str:
         if transform.path is None:
@@ -147,10 +219,17 @@ class Project(Section):
         block = table
         if table in self.histories:
             block, setting = self.histories[table].table, "history"
-        line = line_of(self._lines, (self._section(block), block, *setting.split(".")))
+        path = (self.section(block), block, *setting.split("."))
+        if database := self.database_of(block):
+            own = ("databases", database, *path)
+            path = own if own[:5] in self._lines else ("databases", database, "defaults", *path[2:])
+        line = line_of(self._lines, path)
         return f"{self._file}:{line}: {table}" if self._file else table
 
-    def _section(self, name: str) -> str:
+    def section(self, name: str) -> str:
+        """The top-level key under which a name is written."""
+        if name in self.databases:
+            return "databases"
         return "transforms" if name in self.transforms else "tables"
 
     def upstream(self, name: str) -> tuple[str, ...]:
@@ -199,13 +278,23 @@ class Project(Section):
         return {end.parameter for end in ends if isinstance(end, Parameter)}
 
     def select(self, names: Sequence[str] = ()) -> list[str]:
-        """These tables, or all, each after the ones it depends on."""
-        known = self.names
+        """These tables, or all, each after those it depends on. A database stands for its own."""
+        known, chosen = self.names, set(names)
         for name in names:
-            if name not in known:
-                raise ConfigError(f"there is no table {name}. {did_you_mean(name, known)}")
+            if name in self.databases:
+                chosen.update(self.tables_of(name))
+            elif name not in known:
+                raise self.no_such_table(name)
         order = TopologicalSorter({name: self.upstream(name) for name in known})
-        return [name for name in order.static_order() if not names or name in names]
+        return [name for name in order.static_order() if not names or name in chosen]
+
+    def no_such_table(self, name: str) -> ConfigError:
+        unlisted = [database for database in self.databases if database not in self._found.listings]
+        problems = (p.message for p in self._found.problems if p.name in (name, *unlisted))
+        advice = did_you_mean(name, self.names)
+        if unlisted:
+            advice = f"If {unlisted[0]} has it, list that first: seg-assets run {unlisted[0]}"
+        return ConfigError(next(problems, f"there is no table {name}. {advice}"))
 
     @field_validator("tables")
     @classmethod
@@ -224,68 +313,5 @@ class Project(Section):
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
-        table_of_asset: dict[str, str] = {}
-        if both := sorted(self.tables.keys() & self.transforms.keys()):
-            raise ConfigError(f"{both[0]} names a table too. Rename one.", f"transforms.{both[0]}")
-        for name in (*self.tables, *self.transforms):
-            for asset in (name, f"{name}_segments"):
-                if (other := table_of_asset.setdefault(asset.lower(), name)) != name:
-                    raise ConfigError(
-                        f"tables {other} and {name} both need the name {asset}. Rename one.",
-                        f"{self._section(name)}.{name}",
-                    )
-        for name, history in self.histories.items():
-            if owner := table_of_asset.get(name.lower()):
-                raise ConfigError(
-                    f"the history of {history.table} needs the name {name}, which the table "
-                    f"{owner} has. Rename one of the two tables.",
-                    f"{self._section(history.table)}.{history.table}.history",
-                )
-        for name, table in self.tables.items():
-            connection = table.source.connection
-            if connection is not None and connection not in self.connections:
-                raise ConfigError(
-                    f"there is no connection {connection}. "
-                    + did_you_mean(connection, self.connections),
-                    f"tables.{name}.source.connection",
-                )
-            check_table(name, table, self.connections.get(connection or ""))
-        self._check_destinations()
-        try:
-            self.select()
-        except CycleError as cycle:
-            names = cycle.args[1]
-            if first := next((name for name in names if name in self.transforms), None):
-                raise ConfigError(
-                    f"these read each other: {' -> '.join(names)}. Take one out of the circle.",
-                    f"transforms.{first}.sql",
-                ) from None
-            raise ConfigError(
-                f"these tables take their values from each other: {' -> '.join(names)}. "
-                "Point one `object` at a table of the source.",
-                f"tables.{next(name for name in names if name in self.tables)}",
-            ) from None
+        check_references(self)
         return self
-
-    def _check_destinations(self) -> None:
-        users = {
-            (settings.source.connection, table.casefold()): f"the source of {name}"
-            for name, settings in self.tables.items()
-            if (table := getattr(settings.source, "table", None))
-        }
-        for name in (name for name, settings in self.names.items() if settings.destination):
-            (connection, table), at = self.destination(name), f"{self._section(name)}.{name}"
-            if connection not in self.connections:
-                raise ConfigError(
-                    f"there is no connection {connection}. "
-                    + did_you_mean(connection, self.connections),
-                    f"{at}.destination.connection",
-                )
-            user = f"the destination of {name}"
-            check_connection(connection, self.connections[connection], [DatabaseConnection], user)
-            if (other := users.setdefault((connection, table.casefold()), user)) != user:
-                raise ConfigError(
-                    f"{table} in {connection} is {other}, and a merge would replace its rows. Name "
-                    "another `table`.",
-                    f"{at}.destination",
-                )

@@ -26,6 +26,10 @@ class ConfigError(SegAssetsError):
         self.setting = setting
 
 
+class UnknownTableError(ConfigError):
+    """A query reads a table that the project does not have."""
+
+
 class LoadError(SegAssetsError):
     """The work failed, and would fail again."""
 

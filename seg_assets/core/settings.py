@@ -13,6 +13,7 @@ from pydantic import (
     StrictBool,
     StrictInt,
     StrictStr,
+    StringConstraints,
     model_validator,
 )
 
@@ -20,6 +21,9 @@ from seg_assets.core.errors import ConfigError
 
 Scalar = StrictStr | StrictBool | StrictInt | datetime | date | Decimal
 """A value as the user wrote it. The key that it is compared with decides its type."""
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
+"""The name of a table, a transform or a database in a project."""
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 

@@ -95,7 +95,7 @@ class LakeTable:
     ) -> None:
         self.name = name
         self.uri = f"{lake_uri}/{name}"
-        self.store = _store_at(self.uri, environment or {})
+        self.store = store_at(self.uri, environment or {})
 
     def live(self) -> Live | None:
         """The table's current version as a Delta reader sees it, or None if there is none."""
@@ -360,7 +360,7 @@ class LakeTable:
             raise LoadError(f"cannot use the Delta table at {self.uri}: {error}") from None
 
 
-def _store_at(uri: str, environment: Mapping[str, str]) -> Store:
+def store_at(uri: str, environment: Mapping[str, str]) -> Store:
     if "://" not in uri:
         return LocalStore(uri)
     if not uri.startswith("s3://"):

@@ -11,7 +11,7 @@ import duckdb
 import sqlglot
 from sqlglot import exp
 
-from seg_assets.core.errors import ConfigError, did_you_mean
+from seg_assets.core.errors import ConfigError, UnknownTableError, did_you_mean
 from seg_assets.query_analysis.empty_database import empty_database_cursor
 from seg_assets.sql.duckdb_queries import is_one_query, without_semicolon
 
@@ -105,7 +105,7 @@ def read_query(sql: str, tables: Collection[str]) -> TransformQuery:
     for table in tables_in(tree, {}):
         if table.name.lower() not in spelling or table.db.lower() not in ("", "main"):
             name = ".".join(part.name for part in table.parts)
-            raise ConfigError(f"there is no table {name}. {did_you_mean(table.name, tables)}")
+            raise UnknownTableError(f"there is no table {name}. {did_you_mean(table.name, tables)}")
         inputs.add(spelling[table.name.lower()])
     return TransformQuery(sql, tuple(sorted(inputs)), tree)
 

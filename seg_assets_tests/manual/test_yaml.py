@@ -67,7 +67,7 @@ def completed(name, replacements):
         text = text.replace(old, new)
     given = parsed(text)
     if given.keys() <= Project.model_fields.keys():
-        if "tables" in given:
+        if given.keys() & {"tables", "databases"}:
             return given
         own = {"connections": ERP, "tables": {"BKPF": _from_erp("BKPF")}}
         return (completed(INSIDE[name], replacements) if name in INSIDE else own) | given
@@ -101,6 +101,10 @@ def test_an_example_publishes_its_tables(name, request, folder):
             f"{host} needs a stand-in in NEEDS"
         )
     project = written(given)
+    if project.databases:
+        runs = {table.name.removeprefix("erp_"): table.rows for table in seg_assets.run()}
+        assert (runs["BKPF"], runs["orders"]) == (3, 3)
+        return
 
     assert project.tables
     for table, settings in project.tables.items():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from seg_assets.core.catalogue import SourceTable
 from seg_assets.core.errors import ConfigError, RejectedError
 from seg_assets.core.plan import NUMBER_KINDS, TIME_KINDS
 from seg_assets.sources.database.generic.session import GenericSession
@@ -22,6 +23,15 @@ class Proposal:
     why: str
     segmentation: dict[str, str] = field(default_factory=lambda: {"type": "auto"})
     usable: bool = True
+
+
+def segmentation_for(session: Session, source: SourceTable) -> dict[str, str] | None:
+    """A segmentation for a table that `auto` could not split. Few tables cost a query."""
+    has_positions = source.kind != "view" and session.dialect.name in ("postgres", "sqlite")
+    if source.primary_key or (has_positions and not isinstance(session, GenericSession)):
+        return None
+    segmentation = _proposal(session, source.reference).segmentation
+    return None if segmentation["type"] == "auto" else segmentation
 
 
 def propose(session: Session) -> list[Proposal]:

@@ -15,6 +15,7 @@ from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
+from seg_assets.core.catalogue import SourceTable
 from seg_assets.core.errors import (
     LoadError,
     StartOverError,
@@ -148,6 +149,10 @@ class Session(ABC):
     @abstractmethod
     def tables(self) -> Sequence[tuple[str, str, bool]]:
         """Each table's schema and name, and whether the name needs no schema."""
+
+    @abstractmethod
+    def catalogue(self, wants_schema: Callable[[str], bool]) -> list[SourceTable]:
+        """The tables and views that need no schema, and at least those of the wanted schemas."""
 
     @abstractmethod
     def table(self, name: str) -> TableFacts:

@@ -1,7 +1,7 @@
 """The session for an engine that we know only through SQLAlchemy."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 import sqlalchemy as sa
 
+from seg_assets.core.catalogue import SourceTable
 from seg_assets.core.errors import ConfigError
 from seg_assets.sources.database.engines import engine_for
 from seg_assets.sources.database.generic.link import GenericLink
@@ -31,6 +32,11 @@ _TYPES_BY_CLASS: dict[type, list[pa.DataType]] = {
     date: [pa.date32(), TIMESTAMP],
     datetime: [TIMESTAMP, INSTANT],
 }
+_SYSTEM_SCHEMAS = {"information_schema", "performance_schema", "mysql", "sys", "system"}
+_PARTITIONS = (
+    "SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
+    "WHERE relispartition"
+)
 
 
 class GenericSession(ProbingSession):
@@ -68,6 +74,44 @@ class GenericSession(ProbingSession):
     def tables(self) -> Sequence[tuple[str, str, bool]]:
         with self.using() as connection:
             return [("", table, True) for table in sa.inspect(connection).get_table_names()]
+
+    def catalogue(self, wants_schema: Callable[[str], bool]) -> list[SourceTable]:
+        with self.using() as connection:
+            inspector = sa.inspect(connection)
+            default = inspector.default_schema_name or ""
+            others = (s for s in inspector.get_schema_names() if s.lower() not in _SYSTEM_SCHEMAS)
+            wanted = (None, *(s for s in others if s != default and wants_schema(s)))
+            tables = [t for s in wanted for t in self._tables_in(inspector, s, s or default)]
+        # Only in PostgreSQL is a partition a table too, which SQLAlchemy does not tell.
+        is_postgres = inspector.dialect.name == "postgresql"
+        partitions = {tuple(row) for row in self.rows(_PARTITIONS)} if is_postgres else set()
+        return [
+            replace(t, kind="partition") if (t.schema, t.table) in partitions else t for t in tables
+        ]
+
+    def _tables_in(self, inspector: Any, schema: str | None, named: str) -> Iterator[SourceTable]:
+        keys, comments, columns = inspector.get_multi_pk_constraint(schema), {}, {}
+        if inspector.dialect.supports_comments:
+            with suppress(NotImplementedError):
+                comments = inspector.get_multi_table_comment(schema)
+                columns = inspector.get_multi_columns(schema)
+        for table in inspector.get_table_names(schema):
+            at = (schema, table)
+            yield SourceTable(
+                named,
+                table,
+                schema is None,
+                "table",
+                tuple(map(self._stored_name, keys.get(at, {}).get("constrained_columns") or ())),
+                comments.get(at, {}).get("text"),
+                {
+                    self._stored_name(column["name"]): column["comment"]
+                    for column in columns.get(at, ())
+                    if column.get("comment")
+                },
+            )
+        for view in inspector.get_view_names(schema):
+            yield SourceTable(named, view, schema is None, "view")
 
     def table(self, name: str) -> TableFacts:
         with self.using() as connection:

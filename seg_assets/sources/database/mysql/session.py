@@ -5,7 +5,8 @@ accepted only if its hashes add up to the snapshot's sum. Otherwise it is read a
 connection.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,7 @@ import pymysql
 from pymysql.constants import FIELD_TYPE, FLAG
 from sqlalchemy.dialects.mysql.pymysql import MySQLDialect_pymysql
 
+from seg_assets.core.catalogue import SourceTable
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.protocols import View
 from seg_assets.sources.database.decimals import ROOMY_SCALE, places_left, resolve_scales
@@ -106,6 +108,40 @@ class MySQLSession(Session):
             "SELECT table_schema, table_name, table_schema = DATABASE() "
             f"FROM information_schema.tables WHERE {_USER_SCHEMAS}"
         )
+
+    def catalogue(self, wants_schema: Callable[[str], bool]) -> list[SourceTable]:
+        schemas = {
+            schema for schema, _, visible in self.tables() if visible or wants_schema(schema)
+        }
+        chosen = f"table_schema IN ({', '.join(map(MYSQL.text, schemas)) or 'NULL'})"
+        keys: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for schema, table, column in self.rows(
+            "SELECT table_schema, table_name, column_name FROM information_schema.statistics "
+            f"WHERE {chosen} AND index_name = 'PRIMARY' ORDER BY seq_in_index"
+        ):
+            keys[schema, table].append(column)
+        comments: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        for schema, table, column, comment in self.rows(
+            "SELECT table_schema, table_name, column_name, column_comment "
+            f"FROM information_schema.columns WHERE {chosen} AND column_comment <> ''"
+        ):
+            comments[schema, table][column] = comment
+        return [
+            SourceTable(
+                schema,
+                table,
+                bool(is_visible),
+                "view" if is_view else "table",
+                tuple(keys[schema, table]),
+                None if is_view else comment or None,  # a view's is the word VIEW
+                comments[schema, table],
+            )
+            for schema, table, is_visible, is_view, comment in self.rows(
+                "SELECT table_schema, table_name, table_schema = DATABASE(), table_type = 'VIEW', "
+                f"table_comment FROM information_schema.tables WHERE {chosen} "
+                "AND table_type NOT IN ('SEQUENCE', 'TEMPORARY')"
+            )
+        ]
 
     def table(self, name: str) -> TableFacts:
         schema, table, _ = match_table(name, self.tables())

@@ -15,6 +15,24 @@ WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
   AND n.nspname NOT IN ('pg_catalog', 'information_schema')
 """
 
+# Without temporary tables, and those that an extension keeps for itself.
+CATALOGUE = f"""
+SELECT t.*, CASE WHEN c.relispartition THEN 'partition' WHEN c.relkind IN ('v', 'm') THEN 'view'
+                 ELSE 'table' END,
+       ARRAY(SELECT attname::text FROM pg_constraint k, unnest(conkey) WITH ORDINALITY u(number, n),
+                  pg_attribute a
+             WHERE conrelid = c.oid AND contype = 'p' AND (attrelid, attnum) = (c.oid, number)
+               AND (c.relkind = 'p' OR NOT c.relhassubclass) ORDER BY n),
+       (SELECT json_object_agg(coalesce(attname, ''), description) FROM pg_description
+        LEFT JOIN pg_attribute ON (attrelid, attnum) = (objoid, objsubid)
+        WHERE (objoid, classoid) = (c.oid, 'pg_class'::regclass))
+FROM ({TABLES}) t JOIN pg_namespace n USING (nspname)
+JOIN pg_class c ON (c.relnamespace, c.relname) = (n.oid, t.relname)
+WHERE c.relpersistence <> 't' AND NOT EXISTS (
+    SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, c.oid, 'e')
+)
+"""
+
 # The table and all that inherit from it, partitions included.
 FAMILY = """
 WITH RECURSIVE family(oid) AS (

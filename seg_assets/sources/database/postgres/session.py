@@ -1,6 +1,6 @@
 """The session that exports a PostgreSQL snapshot, and finds types and fingerprints under it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,6 +8,7 @@ from functools import partial
 import psycopg2
 from psycopg2 import extensions
 
+from seg_assets.core.catalogue import SourceTable
 from seg_assets.core.errors import LoadError, RejectedError
 from seg_assets.core.plan import Key
 from seg_assets.core.protocols import Tally, View
@@ -107,6 +108,16 @@ class PostgresSession(Session):
 
     def tables(self) -> Sequence[tuple[str, str, bool]]:
         return self.rows(catalog.TABLES)
+
+    def catalogue(self, wants_schema: Callable[[str], bool]) -> list[SourceTable]:
+        tables = []
+        for schema, table, is_visible, kind, key, comments in self.rows(catalog.CATALOGUE):
+            columns = dict(comments or {})
+            comment = columns.pop("", None)
+            tables.append(
+                SourceTable(schema, table, is_visible, kind, tuple(key), comment, columns)
+            )
+        return tables
 
     def table(self, name: str) -> TableFacts:
         schema, table, _ = match_table(name, self.tables())

@@ -6,7 +6,8 @@ Workers have transactions of their own. They saw the same rows if nothing was co
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from seg_assets.core.catalogue import SourceTable
 from seg_assets.core.errors import ConfigError, StartOverError
 from seg_assets.core.plan import TIME_KINDS, Key, KeyKind
 from seg_assets.core.protocols import Tally
@@ -34,6 +36,11 @@ from seg_assets.sql.urls import sqlite_path
 
 _PROOF_IN_PYTHON = "the hash of each row"
 _EXACT = "{} COLLATE BINARY"
+# The endings of the tables in which FTS and R-Tree keep a virtual table's data.
+_SHADOW_TABLES = (
+    *("_content", "_segments", "_segdir", "_docsize", "_stat", "_data", "_idx", "_config"),
+    *("_node", "_parent", "_rowid"),
+)
 _DAY = "[0-9][0-9][0-9][0-9]-[01][0-9]-[0-3][0-9]"
 _SETTLED_SECONDS = 2  # a file's times are this coarse on some file systems
 
@@ -84,6 +91,29 @@ class SQLiteSession(ProbingSession):
 
     def tables(self) -> Sequence[tuple[str, str, bool]]:
         return [("main", name, not name.startswith("sqlite_")) for name in self._kinds()]
+
+    def catalogue(self, wants_schema: Callable[[str], bool]) -> list[SourceTable]:
+        """A virtual table, such as a search index, counts as a view, and so do its parts."""
+        keys: dict[str, list[str]] = defaultdict(list)
+        virtual = "sql LIKE 'CREATE VIRTUAL TABLE%'"
+        for table, column in self.rows(
+            f"SELECT m.name, c.name FROM (SELECT name FROM sqlite_master WHERE type = 'table' "
+            f"AND NOT {virtual} LIMIT -1) m, pragma_table_info(m.name) c WHERE pk ORDER BY pk"
+        ):
+            keys[table].append(column)
+        modules = [name for (name,) in self.rows(f"SELECT name FROM sqlite_master WHERE {virtual}")]
+        derived = {f"{name}{part}" for name in modules for part in ("", *_SHADOW_TABLES)}
+        return [
+            SourceTable(
+                "main",
+                name,
+                True,
+                "table" if kind == "table" and name not in derived else "view",
+                tuple(keys[name]),
+            )
+            for name, kind in self._kinds().items()
+            if not name.startswith("sqlite_")
+        ]
 
     def _kinds(self) -> dict[str, str]:
         return dict(
