@@ -125,6 +125,11 @@ class Project(Section):
         """Since when the source no longer has a table that a database had found."""
         return self._found.members[name][1].gone_at if name in self._found.members else None
 
+    def column_comments(self, name: str) -> Mapping[str, str]:
+        """The source's comments on the columns of a table that a database has found."""
+        member = self._found.members.get(name)
+        return member[1].source.column_comments if member else {}
+
     def knows(self, name: str) -> bool:
         """Whether this is the name of a table, transform, history or database."""
         return name in self.names or name in self.databases

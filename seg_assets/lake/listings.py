@@ -26,7 +26,7 @@ class Listings:
         if (data := self._store.read(_path(database))) is None:
             return None
         try:
-            return tuple(map(_listed, codec.parse(data)["tables"]))
+            return load_listing(data)
         except codec.DAMAGE:
             raise LoadError(
                 f"{self._store.uri}/{_path(database)} is damaged. Restore it, or delete it and run "
@@ -34,8 +34,16 @@ class Listings:
             ) from None
 
     def write(self, database: str, listing: Listing) -> None:
-        stored = {"format": codec.FORMAT, "tables": [asdict(table) for table in listing]}
-        self._store.write(_path(database), json.dumps(stored, default=datetime.isoformat).encode())
+        self._store.write(_path(database), dump_listing(listing))
+
+
+def dump_listing(listing: Listing) -> bytes:
+    stored = {"format": codec.FORMAT, "tables": [asdict(table) for table in listing]}
+    return json.dumps(stored, default=datetime.isoformat).encode()
+
+
+def load_listing(data: bytes) -> Listing:
+    return tuple(map(_listed, codec.parse(data)["tables"]))
 
 
 def _path(database: str) -> str:

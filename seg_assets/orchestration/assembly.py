@@ -1,4 +1,4 @@
-"""Assemble a project's assets, jobs, schedules and sensors, from its settings alone."""
+"""Assemble a project's assets, jobs, schedules and sensors, from its settings and its lake."""
 
 from collections.abc import Collection, Sequence
 
@@ -6,11 +6,18 @@ import dagster as dg
 
 from seg_assets.config.project import Project
 from seg_assets.orchestration.assets import StepBuilder
-from seg_assets.orchestration.jobs import executor_for, load_job, load_schedule, transforms_job
+from seg_assets.orchestration.databases import as_loaded
+from seg_assets.orchestration.jobs import (
+    database_job,
+    executor_for,
+    load_job,
+    load_schedule,
+    transforms_job,
+)
 from seg_assets.orchestration.mirror_sensor import mirror_sensor
 from seg_assets.orchestration.names import Names, identifier
 from seg_assets.orchestration.s3 import S3
-from seg_assets.orchestration.sensors import changes_sensor, merge_sensor
+from seg_assets.orchestration.sensors import changes_sensor, databases_sensor, merge_sensor
 from seg_assets.orchestration.specs import GetAssetSpec, prefix_parts, project_specs
 from seg_assets.orchestration.step_groups import step_groups
 from seg_assets.orchestration.transform_sensor import transforms_sensor
@@ -32,10 +39,11 @@ def assemble(
 
     They have no executor and no resource, since those would apply to the user's other assets too.
     """
-    if not project.names:
+    op = name or identifier(dg.AssetKey([*prefix_parts(key_prefix), DEFAULT_NAME]))
+    project = as_loaded(project, op)
+    if not (project.names or project.databases):
         return dg.Definitions()
     specs = project_specs(project, key_prefix, group_name or name or DEFAULT_NAME, get_asset_spec)
-    op = name or identifier(dg.AssetKey([*prefix_parts(key_prefix), DEFAULT_NAME]))
     names = Names(op, {output: spec.key for output, spec in specs.items()})
     builder = StepBuilder(project, names, s3, required_resource_keys)
     by_key = {spec.key: spec for spec in specs.values()}
@@ -46,19 +54,30 @@ def assemble(
 def with_automation(builder: StepBuilder, assets: Sequence[dg.AssetsDefinition]) -> dg.Definitions:
     """The definitions of these assets together with their jobs, schedules and sensors."""
     project, names, s3, tables = builder.project, builder.names, builder.s3, builder.project.tables
-    jobs = {table: load_job(builder, table) for table in (*tables, *project.transforms)}
     specs = {spec.key: spec for step in assets for spec in step.specs}
-    merges = {table: job for table, job in jobs.items() if names.has_segments(table)}
     scheduled = [
-        table for table, settings in project.names.items() if settings.schedule is not None
+        name
+        for entries in (project.names, project.databases)
+        for name, settings in entries.items()
+        if settings.schedule is not None
     ]
     watched = [table for table in tables if project.is_watched(table)]
+    jobs = {database: database_job(project, names, database) for database in project.databases}
+    # A database's table has a job of its own only if something launches it alone.
+    alone = (*project.written.tables, *project.transforms, *scheduled, *watched)
+    jobs |= {name: load_job(builder, name) for name in dict.fromkeys(alone) if name not in jobs}
+    merges = {
+        table: jobs.get(table) or jobs[project.database_of(table) or ""]
+        for table in project.names
+        if names.has_segments(table)
+    }
     versions = {t: specs[names.table(t)].code_version for t in project.transforms}
     transform_jobs = [transforms_job(project, names)] if project.transforms else []
     sensors = [merge_sensor(project, names, merges)] if merges else []
     sensors += [transforms_sensor(project, names, job, versions) for job in transform_jobs]
     sensors += [changes_sensor(project, names, table, jobs[table], s3) for table in watched]
     sensors.append(mirror_sensor(project, names, specs))
+    sensors += [databases_sensor(project, names)] if project.databases else []
     return dg.Definitions(
         assets=assets,
         jobs=[*jobs.values(), *transform_jobs],

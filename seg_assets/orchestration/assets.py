@@ -43,7 +43,7 @@ class StepBuilder:
         self._io_manager = dg.IOManagerDefinition.hardcoded_io_manager(LakeIOManager(project))
 
     def step(self, name: str, tables: Sequence[str], spec_of: SpecOf) -> dg.AssetsDefinition:
-        """The assets of these tables and transforms, with their histories."""
+        """The assets of these tables, databases and transforms, with their histories."""
         if len(tables) == 1 and self.project.spread == 1:
             return self._multi_asset(name, tables, spec_of)
         return self._graph(name, f"{name}__op", tables, spec_of)
@@ -58,7 +58,9 @@ class StepBuilder:
     ) -> dg.AssetsDefinition:
         project, assets = self.project, self._multi_asset(op, tables, spec_of)
         shares = {}
-        if project.spread > 1 and any(project.kind(table).can_be_spread for table in tables):
+        if project.spread > 1 and any(
+            table in project.tables and project.kind(table).can_be_spread for table in tables
+        ):
             shares = share_ops(assets, project, self.names, self._options, self._resource_keys)
         report = report_failures if len(tables) > 1 else None
         main = "merge" if shares else "load"

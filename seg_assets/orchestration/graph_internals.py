@@ -191,9 +191,10 @@ def is_awaited(context: StepContext, keys: Sequence[dg.AssetKey]) -> bool:
     return any(graph.get(key).child_entity_keys & others for key in keys)
 
 
-def will_report(context: StepContext) -> bool:
+def will_report(context: dg.AssetExecutionContext) -> bool:
     """Whether this step has a reporting step, and the run includes it."""
-    chosen, step = context.run.step_keys_to_execute, f"{context.op_handle.path[0]}.{REPORT}"
+    graph = context.op_execution_context.op_handle.path[0]
+    chosen, step = context.run.step_keys_to_execute, f"{graph}.{REPORT}"
     return FAILURES in context.op_def.outs and (chosen is None or step in chosen)
 
 

@@ -30,6 +30,16 @@ def load_job(builder: StepBuilder, table: str) -> Job:
     return narrowed_job(job, names.table(table), partial(builder.alone, table))
 
 
+def database_job(project: Project, names: Names, database: str) -> Job:
+    tables = _with_histories(project, names, project.tables_of(database))
+    return dg.define_asset_job(
+        names.job(database),
+        selection=[names.database(database), *tables],
+        description=f"List the tables of `{database}`, and load them all at one instant.",
+        executor_def=executor_for(project),
+    )
+
+
 def transforms_job(project: Project, names: Names) -> Job:
     return dg.define_asset_job(
         f"{names.op}_transforms",
@@ -39,13 +49,13 @@ def transforms_job(project: Project, names: Names) -> Job:
     )
 
 
-def _with_histories(project: Project, names: Names, tables: list[str]) -> dg.AssetSelection:
+def _with_histories(project: Project, names: Names, tables: list[str]) -> list[dg.AssetKey]:
     histories = filter(None, map(project.history_of, tables))
-    return dg.AssetSelection.assets(*map(names.table, [*tables, *histories]))
+    return list(map(names.table, [*tables, *histories]))
 
 
 def load_schedule(project: Project, table: str, job: Job) -> dg.ScheduleDefinition:
-    cron = project.names[table].schedule
+    cron = (project.databases.get(table) or project.names[table]).schedule
     try:
         return dg.ScheduleDefinition(
             name=f"{job.name}_schedule",

@@ -41,7 +41,10 @@ def of_profile(profile: Mapping[str, ColumnProfile]) -> Metadata:
 
 
 def of_merge(project: Project, run: TableRun, status: TableStatus) -> Metadata:
-    columns = [dg.TableColumn(name, type_) for name, type_ in status.columns.items()]
+    comments = project.column_comments(run.name)
+    columns = [
+        dg.TableColumn(name, type_, comments.get(name)) for name, type_ in status.columns.items()
+    ]
     sizes = [(segment.key, segment.rows) for segment in status.segments]
     return {
         "dagster/row_count": run.rows,

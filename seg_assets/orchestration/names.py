@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import dagster as dg
 
 from seg_assets.orchestration import dagster_internals
 
-AssetPart = Literal["table", "segments"]
+AssetPart = Literal["segments", "table", "database"]
 
 # The tag and the metadata entries by which selections and the IO manager recognise our assets.
 PART_TAG = "seg_assets/part"
@@ -61,8 +61,8 @@ class Names:
         return replace(self, keys={**self.keys, **dagster_internals.keys_by_output(assets)})
 
     def outputs(self, table: str) -> list[str]:
-        """The output names of a table's assets."""
-        candidates = (output_name(table, "segments"), output_name(table, "table"))
+        """The output names of a table's or a database's assets."""
+        candidates = (output_name(table, part) for part in get_args(AssetPart))
         return [output for output in candidates if output in self.keys]
 
     def assets(self, table: str) -> list[dg.AssetKey]:
@@ -78,6 +78,9 @@ class Names:
     def segments(self, table: str) -> dg.AssetKey:
         return self.keys[output_name(table, "segments")]
 
+    def database(self, name: str) -> dg.AssetKey:
+        return self.keys[output_name(name, "database")]
+
     def completeness(self, table: str) -> dg.AssetCheckKey:
         return dg.AssetCheckKey(self.table(table), "completeness")
 
@@ -89,4 +92,4 @@ class Names:
         return identifier(self.segments(table))
 
     def job(self, table: str) -> str:
-        return job_name(self.table(table))
+        return job_name(self.keys.get(output_name(table, "database")) or self.table(table))

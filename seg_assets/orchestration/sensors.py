@@ -20,6 +20,7 @@ from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.settings import expand
 from seg_assets.modes.files import Files
 from seg_assets.orchestration import dagster_internals, edits, run_history
+from seg_assets.orchestration.databases import listing_notes
 from seg_assets.orchestration.graph_internals import Job
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.partitions import register_keys
@@ -66,15 +67,26 @@ def merge_sensor(project: Project, names: Names, jobs: Mapping[str, Job]) -> dg.
                 continue
             handled[table] = run_id or event_id
             if reading and _wants_merge(context.instance, project, names, table, reading.run):
-                tags = only_tags("waiting_only")
-                requests.append(dg.RunRequest(job_name=jobs[table].name, tags=tags))
+                job, tags = jobs[table].name, only_tags("waiting_only")
+                # Or else it is the job of the table's database.
+                alone = None if job == names.job(table) else [names.table(table)]
+                requests.append(dg.RunRequest(job_name=job, tags=tags, asset_selection=alone))
         reason = None if requests else "No segments are ready to be merged."
         return dg.SensorResult(requests, skip_reason=reason, cursor=json.dumps(handled))
 
     description = "Merges a table after partitions of its segments were materialised."
-    return sensor(
-        project, f"{names.op}_merge", description, tick, MERGE_SECONDS, list(jobs.values())
-    )
+    targets = list({job.name: job for job in jobs.values()}.values())
+    return sensor(project, f"{names.op}_merge", description, tick, MERGE_SECONDS, targets)
+
+
+def databases_sensor(project: Project, names: Names) -> dg.SensorDefinition:
+    def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        for note in (notes := listing_notes(project)):
+            dagster_internals.sensor_log(context).warning(note)
+        return dg.SensorResult(skip_reason="\n".join(notes) or "Each listed table has its assets.")
+
+    description = "Asks for a reload when a database has gained or lost tables. Runs nothing."
+    return sensor(project, f"{names.op}_databases", description, tick, WATCH_SECONDS, None)
 
 
 def changes_sensor(

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 import dagster as dg
 
 from seg_assets.commands.status import partitions
+from seg_assets.config.database import Database
 from seg_assets.config.project import Project
 from seg_assets.config.table import History, Table, Transform
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.secrets import redact
 from seg_assets.orchestration import descriptions, names
+from seg_assets.orchestration.databases import database_spec
 from seg_assets.orchestration.names import AssetPart, Names, identifier, output_name
 from seg_assets.orchestration.partitions import partitions_definition
 from seg_assets.orchestration.transforms import transform_specs
@@ -21,9 +23,9 @@ class AssetOf:
     """Tells `get_asset_spec` which table an asset belongs to, and which of its assets it is."""
 
     name: str
-    """The name of the table, transform or history in the lake."""
+    """The name of the table, transform, history or database."""
     part: AssetPart
-    settings: Table | Transform | History = field(repr=False)
+    settings: Table | Transform | History | Database = field(repr=False)
 
     @property
     def output(self) -> str:
@@ -47,8 +49,8 @@ def project_specs(
     assets = list(_assets(project))
     default = Names("", {of.output: dg.AssetKey([*prefix, _default_name(of)]) for of in assets})
     defaults = {
-        output: spec.replace_attributes(group_name=group_name)
-        for name in project.names
+        output: spec.replace_attributes(group_name=_database_of(project, name) or group_name)
+        for name in (*project.names, *project.databases)
         for output, spec in _default_specs(project, default, name).items()
     }
     custom = {of.output: _customised(defaults[of.output], of, get_asset_spec) for of in assets}
@@ -79,6 +81,13 @@ def _assets(project: Project) -> Iterator[AssetOf]:
         ):
             yield AssetOf(name, "segments", settings)
         yield AssetOf(name, "table", settings)
+    yield from (AssetOf(name, "database", entry) for name, entry in project.databases.items())
+
+
+def _database_of(project: Project, name: str) -> str | None:
+    """The entry of `databases` to whose group an asset belongs."""
+    table = project.histories[name].table if name in project.histories else name
+    return name if name in project.databases else project.database_of(table)
 
 
 def _default_name(of: AssetOf) -> str:
@@ -92,6 +101,8 @@ def _is_reduction(project: Project, name: str) -> bool:
 
 
 def _default_specs(project: Project, keys: Names, name: str) -> dict[str, dg.AssetSpec]:
+    if name in project.databases:
+        return {output_name(name, "database"): database_spec(project, keys.database(name), name)}
     if name in project.transforms:
         return transform_specs(project, keys, name)
     if name in project.histories:
@@ -161,6 +172,8 @@ def _deps(
 
 def _with_markers(project: Project, of: AssetOf, spec: dg.AssetSpec) -> dg.AssetSpec:
     """Add the tag and the metadata by which selections and the IO manager recognise an asset."""
+    if of.part == "database":
+        return spec.merge_attributes(tags={names.PART_TAG: of.part})
     try:
         lake = project.lake_uri
     except ConfigError:  # definitions load without the environment

@@ -15,9 +15,12 @@ from typing import assert_never
 import dagster as dg
 
 from seg_assets.commands.causes import CauseLog, keys_by_error
+from seg_assets.commands.listing import listed
 from seg_assets.commands.run import run
+from seg_assets.commands.selection import select
 from seg_assets.commands.status import status_of
 from seg_assets.commands.verify import verify
+from seg_assets.config.expansion import with_stored_listings
 from seg_assets.config.project import Project
 from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
@@ -27,6 +30,7 @@ from seg_assets.modes.files import Files
 from seg_assets.orchestration import (
     checks,
     dagster_internals,
+    databases,
     edits,
     failure_report,
     graph_internals,
@@ -99,7 +103,7 @@ class _Step:
         self._checks = context.selected_asset_check_keys
         selected = context.selected_asset_keys
         self._merged = {name for name in project.names if self._names.table(name) in selected}
-        self._with_segments = [name for name in project.names if self._names.has_segments(name)]
+        self._with_segments = {name for name in project.names if self._names.has_segments(name)}
         self._segmented = {
             name for name in self._with_segments if self._names.segments(name) in selected
         }
@@ -111,14 +115,46 @@ class _Step:
         self._cancel_checked_at = time.monotonic()
 
     def results(self, options: RunOptions) -> Iterator[Result]:
+        selected = self._context.selected_asset_keys
+        listing = [n for n in self._project.databases if self._names.database(n) in selected]
         # The commands take an empty list of names to mean all tables.
-        if names := sorted(self._merged | self._segmented):
+        if names := self._tables_to_load(listing, options):
             yield from self._load(names, options)
+        for name in listing:
+            yield from self._listed(name)
         for name, table in self._project.tables.items():
+            if not self._names.outputs(name):
+                continue
             if table.expect_every is not None and self._names.freshness(name) in self._checks:
                 yield checks.freshness(self._names, self._status(name), table.expect_every)
             if name not in self._merged and self._names.completeness(name) in self._checks:
                 yield checks.completeness_of_verdict(self._names, self._verdict(name, options))
+
+    def _tables_to_load(self, listing: list[str], options: RunOptions) -> list[str]:
+        """The selected tables, and those of the selected databases that have no asset yet."""
+        loaded, names = self._project, sorted(self._merged | self._segmented)
+        if listing:
+            self._project = listed(loaded, listing, store=True)
+        elif any(map(loaded.database_of, names)):
+            self._project = with_stored_listings(loaded)
+        if advice := databases.reload_advice(loaded, self._project):
+            self._context.log.warning(advice)
+        names = [name for name in names if name in self._project.names]
+        if not listing:
+            return names
+        # As on the command line, dates choose among a database's tables.
+        chosen = select(self._project, listing, options)
+        others = set(self._project.select(listing)).difference(chosen)
+        new = (name for name in chosen if name not in loaded.names)
+        return [*(name for name in names if name not in others), *new]
+
+    def _listed(self, name: str) -> Iterator[Result]:
+        if problems := self._project.problems([name]):
+            self.problems += [DAGSTER.message(problem.message) for problem in problems]
+            return
+        self.loaded.append(key := self._names.database(name))
+        entries = databases.of_listing(self._project, self._names, name)
+        yield dg.MaterializeResult(asset_key=key, metadata=entries)
 
     def _status(self, name: str) -> TableStatus:
         return status_of(self._project, name, read_state(self._project, name))
@@ -132,7 +168,7 @@ class _Step:
 
     def _load(self, names: list[str], options: RunOptions) -> Iterator[Result]:
         context = self._context
-        check_sole_writer(context, map(self._names.table, names))
+        check_sole_writer(context, (self._names.table(n) for n in names if self._names.outputs(n)))
         picked = {name: context.partition_keys for name in self._segmented if self._partitioned}
         self._mirrors = {
             name: PartitionMirror(context, self._names.segments(name), picked.get(name, ()))
@@ -205,11 +241,13 @@ class _Step:
         elif name in self._segmented:
             self.loaded.append(key := self._names.segments(name))
             yield dg.MaterializeResult(asset_key=key, metadata=_ALREADY_LOGGED)
-        if name in self._segmented - self._merged:
+        if (name in self._segmented and name not in self._merged) or not self._names.outputs(name):
             return
         if table.published:
             yield from self._published(table, mirror)
-        if self._names.completeness(name) in self._checks and not table.refused:
+        if self._names.completeness(name) in self._checks and not (
+            table.refused or self._project.gone_at(name)
+        ):
             yield checks.completeness_of_run(self._names, table)
 
     def _published(self, table: TableRun, mirror: PartitionMirror | None) -> Iterator[Result]:

@@ -16,9 +16,10 @@ from seg_assets.orchestration.names import Names, identifier
 def step_groups(
     project: Project, names: Names, specs: Mapping[dg.AssetKey, dg.AssetSpec]
 ) -> dict[str, list[str]]:
-    """The tables and transforms of each step, by its name. The first has the project's name."""
+    """What each step loads, by its name. The first has the project's name."""
     groups: dict[tuple[str, ...], list[str]] = {}
-    for table in (*project.tables, *project.transforms):
+    in_order = (*project.written.tables, *project.databases, *project.tables, *project.transforms)
+    for table in dict.fromkeys(in_order):
         groups.setdefault(_group_of(project, names, specs, table), []).append(table)
     steps: dict[str, list[str]] = {}
     for group, tables in groups.items():
@@ -35,6 +36,8 @@ def _group_of(
     """What the tables of one step have in common. Its second part names the step."""
     if table in project.transforms:
         return ("table", table)
+    if table in project.databases:
+        return ("connection", project.databases[table].connection)
     connection = project.tables[table].source.connection or "local"
     if upstream := sorted(project.upstream(table)):
         return ("below", f"{connection}_below_{upstream[0]}", connection, *upstream)

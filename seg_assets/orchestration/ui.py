@@ -1,28 +1,38 @@
 """Serve Dagster's UI and daemon for one project, on loopback."""
 
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from seg_assets.commands.listing import listed
+from seg_assets.config.expansion import with_stored_listings
 from seg_assets.config.loader import load_project
-from seg_assets.core.errors import ConfigError
+from seg_assets.config.project import Project
+from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.orchestration import dagster_internals
 from seg_assets.orchestration.assembly import assemble
+from seg_assets.orchestration.databases import reload_advice
 from seg_assets.orchestration.home import prepare_home
 
 HOST = "127.0.0.1"
+_WATCH_SECONDS = 5
 
 
 def serve(config: Path, port: int) -> int:
     """Run `dagster dev` until a signal comes. Returns 0 then, and not 0 if it ended by itself."""
     project = load_project(config)
+    if unlisted := [name for name in project.databases if name not in project.found.listings]:
+        project = listed(project, unlisted, store=True)
     # A mistake in the definitions is then reported here, and not only in Dagster's log.
     assemble(project)
     _check_free(port)
@@ -46,7 +56,8 @@ def serve(config: Path, port: int) -> int:
             start_new_session=True,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
-        return _wait(dagster)
+        with _reloading(project, port):
+            return _wait(dagster)
 
 
 def _wait(dagster: subprocess.Popen[bytes]) -> int:
@@ -72,6 +83,34 @@ def _wait(dagster: subprocess.Popen[bytes]) -> int:
             signal.signal(number, handler)
     # `dagster dev` ends with 0 when its webserver or daemon has died.
     return 0 if stopping else status or 1
+
+
+@contextmanager
+def _reloading(project: Project, port: int) -> Iterator[None]:
+    """Meanwhile, reload the code location whenever the project's databases gain or lose tables."""
+    done = threading.Event()
+
+    def watch(loaded: Project) -> None:
+        while loaded.databases and not done.wait(_WATCH_SECONDS):
+            with suppress(SegAssetsError, OSError):  # the sensor still asks for it
+                current = with_stored_listings(loaded)
+                # A reload would also apply an edit, which is for the user to decide.
+                if reload_advice(loaded, current) and not loaded.files.edited():
+                    _reload(port)
+                    loaded = current
+
+    threading.Thread(target=watch, args=[project], daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+def _reload(port: int) -> None:
+    with closing(HTTPConnection(HOST, port, timeout=600)) as server:
+        body = json.dumps({"query": "mutation { reloadWorkspace { __typename } }"})
+        server.request("POST", "/graphql", body, {"Content-Type": "application/json"})
+        server.getresponse().read()
 
 
 @contextmanager
