@@ -60,14 +60,14 @@ class Bench:
             loaded.touch()
         return database
 
-    def made(self, name: str, sql: str) -> Database:
-        """A PostgreSQL database whose `lineitem` this statement makes. It is shared too."""
+    def made(self, name: str, *statements: str) -> Database:
+        """A PostgreSQL database whose tables these statements make. It is shared too."""
         database, made = self._postgres.database(name), self._cache / "postgres" / f"{name}.loaded"
         if not made.exists():
             print(f"Making {name}", file=sys.stderr)
             self._postgres.drop_database(name)
             self._postgres.admin.execute(f"create database {name}")
-            database.execute(sql)
+            database.execute(*statements)
             lineitem.settle(database)
             made.touch()
         return database

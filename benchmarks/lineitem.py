@@ -97,7 +97,7 @@ def settle(database: Database) -> None:
     """Do the upkeep that follows a write now, so that it falls on no timed read."""
     match database.engine:
         case "postgres":
-            database.execute("vacuum analyze lineitem", "checkpoint")
+            database.execute("vacuum analyze", "checkpoint")
         case "mariadb":
             database.execute("analyze table lineitem", "flush tables lineitem for export")
         case "sqlite":

@@ -1,15 +1,12 @@
 """A refresh from PostgreSQL through a slow link, and the bytes that the server sends for it."""
 
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from benchmarks import changes, lineitem, ours, peers
+from benchmarks import changes, ours, peers
 from benchmarks.bench import Bench
+from benchmarks.link import through_link
 from benchmarks.measure import Case
 from benchmarks.process import Sample
 from benchmarks.targets import Faster, Relative
@@ -17,6 +14,8 @@ from seg_assets_tests.servers import Database
 
 SCALE = 1
 MEGABITS, MILLISECONDS = 100, 20
+
+_through_link = partial(through_link, megabits=MEGABITS, milliseconds=MILLISECONDS)
 
 
 def cases(bench: Bench, scale: float) -> list[Case]:
@@ -51,15 +50,3 @@ def _cases(bench: Bench, prefix: str, source: Callable[[], Database]) -> Iterato
         )
     yield Case(duckdb, "Full reload by DuckDB's postgres extension, on the same link", reload)
     yield Case(first, "Our first load, on the same link", first_load, [Relative(duckdb)])
-
-
-def _through_link(database: Database, load: Callable[[Database], Sample]) -> Sample:
-    port = urlsplit(database.url).port
-    command = [sys.executable, lineitem.PROGRAMS / "slow_link.py", port, MEGABITS, MILLISECONDS]
-    with subprocess.Popen(
-        list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as link:
-        assert link.stdout
-        url = database.url.replace(f":{port}/", f":{int(link.stdout.readline())}/")
-        sample = load(replace(database, url=url))
-        return replace(sample, bytes=int(link.communicate("\n")[0]))
