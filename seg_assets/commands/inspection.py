@@ -25,6 +25,7 @@ def for_each_table(
 
     def work(control: RunControl[Any]) -> None:
         with Snapshots(project, control) as snapshots:
+            snapshots.expect(chosen)
             for name in chosen:
                 try:
                     with ExitStack() as resources:
@@ -33,6 +34,7 @@ def for_each_table(
                         results.append(action(context))
                 except SegAssetsError as error:
                     raise placed(project, name, error) from None
+                snapshots.done_with(name)
 
     for _ in in_background(work):
         pass

@@ -34,6 +34,7 @@ class RunSession:
         self.project, self.control = project, control
         self._read_state = read_state
         self._snapshots = Snapshots(project, control)
+        self._snapshots.expect(names)
         self._leases = {name: ExitStack() for name in names}
         """Of the tables that are still to be loaded."""
         self._states: dict[str, State | SegAssetsError] = {}
@@ -92,6 +93,7 @@ class RunSession:
             self._states.pop(name, None)
 
     def done_with(self, name: str) -> None:
+        self._snapshots.done_with(name)
         self._states.pop(name, None)
         if held := self._leases.pop(name, None):
             held.close()

@@ -1,5 +1,7 @@
 """One `now` for a run, and one snapshot for each of its connections."""
 
+import threading
+from collections.abc import Iterable
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from typing import Any, Self
@@ -7,7 +9,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from seg_assets.config.project import Project
-from seg_assets.core.errors import ConfigError, blaming
+from seg_assets.core.errors import ConfigError, LoadError, TransientError, blaming
 from seg_assets.core.protocols import View
 from seg_assets.lake.state import State
 from seg_assets.lake.table import schema_of
@@ -15,19 +17,30 @@ from seg_assets.modes.registry import mode_names
 from seg_assets.runtime.control import RunControl
 from seg_assets.sources.database.connect import connection_spec, open_snapshot
 from seg_assets.sources.database.engines import engine_for
+from seg_assets.sources.database.session import Session
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import ConnectionSpec, Snapshot, TypeHints
 from seg_assets.sql.types import parse_types
 
 
 class Snapshots:
-    """The database snapshots of one command. Each opens when a table first needs it."""
+    """The database snapshots of one command. Each opens when a table first needs it.
+
+    Several threads may use it, each for another table.
+    """
 
     def __init__(self, project: Project, control: RunControl[Any]) -> None:
         self.project = project
         self.control = control
         self.now = datetime.now(UTC)
         self._open: dict[str, tuple[Snapshot, ExitStack]] = {}
+        self._coming: dict[str, DatabaseSource] = {}
+        """The tables that may be fetched in batches, in their order."""
+        self._locks = {connection: threading.Lock() for connection in project.connections}
+        self._not_opened: dict[str, tuple[str, TransientError]] = {}
+        """By table, the connection that its last attempt could not open, and why."""
+        self._unreachable: dict[str, str] = {}
+        """The connections that a table has given up on, with the cause."""
 
     def __enter__(self) -> Self:
         return self
@@ -35,6 +48,29 @@ class Snapshots:
     def __exit__(self, *_: object) -> None:
         for connection in list(self._open):
             self.release(connection)
+
+    def expect(self, names: Iterable[str]) -> None:
+        """Name the tables that are coming, before any is opened, so that they can be batched."""
+        for name in names:
+            table = self.project.tables.get(name)
+            if table and isinstance(table.source, DatabaseSource) and table.perimeter is None:
+                mode = table.segmentation
+                if mode.type == "auto" or not mode.active:
+                    self._coming[name] = table.source
+
+    def done_with(self, name: str) -> None:
+        """The table needs its source no more, so its locks can go."""
+        self._coming.pop(name, None)
+        if failure := self._not_opened.pop(name, None):
+            connection, error = failure
+            self._unreachable[connection] = (
+                f"{str(error).rstrip('.')}. It was not tried again after {name} had failed on that."
+            )
+        table = self.project.tables.get(name)
+        if table and isinstance(source := table.source, DatabaseSource):
+            snapshot, _ = self._open.get(source.connection, (None, None))
+            if isinstance(snapshot, Session):
+                snapshot.done_with(source)
 
     def view(self, name: str, state: State, *, thorough: bool) -> tuple[View, datetime]:
         """A table's source, and when its snapshot began."""
@@ -46,7 +82,7 @@ class Snapshots:
         rows_stay = table.segmentation.accumulates or table.perimeter is not None
         typing = TypeHints(declared, published, thorough, rows_stay)
         with blaming("source.connection"):
-            snapshot = self._snapshot(connection := table.source.connection)
+            snapshot = self._snapshot(connection := table.source.connection, name)
         engine, mode = engine_for(self.opening(connection).url.drivername), table.segmentation
         if mode.active and mode.type not in (taken := mode_names(engine.modes)):
             raise ConfigError(
@@ -68,14 +104,26 @@ class Snapshots:
 
     def release(self, connection: str) -> None:
         """The next view on this connection has a new snapshot."""
-        if connection in self._open:
-            self._open.pop(connection)[1].close()
+        if opened := self._open.pop(connection, None):
+            opened[1].close()
 
-    def _snapshot(self, name: str) -> Snapshot:
-        if name not in self._open:
-            snapshot, stack = open_snapshot(self.opening(name)), ExitStack()
+    def _snapshot(self, connection: str, table: str) -> Snapshot:
+        with self._locks[connection]:
+            self._not_opened.pop(table, None)
+            if opened := self._open.get(connection):
+                return opened[0]
+            if cause := self._unreachable.get(connection):
+                raise LoadError(cause)
+            try:
+                snapshot, stack = open_snapshot(self.opening(connection)), ExitStack()
+            except TransientError as error:
+                self._not_opened[table] = connection, error
+                raise
             snapshot.pause = self.control.sleep
+            if isinstance(snapshot, Session):
+                coming = list(self._coming.values())
+                snapshot.expect([source for source in coming if source.connection == connection])
             stack.callback(snapshot.close)
-            self._open[name] = snapshot, stack
+            self._open[connection] = snapshot, stack
             stack.enter_context(self.control.interrupted_by(snapshot.interrupt))
-        return self._open[name][0]
+            return snapshot

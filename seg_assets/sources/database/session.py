@@ -171,6 +171,12 @@ class Session(ABC):
         `table` is the table that they all come from, if there is one.
         """
 
+    def expect(self, sources: Sequence[DatabaseSource]) -> None:  # noqa: B027
+        """These sources will be viewed, in about this order, and cut by `auto` or not at all."""
+
+    def done_with(self, source: DatabaseSource) -> None:  # noqa: B027
+        """The source's view is used no more."""
+
     def columns_of(self, table: TableFacts) -> list[SqlColumn]:
         """The columns that a statement may name. The caller fills in their `sql`."""
         named = ", ".join(f"{table.alias}.{self.dialect.quote(c)}" for c in table.selectable)
