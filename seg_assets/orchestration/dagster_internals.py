@@ -1,13 +1,13 @@
 """Everything that we use of Dagster beyond its public API.
 
 That API is the names that `dagster` exports, their members that are marked `@public`, and the
-documented metadata keys. Any release may change the rest. So each use is here or in
-`graph_internals`, with a test in `test_dagster_internals.py`, `test_mirror.py` or `test_edits.py`,
-and `pyproject.toml` caps Dagster at the newest release that passed.
+documented metadata keys. Any release may change the rest. So each use is here, in
+`graph_internals` or in `mirror_internals`, with a test in `seg_assets_tests/orchestration`, and
+`pyproject.toml` caps Dagster at the newest release that passed.
 """
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,6 @@ from dagster._core.definitions.definitions_load_context import (
     DefinitionsLoadContext,
     DefinitionsLoadType,
 )
-from dagster._core.events import AssetMaterializationPlannedData
 
 StepContext = dg.AssetExecutionContext | dg.OpExecutionContext
 
@@ -25,20 +24,12 @@ NO_MATERIALIZATION = {"__source_asset_observation__": True}
 """The metadata of an output for which Dagster logs no materialisation."""
 DEV_WARNING_FILTER = "ignore:Function `dev_command`"
 """For `python -W`: hides the advice of `dagster dev` to use `dg dev`."""
-RECORDED_JOB = "recorded_from_the_lake"
-"""The name under which the outcome of a load that Dagster did not run is recorded."""
 
 _BACKFILL_TAG = "dagster/backfill"
 _RETRY_TAG = "dagster/retry_strategy"
-_DATA_VERSION_TAG = "dagster/data_version"
+DATA_VERSION_TAG = "dagster/data_version"
 _USER_PROVIDED_TAG = "dagster/data_version_is_user_provided"
-_INPUT_EVENT_TAG = "dagster/input_event_pointer"
-_CODE_VERSION_TAG = "dagster/code_version"
-_INPUT_VERSION_TAG = "dagster/input_data_version"
-_SENSOR_TAG = "dagster/sensor_name"
-_NO_RETRY = {"dagster/max_retries": "0"}
-_NONE = "NULL"
-_PLANS_SEEN = 20
+INPUT_EVENT_TAG = "dagster/input_event_pointer"
 
 
 # Definitions
@@ -167,19 +158,23 @@ def _stored_run(record: dg.RunRecord) -> StoredRun:
 
 def data_version_tags(version: str | None) -> dict[str, str]:
     """The tags that give an `AssetMaterialization` a data version, for which it has no argument."""
-    return {_DATA_VERSION_TAG: version or "", _USER_PROVIDED_TAG: "true"}
+    return {DATA_VERSION_TAG: version or "", _USER_PROVIDED_TAG: "true"}
 
 
 def partition_versions(
     instance: dg.DagsterInstance, asset: dg.AssetKey, partitions: dg.PartitionsDefinition
 ) -> dict[str, str]:
     """The data version of each materialised partition that Dagster does not show as failed."""
-    tags = instance.event_log_storage.get_latest_tags_by_partition(
-        asset, dg.DagsterEventType.ASSET_MATERIALIZATION, [_DATA_VERSION_TAG]
+    storage = instance.event_log_storage
+    tags = storage.get_latest_tags_by_partition(
+        asset, dg.DagsterEventType.ASSET_MATERIALIZATION, [DATA_VERSION_TAG]
     )
-    states = instance.get_status_by_partition(asset, list(tags), partitions) or {}
+    # Only a partition with an unfinished attempt can have failed, and this is far quicker to ask.
+    attempts = storage.get_latest_asset_partition_materialization_attempts_without_materializations
+    doubtful = list(tags.keys() & attempts(asset).keys()) if tags else []
+    states = (doubtful and instance.get_status_by_partition(asset, doubtful, partitions)) or {}
     return {
-        key: partition_tags[_DATA_VERSION_TAG]
+        key: partition_tags[DATA_VERSION_TAG]
         for key, partition_tags in tags.items()
         if states.get(key) != dg.AssetPartitionStatus.FAILED
     }
@@ -192,7 +187,7 @@ def latest_input_tags(instance: dg.DagsterInstance, upstream: dg.AssetKey) -> di
     asset as stale whose upstream partitions were logged by the same step.
     """
     latest = instance.fetch_materializations(upstream, limit=1).records
-    tag = f"{_INPUT_EVENT_TAG}/{upstream.to_user_string()}"
+    tag = f"{INPUT_EVENT_TAG}/{upstream.to_user_string()}"
     return {tag: str(latest[0].storage_id)} if latest else {}
 
 
@@ -215,131 +210,6 @@ def plan_partitions(context: StepContext, asset: dg.AssetKey, messages: Mapping[
             )
             event = original._replace(event_specific_data=data, message=message)
             instance.report_dagster_event(event, run_id)
-
-
-# The mirror
-
-
-@dataclass(frozen=True)
-class Materialised:
-    """The latest materialisation of an asset."""
-
-    storage_id: int
-    at: float
-    tags: Mapping[str, str]
-
-    @property
-    def version(self) -> str | None:
-        return self.tags.get(_DATA_VERSION_TAG)
-
-
-@dataclass(frozen=True)
-class LatestCheck:
-    """The latest execution of a check. It has no evaluation if its run has not got that far."""
-
-    id: int
-    run_id: str
-    at: float
-    evaluation: dg.AssetCheckEvaluation | None
-
-
-def latest_events(
-    instance: dg.DagsterInstance, assets: Sequence[dg.AssetKey]
-) -> dict[dg.AssetKey, tuple[str | None, int | None]]:
-    """For each asset, the run that last planned or materialised it, and its last materialisation.
-
-    After a materialisation with no run, the run's id is empty.
-    """
-    entries = (record.asset_entry for record in instance.get_asset_records(assets))
-    return {e.asset_key: (e.last_run_id, e.last_materialization_storage_id) for e in entries}
-
-
-def latest_materialisation(instance: dg.DagsterInstance, asset: dg.AssetKey) -> Materialised | None:
-    for record in instance.fetch_materializations(asset, limit=1).records:
-        assert record.asset_materialization
-        tags = record.asset_materialization.tags or {}
-        return Materialised(record.storage_id, record.timestamp, tags)
-    return None
-
-
-def latest_checks(
-    instance: dg.DagsterInstance, checks: Sequence[dg.AssetCheckKey]
-) -> dict[dg.AssetCheckKey, LatestCheck]:
-    found = {}
-    records = instance.event_log_storage.get_latest_asset_check_execution_by_key(checks)
-    for key, record in records.items():
-        evaluation = None if record.status.value == "PLANNED" else record.evaluation
-        at = record.event.timestamp if record.event else record.create_timestamp
-        found[key] = LatestCheck(record.id, record.run_id, at, evaluation)
-    return found
-
-
-def planning_runs(instance: dg.DagsterInstance, asset: dg.AssetKey) -> list[tuple[int, StoredRun]]:
-    """The runs that planned an asset lately, the last first, each with the id of that event."""
-    planned = dg.EventRecordsFilter(dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED, asset)
-    records = instance.event_log_storage.get_event_records(planned, limit=_PLANS_SEEN)
-    if not (events := {record.run_id: record.storage_id for record in reversed(records)}):
-        return []
-    runs = newest_runs(instance, dg.RunsFilter(run_ids=list(events)), len(events))
-    return sorted(((events[run.run.run_id], run) for run in runs), key=lambda pair: -pair[0])
-
-
-def failed_partitions(
-    instance: dg.DagsterInstance,
-    asset: dg.AssetKey,
-    partitions: dg.PartitionsDefinition,
-    keys: Sequence[str],
-) -> set[str]:
-    states = instance.get_status_by_partition(asset, keys, partitions) or {}
-    return {key for key, state in states.items() if state == dg.AssetPartitionStatus.FAILED}
-
-
-def version_tags(code: str | None, inputs: Mapping[dg.AssetKey, str | None]) -> dict[str, str]:
-    """The tags that say from which code and which versions of its inputs an asset was made."""
-    tags = {f"{_INPUT_VERSION_TAG}/{k.to_user_string()}": v or _NONE for k, v in inputs.items()}
-    return tags | ({_CODE_VERSION_TAG: code} if code else {})
-
-
-def provenance_tags(instance: dg.DagsterInstance, spec: dg.AssetSpec) -> dict[str, str]:
-    """The tags that mark a materialisation as made from what Dagster now has of each input."""
-    latest = {dep.asset_key: latest_materialisation(instance, dep.asset_key) for dep in spec.deps}
-    pointers = {
-        f"{_INPUT_EVENT_TAG}/{key.to_user_string()}": str(event.storage_id) if event else _NONE
-        for key, event in latest.items()
-    }
-    versions = {key: event.version if event else None for key, event in latest.items()}
-    # Dagster ignores the other tags unless there is a code version.
-    return pointers | version_tags(spec.code_version or _NONE, versions)
-
-
-def record_outcome(
-    instance: dg.DagsterInstance,
-    asset: dg.AssetKey,
-    partitions: Iterable[str | None],
-    summary: str,
-    *,
-    sensor: str,
-    failed: bool,
-) -> None:
-    """Record a load that Dagster did not run, of these partitions, or of None for the asset.
-
-    Dagster has no event for a failure with no run: an asset or a partition shows as failed if the
-    last run that planned it failed. So this adds a run that has ended, and that executes nothing.
-    """
-    run = instance.add_run(dg.DagsterRun(RECORDED_JOB, tags={_SENSOR_TAG: sensor, **_NO_RETRY}))
-
-    def log(kind: dg.DagsterEventType, message: str, data: object = None) -> None:
-        event = dg.DagsterEvent(kind.value, RECORDED_JOB, event_specific_data=data, message=message)  # type: ignore[arg-type]
-        instance.report_dagster_event(event, run.run_id, logging.ERROR if failed else logging.INFO)
-
-    kinds = dg.DagsterEventType
-    try:
-        log(kinds.RUN_START, "Nothing runs here. This records what the lake says of a load.")
-        for partition in partitions:
-            planned = AssetMaterializationPlannedData(asset, partition)
-            log(kinds.ASSET_MATERIALIZATION_PLANNED, "", planned)
-    finally:
-        log(kinds.RUN_FAILURE if failed else kinds.RUN_SUCCESS, summary)
 
 
 # Components

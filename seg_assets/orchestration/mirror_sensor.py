@@ -19,8 +19,8 @@ from seg_assets.core.secrets import redact
 from seg_assets.lake.manifests import MANIFESTS
 from seg_assets.lake.retention import is_leased
 from seg_assets.lake.state import JOURNAL
-from seg_assets.orchestration import dagster_internals, run_history
-from seg_assets.orchestration.dagster_internals import LatestCheck
+from seg_assets.orchestration import dagster_internals, mirror_internals, run_history
+from seg_assets.orchestration.mirror_internals import LatestCheck
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.sensors import sensor
 from seg_assets.orchestration.table_mirror import OutOfTimeError, TableMirror
@@ -112,7 +112,7 @@ class _Tick:
         for start in range(0, len(tables), _TABLES_AT_ONCE):
             batch = tables[start : start + _TABLES_AT_ONCE]
             assets = [key for name in batch for key in names.assets(name)]
-            events = dagster_internals.latest_events(instance, assets)
+            events = mirror_internals.latest_events(instance, assets)
             checks = self._checks(batch)
             workers = _REQUESTS_AT_ONCE if "://" in self.project.lake_uri else 1
             with ThreadPoolExecutor(workers) as threads:
@@ -174,7 +174,7 @@ class _Tick:
 
     def _checks(self, tables: Sequence[str]) -> dict[dg.AssetCheckKey, LatestCheck]:
         keys = [key for name in tables for key in self._check_keys(name)]
-        return dagster_internals.latest_checks(self.instance, keys) if keys else {}
+        return mirror_internals.latest_checks(self.instance, keys) if keys else {}
 
     def _files(self, name: str, guess: int | None) -> _Files:
         table = lake_table(self.project, name)

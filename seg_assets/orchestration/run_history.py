@@ -15,7 +15,7 @@ import dagster as dg
 
 from seg_assets.config.project import Project
 from seg_assets.lake.retention import LEASE_SECONDS, is_leased
-from seg_assets.orchestration import dagster_internals
+from seg_assets.orchestration import dagster_internals, mirror_internals
 from seg_assets.orchestration.dagster_internals import Backfill, StoredRun
 from seg_assets.orchestration.names import Names
 from seg_assets.pipeline.lake_tables import lake_table
@@ -38,7 +38,7 @@ _LAUNCHED = (
 
 def latest_run(instance: dg.DagsterInstance, asset: dg.AssetKey) -> StoredRun | None:
     """The run that last planned an asset."""
-    return next((run for _, run in dagster_internals.planning_runs(instance, asset)), None)
+    return next((run for _, run in mirror_internals.planning_runs(instance, asset)), None)
 
 
 def loading_run(
@@ -46,7 +46,7 @@ def loading_run(
 ) -> str | None:
     """The id of a run that is loading the table, or is queued to."""
     for asset in names.assets(table):
-        for _, stored in dagster_internals.planning_runs(instance, asset):
+        for _, stored in mirror_internals.planning_runs(instance, asset):
             if is_alive(stored, project, table):
                 return stored.run.run_id
     return None

@@ -19,7 +19,7 @@ from seg_assets.core.option_names import DAGSTER
 from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.settings import expand
 from seg_assets.modes.files import Files
-from seg_assets.orchestration import dagster_internals, edits, run_history
+from seg_assets.orchestration import dagster_internals, edits, mirror_internals, run_history
 from seg_assets.orchestration.databases import listing_notes
 from seg_assets.orchestration.graph_internals import Job
 from seg_assets.orchestration.names import Names
@@ -52,7 +52,7 @@ def merge_sensor(project: Project, names: Names, jobs: Mapping[str, Job]) -> dg.
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         handled = json.loads(context.cursor or "{}")
-        latest = dagster_internals.latest_events(context.instance, list(map(names.segments, jobs)))
+        latest = mirror_internals.latest_events(context.instance, list(map(names.segments, jobs)))
         requests = []
         for table in jobs:
             run_id, event_id = latest.get(names.segments(table), (None, None))

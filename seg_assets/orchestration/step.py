@@ -35,6 +35,7 @@ from seg_assets.orchestration import (
     failure_report,
     graph_internals,
     metadata,
+    mirror_internals,
     transforms,
 )
 from seg_assets.orchestration.names import LAKE_ENTRY, TABLE_ENTRY, Names, key_text
@@ -180,8 +181,9 @@ class _Step:
         with closing(run(self._project, names, options)) as events:
             for event in map(DAGSTER.report, events):
                 yield from self._report(event)
-                if isinstance(event, TableRun) or time.monotonic() - self._cancel_checked_at > 1:
+                if time.monotonic() - self._cancel_checked_at > 1:
                     self._stop_if_cancelled()
+        self._stop_if_cancelled()
 
     def _stop_if_cancelled(self) -> None:
         """Raise if the run is being cancelled.
@@ -203,7 +205,9 @@ class _Step:
                 if mirror := self._mirrors.get(event.name):
                     mirror.add_partitions(event)
                 to_read = sum(segment.read for segment in event.segments)
-                log.info(f"{event.name}: reading {to_read:,} of {len(event.segments):,} segments.")
+                if to_read or not self._project.database_of(event.name):  # each line costs an event
+                    total = len(event.segments)
+                    log.info(f"{event.name}: reading {to_read:,} of {total:,} segments.")
                 for warning in event.warnings:
                     log.warning(redact(f"{event.name}: {warning}"))
             case SegmentRun():
@@ -273,7 +277,7 @@ class _Step:
         inputs = transforms.computed_from(project, self._names, state)
         if self._segmented and not self._partitioned:
             spec = self._context.assets_def.get_asset_spec(key)
-            tags |= dagster_internals.provenance_tags(self._context.instance, spec) | inputs
+            tags |= mirror_internals.provenance_tags(self._context.instance, spec) | inputs
             # For an output, Dagster would look up this run's partitions, and fail for want of any.
             yield dg.AssetMaterialization(key, metadata=entries, tags=tags)
             yield dg.MaterializeResult(asset_key=key, metadata=_ALREADY_LOGGED)

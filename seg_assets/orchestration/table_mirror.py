@@ -15,7 +15,7 @@ from seg_assets.core.option_names import DAGSTER
 from seg_assets.core.secrets import redact
 from seg_assets.lake.records import KEPT
 from seg_assets.lake.state import State
-from seg_assets.orchestration import checks, dagster_internals, metadata
+from seg_assets.orchestration import checks, dagster_internals, metadata, mirror_internals
 from seg_assets.orchestration import partition_mirror as partition_events
 from seg_assets.orchestration.names import Names
 from seg_assets.orchestration.partitions import register_keys
@@ -64,7 +64,7 @@ class TableMirror:
         assert partitions is not None
         versions = dagster_internals.partition_versions(instance, asset, partitions)
         segments = self._with_partitions(asset, partitions, versions)
-        red = dagster_internals.failed_partitions(instance, asset, partitions, list(segments))
+        red = mirror_internals.failed_partitions(instance, asset, partitions, list(segments))
         outdated = [
             segment
             for key, segment in segments.items()
@@ -80,10 +80,10 @@ class TableMirror:
 
     def mirror_table(self) -> None:
         key = self._names.table(self._name)
-        shown = dagster_internals.latest_materialisation(self._instance, key)
+        shown = mirror_internals.latest_materialisation(self._instance, key)
         if self._status.version and self._is_outdated(shown):
             self._report(self._materialisation(key))
-            shown = dagster_internals.latest_materialisation(self._instance, key)
+            shown = mirror_internals.latest_materialisation(self._instance, key)
         self._mirror_outcome(key, shown)
         if table := self._project.tables.get(self._name):
             results = []
@@ -102,7 +102,7 @@ class TableMirror:
         segments = {s.key: s for s in self._status.segments if s.key != KEPT.key}
         if isinstance(partitions, dg.DynamicPartitionsDefinition):
             known = instance.get_dynamic_partitions(name := partitions.name or "")
-            red = dagster_internals.failed_partitions(instance, asset, partitions, known)
+            red = mirror_internals.failed_partitions(instance, asset, partitions, known)
             # A key that was never tried is one that a sensor or a plan has found at the source.
             pending = [key for key in known if key not in loaded and key not in red]
             register_keys(instance, name, list(segments), keep=pending)
@@ -136,7 +136,7 @@ class TableMirror:
             summary = checks.completeness_of_status(self._names, self._status).description
             self._record(asset, in_time(keys), summary or "", failed=True)
 
-    def _is_outdated(self, shown: dagster_internals.Materialised | None) -> bool:
+    def _is_outdated(self, shown: mirror_internals.Materialised | None) -> bool:
         """Whether Dagster lacks the table's rows, or a transform's latest computation of them."""
         if shown is None or shown.version != self._status.version:
             return True
@@ -154,20 +154,20 @@ class TableMirror:
             key,
             description=f"Found in the lake: {run.rows:,} rows.",
             metadata={name: value for name, value in entries.items() if name not in _OF_A_RUN},
-            tags=dagster_internals.provenance_tags(self._instance, self._specs[key])
+            tags=mirror_internals.provenance_tags(self._instance, self._specs[key])
             | computed_from(project, self._names, self._state)
             | dagster_internals.data_version_tags(status.version),
         )
 
     def _mirror_outcome(
-        self, key: dg.AssetKey, shown: dagster_internals.Materialised | None
+        self, key: dg.AssetKey, shown: mirror_internals.Materialised | None
     ) -> None:
         """Show the asset as failed or as mended, with no materialisation for eager assets to see.
 
         A table's failure shows in `completeness`. A transform or a history has no such check.
         """
         instance, checked_at = self._instance, self._status.checked_at
-        event_id, last = next(iter(dagster_internals.planning_runs(instance, key)), (0, None))
+        event_id, last = next(iter(mirror_internals.planning_runs(instance, key)), (0, None))
         is_red = bool(last and last.run.is_failure and (not shown or shown.storage_id < event_id))
         if (failure := self._failure) and self._name not in self._project.tables and not is_red:
             message, failed = _worded(f"A load of {self._name} failed. {failure.error}"), True
@@ -182,14 +182,14 @@ class TableMirror:
     def _record(
         self, asset: dg.AssetKey, partitions: Iterable[str | None], summary: str, *, failed: bool
     ) -> None:
-        dagster_internals.record_outcome(
+        mirror_internals.record_outcome(
             self._instance, asset, partitions, summary, sensor=self._names.mirror, failed=failed
         )
         self.reported = True
 
     def _mirror_check(self, result: dg.AssetCheckEvaluation, materialised_at: float) -> None:
         key = dg.AssetCheckKey(result.asset_key, result.check_name)
-        latest = dagster_internals.latest_checks(self._instance, [key]).get(key)
+        latest = mirror_internals.latest_checks(self._instance, [key]).get(key)
         if latest and (shown := latest.evaluation) and latest.at >= materialised_at:
             if (shown.passed, shown.description) == (result.passed, result.description):
                 return

@@ -12,7 +12,7 @@ from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.partitions import DynamicKeys
 from seg_assets.core.secrets import redact
 from seg_assets.lake.state import State
-from seg_assets.orchestration import dagster_internals
+from seg_assets.orchestration import mirror_internals
 from seg_assets.orchestration.descriptions import of_table
 from seg_assets.orchestration.metadata import Metadata
 from seg_assets.orchestration.names import Names, output_name
@@ -73,7 +73,7 @@ def computed_from(project: Project, names: Names, state: State) -> dict[str, str
         names.table(table): recorded.get(table, "")[: len(manifest.version)]
         for table in project.upstream(name)
     }
-    return dagster_internals.version_tags(manifest.memo.get("code"), inputs)
+    return mirror_internals.version_tags(manifest.memo.get("code"), inputs)
 
 
 def of_build(project: Project, names: Names, plan: TablePlan) -> Metadata:

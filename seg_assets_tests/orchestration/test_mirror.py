@@ -15,7 +15,7 @@ from dagster_graphql.test.utils import execute_dagster_graphql
 
 from seg_assets.commands.run import run
 from seg_assets.config.loader import load_project
-from seg_assets.orchestration import dagster_internals, mirror_sensor
+from seg_assets.orchestration import mirror_internals, mirror_sensor
 from seg_assets_tests.orchestration.conftest import BY_COUNTRY, BY_REFERENCE, COUNTRIES, STRICT
 from seg_assets_tests.orchestration.test_files import BAD, FILES, LINES, drop, watch
 from seg_assets_tests.orchestration.test_sensors import KEYS, MERGE, launch
@@ -39,7 +39,7 @@ def mirror(shop):
 
 def check(shop, name="completeness", table="orders"):
     key = dg.AssetCheckKey(dg.AssetKey(table), name)
-    latest = dagster_internals.latest_checks(shop.instance, [key]).get(key)
+    latest = mirror_internals.latest_checks(shop.instance, [key]).get(key)
     return latest and latest.evaluation
 
 
@@ -65,7 +65,7 @@ def stale_causes(shop, table):
 
 
 def last_run(shop, table):
-    return dagster_internals.planning_runs(shop.instance, dg.AssetKey(table))[0][1].run
+    return mirror_internals.planning_runs(shop.instance, dg.AssetKey(table))[0][1].run
 
 
 def assert_agrees(shop, table="orders"):
