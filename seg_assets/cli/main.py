@@ -26,6 +26,7 @@ from seg_assets.cli.schema import schema
 from seg_assets.cli.status import status
 from seg_assets.cli.text import note
 from seg_assets.cli.ui import ui
+from seg_assets.cli.upkeep import remove, rename
 from seg_assets.cli.verify import verify
 from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.core.secrets import redact
@@ -54,6 +55,8 @@ class _Commands(click.Group):
         changes,
         restore,
         drop,
+        rename,
+        remove,
         clean,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

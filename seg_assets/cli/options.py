@@ -91,7 +91,9 @@ def _reserve_stdout(context: click.Context, _: click.Parameter, as_json: bool) -
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=_reserve_stdout, help="Print one JSON object."
 )
-all_option = click.option("--all", "show_all", is_flag=True, help="List every segment, uncut.")
+all_option = click.option(
+    "--all", "show_all", is_flag=True, help="List every table and segment, uncut."
+)
 exact_option = click.option("--exact", is_flag=True, help="In CSV, leave formulas as they are.")
 shrink_option = click.option(
     "--allow-shrink",

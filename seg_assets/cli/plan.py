@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from seg_assets.cli import options
 from seg_assets.cli.result import current_result
+from seg_assets.cli.summary import is_brief, report_failures, say_by_cause, say_first, tally
 from seg_assets.cli.text import (
     count,
     note_nothing_to_do,
@@ -16,8 +17,12 @@ from seg_assets.cli.text import (
     say_failed_runs,
     say_segments,
 )
+from seg_assets.core.errors import ConfigError
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan
+
+if TYPE_CHECKING:
+    from seg_assets.config.project import Problem, Project
 
 REASONS_LISTED = 5
 
@@ -34,26 +39,79 @@ def plan(
     """Show the segments of these tables, or of all, and what a run would read. Changes nothing."""
     project = options.open_project(config)
     from seg_assets.commands.listing import listed
-    from seg_assets.commands.plan import plan as plan_tables
-    from seg_assets.config.schedules import check_schedule
+    from seg_assets.commands.plan import try_plan
 
     project = listed(project, names, store=False)
-    scheduled = [n for n in project.select(names) if project.names[n].schedule is not None]
-    for name in scheduled:
-        check_schedule(project, name)
-    plans = plan_tables(project, names, RunOptions(**run_options))
-    for position, table in enumerate(plans):
-        if as_json:
-            current_result().tables.append(asdict(table))
-        else:
+    plans, failures = try_plan(project, names, RunOptions(**run_options))
+    looked_at = [*(table.name for table in plans), *(failure.name for failure in failures)]
+    schedules, mistakes = _schedules(project, looked_at)
+    if as_json:
+        current_result().tables.extend(map(asdict, plans))
+        current_result().more["schedules"] = schedules
+    elif is_brief(len(looked_at), show_all):
+        _say_summary(plans, len(failures))
+        say_first([f"{name}: {_schedule(project, cron)}" for name, cron in schedules.items()])
+    else:
+        for position, table in enumerate(plans):
             if position:
                 say()
             _say_plan(table, show_all)
-            if table.name in scheduled:
-                cron = f"{project.names[table.name].schedule} ({project.timezone.key})"
-                say(f"  Schedule: {cron}, while `seg-assets ui` or your own Dagster runs.")
-    if not plans:
+            if table.name in schedules:
+                say(f"  {_schedule(project, schedules[table.name])}")
+        for name in (name for name in project.databases if name in schedules):
+            say()
+            say(f"{name}: {_schedule(project, schedules[name])}")
+    report_failures([*failures, *mistakes], show_all)
+    if not looked_at:
         note_nothing_to_do(run_options["failed"])
+
+
+def _schedules(project: "Project", tables: list[str]) -> tuple[dict[str, str], list["Problem"]]:
+    """The schedules of these tables' databases and their own, and the mistakes in them."""
+    from seg_assets.config.project import Problem
+    from seg_assets.config.schedules import check_schedule, schedule_of
+
+    schedules, mistakes = {}, []
+    databases = filter(None, map(project.database_of, tables))
+    for name in filter(project.knows, dict.fromkeys([*databases, *tables])):
+        try:
+            check_schedule(project, name)
+        except ConfigError as error:
+            mistakes.append(Problem(name, None, str(error)))
+        else:
+            if cron := schedule_of(project, name):
+                schedules[name] = cron
+    return schedules, mistakes
+
+
+def _schedule(project: "Project", cron: str) -> str:
+    zone = project.timezone.key
+    return f"Schedule: {cron} ({zone}), while `seg-assets ui` or your own Dagster runs."
+
+
+def _say_summary(plans: Sequence[TablePlan], failed: int) -> None:
+    to_read = {table.name: [s for s in table.segments if s.read] for table in plans}
+    to_read = {name: segments for name, segments in to_read.items() if segments}
+    parts = {"to read": len(to_read), "with nothing to read": len(plans) - len(to_read)}
+    say(f"{tally(len(plans) + failed, parts | {'failed': failed})}.")
+    if segments := [segment for each in to_read.values() for segment in each]:
+        say(f"Would read {count(len(segments), 'segment')} ({_rows(segments)}), the largest first:")
+    largest = sorted(to_read.items(), key=lambda item: -sum(s.rows or 0 for s in item[1]))
+    say_first(
+        [
+            f"{name}: {count(len(each), 'segment')}, {_rows(each)}; {each[0].reason}"
+            for name, each in largest
+        ]
+    )
+    warnings = [(t.name, f"{t.name}: {warning}") for t in plans for warning in t.warnings]
+    warnings += [
+        (t.name, f"{t.name}: {count(t.left_out, 'row')} left out, since no segment matches.")
+        for t in plans
+        if t.left_out
+    ]
+    say_by_cause(warnings, "Warning: ", say)
+    errors = ((t.name, run.error) for t in plans for run in t.failed_runs)
+    say_by_cause(errors, "The last run failed: ", say)
 
 
 def _say_plan(table: TablePlan, show_all: bool) -> None:

@@ -18,13 +18,15 @@ class CommandResult:
     tables: list[dict[str, Any]] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     status: int = 0
+    more: dict[str, Any] = field(default_factory=dict)
+    """Further keys of the JSON object."""
 
     def fail(self, status: int, error: str) -> None:
         self.status = max(self.status, status)
         self.errors.append(error)
 
     def to_json(self) -> str:
-        document = {"tables": self.tables, "error": "\n".join(self.errors) or None}
+        document = {"tables": self.tables, **self.more, "error": "\n".join(self.errors) or None}
         return json.dumps(document, default=datetime.isoformat)
 
 

@@ -8,6 +8,8 @@ import click
 from seg_assets.cli import options
 from seg_assets.cli.progress import Progress
 from seg_assets.cli.result import FAILED, MISUSED, current_result
+from seg_assets.cli.run_summary import RunSummary
+from seg_assets.cli.summary import is_brief
 from seg_assets.cli.text import count, note, note_nothing_to_do, say
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import TableRun
@@ -17,17 +19,25 @@ from seg_assets.pipeline.reports import TableRun
 @options.names_argument
 @options.load_options
 @options.shrink_option
+@options.all_option
 @options.json_option
 @options.config_option
-def run(names: tuple[str, ...], config: str | None, as_json: bool, **run_options: Any) -> None:
+def run(
+    names: tuple[str, ...], config: str | None, as_json: bool, show_all: bool, **run_options: Any
+) -> None:
     """Read what changed in these tables, or in all, check it against the source, and publish."""
     project = options.open_project(config)
     from seg_assets.commands.listing import listed
     from seg_assets.commands.run import run as run_tables
+    from seg_assets.commands.selection import select
 
     result = current_result()
-    events = run_tables(listed(project, names, store=True), names, RunOptions(**run_options))
-    with closing(events), closing(Progress()) as progress:
+    project = listed(project, names, store=True)
+    events = run_tables(project, names, RunOptions(**run_options))
+    total = len(select(project, names, RunOptions()))
+    write = note if as_json else say
+    brief = RunSummary(total, write) if is_brief(total, show_all) else None
+    with closing(events), closing(brief or Progress()) as progress:
         for event in events:
             progress.show(event)
             if not isinstance(event, TableRun):
@@ -35,7 +45,10 @@ def run(names: tuple[str, ...], config: str | None, as_json: bool, **run_options
             result.tables.append(event.as_json())
             if event.error:
                 result.fail(MISUSED if event.misconfigured else FAILED, event.error)
-            (note if as_json else say)(_summary(event))
+            if brief:
+                brief.add(event, _summary(event))
+            else:
+                write(_summary(event))
     if not result.tables:
         note_nothing_to_do(run_options["failed"])
 

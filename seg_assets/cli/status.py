@@ -1,12 +1,14 @@
 """`seg-assets status`: what the lake holds of each table."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import click
 
 from seg_assets.cli import options
 from seg_assets.cli.result import current_result
+from seg_assets.cli.summary import few, is_brief, report_failures, say_by_cause, tally
 from seg_assets.cli.text import (
     age,
     count,
@@ -28,15 +30,75 @@ CAUSES_LISTED = 10
 def status(names: tuple[str, ...], config: str | None, as_json: bool, show_all: bool) -> None:
     """Show what the lake holds of these tables, or of all. Touches no source."""
     project = options.open_project(config)
-    from seg_assets.commands.status import status as table_statuses
+    from seg_assets.commands.status import try_status
+    from seg_assets.commands.upkeep import not_in_project
 
-    for position, table in enumerate(table_statuses(project, names)):
-        if as_json:
-            current_result().tables.append(asdict(table))
-        else:
+    tables, failures = try_status(project, names)
+    gone = {table.name: at for table in tables if (at := project.gone_at(table.name))}
+    # A lake that cannot be read has been reported with each table.
+    others = [] if names or (failures and not tables) else not_in_project(project)
+    unlisted, problems = project.unlisted(names), project.problems(names)
+    if as_json:
+        result = current_result()
+        result.tables.extend({**asdict(t), "gone_at": gone.get(t.name)} for t in tables)
+        result.more["not_in_project"], result.more["unlisted"] = others, unlisted
+        result.more["problems"] = [{"name": p.name, "message": p.message} for p in problems]
+        return report_failures(failures, show_all)
+    if brief := is_brief(len(tables) + len(failures), show_all):
+        _say_summary(tables, len(failures))
+    else:
+        for position, table in enumerate(tables):
             if position:
                 say()
             _say_status(table, show_all)
+    if tables and (gone or others or unlisted or problems):
+        say()
+    _say_upkeep(list(gone), others, unlisted, show_all)
+    say_by_cause(((p.name, p.message) for p in problems), "Problem: ", say, show_all=show_all)
+    if brief:
+        _say_failures(tables)
+    return report_failures(failures, show_all)
+
+
+def _say_upkeep(gone: list[str], others: list[str], unlisted: list[str], show_all: bool) -> None:
+    if gone:
+        say(f"Gone from the source: {few(gone, show_all)}.")
+        say("  The rows stay until you run `seg-assets remove NAME`.")
+    if others:
+        say(f"In the lake, but not in this project: {few(others, show_all)}.")
+        say("  Unless another project or a @segmented_asset has it, `remove` or `rename` each.")
+    for name in unlisted:
+        say(f"{name}: its tables are not listed yet. Load them with `seg-assets run {name}`.")
+
+
+def _say_summary(tables: Sequence[TableStatus], unreadable: int) -> None:
+    published = [table for table in tables if table.rows is not None]
+    parts = {"published": len(published), "not published yet": len(tables) - len(published)}
+    rows = count(sum(table.rows or 0 for table in published), "row")
+    say(f"{tally(len(tables) + unreadable, parts | {'unreadable': unreadable})}; {rows}.")
+    if checked := [(table.checked_at, table.name) for table in published if table.checked_at]:
+        (oldest, name), (latest, _) = min(checked), max(checked)
+        say(f"  Last checked: {age(latest)}. Longest unchecked: {name}, {age(oldest)}.")
+    notable = {
+        "Not published yet": [t.name for t in tables if t.rows is None],
+        "Segments wait": [t.name for t in tables if any(s.state == "waiting" for s in t.segments)],
+        "Changed by another tool": [t.name for t in tables if t.foreign_changes],
+        "Overdue": [t.name for t in tables if t.overdue],
+    }
+    for label, names in notable.items():
+        if names:
+            say(f"  {label}: {few(names)}.")
+
+
+def _say_failures(tables: Sequence[TableStatus]) -> None:
+    errors = [
+        (table.name, error if f"{table.name}: " in error else f"{table.name}: {error}")
+        for table in tables
+        for error in [run.error for run in table.failed_runs] or keys_by_error(table.segments)
+    ]
+    say_by_cause(errors, "Failed: ", say)
+    if errors:
+        say("Once that is mended, run `seg-assets run --failed`.")
 
 
 def _say_status(table: TableStatus, show_all: bool) -> None:

@@ -7,6 +7,7 @@ import click
 
 from seg_assets.cli import options
 from seg_assets.cli.result import FAILED, current_result
+from seg_assets.cli.summary import is_brief, report_failures, say_by_cause, tally
 from seg_assets.cli.text import count, say, say_segments
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import TableVerdict
@@ -23,18 +24,22 @@ def verify(
 ) -> None:
     """Compare these tables, or all, with their source. Exits with 1 if any differs."""
     project = options.open_project(config)
-    from seg_assets.commands.verify import verify as verify_tables
+    from seg_assets.commands.verify import try_verify
 
     result = current_result()
-    for table in verify_tables(project, names, RunOptions(**run_options)):
+    tables, failures = try_verify(project, names, RunOptions(**run_options))
+    brief, differing = is_brief(len(tables) + len(failures), show_all), []
+    for table in tables:
         history = project.histories.get(table.name)
         verdict = _verdict(
             table, history.table if history else None, is_transform=table.name in project.transforms
         )
         if not table.ok:
             result.fail(FAILED, verdict)
+            differing.append((table.name, verdict))
         if as_json:
             result.tables.append({**asdict(table), "ok": table.ok})
+        if as_json or brief:
             continue
         say(verdict)
         say_segments(
@@ -44,6 +49,11 @@ def verify(
             notable=lambda segment: bool(segment.problem),
             show_all=show_all,
         )
+    if brief and not as_json:
+        parts = {"matching": len(tables) - len(differing), "differing": len(differing)}
+        say(f"{tally(len(tables) + len(failures), parts | {'failed': len(failures)})}.")
+        say_by_cause(differing, write=say)
+    report_failures(failures, show_all)
 
 
 def _verdict(table: TableVerdict, history_of: str | None, *, is_transform: bool) -> str:

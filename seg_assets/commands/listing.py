@@ -9,6 +9,7 @@ from time import sleep
 
 from seg_assets.config.expansion import expanded
 from seg_assets.config.project import Problem, Project
+from seg_assets.config.selectors import bare
 from seg_assets.core.catalogue import ListedTable, Listing
 from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.core.retrying import RetryPolicy
@@ -27,6 +28,7 @@ def listed(project: Project, names: Sequence[str], *, store: bool) -> Project:
     With no names, or one that is not known yet, every database is listed. One that cannot be
     listed keeps the tables that it had, and becomes one of the project's `problems`.
     """
+    names = bare(names)
     is_vague = not names or any(not project.knows(name) for name in names)
     if not (databases := [name for name in project.databases if is_vague or name in names]):
         return project

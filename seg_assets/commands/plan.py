@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from seg_assets.commands.history import with_histories
-from seg_assets.commands.inspection import for_each_table
+from seg_assets.commands.inspection import Outcomes, all_or_error, for_each_table, try_each_table
+from seg_assets.commands.selection import select
 from seg_assets.config.project import Project
-from seg_assets.core.errors import ConfigError, LoadError
+from seg_assets.core.errors import LoadError
 from seg_assets.loaders.registry import loader_for
 from seg_assets.pipeline.contracts import PendingChanges, TableContext
 from seg_assets.pipeline.kept_rows_guard import kept_rows_warning
@@ -21,12 +22,17 @@ _DEFAULTS = RunOptions()
 def plan(
     project: Project, names: Sequence[str] = (), options: RunOptions = _DEFAULTS
 ) -> list[TablePlan]:
-    if problems := project.problems(names):
-        raise ConfigError("\n".join(problem.message for problem in problems))
+    return all_or_error(try_plan(project, names, options))
+
+
+def try_plan(project: Project, names: Sequence[str], options: RunOptions) -> Outcomes[TablePlan]:
+    histories: set[str] = set()
     if names:
-        chosen = project.select(names)
-        names = [*names, *set(with_histories(project, chosen, options)).difference(chosen)]
-    return for_each_table(project, names, options, _plan)
+        chosen = select(project, names, RunOptions())
+        present = [name for name in chosen if not project.gone_at(name)]
+        histories = set(with_histories(project, present, options)).difference(chosen)
+    plans, failures = try_each_table(project, [*names, *histories], options, _plan)
+    return plans, [*failures, *project.problems(names)]
 
 
 def pending_changes(project: Project, name: str, options: RunOptions = _DEFAULTS) -> PendingChanges:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from seg_assets.commands.refusals import check_days, check_days_fit
 from seg_assets.config.project import Project
+from seg_assets.config.selectors import bare
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError, did_you_mean
 from seg_assets.lake.state import State
 from seg_assets.modes.perimeter import DatePerimeter
@@ -23,7 +24,12 @@ def delivered_files(project: Project, name: str) -> set[str]:
 
 def select(project: Project, names: Sequence[str], options: RunOptions) -> list[str]:
     """The tables to work on, in order. With dates and no names, those that dates apply to."""
-    chosen = project.select(names)
+    # A transform that is set aside is among the project's problems, and stops no other table.
+    set_aside = {problem.name for problem in project.problems(names) if not problem.database}
+    usable = [
+        given for given, name in zip(names, bare(names), strict=True) if name not in set_aside
+    ]
+    chosen, names = project.select(usable or names), bare(names)
     check_days(options.first_day, options.last_day)
     known = {*project.parameters, *project.bounds()}
     if unknown := sorted(options.parameters.keys() - known):

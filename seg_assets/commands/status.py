@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from seg_assets.commands.inspection import Outcomes, all_or_error, failure_of
+from seg_assets.commands.selection import select
 from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.partitions import DynamicKeys, Partitions
@@ -17,7 +19,17 @@ from seg_assets.pipeline.run_failures import failed_runs
 
 
 def status(project: Project, names: Sequence[str] = ()) -> list[TableStatus]:
-    return [status_of(project, name, read_state(project, name)) for name in project.select(names)]
+    return all_or_error(try_status(project, names))
+
+
+def try_status(project: Project, names: Sequence[str]) -> Outcomes[TableStatus]:
+    tables, failures = [], []
+    for name in select(project, names, RunOptions()):
+        try:
+            tables.append(status_of(project, name, read_state(project, name)))
+        except SegAssetsError as error:
+            failures.append(failure_of(project, name, error))
+    return tables, failures
 
 
 def partitions(project: Project, name: str) -> Partitions:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from seg_assets.commands.inspection import for_each_table
+from seg_assets.commands.inspection import Outcomes, all_or_error, try_each_table
 from seg_assets.config.project import Project
 from seg_assets.loaders.registry import loader_for
 from seg_assets.pipeline.contracts import TableContext
@@ -16,7 +16,18 @@ _DEFAULTS = RunOptions()
 def verify(
     project: Project, names: Sequence[str] = (), options: RunOptions = _DEFAULTS
 ) -> list[TableVerdict]:
-    return for_each_table(project, names, options, _verify)
+    return all_or_error(try_verify(project, names, options))
+
+
+def try_verify(
+    project: Project, names: Sequence[str], options: RunOptions
+) -> Outcomes[TableVerdict]:
+    verdicts, failures = try_each_table(project, names, options, _verify)
+    unlisted = [
+        TableVerdict(name, problem=f"not listed yet. Load it: seg-assets run {name}")
+        for name in project.unlisted(names)
+    ]
+    return [*verdicts, *unlisted], [*failures, *project.problems(names)]
 
 
 def _verify(context: TableContext) -> TableVerdict:

@@ -14,6 +14,9 @@ from seg_assets.core.settings import Name, Section, Texts, expand
 LONGEST_NAME = 90
 """With room for `_segments` in the 100 characters that a name may have."""
 
+CHOSEN_BY_PATTERN = frozenset({"connection", "table", "query"})
+"""The keys of a source that a database gives its tables."""
+
 _REPLACED_WHOLE = ("segmentation", "perimeter")
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w*)\}")
 

@@ -1,81 +1,188 @@
-"""Draft a `segments.yaml` for the tables that a database has. No password goes into it."""
+"""Draft an entry of `databases`, for a new project or one that exists. No password goes into it."""
 
-import json
 import os
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import chain, count
 from pathlib import Path
+from typing import Any
 from zoneinfo import ZoneInfo
 
+import yaml
+
+from seg_assets.config.database import spelled
+from seg_assets.config.expansion import expanded
+from seg_assets.config.loader import project_in
+from seg_assets.config.project import Project
+from seg_assets.config.yaml_editing import Entry, block, scalar, with_entry
+from seg_assets.config.yaml_reader import read_document
+from seg_assets.core.catalogue import ListedTable, SourceTable
 from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.core.secrets import redact
+from seg_assets.core.settings import expand
 from seg_assets.sources.database.connect import open_session
-from seg_assets.sources.database.proposals import Proposal, propose
 from seg_assets.sources.database.snapshot import ConnectionSpec
 from seg_assets.sql.urls import sqlite_path, url_of
 
 _CONNECTION = "source"
-_LONGEST_NAME = 90
+_LONGEST_NAME = 40
 _SQLITE_HEADER = b"SQLite format 3\0"
-_HEAD = """\
+NEW_PROJECT = """\
 # A seg-assets project. Relative paths start at this file's folder.
 
 lake: lake        # each table becomes a Delta table at lake/<name>
 timezone: UTC     # for date windows and schedules, such as Europe/Paris
 
 connections:
-  {connection}:
-    url: {url}
 
-# A table may also have a `schedule`, such as "0 2 * * *", and a `destination`.
-tables:
-"""
-_TAIL = """
+# Each run lists the database, so a new table is loaded with no edit.
+databases:
+    # defaults:           # any keys of a table, for all of them
+    #   schedule: "0 2 * * *"
+    # tables:             # the same for one
+    #   orders: {segmentation: {type: range, column: created_at}}
+
 # transforms:
 #   totals:
-#     sql: select count(*) as n from {name}
+#     sql: select count(*) as n from orders
 """
+
+_Additions = dict[str, tuple[str, Entry]]
+"""By top-level key, the name and the settings of a new entry."""
 
 
 @dataclass(frozen=True)
 class ProjectDraft:
-    """A drafted project's text, and how many tables it lists and how many are commented out."""
+    """A project's text with one more database, and what that database would load."""
 
     text: str
+    database: str
     tables: int
-    left_out: int
+    views: int
+    excluded: list[str]
+    """The tables that could get no name of their own."""
     variable: str | None
     """The environment variable that has to hold the URL, if that has a secret."""
 
 
-def draft(given: str, folder: Path) -> ProjectDraft:
-    """A project, to be saved in `folder`, for the database at this URL or SQLite path."""
-    given = _as_url(given)
+def draft(given: str, file: Path, text: str) -> ProjectDraft:
+    """The project in `text`, to be saved as `file`, with the database at this URL or path."""
+    project = _parsed(file, text)
+    given = _as_url(given).strip()
     with _blaming_the_argument():
         url = url_of(_CONNECTION, given)
-        spec = ConnectionSpec(
-            _CONNECTION, url, None, Path.cwd(), ZoneInfo("UTC"), datetime.now(UTC)
+        now = datetime.now(UTC)
+        session = open_session(
+            ConnectionSpec(_CONNECTION, url, None, Path.cwd(), ZoneInfo("UTC"), now)
         )
-        session = open_session(spec)
     with closing(session):
-        proposals = propose(session)
-    if not (usable := [proposal for proposal in proposals if proposal.usable]):
+        # Where the URL names a database among many, as in MySQL, the others are not meant.
+        has_schemas = session.dialect.name == "postgres"
+        catalogue = [
+            s for s in session.catalogue(lambda _: has_schemas) if has_schemas or s.is_visible
+        ]
+    if not (sources := [source for source in catalogue if source.kind == "table"]):
         raise ConfigError("the database has no table that can be read. Check its name and rights.")
-    written_url, variable = given.strip(), None
+    stem, variable = url.database or "", None
     if url.get_backend_name() == "sqlite":
-        if folder.resolve() != Path.cwd():
-            written_url = f"sqlite:///{sqlite_path(url, Path.cwd())}"
-    elif redact(written_url) != written_url:
-        variable = f"{_identifier(url.database or _CONNECTION).upper()}_URL"
-        written_url = f"${{{variable}}}"
-    names = dict(_names([*usable, *(proposal for proposal in proposals if not proposal.usable)]))
-    tables = "\n".join(_entry(name, proposal) for name, proposal in names.items())
-    head = _HEAD.format(connection=_CONNECTION, url=_value(written_url))
-    text = head + tables + _TAIL.format(name=next(iter(names)))
-    return ProjectDraft(text, len(usable), len(proposals) - len(usable), variable)
+        stem = Path(stem).stem
+        if file.parent.resolve() != Path.cwd():
+            given = f"sqlite:///{sqlite_path(url, Path.cwd())}"
+    stem = spelled(stem)[:_LONGEST_NAME] or _CONNECTION
+    additions: _Additions = {}
+    if (connection := _connection_to(project, given)) is None:
+        if redact(given) != given:
+            in_use = [name for name, value in project.environment.items() if value != given]
+            variable = _unused(f"{stem.upper()}_URL", in_use)
+        connection = _unused(stem if project.connections else _CONNECTION, project.connections)
+        additions["connections"] = connection, {"url": f"${{{variable}}}" if variable else given}
+    taken = [*project.names, *project.databases, *(spelled(source.table) for source in sources)]
+    database = _unused(stem, taken)
+    listing = tuple(ListedTable(source, now) for source in sources)
+
+    def drafted(entry: Entry) -> tuple[str, Project]:
+        new = _with(file, text, additions | {"databases": (database, entry)})
+        parsed = _parsed(file, new)
+        return new, expanded(parsed, {**parsed.found.listings, database: listing})
+
+    def unnamed(entry: Entry) -> list[str]:
+        return [problem.name for problem in drafted(entry)[1].problems([database])]
+
+    entry, excluded = _with_fewest(unnamed, _entries(connection, database, sources))
+    if excluded:
+        entry = {**entry, "exclude": [name.replace("$", "?") for name in excluded]}
+    new_text, found = drafted(entry)
+    views = sum(source.kind == "view" for source in catalogue)
+    return ProjectDraft(
+        new_text, database, len(found.tables_of(database)), views, excluded, variable
+    )
+
+
+def _entries(connection: str, database: str, sources: list[SourceTable]) -> Iterator[Entry]:
+    """Entries that take all these tables, from the one with the shortest names."""
+    entry: Entry = {"connection": connection}
+    names = [f"{database}_{{table}}"]
+    if not all(source.is_visible for source in sources):
+        entry = {**entry, "include": ["*.*"]}
+        names = ["{schema}_{table}", *names, f"{database}_{{schema}}_{{table}}"]
+    yield entry
+    yield from ({**entry, "name": name} for name in names)
+
+
+def _with_fewest(
+    unnamed: Callable[[Entry], list[str]], entries: Iterator[Entry]
+) -> tuple[Entry, list[str]]:
+    tried = []
+    for entry in entries:
+        tried.append((entry, left_out := unnamed(entry)))
+        if not left_out:
+            break
+    return min(tried, key=lambda each: len(each[1]))
+
+
+def _connection_to(project: Project, url: str) -> str | None:
+    """The project's connection with this URL, if it has one."""
+    for name, connection in project.connections.items():
+        written = None
+        with suppress(ConfigError):
+            written = expand(connection.url, project.environment)
+        if written == url and not connection.accounts:
+            for database, entry in project.databases.items():
+                if entry.connection == name:
+                    raise ConfigError(f"{project.place(database)} is that database. Edit it there.")
+            return name
+    return None
+
+
+def _with(file: Path, text: str, additions: _Additions) -> str:
+    """The text with these entries, if that changes nothing else of what it means."""
+    expected, new = _data(file, text), text
+    with suppress(ConfigError, yaml.YAMLError):
+        for section, (name, entry) in additions.items():
+            expected[section] = {**(expected.get(section) or {}), name: entry}
+            new = with_entry(new, section, name, entry)
+        if _data(file, new) == expected:
+            return new
+    lines = "".join(
+        "\n  ".join([f"\n{section}:", *block(*addition)]) for section, addition in additions.items()
+    )
+    raise ConfigError(f"{file} is written in a way that cannot be added to. Add this to it:{lines}")
+
+
+def _data(file: Path, text: str) -> Any:
+    return read_document(file, lambda _: text.encode())[0]
+
+
+def _parsed(file: Path, text: str) -> Project:
+    return project_in(file, *read_document(file, lambda _: text.encode()))
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    used = {each.lower() for each in taken}
+    names = chain([name], (f"{name}_{number}" for number in count(2)))
+    return next(each for each in names if each.lower() not in used)
 
 
 def _as_url(given: str) -> str:
@@ -88,7 +195,7 @@ def _as_url(given: str) -> str:
                 return f"sqlite:///{given}"
     raise ConfigError(
         f"{given} is not a database. To load files, run `seg-assets init` alone, and give a table "
-        f"`source: {{path: {_value(given)}}}`."
+        f"`source: {{path: {scalar(given)}}}`."
     )
 
 
@@ -101,38 +208,3 @@ def _blaming_the_argument() -> Iterator[None]:
         text = str(error).replace(f"`connections.{_CONNECTION}.url`", "the argument")
         error.args = (f"{text} In a shell, put a URL in single quotes.",)
         raise
-
-
-def _entry(name: str, proposal: Proposal) -> str:
-    segmentation = ", ".join(f"{key}: {_value(v)}" for key, v in proposal.segmentation.items())
-    lines = [
-        f"{_value(name)}:",
-        f"  source: {{connection: {_CONNECTION}, table: {_value(proposal.table)}}}",
-        f"  segmentation: {{{segmentation}}}",
-    ]
-    why = "".join(letter if letter.isprintable() else " " for letter in proposal.why)
-    lines = lines if proposal.usable else [f"# {line}" for line in lines[:2]]
-    return "".join(f"  {line}\n" for line in (f"# {why}", *lines))
-
-
-def _names(proposals: Sequence[Proposal]) -> Iterator[tuple[str, Proposal]]:
-    """A name for each table that clashes with no other table's assets."""
-    taken: set[str] = set()
-    for proposal in proposals:
-        name = stem = _identifier(proposal.table)[:_LONGEST_NAME]
-        number = 1
-        while taken & (asset_names := {name.lower(), f"{name.lower()}_segments"}):
-            name = f"{stem}_{(number := number + 1)}"
-        taken |= asset_names
-        yield name, proposal
-
-
-def _identifier(text: str) -> str:
-    name = re.sub(r"\W+", "_", text, flags=re.ASCII).strip("_") or "table"
-    return f"_{name}" if name[0].isdigit() else name
-
-
-def _value(text: str) -> str:
-    """The text as a YAML scalar."""
-    plain = re.fullmatch(r"[A-Za-z_][\w.]*", text) and text.lower() not in ("null", "true", "false")
-    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())

@@ -13,16 +13,17 @@ from datetime import UTC, datetime
 from pydantic import ValidationError
 
 from seg_assets.config.compatibility import check_connection, check_table
+from seg_assets.config.database import CHOSEN_BY_PATTERN
 from seg_assets.config.error_messages import explain
 from seg_assets.config.project import Found, Problem, Project
 from seg_assets.config.references import check_destination
 from seg_assets.config.table import Table, Transform
+from seg_assets.config.variables import WRITTEN_FOR_A_DATABASE, filled
 from seg_assets.core.catalogue import ListedTable, Listing, SourceTable
 from seg_assets.core.errors import ConfigError, UnknownTableError, did_you_mean
 from seg_assets.sources.connection import DatabaseConnection
 
 _SAMPLE = ListedTable(SourceTable("schema", "table", True), datetime.min.replace(tzinfo=UTC))
-_CHOSEN_BY_PATTERN = {"connection", "table", "query"}
 
 
 def with_stored_listings(project: Project) -> Project:
@@ -77,6 +78,7 @@ def _candidates(project: Project, listings: Mapping[str, Listing]) -> Iterator[_
             if entry.takes(listed.source, project.environment):
                 name = entry.name_of(listed.source, project.environment)
                 settings = Table.model_validate(entry.settings_of(name, listed))
+                settings = filled(settings, project.environment, WRITTEN_FOR_A_DATABASE)
                 yield _Candidate(database, listed, name or "", settings)
 
 
@@ -214,7 +216,7 @@ def _check_settings(project: Project, database: str) -> None:
     for name, given in [(None, entry.defaults), *entry.tables.items()]:
         place = f"{at}.tables.{name}" if name else f"{at}.defaults"
         source = (given or {}).get("source")
-        if isinstance(source, Mapping) and (keys := sorted(source.keys() & _CHOSEN_BY_PATTERN)):
+        if isinstance(source, Mapping) and (keys := sorted(source.keys() & CHOSEN_BY_PATTERN)):
             raise ConfigError(
                 f"{place}.source: `{keys[0]}` follows from the database. Remove it, or move the "
                 "table to the project's `tables`.",

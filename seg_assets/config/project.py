@@ -22,7 +22,9 @@ from seg_assets.config.database import Database
 from seg_assets.config.environment import Environment
 from seg_assets.config.project_files import ProjectFiles
 from seg_assets.config.references import check_references
+from seg_assets.config.selectors import bare, reached
 from seg_assets.config.table import History, Table, Transform
+from seg_assets.config.variables import TABLE_NAMES, WRITTEN_FOR_A_DATABASE, check_filled, filled
 from seg_assets.config.yaml_reader import Lines, line_of
 from seg_assets.core.catalogue import ListedTable, Listing
 from seg_assets.core.errors import ConfigError, did_you_mean
@@ -134,10 +136,15 @@ class Project(Section):
         """Whether this is the name of a table, transform, history or database."""
         return name in self.names or name in self.databases
 
+    def unlisted(self, names: Sequence[str] = ()) -> list[str]:
+        """The databases, among these or all, that have never been listed."""
+        chosen = [name for name in self.databases if not names or name in bare(names)]
+        return [name for name in chosen if name not in self._found.listings]
+
     def problems(self, names: Sequence[str] = ()) -> list[Problem]:
         """What is amiss with these databases and transforms, or with any."""
-        problems = self._found.problems
-        return [p for p in problems if not names or (p.database or p.name) in names]
+        named = set(bare(names))
+        return [p for p in self._found.problems if not names or (p.database or p.name) in named]
 
     @cached_property
     def names(self) -> Mapping[str, Table | Transform | History]:
@@ -263,6 +270,11 @@ class Project(Section):
         assert destination
         return destination.connection, destination.table or name
 
+    def check_variables(self, name: str) -> None:
+        """Refuse a table whose source or destination is named by a variable that is not set."""
+        keys = WRITTEN_FOR_A_DATABASE if self.database_of(name) else TABLE_NAMES
+        check_filled(self.names[name], self.environment, keys)
+
     def max_parallel(self, name: str) -> int | None:
         return self.connection(name).max_parallel
 
@@ -283,23 +295,35 @@ class Project(Section):
         return {end.parameter for end in ends if isinstance(end, Parameter)}
 
     def select(self, names: Sequence[str] = ()) -> list[str]:
-        """These tables, or all, each after those it depends on. A database stands for its own."""
-        known, chosen = self.names, set(names)
-        for name in names:
-            if name in self.databases:
-                chosen.update(self.tables_of(name))
-            elif name not in known:
+        """These tables, or all, each after those it depends on. A database stands for its own.
+
+        `name+` adds all that is below, and `+name` all that is above.
+        """
+        upstream = {name: self.upstream(name) for name in self.names}
+        chosen: set[str] = set()
+        for selector, name in zip(names, bare(names), strict=True):
+            if not self.knows(name):
                 raise self.no_such_table(name)
-        order = TopologicalSorter({name: self.upstream(name) for name in known})
+            tables = self.tables_of(name) if name in self.databases else [name]
+            chosen |= reached(selector, tables, upstream)
+        order = TopologicalSorter(upstream)
         return [name for name in order.static_order() if not names or name in chosen]
 
     def no_such_table(self, name: str) -> ConfigError:
-        unlisted = [database for database in self.databases if database not in self._found.listings]
+        unlisted = self.unlisted()
         problems = (p.message for p in self._found.problems if p.name in (name, *unlisted))
         advice = did_you_mean(name, self.names)
         if unlisted:
             advice = f"If {unlisted[0]} has it, list that first: seg-assets run {unlisted[0]}"
         return ConfigError(next(problems, f"there is no table {name}. {advice}"))
+
+    @field_validator("tables", "transforms")
+    @classmethod
+    def _fill_variables(cls, entries: Mapping[str, Any], info: ValidationInfo) -> Any:
+        _, _, environment, _, found = info.context or (None, None, Environment(), None, Found())
+        if found.written:  # each has been filled in once
+            return entries
+        return {name: filled(settings, environment) for name, settings in entries.items()}
 
     @field_validator("tables")
     @classmethod

@@ -1,12 +1,14 @@
 """The JSON Schema of `segments.yaml`: the models' own, widened to their short forms."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from seg_assets.config.database import CHOSEN_BY_PATTERN
 from seg_assets.config.project import Project
 from seg_assets.config.table import Table, Transform
 from seg_assets.modes.base import VENDOR_SPELLINGS, Mode
@@ -14,11 +16,13 @@ from seg_assets.modes.base import VENDOR_SPELLINGS, Mode
 FILE_NAME = "segments.schema.json"
 MODELINE = f"# yaml-language-server: $schema={FILE_NAME}\n"
 
+_NULL = {"type": "null"}
 _SHORT_FORMS = {"type": ["string", "number", "array"]}
 
 
 def schema_text() -> str:
     schema = Project.model_json_schema(schema_generator=_AsWritten)
+    _describe_shared_keys(schema["$defs"])
     return json.dumps({"$schema": _AsWritten.schema_dialect, **schema}, indent=2) + "\n"
 
 
@@ -66,8 +70,25 @@ class _AsWritten(GenerateJsonSchema):
             _add_aliases(result)
         elif issubclass(model, Project | Table):
             for key in result["properties"].keys() - result.get("required", ()):
-                result["properties"][key] = {"anyOf": [result["properties"][key], {"type": "null"}]}
+                result["properties"][key] = {"anyOf": [result["properties"][key], _NULL]}
         return {"anyOf": [result, {"type": "string"}]} if model is Transform else result
+
+
+def _describe_shared_keys(definitions: dict[str, Any]) -> None:
+    """A database's `defaults` and `tables` have a table's keys, of which any may be left out."""
+
+    def in_part(model: str, without: Collection[str] = ()) -> dict[str, Any]:
+        keys = definitions[model]["properties"]
+        optional = {key: {"anyOf": [keys[key], _NULL]} for key in keys if key not in without}
+        return {"type": ["object", "null"], "properties": optional, "additionalProperties": False}
+
+    table = in_part("Table")
+    table["properties"]["source"] = in_part("DatabaseSource", CHOSEN_BY_PATTERN)
+    table["properties"]["destination"] = in_part("Destination")
+    definitions["DatabaseTable"] = {"description": "Any keys of a table.", **table}
+    reference, keys = {"$ref": "#/$defs/DatabaseTable"}, definitions["Database"]["properties"]
+    keys["defaults"] = reference
+    keys["tables"] |= {"type": ["object", "null"], "additionalProperties": reference}
 
 
 def _add_aliases(mode: dict[str, Any]) -> None:

@@ -25,7 +25,7 @@ Scalar = StrictStr | StrictBool | StrictInt | datetime | date | Decimal
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
 """The name of a table, a transform or a database in a project."""
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 class Settings(BaseModel):
@@ -64,7 +64,7 @@ def expand(text: str, environment: Mapping[str, str]) -> str:
             )
         return environment[match[1]]
 
-    return _VARIABLE.sub(lookup, text)
+    return VARIABLE.sub(lookup, text)
 
 
 def code(value: object) -> str:

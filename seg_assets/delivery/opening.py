@@ -24,6 +24,7 @@ def target_of(
 
     `action` starts the message of a failure.
     """
+    project.check_variables(name)
     connection, table = project.destination(name)
     settings = project.connections[connection]
     try:

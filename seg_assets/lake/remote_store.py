@@ -60,6 +60,11 @@ class RemoteStore(Store):
             for info in objects
         }
 
+    def folders(self, folder: str) -> Collection[str]:
+        with self.explained():
+            found = self.objects.folders(f"{self.prefix}{folder}/" if folder else self.prefix)
+        return [path.removeprefix(self.prefix) for path in found]
+
     def entry(self, path: str) -> FileInfo | None:
         with self.explained():
             info = self.objects.head(self.prefix + path)

@@ -28,6 +28,8 @@ from seg_assets.lake.table import LakeTable, Published, is_intact, schema_of
 from seg_assets.lake.writer import DATA, read_back
 
 JOURNAL = "_segments/journal"
+UPKEEP = f"{JOURNAL}/upkeep"
+"""Marks a table that is being removed or renamed. Here it costs a run no further request."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,12 @@ class State:
     def read(cls, table: LakeTable) -> Self:
         # The journal first: a run commits and then clears it, so nothing is missed in between.
         entries, store = {}, table.store
-        paths = sorted(path for path in store.list(JOURNAL) if path.endswith(".json"))
+        if UPKEEP in (listed := store.list(JOURNAL)):
+            raise LoadError(
+                f"{table.uri} is being removed or renamed. If that was stopped, repeat the "
+                "`seg-assets remove` or `seg-assets rename` command to finish it."
+            )
+        paths = sorted(path for path in listed if path.endswith(".json"))
         for path, data in store.each(store.read, paths).items():
             if data is not None:
                 try:

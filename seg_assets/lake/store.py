@@ -53,6 +53,10 @@ class Store(ABC):
         """The files directly in a folder, by path. A folder that is missing has none."""
 
     @abstractmethod
+    def folders(self, folder: str) -> Collection[str]:
+        """The paths of the folders directly in a folder."""
+
+    @abstractmethod
     def entry(self, path: str) -> FileInfo | None:
         """A file's size and time, or None if it is missing."""
 
@@ -118,6 +122,14 @@ class LocalStore(Store):
             for info in entries
             if info.is_file
         }
+
+    def folders(self, folder: str) -> Collection[str]:
+        with self.explained(), suppress(FileNotFoundError, NotADirectoryError):
+            with os.scandir(self.locate(folder)) as entries:
+                # A link inside a table may lead to anyone's files.
+                names = [e.name for e in entries if e.is_dir(follow_symlinks=not folder)]
+            return [f"{folder}/{name}".lstrip("/") for name in names]
+        return []
 
     def entry(self, path: str) -> FileInfo | None:
         with self.explained():

@@ -8,6 +8,7 @@ from seg_assets.pipeline.contracts import Loader, TableContext
 
 
 def loader_for(context: TableContext) -> Loader:
+    context.project.check_variables(context.name)
     match kind := context.project.kind(context.name):
         case table_kinds.DATABASE:
             from seg_assets.loaders.database.loader import DatabaseLoader

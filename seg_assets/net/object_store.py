@@ -61,6 +61,11 @@ class ObjectStore:
                 objects = self._client.list_with_delimiter(prefix or None)["objects"]
         return [_info(meta) for meta in objects if meta["path"].startswith(prefix) and meta["path"]]
 
+    def folders(self, prefix: str) -> tuple[str, ...]:
+        """The folders directly under a prefix, without a slash at their end."""
+        with _as_os_error():
+            return tuple(self._client.list_with_delimiter(prefix or None)["common_prefixes"])
+
     def head(self, key: str) -> ObjectInfo | None:
         try:
             with _as_os_error():

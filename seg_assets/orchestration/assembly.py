@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import dagster as dg
 
 from seg_assets.config.project import Project
+from seg_assets.config.schedules import schedule_of
 from seg_assets.orchestration.assets import StepBuilder
 from seg_assets.orchestration.databases import as_loaded
 from seg_assets.orchestration.jobs import (
@@ -57,9 +58,8 @@ def with_automation(builder: StepBuilder, assets: Sequence[dg.AssetsDefinition])
     specs = {spec.key: spec for step in assets for spec in step.specs}
     scheduled = [
         name
-        for entries in (project.names, project.databases)
-        for name, settings in entries.items()
-        if settings.schedule is not None
+        for name in (*project.names, *project.databases)
+        if schedule_of(project, name) is not None
     ]
     watched = [table for table in tables if project.is_watched(table)]
     jobs = {database: database_job(project, names, database) for database in project.databases}

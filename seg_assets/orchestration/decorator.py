@@ -9,6 +9,7 @@ import dagster as dg
 
 from seg_assets import api, models
 from seg_assets.config.project import Project
+from seg_assets.config.variables import filled
 from seg_assets.core.errors import ConfigError, did_you_mean
 from seg_assets.orchestration import graph_internals
 from seg_assets.orchestration.assembly import with_automation
@@ -203,7 +204,7 @@ def _project(
     project = _ProjectInFolder(
         **{key: getattr(base, key) for key in _PROJECT_SETTINGS} | given(_PROJECT_SETTINGS),
         connections=connections,
-        tables={name: models.Table(source=source, **table_settings)},
+        tables={name: filled(models.Table(source=source, **table_settings), base.environment)},
     )
     project._folder = None if config is None else base.folder
     project._environment = base._environment

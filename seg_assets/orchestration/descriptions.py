@@ -1,6 +1,7 @@
 """The descriptions of assets: a table's settings in plain words."""
 
 from seg_assets.config.project import Project
+from seg_assets.config.schedules import schedule_of
 from seg_assets.core.secrets import redact
 from seg_assets.core.settings import code
 from seg_assets.modes.perimeter import DatePerimeter
@@ -30,8 +31,10 @@ def of_table(project: Project, name: str) -> str:
             # Before a first load, Dagster warns that this "may fail".
             "Its segments need not be materialised first.",
         ]
-    if settings.schedule:
-        facts.append(f"It runs on the schedule {code(settings.schedule)}, {project.timezone.key}.")
+    if schedule := schedule_of(project, name):
+        facts.append(f"It runs on the schedule {code(schedule)}, {project.timezone.key}.")
+    elif settings.schedule:
+        facts.append(f"It has no schedule, since {code(settings.schedule)} has no value.")
     if settings.destination:
         connection, table = project.destination(name)
         facts.append(f"It is also merged into {code(table)} in {code(connection)}.")

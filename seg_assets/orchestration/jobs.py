@@ -5,7 +5,7 @@ from functools import partial
 import dagster as dg
 
 from seg_assets.config.project import Project
-from seg_assets.config.schedules import bad_schedule
+from seg_assets.config.schedules import bad_schedule, schedule_of
 from seg_assets.orchestration.assets import StepBuilder
 from seg_assets.orchestration.graph_internals import Job, narrowed_job
 from seg_assets.orchestration.names import Names
@@ -55,7 +55,7 @@ def _with_histories(project: Project, names: Names, tables: list[str]) -> list[d
 
 
 def load_schedule(project: Project, table: str, job: Job) -> dg.ScheduleDefinition:
-    cron = (project.databases.get(table) or project.names[table]).schedule
+    cron = schedule_of(project, table)
     try:
         return dg.ScheduleDefinition(
             name=f"{job.name}_schedule",

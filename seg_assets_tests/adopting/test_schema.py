@@ -70,6 +70,20 @@ def test_what_the_loader_takes_is_valid(validator):
 
 
 @pytest.mark.parametrize(
+    ("keys", "is_valid"),
+    [
+        ("{max_shrink: 10%, source: {where: a > 1}, destination: {table: b}, history: }", True),
+        ("{max_shrnk: 10%}", False),
+        ("{source: {table: a}}", False),
+    ],
+)
+def test_a_database_takes_the_keys_of_a_table(validator, keys, is_valid):
+    for entry in (f"defaults: {keys}", f"tables: {{t: {keys}}}"):
+        text = f"databases: {{shop: {{connection: erp, {entry}}}}}"
+        assert validator.is_valid(document(text)) == is_valid
+
+
+@pytest.mark.parametrize(
     "key", ["timezone", "max_parallel", "schedule", "columns", "upper", "var_name", "range", "sql"]
 )
 def test_a_misspelt_word_is_not_valid(validator, key):

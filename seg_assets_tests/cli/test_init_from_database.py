@@ -1,30 +1,49 @@
 """`init URL` writes a project that runs as it is."""
 
-from seg_assets.sources.database import proposals
+import pytest
 
 
-def test_each_table_gets_a_segmentation_and_a_reason(cli, sandbox, database, monkeypatch):
-    monkeypatch.setattr(proposals, "LARGE", 2)
+def test_it_loads_every_table_that_can_have_a_name(cli, sandbox, database):
     quote = "`" if database.engine == "mariadb" else '"'
-    odd = [f"{quote}{name}{quote}" for name in ("2 a: #b", "2 a, b", "null", "small_segments")]
+    odd = [f"{quote}{name}{quote}" for name in ("2 a: #b", "2 a, b", "null")]
     database.execute(
-        "create table dated (id int primary key, day date)",
-        "create index by_day on dated (day)",
-        "create table keyed (id int not null primary key, day date)",
-        "create table heap (id int, day date)",
-        *(f"create table {name} (id int)" for name in ("small", *odd)),
-        "create view seen as select * from heap",
+        *(f"create table {name} (id int)" for name in ("source", *odd)),
+        "create view seen as select * from source",
     )
-    for table in ("dated", "keyed", "heap"):
-        database.insert(table, [(n, f"2024-0{n * 3}-01") for n in (1, 2, 3)])
 
-    assert "8 tables. 1 more" in cli("init", database.url).out
+    said = cli("init", database.url).out
 
-    text, tables = sandbox.file.read_text(), sandbox.project.tables
-    ranged = {name for name, table in tables.items() if table.segmentation.type == "range"}
-    assert ranged == ({"dated", "heap"} if database.engine == "mariadb" else {"dated"})
-    assert "day is a date with an index" in text and "With 0 rows" in text and "# seen:" in text
-    assert cli("run").status == 0 and len(sandbox.rows(name="heap")) == 3
+    assert "has 2 tables" in said and "1 view" in said and "2 a: #b" in said
+    assert not sandbox.project.written.tables
+    assert cli("run").status == 0 and sorted(sandbox.project.tables) == ["null", "source"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# née\r\nconnections:  # mine\r\n    # first\r\n    x: {url: a}\r\n"
+        "tables: {t: {source: {path: a}}}",
+        '{"connections": {}, "tables": {"t": {"source": {"path": "a"}}}}',
+        "databases:\ntables:\n  t:\n    source: {path: a}\n# the end\n",
+    ],
+)
+def test_it_adds_to_a_project_and_leaves_its_text(cli, sandbox, orders, text):
+    sandbox.file.write_bytes(text.encode())
+
+    assert cli("init", orders.url).status == 0
+
+    rest = iter(sandbox.file.read_bytes().decode())
+    assert all(letter in rest for letter in text)
+    table = cli("run", "source", "--json").table
+    assert (table["name"], table["rows"]) == ("source_t", 4)
+    assert "is that database" in cli("init", orders.url).err
+
+
+def test_a_file_that_it_cannot_add_to_stays(cli, sandbox, orders):
+    sandbox.file.write_text("databases: ~\n")
+
+    assert "Add this to it:\nconnections:" in cli("init", orders.url).err
+    assert sandbox.file.read_text() == "databases: ~\n"
 
 
 def test_a_password_is_kept_out_of_the_file_and_of_git(cli, sandbox, postgres):
@@ -37,7 +56,7 @@ def test_a_password_is_kept_out_of_the_file_and_of_git(cli, sandbox, postgres):
     said = cli("init", postgres.url).out.splitlines()
 
     assert said[1] == "The URL has a password, so it is in .env, which git ignores."
-    assert "@" not in sandbox.file.read_text() and list(sandbox.project.tables) == ["sales_t"]
+    assert "@" not in sandbox.file.read_text()
     assert (sandbox.folder / ".gitignore").read_text() == "theirs\n.env\n"
     assert (sandbox.folder / ".env").stat().st_mode & 0o077 == 0
     assert cli("run", "--json").table["rows"] == 1

@@ -75,7 +75,7 @@ def test_a_bug_shows_its_traceback_without_the_password(orders, monkeypatch, cap
     def fail(*_):
         raise RuntimeError(f"postgresql://loader:{PASSWORD}@{HOST}/erp")
 
-    monkeypatch.setattr("seg_assets.commands.status.status", fail)
+    monkeypatch.setattr("seg_assets.commands.status.status_of", fail)
 
     assert execute(["status", "--json"]) == 1
     out, err = capsys.readouterr()
