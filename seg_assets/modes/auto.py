@@ -86,6 +86,8 @@ def _quantiles(source: Keyed, key: Key, earlier: list[tuple[KeyRange, int]]) -> 
     rows = source.count(None, Whole())
     size = min(max(ceil(rows / _TARGET_SEGMENTS), _MIN_ROWS), rows_per_segment(rows))
     loaded = sum(count for _, count in earlier)
+    if rows <= size and not earlier:
+        return []
     if not earlier or len(earlier) > _TOLERANCE * ceil(rows / size):
         return source.every_nth(key, KeyRange(), size)
     edges: list[Value] = []

@@ -34,6 +34,7 @@ class Snapshots:
         self.control = control
         self.now = datetime.now(UTC)
         self._open: dict[str, tuple[Snapshot, ExitStack]] = {}
+        self._sources: dict[str, DatabaseSource] = {}
         self._coming: dict[str, DatabaseSource] = {}
         """The tables that may be fetched in batches, in their order."""
         self._locks = {connection: threading.Lock() for connection in project.connections}
@@ -56,7 +57,7 @@ class Snapshots:
             if table and isinstance(table.source, DatabaseSource) and table.perimeter is None:
                 mode = table.segmentation
                 if mode.type == "auto" or not mode.active:
-                    self._coming[name] = table.source
+                    self._coming[name] = self._source(name)
 
     def done_with(self, name: str) -> None:
         """The table needs its source no more, so its locks can go."""
@@ -66,8 +67,7 @@ class Snapshots:
             self._unreachable[connection] = (
                 f"{str(error).rstrip('.')}. It was not tried again after {name} had failed on that."
             )
-        table = self.project.tables.get(name)
-        if table and isinstance(source := table.source, DatabaseSource):
+        if source := self._sources.pop(name, None):
             snapshot, _ = self._open.get(source.connection, (None, None))
             if isinstance(snapshot, Session):
                 snapshot.done_with(source)
@@ -89,7 +89,7 @@ class Snapshots:
                 f"{engine.name} cannot be split by `{mode.type}`. Use one of: {', '.join(taken)}.",
                 "segmentation.type",
             )
-        return snapshot.view(table.source, typing), snapshot.opened_at
+        return snapshot.view(self._source(name), typing), snapshot.opened_at
 
     def opening(self, name: str) -> ConnectionSpec:
         project = self.project
@@ -106,6 +106,12 @@ class Snapshots:
         """The next view on this connection has a new snapshot."""
         if opened := self._open.pop(connection, None):
             opened[1].close()
+
+    def _source(self, name: str) -> DatabaseSource:
+        """A session knows a table by this object, so no two tables may share one."""
+        source = self.project.tables[name].source
+        assert isinstance(source, DatabaseSource)
+        return self._sources.setdefault(name, source.model_copy())
 
     def _snapshot(self, connection: str, table: str) -> Snapshot:
         with self._locks[connection]:

@@ -98,7 +98,7 @@ def _workers_warning(table: CutTable, workers: int) -> str | None:
     limit = table.project.max_parallel(table.name)
     if limit and options.workers and options.workers > limit:
         return f"{options.workers} workers were asked for, and `max_parallel` allows {limit}."
-    free = table.view.free_connections() if workers > 1 else None
+    free = table.view.free_connections() if min(workers, len(table.cut.segments)) > 1 else None
     if free is None or workers <= free:
         return None
     return (

@@ -51,11 +51,11 @@ class Relation:
             origin = f"{session.subquery(pinned(source.query, session))} {QUERY_ALIAS}"
             with blaming("source.query"):
                 described = session.describe(f"{QUERY_ALIAS}.*", origin)
-                relation = cls(origin, None, _qualified(session, QUERY_ALIAS, described))
+                relation = cls(origin, None, qualified(session, QUERY_ALIAS, described))
         else:
             with blaming("source.table"):
                 table = session.table(source.table or "")
-                origin_columns = _qualified(session, table.alias, session.columns_of(table))
+                origin_columns = qualified(session, table.alias, session.columns_of(table))
                 relation = cls(table.name, table, origin_columns)
         if source.join:
             with blaming("source.join.table"):
@@ -65,7 +65,7 @@ class Relation:
                         f"both sides of the join are named {table.alias}. Write the join in a "
                         "`query`, with an alias for each."
                     )
-                partner_columns = _qualified(session, partner.alias, session.columns_of(partner))
+                partner_columns = qualified(session, partner.alias, session.columns_of(partner))
             on = user_sql(source.join.condition)
             relation = replace(relation, partner=partner, partner_columns=partner_columns, on=on)
             with blaming("source.join.condition"):
@@ -83,6 +83,13 @@ class Relation:
         only_filters = relation.partner is not None and set(columns) <= set(relation.origin_columns)
         return replace(relation, columns=columns, only_filters=only_filters)
 
+    @classmethod
+    def whole(cls, table: TableFacts, columns: tuple[SqlColumn, ...]) -> Self:
+        """All of a table whose columns are known."""
+        with blaming("source"):
+            _check_distinct(columns)
+        return cls(table.name, table, columns, columns)
+
     def _default_columns(self, session: Session) -> tuple[SqlColumn, ...]:
         """The columns of SELECT *, which omits invisible ones and needs a grant on the rest."""
         if not (self.table and self.table.selectable):
@@ -94,7 +101,7 @@ class Relation:
                 f"{str(error).rstrip('.')}. Only some columns are granted, so list those to load "
                 f"in `columns`: {', '.join(self.table.selectable)}."
             ) from None
-        return _qualified(session, self.table.alias, described)
+        return qualified(session, self.table.alias, described)
 
     @property
     def joined(self) -> str:
@@ -176,7 +183,7 @@ def pinned(sql: str, session: Session) -> str:
     )
 
 
-def _qualified(session: Session, alias: str, described: list[SqlColumn]) -> tuple[SqlColumn, ...]:
+def qualified(session: Session, alias: str, described: list[SqlColumn]) -> tuple[SqlColumn, ...]:
     return tuple(c.at(f"{alias}.{session.dialect.quote(c.name)}") for c in described)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -21,13 +22,13 @@ from seg_assets.core.errors import (
     StartOverError,
     TimedOutError,
     TransientError,
-    match_name,
 )
 from seg_assets.core.plan import Key
 from seg_assets.core.protocols import Emit, Tally, View
 from seg_assets.sources.database.link import Link, Statement, by_label
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import TypeHints
+from seg_assets.sources.database.table_names import TableNames
 from seg_assets.sql.dialect import Dialect
 from seg_assets.sql.predicates import enclosed
 
@@ -170,6 +171,11 @@ class Session(ABC):
 
         `table` is the table that they all come from, if there is one.
         """
+
+    @cached_property
+    def names(self) -> TableNames:
+        """The tables, as they were when the first was looked for."""
+        return TableNames(self.tables())
 
     def expect(self, sources: Sequence[DatabaseSource]) -> None:  # noqa: B027
         """These sources will be viewed, in about this order, and cut by `auto` or not at all."""
@@ -323,19 +329,3 @@ def _redshift_advice(link: Link) -> str:
     if ".redshift" in str(address.get("host")) or address.get("port") == _REDSHIFT_PORT:
         return " For Redshift, start it with redshift:// and pip install 'seg-assets[redshift]'."
     return ""
-
-
-def match_table(name: str, tables: Sequence[tuple[str, str, bool]]) -> tuple[str, str, bool]:
-    """Find `table` or `schema.table` among (schema, table, whether it needs no schema).
-
-    The third item of the result says whether the user named the schema.
-    """
-    spellings = {f"{schema}.{table}": (schema, table, True) for schema, table, _ in tables}
-    bare = {table: (schema, table, False) for schema, table, is_visible in tables if is_visible}
-    if name not in bare:
-        name = ".".join(part.strip('"`[]') for part in name.split("."))
-    hidden = [f"{schema}.{table}" for schema, table, is_visible in tables if not is_visible]
-    spellings |= bare
-    return spellings[
-        match_name(name, list(spellings) if "." in name else [*bare, *hidden], "table")
-    ]

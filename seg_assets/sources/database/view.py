@@ -43,17 +43,26 @@ class DatabaseView(DatabaseKeys):
 
     @classmethod
     def of(cls, session: Session, source: DatabaseSource, hints: TypeHints) -> Self:
-        relation = Relation.of(source, session)
+        relation, schema = cls.typed(Relation.of(source, session), hints, session.resolve_types)
+        proof_rules = session.proof_rules(relation.columns, relation.sole_table, relation.body())
+        return cls(session, source, relation, schema, proof_rules)
+
+    @staticmethod
+    def typed(
+        relation: Relation,
+        hints: TypeHints,
+        resolve_types: Callable[[Sequence[SqlColumn], str, TypeHints], list[SqlColumn]],
+    ) -> tuple[Relation, pa.Schema]:
+        """The relation with its columns' exact types, and the schema that is loaded."""
         names = [column.name for column in relation.columns]
         with blaming("types"):
             declared = {match_name(n, names, "column"): t for n, t in hints.declared.items()}
-        resolved = session.resolve_types(
+        resolved = resolve_types(
             relation.columns, relation.body(), replace(hints, declared=declared)
         )
         columns = tuple(_with_wire_type(column, declared.get(column.name)) for column in resolved)
         schema = pa.schema([(c.name, declared.get(c.name, c.type)) for c in columns])
-        proof_rules = session.proof_rules(columns, relation.sole_table, relation.body())
-        return cls(session, source, replace(relation, columns=columns), schema, proof_rules)
+        return replace(relation, columns=columns), schema
 
     @property
     def consistency(self) -> str:

@@ -1,6 +1,6 @@
 """The session for an engine that we know only through SQLAlchemy."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import date, datetime
@@ -15,8 +15,9 @@ from seg_assets.core.errors import ConfigError
 from seg_assets.sources.database.engines import engine_for
 from seg_assets.sources.database.generic.link import GenericLink
 from seg_assets.sources.database.object_rows import ANY_DECIMAL
-from seg_assets.sources.database.session import ProofRules, SqlColumn, TableFacts, match_table
+from seg_assets.sources.database.session import ProofRules, SqlColumn, TableFacts
 from seg_assets.sources.database.snapshot import ConnectionSpec
+from seg_assets.sources.database.table_names import TableNames
 from seg_assets.sources.database.type_probing import ProbingSession
 from seg_assets.sql.clock import reads_clock
 from seg_assets.sql.types import INSTANT, MAX_PRECISION, TIMESTAMP
@@ -70,6 +71,7 @@ class GenericSession(ProbingSession):
         self.dialect = dialect_of(self.connection.dialect)
         self.link = replace(link, max_statement_bytes=self.dialect.max_statement_bytes)
         self._reflected: dict[str, Any] = {}
+        self._listed: dict[str, TableNames] = {}
 
     def tables(self) -> Sequence[tuple[str, str, bool]]:
         with self.using() as connection:
@@ -117,13 +119,14 @@ class GenericSession(ProbingSession):
         with self.using() as connection:
             inspector = sa.inspect(connection)
             wanted = name.rpartition(".")[0].strip('"`[]').casefold()
-            schemas = [s for s in inspector.get_schema_names() if s.casefold() == wanted]
-            tables = [
-                (schema or "", table, schema is None)
-                for schema in (None, *schemas)
-                for table in inspector.get_table_names(schema) + inspector.get_view_names(schema)
-            ]
-            schema, table, _ = match_table(name, tables)
+
+            def listing() -> Iterator[tuple[str, str, bool]]:
+                schemas = [s for s in inspector.get_schema_names() if s.casefold() == wanted]
+                for at in (None, *schemas):
+                    for known in inspector.get_table_names(at) + inspector.get_view_names(at):
+                        yield at or "", known, at is None
+
+            schema, table = self._names_in(wanted, listing).find(name)
             primary = inspector.get_pk_constraint(table, schema or None)["constrained_columns"]
             indexes = inspector.get_indexes(table, schema or None)
             types = self._declared_types(inspector, table, schema or None)
@@ -136,6 +139,14 @@ class GenericSession(ProbingSession):
             unique_key=tuple(map(self._stored_name, primary)),
             indexed=frozenset(map(self._stored_name, filter(None, leading))),
         )
+
+    def _names_in(
+        self, schema: str, listing: Callable[[], Iterable[tuple[str, str, bool]]]
+    ) -> TableNames:
+        """Each schema is listed once, however many of its tables are looked for."""
+        if schema not in self._listed:
+            self._listed[schema] = TableNames(listing())
+        return self._listed[schema]
 
     def _declared_types(self, inspector: Any, table: str, schema: str | None) -> dict[str, Any]:
         return {column["name"]: column["type"] for column in inspector.get_columns(table, schema)}

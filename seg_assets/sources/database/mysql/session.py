@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -27,7 +28,6 @@ from seg_assets.sources.database.session import (
     Session,
     SqlColumn,
     TableFacts,
-    match_table,
 )
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
@@ -144,7 +144,7 @@ class MySQLSession(Session):
         ]
 
     def table(self, name: str) -> TableFacts:
-        schema, table, _ = match_table(name, self.tables())
+        schema, table = self.names.find(name)
         alias = MYSQL.quote(table)
         indexes: dict[str, list[tuple[str, bool]]] = {}
         for index, column, identifies in self.rows(
@@ -167,11 +167,12 @@ class MySQLSession(Session):
             unique_key=tuple(column for column, _ in next(unique, [])),
             indexed=frozenset(index[0][0] for index in indexes.values()),
             selectable=tuple(column for (column,) in selectable),
-            is_stored=not self.rows(
-                "SELECT 1 FROM information_schema.views "
-                f"WHERE table_schema = {MYSQL.text(schema)} AND table_name = {MYSQL.text(table)}"
-            ),
+            is_stored=(schema, table) not in self._views,
         )
+
+    @cached_property
+    def _views(self) -> set[tuple[Any, ...]]:
+        return set(self.rows("SELECT table_schema, table_name FROM information_schema.views"))
 
     def describe(self, select: str, origin: str) -> list[SqlColumn]:
         with self.using() as connection, closing(connection.cursor()) as cursor:

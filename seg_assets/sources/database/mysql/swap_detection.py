@@ -15,6 +15,7 @@ from typing import Any
 from seg_assets.core.errors import StartOverError
 from seg_assets.sql.dialect import MYSQL
 from seg_assets.sql.mysql import AlterCountingConnection
+from seg_assets.sql.predicates import ALWAYS
 
 RunQuery = Callable[[str], list[tuple[Any, ...]]]
 
@@ -60,6 +61,8 @@ class DdlWatch:
 
     def check_unchanged(self, sql: str) -> None:
         """Start over if an object that `sql` names, and has locked, may have been swapped."""
+        if sql.removesuffix(f" WHERE {ALWAYS}") in self._checked:
+            return
         counts = self._count()
         if counts == self._counts:
             return

@@ -15,6 +15,8 @@ WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
   AND n.nspname NOT IN ('pg_catalog', 'information_schema')
 """
 
+TABLES_WITH_OIDS = TABLES.replace("SELECT", "SELECT c.oid,", 1)
+
 # Without temporary tables, and those that an extension keeps for itself.
 CATALOGUE = f"""
 SELECT t.*, CASE WHEN c.relispartition THEN 'partition' WHEN c.relkind IN ('v', 'm') THEN 'view'
@@ -33,36 +35,6 @@ WHERE c.relpersistence <> 't' AND NOT EXISTS (
 )
 """
 
-# The table and all that inherit from it, partitions included.
-FAMILY = """
-WITH RECURSIVE family(oid) AS (
-    SELECT {table}::regclass::oid
-    UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid
-)
-SELECT c.oid, c.relkind, c.relfilenode, c.reltuples,
-       pg_relation_size(c.oid) / current_setting('block_size')::int,
-       c.relkind = 'p' OR coalesce((SELECT amname = 'heap' FROM pg_am WHERE oid = c.relam), false),
-       c.relkind <> 'v' AND NOT c.relispartition
-FROM family JOIN pg_class c USING (oid) ORDER BY c.oid <> {table}::regclass
-"""
-
-INDEXES = """
-SELECT i.indisunique AND i.indexprs IS NULL AND bool_and(a.attnotnull),
-       array_agg(a.attname::text ORDER BY k.n)
-FROM pg_index i
-CROSS JOIN unnest(i.indkey) WITH ORDINALITY k(attnum, n)
-LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
-WHERE i.indrelid = {table}::regclass AND i.indisvalid AND i.indpred IS NULL
-  AND k.n <= i.indnkeyatts
-GROUP BY i.indexrelid, i.indisunique, i.indisprimary, i.indexprs IS NULL
-ORDER BY i.indisprimary DESC, i.indexrelid
-"""
-
-GRANTED_COLUMNS = """
-SELECT attname, has_column_privilege(attrelid, attnum, 'SELECT') FROM pg_attribute
-WHERE attrelid = {table}::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum
-"""
-
 WITH_ROW_SECURITY = """
 SELECT oid::regclass::text FROM pg_class WHERE oid = ANY({relations}) AND relrowsecurity ORDER BY 1
 """
@@ -70,7 +42,7 @@ SELECT oid::regclass::text FROM pg_class WHERE oid = ANY({relations}) AND relrow
 FOREIGN = "SELECT ftrelid::regclass::text FROM pg_foreign_table WHERE ftrelid = ANY({relations})"
 
 CITUS_SHARDED = """
-SELECT logicalrelid::text FROM pg_catalog.pg_dist_partition
+SELECT logicalrelid::oid, logicalrelid::text FROM pg_catalog.pg_dist_partition
 WHERE logicalrelid::oid = ANY({relations})
 """
 
@@ -90,27 +62,103 @@ SELECT hashtextextended(layout, 0), array_agg(attrelid::int8) FROM (
 ) layouts GROUP BY layout
 """
 
-# A row's place and transaction stand for its values only while none of this changes: a restore
-# or a crash can use a transaction id again, and the rest alters values without touching rows.
-EPOCH = """
-SELECT extract(epoch FROM pg_postmaster_start_time())::text,
-       (SELECT extract(epoch FROM stats_reset)::text FROM pg_stat_bgwriter),
-       (SELECT oid FROM pg_database WHERE datname = current_database()),
-       current_setting('lc_monetary'),
-       (SELECT md5(string_agg(concat_ws(':', attnum, xmin), ',' ORDER BY attnum))
-        FROM pg_attribute WHERE attrelid = {table}::regclass AND attnum > 0),
-       (SELECT md5(string_agg(concat_ws(':', oid, enumlabel), ',' ORDER BY oid)) FROM pg_enum)
+# The parts of FACTS are about the table `t`. Each OFFSET 0 makes a join look its rows up by index,
+# where the planner might pass over a whole catalogue for each table.
+
+# The table and all that inherit from it, partitions included.
+_FAMILY = """
+WITH RECURSIVE family(oid) AS (
+    SELECT t.oid
+    UNION SELECT inhrelid
+    FROM family, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = family.oid OFFSET 0) i
+)
+SELECT json_agg(json_build_array(
+    c.oid::int8, c.relkind, c.relfilenode::int8,
+    pg_relation_size(c.oid) / current_setting('block_size')::int,
+    c.relkind = 'p' OR coalesce((SELECT amname = 'heap' FROM pg_am WHERE oid = c.relam), false)
+))
+FROM family, LATERAL (
+    SELECT oid, relkind, relfilenode, relam FROM pg_class WHERE oid = family.oid OFFSET 0
+) c
+"""
+
+_ATTRIBUTES = """
+SELECT json_agg(json_build_array(
+    attname, has_column_privilege(attrelid, attnum, 'SELECT'),
+    CASE WHEN typtype <> 'd' THEN atttypid::int8
+         ELSE (SELECT oid::int8 FROM pg_type WHERE oid = y.typbasetype AND typtype <> 'd') END,
+    CASE WHEN typtype <> 'd' THEN atttypmod ELSE typtypmod END
+) ORDER BY attnum)
+FROM pg_attribute, LATERAL (
+    SELECT typtype, typbasetype, typtypmod FROM pg_type WHERE oid = atttypid OFFSET 0
+) y
+WHERE attrelid = t.oid AND attnum > 0 AND NOT attisdropped
+"""
+
+_INDEXES = """
+SELECT json_agg(json_build_array(indisunique AND indexprs IS NULL AND required, names)
+                ORDER BY indisprimary DESC, indexrelid)
+FROM pg_index i, LATERAL (
+    SELECT bool_and(a.attnotnull) AS required, array_agg(a.attname::text ORDER BY k.n) AS names
+    FROM unnest(i.indkey) WITH ORDINALITY k(attnum, n)
+    LEFT JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum = k.attnum
+    WHERE k.n <= i.indnkeyatts
+) keys
+WHERE indrelid = t.oid AND indisvalid AND indpred IS NULL
 """
 
 # Types whose values are spelled with the help of the catalogue, which changes with no write.
-CATALOGUE_DEPENDENT_TYPES = """
+_CATALOGUE_DEPENDENT_TYPES = """
 WITH RECURSIVE used(oid) AS (
-    SELECT atttypid FROM pg_attribute WHERE attrelid = {table}::regclass AND attnum > 0
-    UNION SELECT unnest(ARRAY[t.typelem, t.typbasetype, r.rngsubtype])
-    FROM used JOIN pg_type t USING (oid) LEFT JOIN pg_range r ON r.rngtypid = t.oid
+    SELECT atttypid FROM pg_attribute WHERE attrelid = t.oid AND attnum > 0
+    UNION SELECT part FROM used, LATERAL (
+        SELECT unnest(ARRAY[
+            typelem, typbasetype, (SELECT rngsubtype FROM pg_range WHERE rngtypid = used.oid)
+        ]) AS part FROM pg_type WHERE oid = used.oid OFFSET 0
+    ) parts
 )
-SELECT 1 FROM used JOIN pg_type USING (oid)
+SELECT FROM used, LATERAL (SELECT typtype, typname FROM pg_type WHERE oid = used.oid OFFSET 0) y
 WHERE typtype = 'c' OR typtype = 'b' AND (typname LIKE 'reg%' OR typname = 'aclitem')
+"""
+
+# A row's place and transaction stand for its values only while none of this changes: a restore
+# or a crash can use a transaction id again, and the rest alters values without touching rows.
+_EPOCH = """
+extract(epoch FROM pg_postmaster_start_time())::text,
+(SELECT extract(epoch FROM stats_reset)::text FROM pg_stat_bgwriter),
+(SELECT oid FROM pg_database WHERE datname = current_database()),
+current_setting('lc_monetary'),
+(SELECT md5(string_agg(concat_ws(':', attnum, xmin), ',' ORDER BY attnum))
+ FROM pg_attribute WHERE attrelid = t.oid AND attnum > 0),
+(SELECT md5(string_agg(concat_ws(':', oid, enumlabel), ',' ORDER BY oid)) FROM pg_enum)
+"""
+
+FACTS = f"""
+SELECT (SELECT nspname FROM pg_namespace WHERE oid = t.relnamespace), t.relname,
+       t.relkind <> 'v' AND NOT t.relispartition, ({_FAMILY}), ({_ATTRIBUTES}), ({_INDEXES}),
+       EXISTS ({_CATALOGUE_DEPENDENT_TYPES}), {_EPOCH}
+FROM pg_class t WHERE {{condition}}
+"""
+
+# A plain table that this role can read now. The CASE keeps the sizes, which take a lock, for last.
+IS_SMALL = """
+t.oid = ANY({relations}) AND CASE
+    WHEN t.oid = ANY({relations}) AND t.relkind = 'r' AND t.relpersistence <> 't'
+        AND NOT t.relhassubclass AND NOT t.relrowsecurity
+        AND has_table_privilege(t.oid, 'SELECT') AND has_schema_privilege(t.relnamespace, 'USAGE')
+        AND t.oid NOT IN (
+            SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND relation > 0
+            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+        )
+    THEN pg_relation_size(t.oid) + coalesce(pg_relation_size(nullif(t.reltoastrelid, 0)), 0)
+        <= {pages} * current_setting('block_size')::int
+END
+"""
+
+# Each relation's name, and the tables that it is a partition or a child of.
+NAMES_AND_PARENTS = """
+SELECT oid, relname, ARRAY(SELECT inhparent::int8 FROM pg_inherits WHERE inhrelid = c.oid)
+FROM pg_class c WHERE oid = ANY({relations})
 """
 
 FREE_CONNECTIONS = """

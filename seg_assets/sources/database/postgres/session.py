@@ -1,25 +1,32 @@
 """The session that exports a PostgreSQL snapshot, and finds types and fingerprints under it."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from typing import Any
 
 import psycopg2
 from psycopg2 import extensions
 
 from seg_assets.core.catalogue import SourceTable
-from seg_assets.core.errors import LoadError, RejectedError
-from seg_assets.core.plan import Key
+from seg_assets.core.errors import LoadError, RejectedError, StartOverError
 from seg_assets.core.protocols import Tally, View
 from seg_assets.sources.database.decimals import places_left, resolve_scales
 from seg_assets.sources.database.postgres import catalog
+from seg_assets.sources.database.postgres.batches import Batches
+from seg_assets.sources.database.postgres.facts import look_up
 from seg_assets.sources.database.postgres.link import PostgresLink
 from seg_assets.sources.database.postgres.page_survey import ExtraConnections, tally_sql
+from seg_assets.sources.database.postgres.small_view import small_view
 from seg_assets.sources.database.postgres.swap_detection import (
+    RunQuery,
     check_unchanged,
     definitions_behind,
     oid_array,
+    replaced,
+    used_by,
 )
 from seg_assets.sources.database.postgres.types import column_of, time_or_text
 from seg_assets.sources.database.session import (
@@ -28,7 +35,6 @@ from seg_assets.sources.database.session import (
     Session,
     SqlColumn,
     TableFacts,
-    match_table,
     tallies_of,
 )
 from seg_assets.sources.database.settings import DatabaseSource
@@ -41,18 +47,11 @@ from seg_assets.sql.postgres import address_of
 from seg_assets.sql.predicates import NEVER, flag
 from seg_assets.sql.types import MAX_PRECISION
 
-_PAGE_RANGES_SINCE = 140_000
+_MOST_LOCKS = 500  # tables, whose indexes take further locks
+_POLL_SECONDS = 0.05
+_BRIEFLY = "SET LOCAL lock_timeout = '50ms'; SET LOCAL max_parallel_workers_per_gather = 0"
 _HASHED_LISTS_SINCE = 140_000  # before, each row was compared with every item of a list
 _SAMPLED_PAGES = 256
-
-
-@dataclass(frozen=True)
-class _Family:
-    """A table with its partitions and the tables that inherit from it."""
-
-    files: tuple[tuple[int, int], ...]
-    """The id and the file of each table that holds rows."""
-    on_heap: bool
 
 
 class PostgresSession(Session):
@@ -61,7 +60,6 @@ class PostgresSession(Session):
     link: PostgresLink
     dialect = POSTGRES
     is_isolated = True
-    _extra: ExtraConnections | None = None
     consistency = "one instant: all workers read one PostgreSQL snapshot."
 
     def __init__(self, spec: ConnectionSpec) -> None:
@@ -82,7 +80,15 @@ class PostgresSession(Session):
         with self._locked():
             [(snapshot, self.horizon)] = link.rows(self.connection, catalog.SNAPSHOT)
             [(standby, self._has_citus)] = link.rows(self.connection, catalog.SERVER)
-            link.rows(self.connection, "SAVEPOINT unlocked")
+            link.rows(self.connection, "SAVEPOINT unlocked; SAVEPOINT guard")
+        self.encoding = link.encoding_of(self.connection)
+        self._batches = Batches(self, ())
+        self._extras: list[ExtraConnections] = []
+        self._has_locks = False
+        self._in_use: dict[int, DatabaseSource] = {}
+        """The sources whose locks have to stay."""
+        self._locked_earlier: frozenset[int] = frozenset()
+        """The relations that other tables had locked when the latest view was begun."""
         self.lists_proofs = self.connection.server_version >= _HASHED_LISTS_SINCE
         pooled = self.connection.identity is None
         self.link = replace(link, snapshot=snapshot, standby=standby, pooled=pooled)
@@ -94,12 +100,62 @@ class PostgresSession(Session):
             "localtimestamp": f"({instant}::timestamp)",
         }
 
+    def expect(self, sources: Sequence[DatabaseSource]) -> None:
+        self._batches = Batches(self, sources)
+
     def view(self, source: DatabaseSource, hints: TypeHints) -> View:
-        # Give up the locks of the run's earlier tables, so that `pg_locks` shows only this one's.
+        self._unlock_unused(source)
+        if table := self._batches.surveyed(source):
+            fetch = partial(self._batches.text_of, source, table)
+            lock = cache(partial(self._lock_late, source, table.facts.name))
+            return small_view(self, source, hints, table, fetch=fetch, lock=lock)
+        with self._locking(source):
+            self._locked_earlier = self.link.checked
+            return DatabaseView.of(self, source, hints)
+
+    def done_with(self, source: DatabaseSource) -> None:
+        self._batches.done_with(source)
+        self._in_use.pop(id(source), None)
+
+    def try_briefly(self, work: Callable[[RunQuery], None]) -> None:
+        """Do work that can be done without: it waits for no lock, keeps none, and may fail."""
+        run = partial(self.link.rows, self.connection)
+        with self._locked(), self.link.slot(self.connection, self.pause):
+            try:
+                work(lambda sql: run(f"{_BRIEFLY}; {sql}"))
+            except (psycopg2.Error, UnicodeError, StartOverError):
+                if self.connection.closed:
+                    raise
+            finally:
+                if not self.connection.closed:
+                    run("ROLLBACK TO guard")
+        self.pause(0)  # it may have been cancelled to stop the run
+
+    def _lock_late(self, source: DatabaseSource, table: str) -> None:
+        with self._locking(source):
+            self.rows(f"SELECT FROM {table} LIMIT 0")
+            self.check_unchanged(table)
+
+    @contextmanager
+    def _locking(self, source: DatabaseSource) -> Iterator[None]:
+        """For taking a source's locks. If the session has many, wait until they can go."""
+        self._in_use.pop(id(source), None)
+        deadline = time.monotonic() + self.link.waits.longest
+        while len(self.link.checked) > _MOST_LOCKS and self._in_use and time.monotonic() < deadline:
+            self.pause(_POLL_SECONDS)
         with self._locked():
-            self.link.rows(self.connection, "ROLLBACK TO unlocked")
-            self.link = replace(self.link, checked=frozenset())
-        return DatabaseView.of(self, source, hints)
+            self._unlock_unused(source)
+            self._in_use[id(source)] = source
+            yield
+
+    def _unlock_unused(self, source: DatabaseSource) -> None:
+        """Give up the locks of earlier tables. All go together, so only while none is in use."""
+        self._in_use.pop(id(source), None)
+        if self._has_locks and not self._in_use:
+            with self._locked():
+                if not self._in_use:
+                    self.link.rows(self.connection, "ROLLBACK TO unlocked; SAVEPOINT guard")
+                    self.link, self._has_locks = replace(self.link, checked=frozenset()), False
 
     def check_unchanged(self, sql: str) -> None:
         with self.using() as connection:
@@ -107,7 +163,16 @@ class PostgresSession(Session):
             self.link = replace(self.link, checked=locked)
 
     def tables(self) -> Sequence[tuple[str, str, bool]]:
-        return self.rows(catalog.TABLES)
+        return [(schema, table, is_visible) for _, schema, table, is_visible in self._listing]
+
+    @cached_property
+    def oids(self) -> dict[tuple[str, str], int]:
+        """By schema and table."""
+        return {(schema, table): oid for oid, schema, table, _ in self._listing}
+
+    @cached_property
+    def _listing(self) -> list[tuple[Any, ...]]:
+        return self.rows(catalog.TABLES_WITH_OIDS)
 
     def catalogue(self, wants_schema: Callable[[str], bool]) -> list[SourceTable]:
         tables = []
@@ -120,35 +185,18 @@ class PostgresSession(Session):
         return tables
 
     def table(self, name: str) -> TableFacts:
-        schema, table, _ = match_table(name, self.tables())
-        alias = POSTGRES.quote(table)
-        quoted = f"{POSTGRES.quote(schema)}.{alias}"
-        self.rows(f"SELECT FROM {quoted} LIMIT 0")  # takes the lock
-        members = self.rows(catalog.FAMILY.format(table=POSTGRES.text(quoted)))
-        indexes = self.rows(catalog.INDEXES.format(table=POSTGRES.text(quoted)))
-        granted = self.rows(catalog.GRANTED_COLUMNS.format(table=POSTGRES.text(quoted)))
-        family = _Family(
-            tuple(sorted((oid, file) for oid, kind, file, *_ in members if kind != "p")),
-            on_heap=all(heap for *_, heap, _ in members)
-            and not self._sharded(oid for oid, *_ in members)
-            and self._may_read_system_columns(quoted),
-        )
-        paged = family.on_heap and self.connection.server_version >= _PAGE_RANGES_SINCE
-        inherited = len(members) > 1 and all(kind != "p" for _, kind, *_ in members)
-        return TableFacts(
-            quoted,
-            alias,
-            unique_key=next((tuple(c) for unique, c in indexes if unique and not inherited), ()),
-            indexed=frozenset(columns[0] for _, columns in indexes),
-            row_id=Key("ctid", (f"{alias}.ctid",), "position", indexed=True) if paged else None,
-            row_id_unique=len(members) == 1,
-            pages=max(member[4] or 0 for member in members) if paged else None,
-            is_stored=members[0][6],
-            selectable=()
-            if all(allowed for _, allowed in granted)
-            else tuple(column for column, allowed in granted if allowed),
-            handle=family,
-        )
+        schema, table = self.names.find(name)
+        quoted = f"{POSTGRES.quote(schema)}.{POSTGRES.quote(table)}"
+        # Either statement takes the lock.
+        if not (has_system_columns := self._may_read_system_columns(quoted)):
+            self.rows(f"SELECT FROM {quoted} LIMIT 0")
+        tables = look_up(self.rows, f"t.oid = {POSTGRES.text(quoted)}::regclass")
+        if [(found.schema, found.table) for found in tables] != [(schema, table)]:
+            raise replaced(name)
+        [found] = tables
+        if not has_system_columns or self.sharded(self.rows, (m.oid for m in found.members)):
+            found = replace(found, on_heap=False)
+        return found.facts(self.connection.server_version)
 
     def describe(self, select: str, origin: str) -> list[SqlColumn]:
         with self.using() as connection:
@@ -164,59 +212,39 @@ class PostgresSession(Session):
     def proof_rules(
         self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
     ) -> ProofRules:
-        hidden = definitions_behind(self.rows, body, self.link.checked)
-        proof, epoch = self._proof(columns, table)
+        earlier = self._locked_earlier
+        used = used_by(self.rows, body, self.link.checked - earlier, earlier)
+        hidden = definitions_behind(self.rows, body, used)
+        if table and table.handle.is_proved_by_place:
+            proof, epoch = table.handle.proof_by_place(self.rows, self.zone.key)
+        else:
+            row = ", ".join(column.sent for column in columns)
+            proof, epoch = f'hashtextextended(ROW({row})::text COLLATE "C", 0)', ""
         return ProofRules(
             proof,
-            epoch + self.link.encoding_of(self.connection),
+            epoch + self.encoding,
             shareable=not any(map(reads_clock, [body, *hidden])),
-            consistency=self._weaker_consistency(),
-            warnings=self._row_security_warnings(body),
+            consistency=self._weaker_consistency(used),
+            warnings=self._row_security_warnings(body, used),
         )
 
-    def _proof(self, columns: Sequence[SqlColumn], table: TableFacts | None) -> tuple[str, str]:
-        """The SQL for a row's proof, and the epoch within which proofs compare."""
-        if (
-            table is None
-            or not table.handle.on_heap
-            or self.rows(catalog.CATALOGUE_DEPENDENT_TYPES.format(table=POSTGRES.text(table.name)))
-        ):
-            row = ", ".join(column.sent for column in columns)
-            return f'hashtextextended(ROW({row})::text COLLATE "C", 0)', ""
-        alias, files, name = table.alias, table.handle.files, POSTGRES.text(table.name)
-        [epoch] = self.rows(catalog.EPOCH.format(table=name))
-        members = oid_array(oid for oid, _ in files)
-        # What sets a partition apart is in the proof and not in the epoch, so that a new one leaves
-        # the others alone.
-        seed = "0"
-        if len(files) > 1:
-            seed = f"{alias}.tableoid::int8 << 31 | pg_relation_filenode({alias}.tableoid)::int8"
-            files = ()
-        if layouts := self.rows(catalog.CHILD_LAYOUTS.format(table=name, members=members)):
-            cases = " ".join(
-                f"WHEN {alias}.tableoid = ANY({oid_array(oids)}) THEN {layout}"
-                for layout, oids in layouts
-            )
-            seed = f"({seed}) # CASE {cases} ELSE 0 END"
-        proof = f"hashtidextended({alias}.ctid, hash_array_extended(ARRAY[{alias}.xmin], {seed}))"
-        return proof, repr((epoch, files, self.zone.key))
-
-    def _weaker_consistency(self) -> str | None:
+    def _weaker_consistency(self, used: Iterable[int]) -> str | None:
         """What a run sees of rows on other servers, outside the snapshot."""
-        if sharded := self._sharded(self.link.checked):
-            cause = f"Citus has no snapshot across the shards of {sharded[0]}"
-        elif foreign := self.rows(catalog.FOREIGN.format(relations=oid_array(self.link.checked))):
+        if sharded := self.sharded(self.rows, used):
+            cause = f"Citus has no snapshot across the shards of {min(sharded.values())}"
+        elif foreign := self.rows(catalog.FOREIGN.format(relations=oid_array(used))):
             cause = f"{foreign[0][0]} is a foreign table, which has no shared snapshot"
         else:
             return None
         return f"each segment at a moment of its own, checked by its row count: {cause}."
 
-    def _sharded(self, relations: Iterable[int]) -> list[str]:
+    def sharded(self, run_query: RunQuery, relations: Iterable[int]) -> dict[int, str]:
+        """The names of those that Citus distributes."""
         query = catalog.CITUS_SHARDED.format(relations=oid_array(relations))
-        return [name for (name,) in self.rows(query)] if self._has_citus else []
+        return dict(run_query(query)) if self._has_citus else {}
 
-    def _row_security_warnings(self, body: str) -> tuple[str, ...]:
-        query = catalog.WITH_ROW_SECURITY.format(relations=oid_array(self.link.checked))
+    def _row_security_warnings(self, body: str, used: Iterable[int]) -> tuple[str, ...]:
+        query = catalog.WITH_ROW_SECURITY.format(relations=oid_array(used))
         if not (tables := [name for (name,) in self.rows(query)]):
             return ()
         try:
@@ -259,8 +287,11 @@ class PostgresSession(Session):
         rows = []
         for at in range(0, len(selects), step := SELECTS_AT_ONCE * connections):
             shares = (selects[at + n : at + step : connections] for n in range(connections))
-            self._extra = ExtraConnections(self.link, self.pause)
-            rows += self._extra.run(self.scan, [" UNION ALL ".join(s) for s in shares if s])
+            self._extras.append(extra := ExtraConnections(self.link, self.pause))
+            try:
+                rows += extra.run(self.scan, [" UNION ALL ".join(s) for s in shares if s])
+            finally:
+                self._extras.remove(extra)
         self.check_unchanged(" ".join(selects))
         return tallies_of(rows, is_proved=bool(proof))
 
@@ -283,19 +314,20 @@ class PostgresSession(Session):
     def interrupt(self) -> None:
         with suppress(psycopg2.Error):
             self.connection.cancel()
-        if self._extra:
-            self._extra.interrupt()
+        for extra in list(self._extras):
+            extra.interrupt()
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        self.link.rows(self.connection, "SAVEPOINT guard")
+        """The savepoint `guard` always follows the last statement that succeeded."""
+        self._has_locks = True
         try:
             yield
         except BaseException:
             if not self.connection.closed:
-                self.link.rows(self.connection, "ROLLBACK TO guard; RELEASE guard")
+                self.link.rows(self.connection, "ROLLBACK TO guard")
             raise
-        self.link.rows(self.connection, "RELEASE guard")
+        self.link.rows(self.connection, "RELEASE guard; SAVEPOINT guard")
 
     def _may_read_system_columns(self, table: str) -> bool:
         try:

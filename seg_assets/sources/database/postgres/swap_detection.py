@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from seg_assets.core.errors import StartOverError
+from seg_assets.sources.database.postgres.catalog import NAMES_AND_PARENTS
 from seg_assets.sql.dialect import POSTGRES
 
 RunQuery = Callable[[str], list[tuple[Any, ...]]]
@@ -110,10 +111,14 @@ def check_unchanged(run_query: RunQuery, sql: str, checked: frozenset[int]) -> f
         named = _names_in([sql, *definitions_behind(run_query, sql, locked)])
         changed = [f"function {name}" for name, unnamed in functions if unnamed or name in named]
     if changed:
-        raise StartOverError(
-            f"{changed[0]} was replaced or altered after the run's snapshot began. Run it again."
-        )
+        raise replaced(changed[0])
     return locked
+
+
+def replaced(name: str) -> StartOverError:
+    return StartOverError(
+        f"{name} was replaced or altered after the run's snapshot began. Run it again."
+    )
 
 
 def definitions_behind(run_query: RunQuery, sql: str, locked: Collection[int]) -> list[str]:
@@ -127,6 +132,22 @@ def definitions_behind(run_query: RunQuery, sql: str, locked: Collection[int]) -
         listed = ", ".join(map(POSTGRES.text, names))
         definitions += [body for (body,) in run_query(_FUNCTION_BODIES.format(names=listed))]
     return definitions
+
+
+def used_by(
+    run_query: RunQuery, sql: str, new: frozenset[int], earlier: frozenset[int]
+) -> frozenset[int]:
+    """The relations behind a statement: those that it locked, and any of the `earlier` locked."""
+    if not earlier:
+        return new
+    others = run_query(NAMES_AND_PARENTS.format(relations=oid_array(earlier)))
+    used = new
+    while True:
+        named = _names_in([sql, *definitions_behind(run_query, sql, used)])
+        more = {oid for oid, name, parents in others if name in named or used.intersection(parents)}
+        if more <= used:
+            return used
+        used |= more
 
 
 def oid_array(oids: Iterable[int]) -> str:

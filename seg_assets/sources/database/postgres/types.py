@@ -19,6 +19,7 @@ _TYPES = {
     1114: TIMESTAMP,
 }
 _BYTEA, _MONEY, _TIMESTAMPTZ, _NUMERIC = 17, 790, 1184, 1700
+_MODIFIER_OFFSET = 4
 _SORTABLE_TEXT = (25, 1042, 1043, 2950)
 _CARRIED_AS_TEXT = {
     114: "json",
@@ -55,12 +56,16 @@ def time_or_text(parse: Any, text: str | None, cursor: Any) -> Any:
 
 def column_of(described: Any) -> SqlColumn:
     """The column for an item of a cursor's description."""
-    name, oid, precision, scale = (
-        described.name,
-        described.type_code,
-        described.precision,
-        described.scale,
-    )
+    return _column(described.name, described.type_code, described.precision, described.scale)
+
+
+def column_of_attribute(name: str, oid: int, modifier: int) -> SqlColumn:
+    """The column for a type and its modifier, as the catalogue has them."""
+    precision, scale = divmod(max(modifier - _MODIFIER_OFFSET, 0), 2**16)
+    return _column(name, oid, precision, scale)
+
+
+def _column(name: str, oid: int, precision: int, scale: int) -> SqlColumn:
     if oid == _TIMESTAMPTZ:
         return SqlColumn(name, "", INSTANT, "({} AT TIME ZONE 'UTC')", wire=TIMESTAMP)
     if oid == _BYTEA:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,13 @@ from seg_assets.core.plan import TIME_KINDS, Key, KeyKind
 from seg_assets.core.protocols import Tally
 from seg_assets.core.sums import sums_by_label
 from seg_assets.sources.database.object_rows import chunks
-from seg_assets.sources.database.session import ProofRules, SqlColumn, TableFacts, match_table
+from seg_assets.sources.database.session import ProofRules, SqlColumn, TableFacts
 from seg_assets.sources.database.snapshot import ConnectionSpec
 from seg_assets.sources.database.sqlite.determinism import is_deterministic
 from seg_assets.sources.database.sqlite.link import SQLiteLink, file_id
 from seg_assets.sources.database.sqlite.proofs import proofs
 from seg_assets.sources.database.sqlite.types import candidates, predicts_values
+from seg_assets.sources.database.table_names import TableNames
 from seg_assets.sources.database.type_probing import ProbingSession
 from seg_assets.sql.clock import reads_clock
 from seg_assets.sql.dialect import SQLITE
@@ -89,8 +91,13 @@ class SQLiteSession(ProbingSession):
             **{f"{name}()": f"{name}('{moment}')" for name in ("julianday", "unixepoch")},
         }
 
+    @cached_property
+    def names(self) -> TableNames:
+        """SQLite's own tables need no schema either."""
+        return TableNames(("main", name, True) for name in self._kinds)
+
     def tables(self) -> Sequence[tuple[str, str, bool]]:
-        return [("main", name, not name.startswith("sqlite_")) for name in self._kinds()]
+        return [("main", name, not name.startswith("sqlite_")) for name in self._kinds]
 
     def catalogue(self, wants_schema: Callable[[str], bool]) -> list[SourceTable]:
         """A virtual table, such as a search index, counts as a view, and so do its parts."""
@@ -111,18 +118,22 @@ class SQLiteSession(ProbingSession):
                 "table" if kind == "table" and name not in derived else "view",
                 tuple(keys[name]),
             )
-            for name, kind in self._kinds().items()
+            for name, kind in self._kinds.items()
             if not name.startswith("sqlite_")
         ]
 
+    @cached_property
+    def _views(self) -> list[tuple[Any, ...]]:
+        return self.rows("SELECT name, sql FROM sqlite_master WHERE type = 'view'")
+
+    @cached_property
     def _kinds(self) -> dict[str, str]:
         return dict(
             self.rows("SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view')")
         )
 
     def table(self, name: str) -> TableFacts:
-        kinds = self._kinds()
-        _, table, _ = match_table(name, [("main", known, True) for known in kinds])
+        kinds, (_, table) = self._kinds, self.names.find(name)
         quoted, text = SQLITE.quote(table), SQLITE.text(table)
         columns = self.rows(
             f'SELECT name, pk, "notnull" FROM pragma_table_xinfo({text}) ORDER BY pk'
@@ -176,7 +187,7 @@ class SQLiteSession(ProbingSession):
     def proof_rules(
         self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
     ) -> ProofRules:
-        views = self.rows("SELECT name, sql FROM sqlite_master WHERE type = 'view'")
+        views = self._views
         hidden = (
             [sql for _, sql in views] if any(n.lower() in body.lower() for n, _ in views) else []
         )

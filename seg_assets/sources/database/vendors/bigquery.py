@@ -11,9 +11,10 @@ import pyarrow as pa
 from seg_assets.core.errors import RejectedError
 from seg_assets.core.protocols import View
 from seg_assets.sources.database.generic.link import GenericLink
-from seg_assets.sources.database.session import SqlColumn, TableFacts, match_table
+from seg_assets.sources.database.session import SqlColumn, TableFacts
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import TypeHints
+from seg_assets.sources.database.table_names import TableNames
 from seg_assets.sources.database.vendors.base import VendorSession, decimal
 from seg_assets.sql.types import INSTANT, TIMESTAMP
 from seg_assets.sql.vendors import VENDORS
@@ -74,7 +75,7 @@ class BigQuerySession(VendorSession):
         dataset = "".join(f"{quote(part)}." for part in path)
         listing = f"SELECT table_name, table_type FROM {dataset}INFORMATION_SCHEMA.TABLES"
         kinds = dict(self.rows(listing))
-        _, table, _ = match_table(wanted, [("", known, True) for known in kinds])
+        _, table = TableNames(("", known, True) for known in kinds).find(wanted)
         alias = quote(table)
         present = TableFacts(f"{dataset}{alias} AS {alias}", alias)
         # A view takes the clause, and reads its tables as they are now.

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seg_assets.core.errors import LoadError, RejectedError, TransientError
 from seg_assets.sources.database.generic.link import GenericLink
-from seg_assets.sources.database.session import SqlColumn, TableFacts, match_table
+from seg_assets.sources.database.session import SqlColumn, TableFacts
 from seg_assets.sources.database.vendors.base import VendorSession, decimal
 from seg_assets.sql.sqlalchemy_errors import explained
 from seg_assets.sql.types import TIMESTAMP
@@ -48,9 +48,10 @@ class HiveSession(VendorSession):
     def table(self, name: str) -> TableFacts:
         quote = self.dialect.quote
         schema, _, wanted = (part.strip("`") for part in name.rpartition("."))
-        listed = self.rows(f"SHOW TABLES IN {quote(schema)}" if schema else "SHOW TABLES")
+        show = f"SHOW TABLES IN {quote(schema)}" if schema else "SHOW TABLES"
         # Spark's server puts the database before the name.
-        _, table, _ = match_table(wanted, [("", row[:2][-1], True) for row in listed])
+        names = self._names_in(schema, lambda: (("", row[:2][-1], True) for row in self.rows(show)))
+        _, table = names.find(wanted)
         alias = quote(table)
         return TableFacts(f"{quote(schema)}.{alias} {alias}" if schema else alias, alias)
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 
 from seg_assets.sources.database.generic.link import GenericLink
-from seg_assets.sources.database.session import SqlColumn, TableFacts, match_table
+from seg_assets.sources.database.session import SqlColumn, TableFacts
 from seg_assets.sources.database.vendors.base import VendorSession, decimal
 from seg_assets.sql.types import INSTANT, TIMESTAMP
 
@@ -58,7 +58,7 @@ class RedshiftSession(VendorSession):
         self.in_one_transaction = True
 
     def table(self, name: str) -> TableFacts:
-        schema, table, _ = match_table(name, self.rows(_TABLES))
+        schema, table = self._names_in("", lambda: self.rows(_TABLES)).find(name)
         alias = self.dialect.quote(table)
         return TableFacts(f"{self.dialect.quote(schema)}.{alias}", alias)
 
