@@ -126,8 +126,7 @@ class LocalStore(Store):
     def folders(self, folder: str) -> Collection[str]:
         with self.explained(), suppress(FileNotFoundError, NotADirectoryError):
             with os.scandir(self.locate(folder)) as entries:
-                # A link inside a table may lead to anyone's files.
-                names = [e.name for e in entries if e.is_dir(follow_symlinks=not folder)]
+                names = [entry.name for entry in entries if entry.is_dir()]
             return [f"{folder}/{name}".lstrip("/") for name in names]
         return []
 

@@ -10,9 +10,8 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from typing import Literal
 
 from seg_assets.core.errors import LoadError
@@ -100,7 +99,7 @@ class Lake:
         for name in request.folders:
             if (other := self.unfinished(name)) and other.tables != request.tables:
                 raise LoadError(f"`{other.command}` has not finished. Run that again first.")
-            if count_leases(self.table(name)) > (own_leases if name == request.name else 0):
+            if count_leases(self.table(name)) > own_leases:
                 raise LoadError(
                     f"a run is using {name}. Try again when it has ended, or five minutes after it "
                     "was killed."
@@ -113,7 +112,9 @@ class Lake:
                 )
 
     def carry_out(self, request: Request, *, resumes: bool) -> None:
-        with lease(self.table(request.name)):
+        with ExitStack() as leases:
+            for name in request.folders:  # which keeps out another removal or renaming
+                leases.enter_context(lease(self.table(name)))
             self.check(request, own_leases=1)
             if self.unfinished(request.name) != (request if resumes else None):
                 raise LoadError(f"another command has worked on {request.name}. Try again.")
@@ -145,7 +146,10 @@ class Lake:
 
     def _unmark(self, request: Request) -> None:
         for name in reversed(request.folders):
-            self._store.delete(f"{name}/{UPKEEP}")
+            store = self.table(name).store
+            drafts = (path for path in store.list(JOURNAL) if path.startswith(f"{UPKEEP}."))
+            for path in (*drafts, UPKEEP):
+                store.delete(path)
 
     def _copy(self, old: str, new: str) -> None:
         files, source = self.own_files(old), self.table(old)
@@ -188,8 +192,8 @@ class Lake:
 def _files(store: Store, folder: str) -> Iterator[tuple[str, FileInfo]]:
     if folder != LEASES:
         yield from (item for item in store.list(folder).items() if not item[0].startswith(UPKEEP))
-        for files in map(partial(_files, store), store.folders(folder)):
-            yield from files
+        for below in store.folders(folder):
+            yield from _files(store, below)
 
 
 def _log_of(files: Mapping[str, FileInfo]) -> list[str]:
