@@ -57,6 +57,8 @@ def run(*names: str, config: Config = None, **options: Unpack[Options]) -> list[
     project = listed(project_of(config), names, store=True)
     with closing(run_tables(project, names, _run_options(options))) as events:
         tables = [PYTHON.report(event) for event in events if isinstance(event, TableRun)]
+    order = {name: at for at, name in enumerate(project.select())}
+    tables.sort(key=lambda table: order.get(table.name, len(order)))
     if errors := [table.error for table in tables if table.error]:
         kind = ConfigError if any(table.misconfigured for table in tables) else LoadError
         raise kind("\n".join(errors))

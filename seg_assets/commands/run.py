@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from seg_assets.commands.history import check_is_no_history, prepare_history, with_histories
 from seg_assets.commands.refusals import refuses_option
+from seg_assets.commands.run_order import delivers_to_sqlite, tasks_of
 from seg_assets.commands.selection import (
     delivered_files,
     gone_warning,
@@ -17,7 +18,6 @@ from seg_assets.commands.selection import (
 )
 from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError, SegAssetsError
-from seg_assets.core.settings import expand
 from seg_assets.lake.changes import count_changes
 from seg_assets.lake.codec import NewerFormatError
 from seg_assets.lake.retention import remove_expired_if_due
@@ -30,8 +30,10 @@ from seg_assets.pipeline.reporter import TableReporter
 from seg_assets.pipeline.reports import Event, TableRun
 from seg_assets.pipeline.run_failures import record_load_outcome, recording_delivery
 from seg_assets.pipeline.session import RunSession
+from seg_assets.pipeline.sizes import is_large
 from seg_assets.pipeline.stage import Stage
 from seg_assets.runtime.control import RunControl, in_background
+from seg_assets.runtime.turns import Turn, Turns
 
 _DEFAULTS = RunOptions()
 
@@ -54,11 +56,17 @@ def run(
     return in_background(work)
 
 
-def run_table(session: RunSession, name: str, options: RunOptions, reporter: TableReporter) -> None:
+def run_table(
+    session: RunSession, name: str, options: RunOptions, reporter: TableReporter, turn: Turn
+) -> None:
     """Plan, read, stage, check, publish and deliver one table."""
     # It starts over after a transient error, as when another run has published first.
     for attempt in session.attempts(name):
-        with attempt, session.open(name, options) as context, Stage(context, reporter) as stage:
+        with (
+            attempt,
+            session.open(name, options, turn) as context,
+            Stage(context, reporter) as stage,
+        ):
             reporter.start(context)
             check_is_no_history(context)
             check_lake_is_trusted(context)
@@ -66,13 +74,15 @@ def run_table(session: RunSession, name: str, options: RunOptions, reporter: Tab
 
             # 1. Plan: cut the table into segments, and decide which have to be read.
             reporter.planned(loader.plan())
+            if is_large(context, reporter.plan):
+                turn.enlarge()
 
             # 2. Read them side by side.
             with closing(loader.read()) as reading:
                 for results in reading:
                     # 3. Stage each as it finishes, so that a failure costs no finished read.
                     stage.add(results)
-            stage.flush()
+            stage.end_of_reads()
             if context.stage_only:  # picked partitions and shares, which a later run publishes
                 return reporter.raise_if_failed()
 
@@ -109,29 +119,39 @@ def _run_in_order(
     deliverable = (name for name in names if options.failed and name not in project.histories)
     only_undelivered = {name for name in deliverable if not has_failures(project, name)}
     failed: dict[str, TableRun] = {}
-    with RunSession(project, names, control, _readable_state) as session:
-        for name in names:
-            started = time.monotonic()
-            if blocked := sorted(failed.keys() & project.upstream(name)):
-                error = f"{name}: not loaded, since {blocked[0]} failed."
-                report = TableRun(name, error=error, refused=failed[blocked[0]].refused)
-            elif project.gone_at(name):
-                report = _report_of_gone(project, name)
-            else:
-                report = _report_of(session, name, options, loads=name not in only_undelivered)
-            session.done_with(name)
-            if report.error and not report.published:
-                failed[name] = report
-            _apply_retention(project, report)
-            control.emit(replace(report, seconds=time.monotonic() - started))
+
+    def work(name: str, turn: Turn) -> TableRun:
+        started = time.monotonic()
+        if blocked := sorted(other for other in project.upstream(name) if other in failed):
+            error = f"{name}: not loaded, since {blocked[0]} failed."
+            report = TableRun(name, error=error, refused=failed[blocked[0]].refused)
+        elif project.gone_at(name):
+            report = _report_of_gone(project, name)
+        else:
+            report = _report_of(session, name, options, turn, loads=name not in only_undelivered)
+        session.done_with(name)
+        if report.error and not report.published:
+            failed[name] = report
+        _apply_retention(project, report)
+        return replace(report, seconds=time.monotonic() - started)
+
+    turns = Turns(tasks_of(project, names, options), work, control)
+    with (
+        RunSession(project, names, control, _readable_state) as session,
+        closing(turns.results()) as reports,
+    ):
+        for report in reports:
+            control.emit(report)
 
 
-def _report_of(session: RunSession, name: str, options: RunOptions, *, loads: bool) -> TableRun:
+def _report_of(
+    session: RunSession, name: str, options: RunOptions, turn: Turn, *, loads: bool
+) -> TableRun:
     """Run the table or, unless it `loads`, only deliver it. An error ends up in the report."""
     project, reporter = session.project, TableReporter(name)
     try:
         if loads:
-            run_table(session, name, _options_for(project, name, options), reporter)
+            run_table(session, name, _options_for(project, name, options), reporter, turn)
         else:
             manifest = read_state(project, name).manifest
             assert manifest
@@ -174,13 +194,11 @@ def _deliver(session: RunSession, name: str, options: RunOptions, reporter: Tabl
         return
     from seg_assets.delivery.deliver import deliver  # late: most tables have no destination
 
-    connection = project.destination(name)[0]
-
     def attempt() -> int:
-        with recording_delivery(project, name):
-            url = expand(project.connections[connection].url, project.environment)
-            if url.startswith("sqlite"):
-                session.release(connection)  # a snapshot of the same file would block the merge
+        with recording_delivery(project, name), session.delivering:
+            control.check()
+            if delivers_to_sqlite(project, name):
+                session.release(project.destination(name)[0])
             return deliver(project, name, options, control)
 
     reporter.delivered(session.retry_policy(name).call(attempt, control.sleep))

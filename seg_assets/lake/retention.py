@@ -3,17 +3,19 @@
 A load holds a lease, which it renews. While any lease is fresh, nothing is removed.
 """
 
+import os
 import re
 import threading
 import time
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from uuid import uuid4
 
 from seg_assets.core.errors import LoadError
 from seg_assets.lake import codec
-from seg_assets.lake.commits import LOG
+from seg_assets.lake.commits import LOG, commit_path
 from seg_assets.lake.manifests import ARCHIVES, MANIFESTS
 from seg_assets.lake.state import JOURNAL, State
 from seg_assets.lake.store import FileInfo, Store
@@ -24,28 +26,66 @@ from seg_assets.lake.writer import DATA
 SWEPT = "_segments/swept"
 
 _DAY = 86_400
+_RENEWALS_AT_ONCE = 8
 _SWEEPS_PER_RETENTION = 10
 _VERSIONED = re.compile(rf"{LOG}/(\d{{20}})\.(.+)")
+
+
+class _Renewer:
+    """Renews all the leases of a process, in one thread that ends when none is left."""
+
+    def __init__(self) -> None:
+        self._leases: dict[str, tuple[Store, threading.Lock]] = {}
+        self._changed = threading.Condition()
+        self._is_running = False
+
+    def add(self, store: Store, path: str) -> None:
+        with self._changed:
+            self._leases[path] = store, threading.Lock()
+            if not self._is_running:
+                threading.Thread(target=self._run, name="leases", daemon=True).start()
+                self._is_running = True
+
+    def remove(self, path: str) -> None:
+        """Once this returns, the lease is not written again."""
+        with self._leases[path][1], self._changed:
+            del self._leases[path]
+            if not self._leases:
+                self._changed.notify()
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                if self._changed.wait_for(lambda: not self._leases, LEASE_SECONDS / 5):
+                    self._is_running = False
+                    return
+                paths = list(self._leases)
+            # Several at once, since thousands of requests in a row could outlast a lease.
+            with ThreadPoolExecutor(_RENEWALS_AT_ONCE) as threads:
+                threads.map(self._renew, paths)
+
+    def _renew(self, path: str) -> None:
+        if held := self._leases.get(path):
+            store, lock = held
+            with lock, suppress(LoadError):  # the load itself will meet the same error
+                if path in self._leases:
+                    store.write(path, b"")
+
+
+_RENEWER = _Renewer()
+os.register_at_fork(after_in_child=lambda: _Renewer.__init__(_RENEWER))
 
 
 @contextmanager
 def lease(table: LakeTable) -> Iterator[None]:
     """Hold a lease on a table, so that none of its files is removed meanwhile."""
-    path, done = f"{LEASES}/{uuid4().hex}", threading.Event()
-
-    def renew() -> None:
-        while not done.wait(LEASE_SECONDS / 5):
-            with suppress(LoadError):  # the load itself will meet the same error
-                table.store.write(path, b"")
-
+    path = f"{LEASES}/{uuid4().hex}"
     table.store.write(path, b"")
-    renewer = threading.Thread(target=renew, daemon=True)
-    renewer.start()
+    _RENEWER.add(table.store, path)
     try:
         yield
     finally:
-        done.set()
-        renewer.join()
+        _RENEWER.remove(path)
         with suppress(LoadError):
             table.store.delete(path)
 
@@ -68,8 +108,16 @@ def remove_expired_if_due(table: LakeTable, days: float) -> None:
     last = table.store.entry(SWEPT)
     if last and abs(time.time() - last.modified) < days * _DAY / _SWEEPS_PER_RETENTION:
         return
-    if remove_expired(table, days) is not None:
+    if _is_young(table, days) or remove_expired(table, days) is not None:
         table.store.write(SWEPT, b"")
+
+
+def _is_young(table: LakeTable, days: float) -> bool:
+    """Whether the table has its first commit only, and no data file that could have expired."""
+    store, horizon = table.store, time.time() - days * _DAY
+    if store.entry(commit_path(1)) or not store.entry(commit_path(0)):
+        return False
+    return all(entry.modified > horizon for entry in store.list(DATA).values())
 
 
 def remove_expired(

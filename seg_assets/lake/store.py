@@ -17,6 +17,7 @@ from pyarrow import fs
 from seg_assets.core.errors import LoadError
 
 _CALLS_AT_ONCE = 8
+_FEW_FILES = 3
 
 T = TypeVar("T")
 
@@ -141,15 +142,21 @@ class LocalStore(Store):
         return None
 
     def write(self, path: str, data: bytes) -> None:
-        draft = f"{path}.{uuid4().hex}.draft"
+        draft, target = f"{path}.{uuid4().hex}.draft", self.locate(path)
         with self.explained():
+            is_new = not os.path.exists(target)
+            if is_new and not data:  # such as a lease, which matters only while the machine is up
+                self.create(path).close()
+                return
             with self.create(draft) as file:
                 file.write(data)
-            if data:  # an empty file, such as a lease, matters only while the machine is up
-                _fsync(self.locate(draft))
-            os.replace(self.locate(draft), self.locate(path))
             if data:
+                _fsync(self.locate(draft))
+            os.replace(self.locate(draft), target)
+            if is_new:
                 self._sync_folders([path])
+            elif data:  # the folders above were synced when it was new
+                _fsync(os.path.dirname(target))
 
     def open(self, path: str) -> pa.NativeFile:
         return fs.LocalFileSystem().open_input_file(self.locate(path))
@@ -162,9 +169,12 @@ class LocalStore(Store):
         if not paths:
             return
         with self.explained():
-            # Side by side, so that the file system can put many in one journal commit.
-            with ThreadPoolExecutor(_CALLS_AT_ONCE) as threads:
-                list(threads.map(_fsync, map(self.locate, paths)))
+            if len(paths) <= _FEW_FILES:
+                for path in paths:
+                    _fsync(self.locate(path))
+            else:  # side by side, so that the file system can put many in one journal commit
+                with ThreadPoolExecutor(_CALLS_AT_ONCE) as threads:
+                    list(threads.map(_fsync, map(self.locate, paths)))
             self._sync_folders(paths)
 
     def _sync_folders(self, paths: Collection[str]) -> None:

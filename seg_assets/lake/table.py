@@ -95,7 +95,7 @@ class LakeTable:
     ) -> None:
         self.name = name
         self.uri = f"{lake_uri}/{name}"
-        self.store = store_at(self.uri, environment or {})
+        self.store = store_at(self.uri, {} if environment is None else environment)
 
     def live(self) -> Live | None:
         """The table's current version as a Delta reader sees it, or None if there is none."""

@@ -6,7 +6,7 @@ journal, apply `primary_key`, guard against losses or commit: the pipeline does 
 
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple, NoReturn, Protocol, assert_never
 
@@ -19,6 +19,7 @@ from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import Event, RowsRead, TablePlan, TableVerdict
 from seg_assets.pipeline.snapshots import Snapshots
 from seg_assets.runtime.control import RunControl
+from seg_assets.runtime.turns import Turn
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class TableContext:
     """False for `plan`, `verify` and sensors."""
     thorough: bool = False
     """A value did not fit its column in the last attempt, so types are taken from all values."""
+    turn: Turn = field(default_factory=Turn)
+    """Its claim on the workers, which it may share with other tables."""
 
     @property
     def project(self) -> Project:

@@ -113,6 +113,13 @@ class Snapshots:
         assert isinstance(source, DatabaseSource)
         return self._sources.setdefault(name, source.model_copy())
 
+    def detach(self, connection: str) -> ExitStack | None:
+        """Like `release`, but the snapshot stays open until the caller closes the result."""
+        if connection not in self._locks:
+            return None
+        with self._locks[connection]:
+            return self._open.pop(connection, (None, None))[1]
+
     def _snapshot(self, connection: str, table: str) -> Snapshot:
         with self._locks[connection]:
             self._not_opened.pop(table, None)

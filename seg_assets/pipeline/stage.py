@@ -14,6 +14,9 @@ from seg_assets.pipeline.contracts import SegmentResult, TableContext
 from seg_assets.pipeline.kept_rows_guard import keep_rules_of
 from seg_assets.pipeline.reporter import TableReporter
 from seg_assets.pipeline.reports import TablePlan
+from seg_assets.pipeline.sizes import is_large
+
+_QUICK_SECONDS = 1
 
 
 class Stage:
@@ -44,10 +47,29 @@ class Stage:
         now = datetime.now(UTC)
         self._records += [r.record for r in results if r.record and self._is_new(r)]
         self._failures += [Failure(r.key, r.error, now) for r in results if r.error]
-        if time.monotonic() - self._written_at >= self._seconds:
+        if time.monotonic() - self._written_at >= self._seconds and not self._commit_is_near:
             self.flush()
         for result in results:
             self._reporter.finished(result)
+
+    def end_of_reads(self) -> None:
+        if not self._commit_is_near:
+            self.flush()
+
+    @property
+    def _commit_is_near(self) -> bool:
+        """Whether the whole table was one quick read, which costs no more than staging it.
+
+        It is then staged only if the attempt ends without a commit.
+        """
+        context, plan = self._context, self._reporter.plan
+        return (
+            len(plan.keys) == 1
+            and context.project.kind(context.name).counts_rows
+            and not (context.stage_only or self._reporter.failed_segments or self._failures)
+            and not is_large(context, plan)
+            and time.monotonic() - self._written_at < _QUICK_SECONDS
+        )
 
     def flush(self) -> None:
         records, failures = tuple(self._records), tuple(self._failures)
@@ -66,7 +88,7 @@ class Stage:
 
     def clear(self, published: Manifest) -> None:
         """After a commit, leave in the journal only the segments that it has not settled."""
-        plan = self._reporter.plan
+        plan, self._records = self._reporter.plan, []
         unsettled = set(plan.keys) - {segment.key for segment in plan.segments}
         unsettled.update(segment.key for segment in self._reporter.failed_segments)
         unsettled.update(r.key for r in published.records if any(m.failed for m in r.members))

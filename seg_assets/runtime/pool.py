@@ -50,6 +50,15 @@ class Pool:
         """`here` runs the job in this process, and `delay` is the wait before a retry."""
         return self._threads.submit(self._run, job, here, delay)
 
+    def run_here(self, job: Runnable[T], delay: float = 0) -> Future[T]:
+        """Run a job in the caller's thread, which spares a thread if there is no other job."""
+        future: Future[T] = Future()
+        try:
+            future.set_result(self._run(job, True, delay))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
     def _run(self, job: Runnable[T], here: bool, delay: float) -> T:
         if self._ended.wait(delay):
             raise Stopped

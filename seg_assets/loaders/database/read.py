@@ -39,6 +39,8 @@ Outcomes = dict[int, SegmentRecord | str]
 
 _MOST_VAIN_PATCHES = 4
 """If this many segments could not be patched before any was, the others are not tried."""
+_ASK_AGAIN_SECONDS = 0.1
+"""How often a table asks for the workers that other tables were using."""
 
 
 def results_of(cut: Cut, outcomes: Outcomes, *, was_read: bool) -> list[SegmentResult]:
@@ -95,28 +97,40 @@ class SegmentReader:
         if empty := [index for index in indexes if not survey.tallies[index].rows]:
             yield {index: survey.empty_record(index) for index in empty}
         indexes = [index for index in indexes if survey.tallies[index].rows]
+        if not indexes:
+            return
         self._wanted, self._bases = set(indexes), bases or {}
         workers = min(survey.table.workers, len(indexes))
         in_process = workers <= 1 or not needs_processes(survey, indexes)
         workers = self._workers = 1 if in_process else workers
+        turn = survey.table.context.turn
+        if not in_process:
+            turn.enlarge()
         with Pool(workers, self._control, survey.table.context.progress) as pool:
             queue = self._scans([i for i in indexes if i not in self._bases], in_process)
             queue += self._scans([i for i in indexes if i in self._bases], in_process, SHORT_PREFIX)
             running: dict[Future[ScanResult | PatchResult], _ScanAttempt] = {}
             while queue or running:
-                while queue and len(running) < 2 * workers:
+                allowed = turn.workers(workers, busy=min(len(running), workers))
+                # With all its workers, the pool may hold a scan in reserve for each.
+                while queue and len(running) < (2 * workers if allowed == workers else allowed):
                     scan = queue.pop(0)
                     if self._not_patched >= _MOST_VAIN_PATCHES and not self._patched:
                         scan = replace(scan, bits=None)
                     if self._crowded_out >= workers:  # each further try could cost a wait
                         scan = replace(scan, in_process=True)
-                    future = pool.submit(self._job(scan), here=scan.in_process, delay=scan.delay)
-                    running[future] = scan
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    job = self._job(scan)
+                    if scan.in_process and not (queue or running):
+                        running[pool.run_here(job, scan.delay)] = scan
+                    else:
+                        running[pool.submit(job, here=scan.in_process, delay=scan.delay)] = scan
+                patience = None if allowed == workers else _ASK_AGAIN_SECONDS
+                for future in wait(running, patience, FIRST_COMPLETED).done:
                     outcomes, follow_ups = self._check_result(running.pop(future), future)
                     queue += follow_ups
                     if outcomes:
                         yield outcomes
+        turn.workers(1, busy=0)
 
     def _scans(
         self, indexes: Sequence[int], in_process: bool, bits: int | None = None
