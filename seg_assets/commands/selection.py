@@ -36,9 +36,10 @@ def select(project: Project, names: Sequence[str], options: RunOptions) -> list[
         advice = did_you_mean(unknown[0], known) if known else "Add it under `parameters`."
         raise ConfigError(f"there is no parameter {unknown[0]}. {advice}")
     if options.has_dates:
-        dated = [name for name in chosen if _takes_dates(project, name)]
+        dated = dict.fromkeys(name for name in chosen if _takes_dates(project, name))
         others = [name for name in chosen if name not in dated]
-        if undated := [n for n in others if not dated or (n in names and n in project.tables)]:
+        named = project.tables.keys() & names
+        if undated := [name for name in others if not dated or name in named]:
             if undated[0] in project.histories:
                 raise ConfigError(
                     f"{project.place(undated[0])}: --from and --to do not apply to a history, "
@@ -60,8 +61,8 @@ def select(project: Project, names: Sequence[str], options: RunOptions) -> list[
                 raise placed(project, name, error) from None
         # What is computed from those has to follow them.
         for name in chosen:
-            if name not in project.tables and set(project.upstream(name)) & set(dated):
-                dated.append(name)
+            if name not in project.tables and dated.keys() & project.upstream(name):
+                dated[name] = None
         chosen = [name for name in chosen if name in dated]
     if options.failed:
         chosen = [name for name in chosen if has_failures(project, name) or _lags(project, name)]

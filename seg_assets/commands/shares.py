@@ -22,7 +22,8 @@ def read_share(
     def limit_of(name: str) -> int:
         return project.max_parallel(name) or 0
 
-    spread = [name for name in names if _can_be_spread(project, name, names, options)]
+    in_run = set(names)
+    spread = [name for name in names if _can_be_spread(project, name, in_run, options)]
     for limit, tables in groupby(sorted(spread, key=limit_of), limit_of):
         count = min(project.spread, limit or project.spread)
         if number >= count:
@@ -36,7 +37,7 @@ def read_share(
         yield from run(project, group, share)
 
 
-def _can_be_spread(project: Project, name: str, names: Sequence[str], options: RunOptions) -> bool:
+def _can_be_spread(project: Project, name: str, in_run: set[str], options: RunOptions) -> bool:
     """Not if its kind cannot be, or if it needs another table of the same run to be published."""
-    inputs_in_run = set(project.upstream(name)) & set(names)
+    inputs_in_run = in_run.intersection(project.upstream(name))
     return project.kind(name).can_be_spread and not (inputs_in_run or options.waiting_only)

@@ -162,7 +162,8 @@ class LocalStore(Store):
         return fs.LocalFileSystem().open_input_file(self.locate(path))
 
     def create(self, path: str) -> pa.NativeFile:
-        os.makedirs(os.path.dirname(self.locate(path)), exist_ok=True)
+        if not os.path.isdir(folder := os.path.dirname(self.locate(path))):
+            os.makedirs(folder, exist_ok=True)
         return fs.LocalFileSystem().open_output_stream(self.locate(path), compression=None)
 
     def sync(self, paths: Collection[str]) -> None:

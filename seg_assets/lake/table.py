@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from secrets import randbits
 
 import pyarrow as pa
@@ -76,6 +77,7 @@ class Published:
         return f"another tool {', '.join(changes)}" if changes else None
 
 
+@lru_cache(maxsize=64)  # a table's run asks for it several times
 def schema_of(columns: Columns) -> pa.Schema:
     return pa.schema([(name, parse_type(kind)) for name, kind in columns])
 
