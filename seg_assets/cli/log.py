@@ -9,7 +9,7 @@ import click
 from seg_assets.cli import options
 from seg_assets.cli.result import current_result
 from seg_assets.cli.text import LISTED, row_changes, say, say_columns
-from seg_assets.pipeline.reports import some
+from seg_assets.pipeline.reports import describe_column_changes
 
 if TYPE_CHECKING:
     from seg_assets.commands.log import LogEntry
@@ -48,9 +48,8 @@ def log(name: str, show_all: bool, as_json: bool, config: str | None) -> None:
 
 def _what_changed(entry: "LogEntry") -> str:
     parts = [row_changes(entry.changes) if entry.changes else "not counted"]
-    for verb, names in asdict(entry.columns).items() if entry.columns else ():
-        if names:
-            parts.append(f"column{'s' if len(names) > 1 else ''} {some(names)} {verb}")
+    if entry.columns:
+        parts.append(describe_column_changes(entry.columns))
     if entry.undid_other_tool:
         parts.append("another tool's changes undone")
     return "; ".join(parts)

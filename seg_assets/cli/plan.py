@@ -19,7 +19,7 @@ from seg_assets.cli.text import (
 )
 from seg_assets.core.errors import ConfigError
 from seg_assets.pipeline.options import RunOptions
-from seg_assets.pipeline.reports import SegmentPlan, TablePlan
+from seg_assets.pipeline.reports import SegmentPlan, TablePlan, describe_column_changes
 
 if TYPE_CHECKING:
     from seg_assets.config.project import Problem, Project
@@ -149,6 +149,8 @@ def _say_plan(table: TablePlan, show_all: bool) -> None:
         say(f"  Outside the perimeter, and left alone: {count(outside, 'segment')}.")
     if table.left_out:
         say(f"  Left out, since no segment matches: {count(table.left_out, 'row')}.")
+    if table.columns:
+        say(f"  Since the last run, {describe_column_changes(table.columns)}.")
     say(f"  Consistency: {table.consistency}")
     for warning in table.warnings:
         say(f"  Warning: {warning}")

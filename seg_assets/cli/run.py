@@ -12,7 +12,7 @@ from seg_assets.cli.run_summary import RunSummary
 from seg_assets.cli.summary import is_brief
 from seg_assets.cli.text import count, note, note_nothing_to_do, say
 from seg_assets.pipeline.options import RunOptions
-from seg_assets.pipeline.reports import TableRun
+from seg_assets.pipeline.reports import TableRun, describe_column_changes
 
 
 @click.command(short_help="Read what changed, check it, and publish.")
@@ -60,6 +60,8 @@ def _summary(table: TableRun) -> str:
         state = f"{'published' if table.changed else 'up to date'}, {count(table.rows, 'row')}"
     if table.changed and (rows := table.changes):
         state += f" ({rows.inserted:,} added, {rows.updated:,} changed, {rows.deleted:,} removed)"
+    if table.columns:
+        state += f"; {describe_column_changes(table.columns)}"
     read, partly = table.count("read"), table.partly_read
     parts = [f"{read:,} read"] if read or not partly else []
     if partly:

@@ -10,6 +10,7 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError
 from seg_assets.loaders.registry import loader_for
 from seg_assets.pipeline.contracts import PendingChanges, TableContext
+from seg_assets.pipeline.drift import stop_warning
 from seg_assets.pipeline.kept_rows_guard import kept_rows_warning
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.other_tools import check_foreign_rows
@@ -43,7 +44,11 @@ def pending_changes(project: Project, name: str, options: RunOptions = _DEFAULTS
 def _plan(context: TableContext) -> TablePlan:
     project, state = context.project, context.state
     table_plan = loader_for(context).plan()
-    warnings = (kept_rows_warning(project, state, table_plan), _other_tools_warning(context))
+    warnings = (
+        kept_rows_warning(project, state, table_plan),
+        _other_tools_warning(context),
+        stop_warning(context, table_plan.columns),
+    )
     return replace(
         table_plan,
         warnings=(*table_plan.warnings, *filter(None, warnings)),

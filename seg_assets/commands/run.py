@@ -199,7 +199,7 @@ def _deliver(session: RunSession, name: str, options: RunOptions, reporter: Tabl
             control.check()
             if delivers_to_sqlite(project, name):
                 session.release(project.destination(name)[0])
-            return deliver(project, name, options, control)
+            return deliver(project, name, options, control, reporter.warn)
 
     reporter.delivered(session.retry_policy(name).call(attempt, control.sleep))
 

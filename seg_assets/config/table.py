@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 else:
     from seg_assets.sources.registry import AnySource as TableSource
 
+OnSchemaChange = Literal["accept", "fail"] | None
+"""With neither, a change is accepted unless it would empty a column in a destination."""
+
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -67,6 +70,7 @@ class Table(Section):
     retention_days: float = Field(default=5, ge=0, le=36_500)
     on_delete: Literal["keep", "remove"] = "keep"
     max_shrink: Annotated[float, BeforeValidator(_fraction)] | None = None
+    on_schema_change: OnSchemaChange = None
     expect_every: Annotated[timedelta, BeforeValidator(_duration)] | None = None
 
     @property
@@ -91,6 +95,7 @@ class Transform(TransformSettings):
 
     destination: Destination | None = None
     history: bool = False
+    on_schema_change: OnSchemaChange = None
 
 
 @dataclass(frozen=True)
@@ -105,3 +110,4 @@ class History:
     destination: None = None
     schedule: None = None
     description: None = None
+    on_schema_change: None = None

@@ -1,5 +1,6 @@
 """The state that the steps of one delivery share."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,6 +38,7 @@ class Delivery:
     """The manifest that this lake last delivered to the target."""
     merged_last: bool
     """Whether no other project, and no other lake, has merged into the target since."""
+    warn: Callable[[str], None]
 
     @cached_property
     def manifest(self) -> Manifest:

@@ -5,6 +5,7 @@ lake keeps that version's manifest, so the next delivery sends only what has cha
 turns out not to hold that version, all rows in the perimeter are sent again.
 """
 
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -25,6 +26,7 @@ from seg_assets.destinations.changes import ChangeCounts, Changes
 from seg_assets.destinations.keys import Keys
 from seg_assets.destinations.ledger import Ledger
 from seg_assets.destinations.merge import DriftError, Merge, check_rows
+from seg_assets.destinations.own_key import OutgrownKeyError, OwnKey
 from seg_assets.destinations.target import Target
 from seg_assets.lake.changes import LostRowsError
 from seg_assets.lake.records import Manifest
@@ -35,7 +37,13 @@ from seg_assets.pipeline.options import RunOptions
 from seg_assets.runtime.control import RunControl
 
 
-def deliver(project: Project, name: str, options: RunOptions, control: RunControl[Any]) -> int:
+def deliver(
+    project: Project,
+    name: str,
+    options: RunOptions,
+    control: RunControl[Any],
+    warn: Callable[[str], None] = lambda _: None,
+) -> int:
     """Bring a table's target up to date with the lake, and return the number of rows sent."""
     table, destination = lake_table(project, name), project.destination(name)
     with lease(table), ExitStack() as stack:
@@ -51,13 +59,13 @@ def deliver(project: Project, name: str, options: RunOptions, control: RunContro
             from seg_assets.delivery.source_overlap import refuse_a_source  # late: it needs sqlglot
 
             refuse_a_source(project, name, target)
-        before, target = versions.find(last_version), with_columns(target, published)
-        earlier = versions.delivered(last_version)
+        before, earlier = versions.find(last_version), versions.delivered(last_version)
         last_delivered = earlier[0] if earlier else None
+        target = with_columns(target, published, last_delivered)
         delivery = Delivery(
-            project, state, options, control, stack, published, last_delivered, bool(before)
+            project, state, options, control, stack, published, last_delivered, bool(before), warn
         )
-        if not options.allow_shrink:
+        if not (options.allow_shrink or project.names[name].on_schema_change == "accept"):
             refuse_lost_columns(lost_columns(project, name, target, published, last_delivered))
         # A run may have ended after its merge, but before it marked that version as delivered.
         undelivered = [
@@ -71,7 +79,7 @@ def deliver(project: Project, name: str, options: RunOptions, control: RunContro
             sent = _merge_changes(delivery, target, before)
         if sent is None:
             # Columns are looked up again, since some engines have added them for good.
-            target = with_columns(target, published)
+            target = with_columns(target, published, last_delivered)
             plan = plan_full_resync(delivery, target, earlier, missed)
             sent = _merge(delivery, target, plan)
         versions.keep_only(published)
@@ -101,15 +109,26 @@ def _merge_changes(delivery: Delivery, target: Target, before: Manifest) -> int 
             if not plan.spares:
                 raise
         # Some engines keep the columns that a failed merge has added.
-        target = with_columns(target, delivery.published)
+        target = with_columns(target, delivery.published, delivery.last_delivered)
     return None
 
 
 def _merge(delivery: Delivery, target: Target, plan: DeliveryPlan) -> int:
     """Load the plan's rows into numbered tables, merge them, and return their number."""
+    row_key = delivery.published.row_key
+    try:
+        return _merge_with(delivery, plan, OwnKey.of(target, row_key, delivery.warn))
+    except OutgrownKeyError:
+        # Rows are matched in another way without the key, so the merge starts over.
+        target = with_columns(target, delivery.published, delivery.last_delivered)
+        return _merge_with(delivery, plan, OwnKey.of(target, row_key, delivery.warn).outgrown())
+
+
+def _merge_with(delivery: Delivery, plan: DeliveryPlan, own_key: OwnKey) -> int:
+    target = own_key.target
     database, control, table = target.database, delivery.control, delivery.state.table
     settings = delivery.project.tables.get(table.name)
-    keys = Keys.of(target, settings.primary_key if settings else ())
+    keys = Keys.of(target, settings.primary_key if settings else (), own_key.dropped)
     numbered = numbered_of(delivery.project, target)
     loaded = {column.name for column in target.columns}
     before = dict((delivery.last_delivered or delivery.published).columns)
@@ -124,6 +143,8 @@ def _merge(delivery: Delivery, target: Target, plan: DeliveryPlan) -> int:
             refuse_foreign_rows(delivery, changes, counts, has_key=bool(keys.identifying))
 
     with database.slot("ledger", 1, control.sleep), database.transaction():
+        if target.name.schema and not target.exists:
+            database.create_schema(target.name.schema)
         Ledger(target).prepare()
     upload = Upload(delivery, target, numbered, keys)
     store_before_merge(table, delivery.published, delivery.project.destination(table.name))
@@ -132,7 +153,7 @@ def _merge(delivery: Delivery, target: Target, plan: DeliveryPlan) -> int:
         upload.start(plan) as tables,
     ):
         guard = None if delivery.options.allow_shrink else approve
-        merge = Merge(target, plan.row_filter, upload.removal, keys, added, dropped, guard)
+        merge = Merge(target, plan.row_filter, upload.removal, keys, own_key, added, dropped, guard)
         merge.run(
             tables, numbered, version_of(delivery.manifest), delivery.perimeter, delivery.rows
         )

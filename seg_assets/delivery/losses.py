@@ -8,7 +8,8 @@ from seg_assets.destinations.changes import ChangeCounts, Changes
 from seg_assets.destinations.row_filters import ALL_ROWS, NO_ROWS
 from seg_assets.destinations.target import Target
 from seg_assets.lake.changes import LostRowsError
-from seg_assets.lake.records import Columns, DataFile, Manifest
+from seg_assets.lake.records import Manifest
+from seg_assets.pipeline.drift import dropped_columns
 
 
 def refuse_foreign_rows(
@@ -69,22 +70,7 @@ def lost_columns(
     """
     if last_delivered is None:
         return []
-    lost = _names(last_delivered.columns) - _names(manifest.columns)
-    earlier = with_rows(last_delivered.records)
-    new_segments = with_rows(missing_from(last_delivered, manifest))
-    data_files = {record.key: record.data_file for record in new_segments}
-    for record in earlier:
-        if data_file := data_files.get(record.key):
-            lost |= _names_with_values(record.data_file) - _names(data_file.columns)
-    # Files and messages differ from one to the next, but all rows of a database table are alike.
-    if earlier and name in project.tables and project.kind(name).shares_snapshot:
-        last_read_at = max(record.checked_at for record in earlier)
-        earlier_names = set.intersection(
-            *(_names(r.data_file.columns) for r in earlier if r.checked_at == last_read_at)
-        )
-        later = (record for record in new_segments if record.checked_at > last_read_at)
-        for columns in {record.data_file.columns for record in later}:
-            lost |= earlier_names - _names(columns)
+    lost = dropped_columns(project, name, last_delivered, manifest)
     return [
         column
         for column in target.present
@@ -96,22 +82,10 @@ def refuse_lost_columns(lost: list[str]) -> None:
     if lost:
         raise LoadError(
             f"{describe_lost(lost)}, so the merged rows would have no values in it. Rename or drop "
-            "it in the target too, or run with --allow-shrink to go on."
+            "it in the target too, or run with --allow-shrink to go on. With `on_schema_change: "
+            "accept`, runs always do."
         )
 
 
 def describe_lost(lost: list[str]) -> str:
     return f"column {', '.join(lost)} was renamed or removed in the source"
-
-
-def _names(columns: Columns) -> set[str]:
-    return {name.casefold() for name, _ in columns}
-
-
-def _names_with_values(data_file: DataFile) -> set[str]:
-    empty = {
-        name.casefold()
-        for name, (nulls, *_) in data_file.profile.items()
-        if nulls == data_file.rows
-    }
-    return _names(data_file.columns) - empty

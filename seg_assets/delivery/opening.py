@@ -59,10 +59,15 @@ def target_of(
         ) from None
 
 
-def with_columns(target: Target, manifest: Manifest) -> Target:
-    """The target, with its columns matched to those of the manifest."""
+def with_columns(target: Target, manifest: Manifest, delivered: Manifest | None = None) -> Target:
+    """The target, with its columns matched to those of the manifest.
+
+    Those whose type has grown since the manifest that was `delivered` are to be widened.
+    """
     native = manifest.memo.get("types", {}).get(target.database.engine, {})
-    return target.with_columns(schema_of(manifest.columns), native)
+    before = {name.casefold(): kind for name, kind in (delivered or manifest).columns}
+    retyped = [name for name, kind in manifest.columns if before.get(name.casefold(), kind) != kind]
+    return target.with_columns(schema_of(manifest.columns), native, retyped)
 
 
 def numbered_of(project: Project, target: Target) -> NumberedTables:

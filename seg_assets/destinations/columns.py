@@ -96,6 +96,8 @@ class TargetColumn:
     name: str
     declared: DeclaredType
     exists: bool
+    is_widened: bool = False
+    """Whether it has a narrower type than `declared` until the merge alters it."""
 
     def fitted(self, values: pa.Array) -> pa.Array:
         """The values in the type that is sent. Raises with the first value that would change."""

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import pyarrow as pa
 import sqlalchemy as sa
 
-from seg_assets.core.errors import ConfigError, LoadError
+from seg_assets.core.errors import ConfigError, LoadError, RejectedError
 from seg_assets.destinations.columns import DeclaredType, TargetColumn
 from seg_assets.net.slots import Slots
 from seg_assets.net.waits import Waits
@@ -55,6 +55,9 @@ class Database:
     """A join that goes through its left table once, and looks each row up in the right one."""
     transactional: ClassVar[str] = ""
     """What a CREATE TABLE ends with, for the table to have transactions."""
+    renames_draft: ClassVar[bool] = False
+    """Whether `put_in_place` keeps the draft itself, with its key."""
+    has_schemas: ClassVar[bool] = True
 
     def __init__(self, name: str, url: sa.URL, limit: int | None, waits: Waits) -> None:
         self.name, self.url, self.limit, self.waits = name, url, limit, waits
@@ -184,8 +187,22 @@ class Database:
         with self.explained():
             return sa.inspect(self.connection).get_schema_names()
 
+    def create_schema(self, schema: str) -> None:
+        """Create a schema, unless it exists."""
+        if schema in self.schemas():
+            return
+        try:
+            self.execute(f"CREATE SCHEMA {self.dialect.quote(schema)}")
+        except RejectedError as error:
+            raise LoadError(
+                f"there is no schema {schema}, and it could not be created. Create it, or correct "
+                f"the destination's `table`. The server said: {error}"
+            ) from None
+
     def taken_names(self, schema: str | None) -> dict[str, bool]:
         """The names that a new table must not have, and whether each is a table's."""
+        if schema and schema not in self.schemas():
+            return {}
         with self.explained():
             inspector = sa.inspect(self.connection)
             views = dict.fromkeys(inspector.get_view_names(schema), False)

@@ -34,13 +34,20 @@ class Keys:
     """A key or an index that the target fills by itself, if a foreign key may point at it."""
 
     @classmethod
-    def of(cls, target: Target, primary_key: Sequence[str]) -> Self:
-        """The target's own keys, along with the `primary_key` of the table's settings."""
+    def of(cls, target: Target, primary_key: Sequence[str], dropped: Sequence[str]) -> Self:
+        """The target's own keys, along with the `primary_key` of the table's settings.
+
+        `dropped` are the columns of a key that the merge is about to drop.
+        """
         if not target.exists:
             return cls((), (), "")
         database = target.database
         loaded = {column.name: column for column in target.columns if column.exists}
-        indexes = indexes_of(database, target.name)
+        indexes = [
+            index
+            for index in indexes_of(database, target.name)
+            if [name for name, _ in index.columns] != list(dropped)
+        ]
         wanted = {name.casefold() for name in primary_key}
         declared = [c for c in target.columns if c.name.casefold() in wanted and _can_be_grouped(c)]
         if wanted and len(declared) == len(wanted):

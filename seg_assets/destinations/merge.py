@@ -6,15 +6,17 @@ whatever is built on the table or points at its rows stays.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 from seg_assets.core.errors import LoadError
+from seg_assets.destinations.alterations import widen
 from seg_assets.destinations.changes import ChangeCounts, Changes
 from seg_assets.destinations.database import TableName
 from seg_assets.destinations.keys import Keys
 from seg_assets.destinations.ledger import Ledger
 from seg_assets.destinations.numbered import MOST_TABLES, NumberedTables
+from seg_assets.destinations.own_key import OwnKey
 from seg_assets.destinations.row_filters import ALL_ROWS, RowFilter
 from seg_assets.destinations.statements import Removal, Statements
 from seg_assets.destinations.target import Target
@@ -46,6 +48,7 @@ class Merge:
     row_filter: RowFilter
     removal: Removal | None
     keys: Keys
+    own_key: OwnKey
     added: Sequence[str]
     """Columns that were not loaded before."""
     dropped: Sequence[str]
@@ -67,21 +70,26 @@ class Merge:
         """
         target, database = self.target, self.target.database
         replaces = bool(self.removal or (self.row_filter and target.count(self.row_filter)))
-        # A column that is added locks readers out until the end.
-        alters = target.exists and not all(column.exists for column in target.columns)
-        if replaces or alters or not database.merges_while_loading:
+        # A column that is added or widened locks readers out until the end.
+        alters = target.exists and any(c.is_widened or not c.exists for c in target.columns)
+        own_key = self.own_key
+        if replaces or alters or own_key.present or not database.merges_while_loading:
             tables = list(tables)
-        draft = None
+        draft, key = None, tuple[str, ...]()
         if not database.undoes_ddl:
             with database.transaction():
                 draft = self._define_beforehand(numbered)
+                if draft and database.renames_draft:  # while it is empty, which spares a rebuild
+                    key = own_key.add(draft, list(tables))
         work = WorkTables(target, self.keys, numbered, self.added) if replaces else None
         with work.created() if work else nullcontext(), database.transaction():
             if draft:
                 self._insert(tables, draft)
             elif target.exists:
                 if database.undoes_ddl:
-                    self._execute(self._sql.add_columns())
+                    self._alter()
+                if own_key.present:
+                    own_key.check(list(tables), self._sql.replaced(self.row_filter, self.removal))
                 if work:
                     self._replace(work, list(tables))
                 else:
@@ -92,9 +100,16 @@ class Merge:
             else:
                 database.create(target.name, target.columns)
                 self._insert(tables, target.name)
+            if database.undoes_ddl:
+                key = own_key.add(target.name, [target.name])
             Ledger(target).record(version)
             if draft:  # last, since it commits: the target never has rows without their record
                 database.put_in_place(draft, target.name, target.columns)
+        if own_key.wanted and not (database.undoes_ddl or (draft and database.renames_draft)):
+            # The rows are merged by now, so a failure costs only the key, which is reported.
+            with suppress(LoadError), database.transaction():
+                key = own_key.add(target.name, [target.name])
+        own_key.report(key)
 
     def _define_beforehand(self, numbered: NumberedTables) -> TableName | None:
         """Run the DDL first, on an engine where it would commit the merge halfway.
@@ -102,11 +117,19 @@ class Merge:
         A new target is filled under a draft's name, which is returned.
         """
         if self.target.exists:
-            self._execute(self._sql.add_columns())
+            self._alter()
             return None
         draft = numbered.reserve(MOST_TABLES)
         numbered.create(self.target.database, draft, self.target.columns)
         return draft
+
+    def _alter(self) -> None:
+        target = self.target
+        self.own_key.drop()
+        for column in target.columns:
+            if column.is_widened:
+                widen(target.database, target.name, column.name, column.declared)
+        self._execute(self._sql.add_columns())
 
     def _replace(self, work: WorkTables, tables: Sequence[TableName]) -> None:
         if self.removal:

@@ -36,6 +36,7 @@ class MySQLDestination(Database):
     digest_type: ClassVar = "varbinary(32)"
     join: ClassVar = "STRAIGHT_JOIN"
     transactional: ClassVar = " ENGINE = InnoDB"
+    renames_draft: ClassVar = True
 
     def _connect(self) -> sa.Connection:
         url = self.url.set(drivername="mysql+pymysql").update_query_dict({"charset": "utf8mb4"})

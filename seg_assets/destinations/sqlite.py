@@ -38,6 +38,7 @@ class SQLiteDestination(Database):
     matches_by_value: ClassVar = True
     digest_type: ClassVar = "text"
     join: ClassVar = "CROSS JOIN"
+    has_schemas: ClassVar = False
 
     def _connect(self) -> sa.Connection:
         def connect() -> sqlite3.Connection:

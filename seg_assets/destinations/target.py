@@ -1,6 +1,6 @@
 """The table that is merged into: its name and its columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from seg_assets.core.errors import ConfigError, blaming, match_name
 from seg_assets.core.plan import Key
-from seg_assets.destinations.columns import DeclaredType, TargetColumn
+from seg_assets.destinations.alterations import can_widen
+from seg_assets.destinations.columns import TargetColumn
 from seg_assets.destinations.database import Database, TableName
 from seg_assets.destinations.row_filters import RowFilter, condition
 from seg_assets.sql.types import type_name
@@ -18,6 +19,13 @@ def split_name(configured_name: str) -> tuple[str, str]:
     """The schema, which may be empty, and the table of a name in the settings."""
     schema, _, table = (part.strip('"`[]') for part in configured_name.rpartition("."))
     return schema, table
+
+
+def _exact_schema(database: Database, schema: str) -> str:
+    """The schema as the server spells it, or as it is written if it has yet to be created."""
+    schemas = database.schemas()
+    is_new = database.has_schemas and schema.casefold() not in map(str.casefold, schemas)
+    return schema if is_new else match_name(schema, schemas, "schema")
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,7 @@ class Target:
         """Look up a target by name. Letter case matters only where it tells two tables apart."""
         schema, table = split_name(configured_name)
         with blaming("destination.table"):
-            exact_schema = match_name(schema, database.schemas(), "schema") if schema else None
+            exact_schema = _exact_schema(database, schema) if schema else None
             taken = database.taken_names(exact_schema)
             exists = table.casefold() in map(str.casefold, taken)
             name = TableName(
@@ -45,17 +53,19 @@ class Target:
             )
             if exists and not taken[name.table]:
                 raise ConfigError(f"{name} is not a table. Name an existing table, or a new one.")
-            if not database.fits(name.table):
+            if not (database.fits(name.table) and database.fits(schema)):
                 raise ConfigError(f"the name {name} is too long for {database.name}. Shorten it.")
             if exists:
                 database.check_target(name)
         return cls(database, name, exists)
 
-    def with_columns(self, schema: pa.Schema, native: Mapping[str, str]) -> Self:
+    def with_columns(
+        self, schema: pa.Schema, native: Mapping[str, str], retyped: Collection[str] = ()
+    ) -> Self:
         """The target with a column for each field, whether that exists yet or not.
 
         `native` names this engine's own type for fields that the lake carries as text, such as
-        `uuid`.
+        `uuid`. The column of a field that was `retyped` is to be widened, where it can be.
         """
         database, columns = self.database, []
         present = database.columns(self.name) if self.exists else {}
@@ -68,12 +78,12 @@ class Target:
                     "`query` or a transform.",
                     "destination",
                 )
-            declared: DeclaredType = (
-                present[name]
-                if name
-                else database.declared(native.get(field.name) or database.type_for(field.type))
+            ours = database.declared(native.get(field.name) or database.type_for(field.type))
+            widens = bool(
+                name and field.name in retyped and can_widen(database, self.name, name, ours)
             )
-            column = TargetColumn(field, name or field.name, declared, exists=name is not None)
+            declared = present[name] if name and not widens else ours
+            column = TargetColumn(field, name or field.name, declared, name is not None, widens)
             if not declared.takes(field.type):
                 raise column.lossy(f"cannot hold {type_name(field.type)} exactly")
             columns.append(column)

@@ -38,14 +38,21 @@ class ColumnChanges:
     added: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
     retyped: tuple[str, ...] = ()
+    types: tuple[tuple[str, str], ...] = ()
+    """The old and the new type of each `retyped` column."""
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.removed or self.retyped)
 
     @classmethod
     def between(cls, before: Columns, after: Columns) -> Self:
         old, new = dict(before), dict(after)
+        retyped = tuple(name for name in new if old.get(name, new[name]) != new[name])
         return cls(
             tuple(name for name in new if name not in old),
             tuple(name for name in old if name not in new),
-            tuple(name for name in new if old.get(name, new[name]) != new[name]),
+            retyped,
+            tuple((old[name], new[name]) for name in retyped),
         )
 
 
@@ -74,7 +81,12 @@ class Summary:
             Origin(origin["command"], origin["restored"]),
             stored["rows"],
             counts and RowChanges(counts["inserted"], counts["updated"], counts["deleted"]),
-            ColumnChanges(*(tuple(columns[key]) for key in ("added", "removed", "retyped"))),
+            ColumnChanges(
+                tuple(columns["added"]),
+                tuple(columns["removed"]),
+                tuple(columns["retyped"]),
+                tuple((old, new) for old, new in columns.get("types", ())),
+            ),
             stored.get("undid_other_tool", False),
         )
 

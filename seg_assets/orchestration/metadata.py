@@ -11,7 +11,13 @@ from seg_assets.core.errors import SegAssetsError
 from seg_assets.core.secrets import redact
 from seg_assets.lake.records import DataFile, RowChanges
 from seg_assets.orchestration import chart, markdown
-from seg_assets.pipeline.reports import ColumnProfile, SegmentRun, TableRun, TableStatus
+from seg_assets.pipeline.reports import (
+    ColumnProfile,
+    SegmentRun,
+    TableRun,
+    TableStatus,
+    describe_column_changes,
+)
 
 PARTITION_ROW_COUNT = "dagster/partition_row_count"
 PREVIEW_ROWS = 10
@@ -52,6 +58,7 @@ def of_merge(project: Project, run: TableRun, status: TableStatus) -> Metadata:
         "dagster/uri": redact(status.uri),
         "changed": run.changed,
         **_of_changes(run.changes),
+        **({"column_changes": describe_column_changes(run.columns)} if run.columns else {}),
         "segments_read": run.count("read"),
         "segments_unchanged": run.count("unchanged"),
         "left_out": run.left_out,

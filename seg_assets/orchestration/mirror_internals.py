@@ -32,6 +32,8 @@ class Materialised:
     storage_id: int
     at: float
     tags: Mapping[str, str]
+    columns: tuple[tuple[str, str], ...]
+    """The names and types in its `dagster/column_schema`, if it has one."""
 
     @property
     def version(self) -> str | None:
@@ -63,7 +65,10 @@ def latest_materialisation(instance: dg.DagsterInstance, asset: dg.AssetKey) -> 
     for record in instance.fetch_materializations(asset, limit=1).records:
         assert record.asset_materialization
         tags = record.asset_materialization.tags or {}
-        return Materialised(record.storage_id, record.timestamp, tags)
+        schema = record.asset_materialization.metadata.get("dagster/column_schema")
+        columns = schema.value.columns if isinstance(schema, dg.TableSchemaMetadataValue) else ()
+        types = tuple((column.name, column.type) for column in columns)
+        return Materialised(record.storage_id, record.timestamp, tags, types)
     return None
 
 

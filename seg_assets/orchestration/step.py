@@ -52,6 +52,7 @@ from seg_assets.pipeline.reports import (
     TableRun,
     TableStatus,
     TableVerdict,
+    describe_column_changes,
 )
 from seg_assets.sources.files.settings import FileSource
 
@@ -217,6 +218,8 @@ class _Step:
                 retry = self._logged_causes.of_retry(event.seconds, event.error)
                 log.warning(redact(f"{event.table}: {retry}"))
             case TableRun():
+                if event.columns:
+                    log.warning(f"{event.name}: {describe_column_changes(event.columns)}.")
                 for warning in event.warnings:
                     log.warning(redact(f"{event.name}: {warning}"))
                 yield from self._finish(event)

@@ -6,6 +6,7 @@ It reads no source, and the caller has made sure that no Dagster run is loading 
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 import dagster as dg
 
@@ -13,6 +14,7 @@ from seg_assets.commands.status import status_of
 from seg_assets.config.project import Project
 from seg_assets.core.option_names import DAGSTER
 from seg_assets.core.secrets import redact
+from seg_assets.lake.commits import ColumnChanges
 from seg_assets.lake.records import KEPT
 from seg_assets.lake.state import State
 from seg_assets.orchestration import checks, dagster_internals, metadata, mirror_internals
@@ -82,7 +84,7 @@ class TableMirror:
         key = self._names.table(self._name)
         shown = mirror_internals.latest_materialisation(self._instance, key)
         if self._status.version and self._is_outdated(shown):
-            self._report(self._materialisation(key))
+            self._report(self._materialisation(key, shown))
             shown = mirror_internals.latest_materialisation(self._instance, key)
         self._mirror_outcome(key, shown)
         if table := self._project.tables.get(self._name):
@@ -146,9 +148,14 @@ class TableMirror:
             tags.items() <= shown.tags.items()
         )
 
-    def _materialisation(self, key: dg.AssetKey) -> dg.AssetMaterialization:
+    def _materialisation(
+        self, key: dg.AssetKey, shown: mirror_internals.Materialised | None
+    ) -> dg.AssetMaterialization:
         project, status = self._project, self._status
         run = TableRun(self._name, published=True, rows=status.rows or 0, version=status.version)
+        if shown and shown.columns:  # several runs may have passed since Dagster's last
+            columns = ColumnChanges.between(shown.columns, tuple(status.columns.items()))
+            run = replace(run, columns=columns)
         entries = metadata.of_merge(project, run, status)
         return dg.AssetMaterialization(
             key,

@@ -12,6 +12,7 @@ from seg_assets.core.segment_info import ACCOUNT_COLUMN
 from seg_assets.lake.records import Manifest, SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.pipeline.contracts import Draft, TableContext
+from seg_assets.pipeline.drift import check_columns
 from seg_assets.pipeline.kept_rows_guard import (
     check_kept_rows,
     unstage_reads_of_other_settings,
@@ -41,6 +42,7 @@ def checked(context: TableContext, draft: Draft) -> Manifest:
     """The manifest to publish: with each primary key once, and no rows lost unasked."""
     project, state, options = context.project, context.state, context.options
     manifest = _with_row_key(context, _deduplicated(context, draft.manifest))
+    check_columns(context, manifest)
     if not draft.row_order_matters:
         manifest = replace(manifest, records=with_published_files(manifest.records, state, options))
     if context.name not in project.tables:

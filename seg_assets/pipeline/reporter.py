@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
+from seg_assets.lake.commits import ColumnChanges
 from seg_assets.lake.records import Manifest, RowChanges
 from seg_assets.lake.state import State
 from seg_assets.pipeline.contracts import Draft, SegmentResult, TableContext
+from seg_assets.pipeline.drift import column_changes, dropped_warning
 from seg_assets.pipeline.reports import ColumnProfile, SegmentPlan, SegmentRun, TablePlan, TableRun
 from seg_assets.sources.files.options import BadFileError
 
@@ -107,11 +109,14 @@ class TableReporter:
         warnings = draft.warnings
         if undone := self._context.state.foreign_changes:
             warnings += (f"{undone}. That is undone.",)
+        if dropped := dropped_warning(self._context, manifest):
+            warnings += (dropped,)
         self.is_current(manifest)
         self._run = replace(
             self._run,
             changed=changed,
             changes=changes,
+            columns=column_changes(self._context.state.manifest, manifest.columns),
             warnings=warnings,
             error=draft.error and f"{self._run.name}: {draft.error}",
             partly_read=sum(bool(r.error and r.was_read) for r in self._results.values()),
@@ -124,7 +129,11 @@ class TableReporter:
             rows=manifest.rows,
             version=manifest.version,
             changes=RowChanges(),
+            columns=ColumnChanges(),
         )
+
+    def warn(self, warning: str) -> None:
+        self._run = replace(self._run, warnings=(*self._run.warnings, warning))
 
     def delivered(self, rows: int) -> None:
         self._run = replace(self._run, sent=rows)

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from seg_assets.lake.commits import ColumnChanges
     from seg_assets.lake.records import RowChanges
 
 Outcome = Literal["read", "unchanged", "failed"]
@@ -66,6 +68,8 @@ class TablePlan:
     reason: str | None = None
     """The clause that decided a transform's strategy."""
     failed_runs: tuple[FailedRun, ...] = ()
+    columns: "ColumnChanges | None" = None
+    """The columns that a run would add, remove and retype. None if only reading would tell."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +141,8 @@ class TableRun:
     changes: "RowChanges | None" = None
     """The rows that it inserted, updated and deleted. None if the table was not published, or if
     the previous version's files could not be read."""
+    columns: "ColumnChanges | None" = None
+    """The columns that it added, removed and retyped. None if the table was not published."""
 
     def count(self, outcome: Outcome) -> int:
         return sum(segment.outcome == outcome for segment in self.segments)
@@ -152,6 +158,7 @@ class TableRun:
             "segments": {state: self.count(state) for state in ("read", "unchanged", "failed")},
             "failures": {s.key: s.error for s in self.segments if s.outcome == "failed"},
             "error": self.error,
+            **({"columns": asdict(self.columns)} if self.columns else {}),
             **({"warnings": list(self.warnings)} if self.warnings else {}),
         } | ({} if self.sent is None else {"sent": self.sent})
 
@@ -245,6 +252,22 @@ def some(names: Sequence[str]) -> str:
     """The first names, and how many more there are."""
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def describe_column_changes(changes: "ColumnChanges") -> str:
+    """Such as "column amt was removed, and amount added"."""
+    groups = {"removed": list(changes.removed), "added": list(changes.added)}
+    for name, types in zip_longest(changes.retyped, changes.types):
+        change = f"changed from {types[0]} to {types[1]}" if types else "retyped"
+        groups.setdefault(change, []).append(name)
+    clauses: list[str] = []
+    for change, names in groups.items():
+        if names and clauses:
+            clauses.append(f"{some(names)} {change}")
+        elif names:
+            subject = f"column {names[0]} was" if len(names) == 1 else f"columns {some(names)} were"
+            clauses.append(f"{subject} {change}")
+    return ", and ".join(clauses)
 
 
 def first_errors(errors: Sequence[str]) -> str | None:

@@ -55,8 +55,8 @@ def test_log_says_what_each_version_changed(edited, cli):
     cli("restore", "t", "--version", "0")
 
     assert logged(cli) == [
-        "3 3 restore of 0 1 inserted, 2 updated, 1 deleted; column day added; column note removed",
-        "2 3 run no row changed; column note added; column day removed",
+        "3 3 restore of 0 1 inserted, 2 updated, 1 deleted; column note was removed, and day added",
+        "2 3 run no row changed; column day was removed, and note added",
         "1 3 run 1 inserted, 1 updated, 1 deleted",
         "0 3 run 3 inserted",
     ]

@@ -109,7 +109,9 @@ def test_a_commit_keeps_its_summary(table):
     table.publish(manifest, table.published(), changes, origin)
 
     assert [commit.summary for commit in TableVersions(table, 5).commits()] == [
-        Summary(origin, 2, changes, ColumnChanges(("new",), ("gone",), ("n",))),
+        Summary(
+            origin, 2, changes, ColumnChanges(("new",), ("gone",), ("n",), (("bigint", "text"),))
+        ),
         Summary(Origin("run"), 1, None, ColumnChanges()),
     ]
 

@@ -6,13 +6,14 @@ A segment is unchanged only if the source proves that it holds the same rows. In
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from seg_assets.lake.records import Columns, SegmentRecord
+from seg_assets.lake.commits import ColumnChanges
+from seg_assets.lake.records import SegmentRecord
 from seg_assets.loaders.database.bases import bases_for
 from seg_assets.loaders.database.cut import CutTable
 from seg_assets.loaders.database.patch_job import Bases
 from seg_assets.loaders.database.scope import scope_of
 from seg_assets.loaders.database.survey import Survey
-from seg_assets.pipeline.reports import some
+from seg_assets.pipeline.reports import describe_column_changes
 
 
 @dataclass
@@ -118,7 +119,8 @@ def _matching(
 def _what_changed(survey: Survey, index: int, last: SegmentRecord) -> str:
     tally = survey.tallies[index]
     if last.data_file.columns != survey.table.columns:
-        return describe_column_changes(last.data_file.columns, survey.table.columns)
+        changes = ColumnChanges.between(last.data_file.columns, survey.table.columns)
+        return describe_column_changes(changes) or "the order of the columns changed"
     if last.data_file.rows != tally.rows:
         return "rows were added" if tally.rows > last.data_file.rows else "rows were removed"
     if tally.proof is None or last.fingerprint is None:
@@ -126,22 +128,3 @@ def _what_changed(survey: Survey, index: int, last: SegmentRecord) -> str:
     if not last.fingerprint.startswith(survey.basis):
         return "the table was rewritten or altered, or its server restarted"
     return "rows changed"
-
-
-def describe_column_changes(before: Columns, after: Columns) -> str:
-    """How two lists of columns differ, such as "column amt was removed, and amount added"."""
-    old, new = dict(before), dict(after)
-    changes = {
-        "removed": [name for name in old if name not in new],
-        "added": [name for name in new if name not in old],
-    }
-    for name, sql_type in after:
-        if old.get(name, sql_type) != sql_type:
-            changes.setdefault(f"changed from {old[name]} to {sql_type}", []).append(name)
-    happened = [(names, change) for change, names in changes.items() if names]
-    if not happened:
-        return "the order of the columns changed"
-    (names, change), *others = happened
-    subject = f"column {names[0]} was" if len(names) == 1 else f"columns {some(names)} were"
-    clauses = [f"{subject} {change}", *(f"{some(names)} {change}" for names, change in others)]
-    return ", and ".join(clauses)

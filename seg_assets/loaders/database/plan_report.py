@@ -7,9 +7,11 @@ from seg_assets.core.errors import LoadError
 from seg_assets.core.protocols import Tally
 from seg_assets.core.slices import KeyRange
 from seg_assets.core.values import NULL_SEGMENT
+from seg_assets.lake.records import Columns
 from seg_assets.loaders.database.cut import CutTable
 from seg_assets.loaders.database.overlap import is_within, overlaps
 from seg_assets.loaders.database.plan import ReadPlan
+from seg_assets.pipeline.drift import column_changes
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan, shortened
 
 _SKEW = 3
@@ -49,7 +51,16 @@ def report_of(plan: ReadPlan) -> TablePlan:
         workers=max(min(workers, tasks), 1),
         consistency=table.view.consistency,
         warnings=tuple(filter(None, warnings)),
+        columns=column_changes(table.state.manifest, _next_columns(table)),
     )
+
+
+def _next_columns(table: CutTable) -> Columns:
+    """The source's columns, and those that kept rows may still have."""
+    manifest, names = table.state.manifest, {name.lower() for name, _ in table.columns}
+    if manifest is None or not (table.settings.segmentation.accumulates or table.narrowing):
+        return table.columns
+    return table.columns + tuple(c for c in manifest.columns if c[0].lower() not in names)
 
 
 def _skew_warning(table: CutTable, segments: tuple[SegmentPlan, ...]) -> str | None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from seg_assets.lake.records import SegmentRecord
 from seg_assets.lake.state import State
+from seg_assets.lake.writer import columns_of
 from seg_assets.loaders.transforms.baseline import Baseline
 from seg_assets.loaders.transforms.changes import reached_partitions
 from seg_assets.loaders.transforms.days import granules_in_days
@@ -27,6 +28,7 @@ from seg_assets.loaders.transforms.partitions import (
 )
 from seg_assets.loaders.transforms.query_runner import QueryRunner, open_runner, translating_errors
 from seg_assets.pipeline.contracts import TableContext
+from seg_assets.pipeline.drift import column_changes
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan
 
 CONSISTENCY = "each input is one published version."
@@ -154,6 +156,7 @@ class TransformPlan:
             consistency=CONSISTENCY,
             warnings=(),
             reason=strategy.reason,
+            columns=column_changes(self.context.state.manifest, columns_of(self.runner.schema)),
         )
 
     def _is_forced(self, partition: TransformPartition) -> bool:
