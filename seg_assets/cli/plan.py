@@ -109,6 +109,9 @@ def _say_summary(plans: Sequence[TablePlan], failed: int) -> None:
         for t in plans
         if t.left_out
     ]
+    warnings += [
+        (t.name, f"{t.name}: {describe_column_changes(t.columns)}") for t in plans if t.columns
+    ]
     say_by_cause(warnings, "Warning: ", say)
     errors = ((t.name, run.error) for t in plans for run in t.failed_runs)
     say_by_cause(errors, "The last run failed: ", say)

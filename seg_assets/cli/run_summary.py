@@ -6,7 +6,14 @@ from collections.abc import Callable
 from seg_assets.cli.progress import SECONDS_BETWEEN_LINES
 from seg_assets.cli.summary import Message, say_by_cause, say_first, tally
 from seg_assets.cli.text import count, note
-from seg_assets.pipeline.reports import Event, Retrying, RowsRead, TablePlan, TableRun
+from seg_assets.pipeline.reports import (
+    Event,
+    Retrying,
+    RowsRead,
+    TablePlan,
+    TableRun,
+    describe_column_changes,
+)
 
 _RETRIES_SHOWN = 3
 
@@ -40,6 +47,9 @@ class RunSummary:
     def add(self, table: TableRun, line: str) -> None:
         """Take a finished table, with the line that it would get among few."""
         self._tables.append((table, line))
+        if table.columns:  # its line may not be among the few that are shown
+            changes = describe_column_changes(table.columns)
+            self._warnings.append((table.name, f"{table.name}: {changes}"))
 
     def close(self) -> None:
         if not self._tables:

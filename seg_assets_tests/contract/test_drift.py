@@ -66,6 +66,15 @@ def test_the_summary_and_the_log_name_removed_and_retyped_columns(loaded, sandbo
     assert said in cli("log", "t")
 
 
+@pytest.mark.parametrize("kind", ["database"], indirect=True)
+def test_a_summary_of_many_tables_names_them(loaded, cli, monkeypatch):
+    monkeypatch.setattr("seg_assets.cli.summary.FEW_TABLES", 0)
+    add_column(loaded)
+
+    for command in ("plan", "run"):
+        assert f"Warning: t: {ADDED}" in cli(command)
+
+
 @pytest.mark.parametrize("kind", ["windows"], indirect=True)
 def test_a_column_that_only_kept_rows_still_have_is_named_once(loaded, sandbox):
     loaded.first_day = 1
