@@ -30,7 +30,7 @@ def test_many_tables_are_summarised_with_each_cause_once_and_last(cli, shop, sql
     planned, ran = cli("plan"), cli("run")
 
     assert planned.out.startswith("6 tables: 3 to read, 3 failed.")
-    assert "shop: Schedule: 0 2 * * *" in planned.out
+    assert "shop: Schedule: 0 2 * * *" in planned.out and "Warning" not in planned.out + ran.err
     assert ran.out.startswith("6 tables: 3 published, 3 failed; 3 rows")
     for ended in (planned, ran):
         assert ended.status == 2 and ended.err.count("Error:") == 1
@@ -43,6 +43,8 @@ def test_many_tables_are_summarised_with_each_cause_once_and_last(cli, shop, sql
     assert len(cli("plan", "--json").json["tables"]) == 6
     assert cli("plan", "--all").err.count("Error:") == 3
     assert "a: up to date" in cli("run", "--all").out
+    sqlite.execute("alter table c add column note text")
+    assert all("column note was added" in cli(command).out for command in ("plan", "run"))
 
 
 @pytest.mark.parametrize("command", ["plan", "verify"])

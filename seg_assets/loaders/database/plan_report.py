@@ -134,4 +134,7 @@ def _primary_key_warning(table: CutTable) -> str | None:
     settings = table.settings
     if not settings.primary_key or settings.segmentation.accumulates or table.narrowing:
         return None
+    listed = table.project.found.members.get(table.name)
+    if listed and listed[1].source.primary_key == settings.primary_key:  # the user did not set it
+        return None
     return "`primary_key` removes no row from a full load, which holds what the source holds."
