@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
 
@@ -180,8 +180,8 @@ class LocalStore(Store):
 
     def _sync_folders(self, paths: Collection[str]) -> None:
         """Sync every folder between these files and the lake, since any of them may be new."""
-        folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents}
-        for folder in (*folders, ".."):
+        folders = {path[:at] for path in paths for at, char in enumerate(path) if char == "/"}
+        for folder in (*folders, ".", ".."):
             _fsync(self.locate(folder))
 
     def copy(self, path: str, to: str, size: int) -> None:
