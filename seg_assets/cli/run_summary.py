@@ -47,9 +47,6 @@ class RunSummary:
     def add(self, table: TableRun, line: str) -> None:
         """Take a finished table, with the line that it would get among few."""
         self._tables.append((table, line))
-        if table.columns:  # its line may not be among the few that are shown
-            changes = describe_column_changes(table.columns)
-            self._warnings.append((table.name, f"{table.name}: {changes}"))
 
     def close(self) -> None:
         if not self._tables:
@@ -67,8 +64,12 @@ class RunSummary:
             self._write,
             rest="more published; `log NAME` shows each.",
         )
-        say_by_cause(sorted(set(self._warnings)), "Warning: ", rest="--all and --json list them")
-        say_by_cause(failures, "Error: ", rest="`status --all` shows them")
+        columns = [
+            (t.name, f"{t.name}: {describe_column_changes(t.columns)}") for t in tables if t.columns
+        ]
+        # No cause is left out, since the next run may not meet it again.
+        say_by_cause(sorted({*self._warnings, *columns}), "Warning: ", every_cause=True)
+        say_by_cause(failures, "Error: ", every_cause=True)
 
 
 def _most_changed(entry: tuple[TableRun, str]) -> tuple[int, str]:

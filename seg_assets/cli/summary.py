@@ -52,14 +52,14 @@ def say_by_cause(
     write: Callable[[str], None] = note,
     *,
     show_all: bool = False,
-    rest: str = "--all lists them",
+    every_cause: bool = False,
 ) -> None:
     """Print the first message of each cause whole, and name the other tables that have it."""
     groups: dict[str, list[Message]] = {}
     for name, text in messages:
         groups.setdefault(text if show_all else _cause(name, text), []).append((name, text))
     causes = list(groups.values())
-    shown = causes if show_all else causes[:_CAUSES]
+    shown = causes if show_all or every_cause else causes[:_CAUSES]
     for (_, text), *others in shown:
         for line in f"{lead}{text}".split("\n"):
             write(line)
@@ -67,7 +67,7 @@ def say_by_cause(
             names = [name for name, _ in others]
             write(f"  The same for {count(len(names), 'more table')}: {few(names)}.")
     if names := list(dict.fromkeys(name for group in causes[len(shown) :] for name, _ in group)):
-        write(f"{lead}other causes for {few(names)}; {rest}.")
+        write(f"{lead}other causes for {few(names)}; --all lists them.")
 
 
 def report_failures(failures: Sequence["Problem"], show_all: bool) -> None:

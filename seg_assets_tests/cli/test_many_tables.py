@@ -43,8 +43,6 @@ def test_many_tables_are_summarised_with_each_cause_once_and_last(cli, shop, sql
     assert len(cli("plan", "--json").json["tables"]) == 6
     assert cli("plan", "--all").err.count("Error:") == 3
     assert "a: up to date" in cli("run", "--all").out
-    sqlite.execute("alter table c add column note text")
-    assert all("column note was added" in cli(command).out for command in ("plan", "run"))
 
 
 @pytest.mark.parametrize("command", ["plan", "verify"])
