@@ -110,3 +110,18 @@ def test_dagster_names_them_for_its_own_run_and_for_one_from_a_shell(
             sandbox.run()
         tick(definitions, "seg_assets_mirror", instance)
         assert shown() == "column extra was removed, and more added"
+
+
+@pytest.mark.parametrize("kind", ["feed"], indirect=True)
+def test_a_destinations_key_lets_two_accounts_have_one_value(kind, sandbox, sqlite):
+    connections = kind.connections() | {"wh": {"url": sqlite.url}}
+    kind.connections = lambda: connections
+    kind.define(primary_key="id", destination={"connection": "wh"})
+    sandbox.run()
+    kind.stored[1] = pa.concat_tables([kind.stored[1], kind.stored[0]])
+
+    assert not sandbox.run().warnings
+
+    key = "select c.name from pragma_index_list('t') i, pragma_index_info(i.name) c"
+    assert sqlite.rows(key) == [("id",), ("_account",)]
+    assert sqlite.rows("select count(*), count(distinct id) from t") == [(32, 24)]
