@@ -7,6 +7,8 @@ import dlt
 from dlt.sources.sql_database import sql_database
 
 url, output, _, backend = sys.argv[1:]
+# Otherwise every table is begun at once, and the server runs out of connections.
+dlt.config["extract.next_item_mode"] = "fifo"
 source = sql_database(
     url.replace("postgresql:", "postgresql+psycopg2:"),
     backend=backend,

@@ -18,6 +18,7 @@ SCALE = 1
 TABLES, LARGE_ROWS = 300, 2_000_000
 MEGABITS, MILLISECONDS = 1000, 20
 LAKE = "lake"
+DLT_BACKENDS = ("pyarrow", "connectorx")
 
 Load = Callable[[Path, Database], Sample]
 
@@ -35,7 +36,7 @@ def cases(bench: Bench, scale: float) -> list[Case]:
     count, large_rows = max(round(TABLES * scale), 1), round(LARGE_ROWS * scale)
     few, many, mixed = (count, 0), (10 * count, 0), (count, large_rows)
     duckdb = partial(_peer, bench, "duckdb_tables", ())
-    dlt = partial(_peer, bench, "dlt_database", ("pyarrow",))
+    dlt = {f"dlt-{b}": partial(_peer, bench, "dlt_database", (b,)) for b in DLT_BACKENDS}
 
     def on(shape: tuple[int, int], load: Load, *, far: bool = False) -> Callable[[Path], Sample]:
         def run(folder: Path) -> Sample:
@@ -55,13 +56,18 @@ def cases(bench: Bench, scale: float) -> list[Case]:
             "first",
             f"`seg-assets run`, {count:,} tables",
             on(few, _first),
-            [Relative("duckdb", 4), Faster("dlt", 3)],
+            [Relative("duckdb", 4), *(Faster(name, 3) for name in dlt)],
         ),
         Case("unchanged", "The same, with no change", on(few, _again), [Relative("duckdb", 2.5)]),
         Case("duckdb", "DuckDB's postgres extension, each table to Parquet", on(few, duckdb)),
-        Case("dlt", "dlt's `sql_database`, pyarrow backend, parallelised", on(few, dlt)),
-        Case("link", f"`first`, {link}", on(few, _first, far=True), [Faster("link-dlt", 5)]),
-        Case("link-dlt", f"`dlt`, {link}", on(few, dlt, far=True)),
+        *(Case(name, "dlt's `sql_database`, parallelised", on(few, dlt[name])) for name in dlt),
+        Case(
+            "link",
+            f"`first`, {link}",
+            on(few, _first, far=True),
+            [Faster(f"link-{name}", 5) for name in dlt],
+        ),
+        *(Case(f"link-{n}", f"`{n}`, {link}", on(few, dlt[n], far=True)) for n in dlt),
         Case("large", f"`first`, and {large}", on(mixed, _first), [Relative("large-duckdb", 4)]),
         Case("large-duckdb", f"`duckdb`, and {large}", on(mixed, duckdb)),
         Case("many", f"`first`, {10 * count:,} tables", on(many, _first), [Relative("first", 11)]),
