@@ -74,6 +74,7 @@ class StepBuilder:
         specs = {o: spec_of(names.keys[o]) for table in members for o in names.outputs(table)}
         by_key = {spec.key: spec for spec in specs.values()}
         deps = {output: {dep.asset_key for dep in spec.deps} for output, spec in specs.items()}
+        above = sorted(set().union(*deps.values()) - by_key.keys())
         checked = [table for table in tables if table in project.tables]
 
         def load(context: dg.AssetExecutionContext) -> Iterator[Result]:
@@ -85,7 +86,11 @@ class StepBuilder:
                 name=name,
                 description="Bring the selected tables up to date.",
                 outs={output: _out(spec, self._io_manager_key) for output, spec in specs.items()},
-                deps=sorted(set().union(*deps.values()) - by_key.keys()),
+                # Not `deps`, which names each input after its asset: Dagster reserves some names.
+                ins={
+                    f"in_{n}": dg.AssetIn(key, dagster_type=dg.Nothing)
+                    for n, key in enumerate(above)
+                },
                 internal_asset_deps=deps,
                 check_specs=[s for t in checked for s in check_specs(names, t, project.tables[t])],
                 config_schema=SCHEMA,
