@@ -35,6 +35,8 @@ class Snapshots:
         self.now = datetime.now(UTC)
         self._open: dict[str, tuple[Snapshot, ExitStack]] = {}
         self._sources: dict[str, DatabaseSource] = {}
+        self._viewed_in: dict[str, Snapshot] = {}
+        """By table, the snapshot of its latest view, which may since have been replaced."""
         self._coming: dict[str, DatabaseSource] = {}
         """The tables that may be fetched in batches, in their order."""
         self._locks = {connection: threading.Lock() for connection in project.connections}
@@ -68,9 +70,8 @@ class Snapshots:
                 f"{str(error).rstrip('.')}. It was not tried again after {name} had failed on that."
             )
         if source := self._sources.pop(name, None):
-            snapshot, _ = self._open.get(source.connection, (None, None))
-            if isinstance(snapshot, Session):
-                snapshot.done_with(source)
+            newest, _ = self._open.get(source.connection, (None, None))
+            _let_go(source, newest, self._viewed_in.pop(name, None))
 
     def view(self, name: str, state: State, *, thorough: bool) -> tuple[View, datetime]:
         """A table's source, and when its snapshot began."""
@@ -89,7 +90,11 @@ class Snapshots:
                 f"{engine.name} cannot be split by `{mode.type}`. Use one of: {', '.join(taken)}.",
                 "segmentation.type",
             )
-        return snapshot.view(self._source(name), typing), snapshot.opened_at
+        source = self._source(name)
+        if (earlier := self._viewed_in.get(name)) is not snapshot:
+            _let_go(source, earlier)
+            self._viewed_in[name] = snapshot
+        return snapshot.view(source, typing), snapshot.opened_at
 
     def opening(self, name: str) -> ConnectionSpec:
         project = self.project
@@ -133,10 +138,16 @@ class Snapshots:
                 self._not_opened[table] = connection, error
                 raise
             snapshot.pause = self.control.sleep
-            if isinstance(snapshot, Session):
-                coming = list(self._coming.values())
-                snapshot.expect([source for source in coming if source.connection == connection])
             stack.callback(snapshot.close)
             self._open[connection] = snapshot, stack
             stack.enter_context(self.control.interrupted_by(snapshot.interrupt))
+            if isinstance(snapshot, Session):
+                coming = list(self._coming.values())
+                snapshot.expect([source for source in coming if source.connection == connection])
             return snapshot
+
+
+def _let_go(source: DatabaseSource, *snapshots: Snapshot | None) -> None:
+    for snapshot in snapshots:
+        if isinstance(snapshot, Session):
+            snapshot.done_with(source)

@@ -1,19 +1,21 @@
 """Many small tables share their round trips, and each is loaded as it would be alone."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 import pytest
-from sqlalchemy import make_url
 
 from seg_assets.commands.run import run
+from seg_assets.modes.base import WHOLE
 from seg_assets.pipeline.reports import Retrying, TableRun
 from seg_assets.sources.database.connect import open_session
 from seg_assets.sources.database.postgres.link import PostgresLink
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
+from seg_assets.sql.urls import url_of
 from seg_assets_tests.database.scenes import before, fill, keys, loaded, plain
 from seg_assets_tests.faults.proxy import Proxy
 from seg_assets_tests.projects import Sandbox
@@ -129,7 +131,7 @@ def test_a_locked_or_missing_table_stops_no_other(postgres, sandbox):
 def test_tables_in_use_keep_their_locks_and_their_own_warnings(postgres, tmp_path):
     fill(postgres)
     postgres.execute("create view timed as select *, now() from t", "create view v as table timed")
-    url, now = make_url(postgres.url), datetime.now(UTC)
+    url, now = url_of("db", postgres.url), datetime.now(UTC)
     timed, table, above, last = (
         DatabaseSource(connection="db", table=name) for name in ("timed", "t", "v", "t")
     )
@@ -144,6 +146,35 @@ def test_tables_in_use_keep_their_locks_and_their_own_warnings(postgres, tmp_pat
             session.done_with(source)
         session.view(last, TypeHints())
         assert postgres.rows(locked) == [(0,)]
+
+
+def test_threads_share_a_session_and_each_gets_its_own_table(database, tmp_path):
+    """Every third has a `where`, and so is in no batch."""
+    numbers = range(12)
+    for n in numbers:
+        database.execute(
+            f"create table t{n} (c{n} integer not null, primary key (c{n}))",
+            f"insert into t{n} values ({n})",
+        )
+    sources = [
+        DatabaseSource(connection="db", table=f"t{n}", where=None if n % 3 else "1 = 1")
+        for n in numbers
+    ]
+    url, now = url_of("db", database.url), datetime.now(UTC)
+
+    def load(source):
+        view, read = session.view(source, TypeHints()), []
+        tally = view.survey(WHOLE, [0], prove=True)[0]
+        view.read(WHOLE, [0], read.append)
+        session.done_with(source)
+        return view.row_key, tally.rows, [row for rows in read for row in rows.table.to_pylist()]
+
+    spec = ConnectionSpec("db", url, 2, tmp_path, ZoneInfo("UTC"), now)
+    with closing(open_session(spec)) as session, ThreadPoolExecutor(4) as threads:
+        session.expect(sources)
+        results = list(threads.map(load, sources))
+
+    assert results == [((f"c{n}",), 1, [{f"c{n}": n}]) for n in numbers]
 
 
 def test_a_connection_that_is_down_is_waited_for_once(sandbox):

@@ -35,6 +35,9 @@ from seg_assets.sql.predicates import enclosed
 SELECTS_AT_ONCE = 200
 """The most parts of a survey that one statement has."""
 
+TABLES_AT_ONCE = 100
+"""The most tables in a batch. In PostgreSQL each takes a lock, and so does each of its indexes."""
+
 _REDSHIFT_PORT = 5439
 
 

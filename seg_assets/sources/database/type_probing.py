@@ -24,7 +24,8 @@ class ProbingSession(Session):
         """A column's types to try, in order, and whether the first is likely to fit."""
 
     def view(self, source: DatabaseSource, hints: TypeHints) -> View:
-        return DatabaseView.of(self, source, hints)
+        with self._locked():  # an engine may remember a table's types until it is described
+            return DatabaseView.of(self, source, hints)
 
     def resolve_types(
         self, columns: Sequence[SqlColumn], body: str, hints: TypeHints

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -18,12 +18,14 @@ from pymysql.constants import FIELD_TYPE, FLAG
 from sqlalchemy.dialects.mysql.pymysql import MySQLDialect_pymysql
 
 from seg_assets.core.catalogue import SourceTable
-from seg_assets.core.errors import ConfigError
+from seg_assets.core.errors import ConfigError, RejectedError, TimedOutError
 from seg_assets.core.protocols import View
 from seg_assets.sources.database.decimals import ROOMY_SCALE, places_left, resolve_scales
+from seg_assets.sources.database.mysql.catalog import look_up
 from seg_assets.sources.database.mysql.link import BEGIN_SNAPSHOT, MySQLLink
 from seg_assets.sources.database.mysql.swap_detection import DdlWatch
 from seg_assets.sources.database.session import (
+    TABLES_AT_ONCE,
     ProofRules,
     Session,
     SqlColumn,
@@ -84,6 +86,9 @@ class MySQLSession(Session):
         except TypeError as error:
             raise ConfigError(f"`connections.{name}.url` has an unknown option: {error}") from None
         self.link = replace(link, waits_for_locks=False)
+        self._coming: dict[str, dict[str, None]] = {}
+        """By schema, the expected tables that are not looked up yet, in their order."""
+        self._looked_up: dict[tuple[str, str], TableFacts] = {}
         self._ddl = DdlWatch(self.rows, self.connection)
         self.rows(BEGIN_SNAPSHOT)  # again, so that it begins after the watch
         # Other storage engines have no snapshot, so there our own reads need proof as well.
@@ -92,11 +97,20 @@ class MySQLSession(Session):
             "WHERE table_schema = DATABASE() AND engine <> 'InnoDB' LIMIT 1"
         )
 
+    def expect(self, sources: Sequence[DatabaseSource]) -> None:
+        for source in sources:
+            if place := self.names.get(source.table or ""):
+                self._coming.setdefault(place[0], {})[place[1]] = None
+
     def view(self, source: DatabaseSource, hints: TypeHints) -> View:
         return DatabaseView.of(self, source, hints)
 
     def columns_of(self, table: TableFacts) -> list[SqlColumn]:
-        columns = super().columns_of(table)  # takes the lock
+        try:
+            columns = super().columns_of(table)  # takes the lock
+        except RejectedError:
+            self._ddl.check_unchanged(table.name)  # it may have lost a column since its look-up
+            raise
         self._ddl.check_table(table.name)
         return columns
 
@@ -144,35 +158,23 @@ class MySQLSession(Session):
         ]
 
     def table(self, name: str) -> TableFacts:
+        """The next tables of its schema are looked up with it."""
         schema, table = self.names.find(name)
-        alias = MYSQL.quote(table)
-        indexes: dict[str, list[tuple[str, bool]]] = {}
-        for index, column, identifies in self.rows(
-            "SELECT index_name, column_name, NOT non_unique AND nullable = '' AND sub_part IS NULL "
-            f"FROM information_schema.statistics WHERE table_schema = {MYSQL.text(schema)} "
-            f"AND table_name = {MYSQL.text(table)} "
-            "ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index"
-        ):
-            indexes.setdefault(index, []).append((column, identifies))
-        unique = (index for index in indexes.values() if all(identifies for _, identifies in index))
-        # A column on which we have no right at all is not listed, so * may fail even then.
-        selectable = self.rows(
-            "SELECT column_name FROM information_schema.columns "
-            f"WHERE table_schema = {MYSQL.text(schema)} AND table_name = {MYSQL.text(table)} "
-            "AND privileges LIKE '%select%' ORDER BY ordinal_position"
-        )
-        return TableFacts(
-            f"{MYSQL.quote(schema)}.{alias}",
-            alias,
-            unique_key=tuple(column for column, _ in next(unique, [])),
-            indexed=frozenset(index[0][0] for index in indexes.values()),
-            selectable=tuple(column for (column,) in selectable),
-            is_stored=(schema, table) not in self._views,
-        )
-
-    @cached_property
-    def _views(self) -> set[tuple[Any, ...]]:
-        return set(self.rows("SELECT table_schema, table_name FROM information_schema.views"))
+        with self._locked():
+            facts = self._looked_up.pop((schema, table), None)
+            if facts and facts.selectable:  # the catalogue leaves out a table that is in DDL
+                return facts
+            coming = self._coming.get(schema, {})
+            coming.pop(table, None)
+            if batch := list(islice(coming, TABLES_AT_ONCE - 1)):
+                for other in batch:
+                    del coming[other]
+                with suppress(RejectedError, TimedOutError):
+                    found = look_up(self.rows, schema, [table, *batch])
+                    self._looked_up |= {(schema, other): found[other] for other in batch}
+                    if found[table].selectable:
+                        return found[table]
+            return look_up(self.rows, schema, [table])[table]
 
     def describe(self, select: str, origin: str) -> list[SqlColumn]:
         with self.using() as connection, closing(connection.cursor()) as cursor:

@@ -20,15 +20,13 @@ from seg_assets.sources.database.postgres.facts import Catalogued, look_up
 from seg_assets.sources.database.postgres.swap_detection import RunQuery, check_unchanged, oid_array
 from seg_assets.sources.database.postgres.types import column_of_attribute
 from seg_assets.sources.database.relation import qualified
-from seg_assets.sources.database.session import ProofRules, SqlColumn, TableFacts
+from seg_assets.sources.database.session import TABLES_AT_ONCE, ProofRules, SqlColumn, TableFacts
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sql.clock import reads_clock
 
 if TYPE_CHECKING:
     from seg_assets.sources.database.postgres.session import PostgresSession
 
-TABLES_AT_ONCE = 100
-"""With their indexes they take some 300 locks. A server with default settings has 6,400."""
 _MOST_PAGES = 128  # `auto` splits a table with more
 _PAGES_AT_ONCE = 2048
 _MOST_TEXT_BYTES = 4 * 2**20  # compressed values may be far larger than their pages

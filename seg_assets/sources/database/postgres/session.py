@@ -158,8 +158,8 @@ class PostgresSession(Session):
                     self.link, self._has_locks = replace(self.link, checked=frozenset()), False
 
     def check_unchanged(self, sql: str) -> None:
-        with self.using() as connection:
-            locked = check_unchanged(partial(self.link.rows, connection), sql, self.link.checked)
+        with self._locked():
+            locked = check_unchanged(self._ask, sql, self.link.checked)
             self.link = replace(self.link, checked=locked)
 
     def tables(self) -> Sequence[tuple[str, str, bool]]:
@@ -172,11 +172,11 @@ class PostgresSession(Session):
 
     @cached_property
     def _listing(self) -> list[tuple[Any, ...]]:
-        return self.rows(catalog.TABLES_WITH_OIDS)
+        return self._ask(catalog.TABLES_WITH_OIDS)
 
     def catalogue(self, wants_schema: Callable[[str], bool]) -> list[SourceTable]:
         tables = []
-        for schema, table, is_visible, kind, key, comments in self.rows(catalog.CATALOGUE):
+        for schema, table, is_visible, kind, key, comments in self._ask(catalog.CATALOGUE):
             columns = dict(comments or {})
             comment = columns.pop("", None)
             tables.append(
@@ -190,11 +190,11 @@ class PostgresSession(Session):
         # Either statement takes the lock.
         if not (has_system_columns := self._may_read_system_columns(quoted)):
             self.rows(f"SELECT FROM {quoted} LIMIT 0")
-        tables = look_up(self.rows, f"t.oid = {POSTGRES.text(quoted)}::regclass")
+        tables = look_up(self._ask, f"t.oid = {POSTGRES.text(quoted)}::regclass")
         if [(found.schema, found.table) for found in tables] != [(schema, table)]:
             raise replaced(name)
         [found] = tables
-        if not has_system_columns or self.sharded(self.rows, (m.oid for m in found.members)):
+        if not has_system_columns or self.sharded(self._ask, (m.oid for m in found.members)):
             found = replace(found, on_heap=False)
         return found.facts(self.connection.server_version)
 
@@ -213,10 +213,10 @@ class PostgresSession(Session):
         self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
     ) -> ProofRules:
         earlier = self._locked_earlier
-        used = used_by(self.rows, body, self.link.checked - earlier, earlier)
-        hidden = definitions_behind(self.rows, body, used)
+        used = used_by(self._ask, body, self.link.checked - earlier, earlier)
+        hidden = definitions_behind(self._ask, body, used)
         if table and table.handle.is_proved_by_place:
-            proof, epoch = table.handle.proof_by_place(self.rows, self.zone.key)
+            proof, epoch = table.handle.proof_by_place(self._ask, self.zone.key)
         else:
             row = ", ".join(column.sent for column in columns)
             proof, epoch = f'hashtextextended(ROW({row})::text COLLATE "C", 0)', ""
@@ -230,9 +230,9 @@ class PostgresSession(Session):
 
     def _weaker_consistency(self, used: Iterable[int]) -> str | None:
         """What a run sees of rows on other servers, outside the snapshot."""
-        if sharded := self.sharded(self.rows, used):
+        if sharded := self.sharded(self._ask, used):
             cause = f"Citus has no snapshot across the shards of {min(sharded.values())}"
-        elif foreign := self.rows(catalog.FOREIGN.format(relations=oid_array(used))):
+        elif foreign := self._ask(catalog.FOREIGN.format(relations=oid_array(used))):
             cause = f"{foreign[0][0]} is a foreign table, which has no shared snapshot"
         else:
             return None
@@ -245,7 +245,7 @@ class PostgresSession(Session):
 
     def _row_security_warnings(self, body: str, used: Iterable[int]) -> tuple[str, ...]:
         query = catalog.WITH_ROW_SECURITY.format(relations=oid_array(used))
-        if not (tables := [name for (name,) in self.rows(query)]):
+        if not (tables := [name for (name,) in self._ask(query)]):
             return ()
         try:
             # With this off, the server refuses a query that a policy would filter.
@@ -309,7 +309,7 @@ class PostgresSession(Session):
         return float(share or 0)
 
     def free_connections(self) -> int | None:
-        return int(self.rows(catalog.FREE_CONNECTIONS)[0][0])
+        return int(self._ask(catalog.FREE_CONNECTIONS)[0][0])
 
     def interrupt(self) -> None:
         with suppress(psycopg2.Error):
@@ -317,17 +317,27 @@ class PostgresSession(Session):
         for extra in list(self._extras):
             extra.interrupt()
 
+    def _ask(self, sql: str) -> list[tuple[Any, ...]]:
+        """The rows of a query on the catalogue, which takes no lock that has to be kept."""
+        with self._locked(), self._undone_if_failed():
+            return self.link.rows(self.connection, sql)
+
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        """The savepoint `guard` always follows the last statement that succeeded."""
+        """The savepoint `guard` always follows the last statement whose locks are kept."""
         self._has_locks = True
+        with self._undone_if_failed():
+            yield
+        self.link.rows(self.connection, "RELEASE guard; SAVEPOINT guard")
+
+    @contextmanager
+    def _undone_if_failed(self) -> Iterator[None]:
         try:
             yield
         except BaseException:
             if not self.connection.closed:
                 self.link.rows(self.connection, "ROLLBACK TO guard")
             raise
-        self.link.rows(self.connection, "RELEASE guard; SAVEPOINT guard")
 
     def _may_read_system_columns(self, table: str) -> bool:
         try:

@@ -5,6 +5,7 @@ Workers have transactions of their own. They saw the same rows if nothing was co
 
 import os
 import sqlite3
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -74,7 +75,7 @@ class SQLiteSession(ProbingSession):
         stamp = _stamp(link.address)
         # A writer that waits for our snapshot keeps new readers out, so they must not wait.
         impatient = replace(link, busy_seconds=0.2)
-        self._watcher = impatient.open()
+        self._watcher, self._watching = impatient.open(), threading.Lock()
         self._version = self._data_version()
         super().__init__(link, zone)
         self.link = impatient
@@ -145,8 +146,9 @@ class SQLiteSession(ProbingSession):
         )
         row_id = None
         if kinds[table] == "table" and all(column.lower() != "rowid" for column, *_ in columns):
-            with suppress(sqlite3.OperationalError):  # WITHOUT ROWID
-                self.connection.execute(f"SELECT rowid FROM {quoted} LIMIT 0")
+            # It fails for a table WITHOUT ROWID.
+            with self.using() as connection, suppress(sqlite3.OperationalError):
+                connection.execute(f"SELECT rowid FROM {quoted} LIMIT 0")
                 row_id = Key("rowid", (f"{quoted}.rowid",), "integer", indexed=True)
         usable = not row_id and all(required for _, required in primary)
         return TableFacts(
@@ -285,7 +287,8 @@ class SQLiteSession(ProbingSession):
 
     def _data_version(self) -> int | None:
         try:
-            return int(self._watcher.execute("PRAGMA data_version").fetchone()[0])
+            with self._watching:
+                return int(self._watcher.execute("PRAGMA data_version").fetchone()[0])
         except sqlite3.Error:
             return None
 

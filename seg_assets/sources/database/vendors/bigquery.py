@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -14,7 +15,6 @@ from seg_assets.sources.database.generic.link import GenericLink
 from seg_assets.sources.database.session import SqlColumn, TableFacts
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import TypeHints
-from seg_assets.sources.database.table_names import TableNames
 from seg_assets.sources.database.vendors.base import VendorSession, decimal
 from seg_assets.sql.types import INSTANT, TIMESTAMP
 from seg_assets.sql.vendors import VENDORS
@@ -69,13 +69,20 @@ class BigQuerySession(VendorSession):
             return present.view(source, hints)
         return super().view(source, hints)
 
+    @cached_property
+    def _kinds(self) -> dict[str, dict[str, str]]:
+        """By dataset, the type of each table."""
+        return {}
+
     def table(self, name: str) -> TableFacts:
         quote = self.dialect.quote
         *path, wanted = (part.strip("`") for part in name.split("."))
         dataset = "".join(f"{quote(part)}." for part in path)
-        listing = f"SELECT table_name, table_type FROM {dataset}INFORMATION_SCHEMA.TABLES"
-        kinds = dict(self.rows(listing))
-        _, table = TableNames(("", known, True) for known in kinds).find(wanted)
+        if dataset not in self._kinds:
+            listing = f"SELECT table_name, table_type FROM {dataset}INFORMATION_SCHEMA.TABLES"
+            self._kinds[dataset] = dict(self.rows(listing))
+        kinds = self._kinds[dataset]
+        _, table = self._names_in(dataset, lambda: (("", t, True) for t in kinds)).find(wanted)
         alias = quote(table)
         present = TableFacts(f"{dataset}{alias} AS {alias}", alias)
         # A view takes the clause, and reads its tables as they are now.
