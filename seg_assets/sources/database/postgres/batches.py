@@ -68,7 +68,8 @@ class Batches:
         """The source's table if it is small. The first call surveys the next ones too."""
         if id(source) not in self._surveyed:
             with self._lock:
-                if id(source) in self._coming:
+                # A table that is not there says so without waiting for a slot.
+                if id(source) in self._coming and self._session.names.get(source.table or ""):
                     keys = _starting_at(id(source), list(self._coming))[:TABLES_AT_ONCE]
                     batch = [s for key in keys if (s := self._coming.pop(key, None))]
                     if len(batch) > 1:
