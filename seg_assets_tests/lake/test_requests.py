@@ -146,8 +146,9 @@ def test_an_idle_transforms_sensor_lists_no_log_and_opens_no_table(
     commit()
 
     assert tick(cursor).run_requests
-    assert len(idle) <= 3 * 4
-    assert not [r for r in idle if r.endswith("_delta_log/") or "_segments" in r]
+    failures = [r for r in idle if r.startswith("HEAD") and r.endswith("failed-load.json")]
+    assert len(failures) == len(TRANSFORMS) and len(idle) - len(failures) <= 3 * 4
+    assert not [r for r in {*idle} - {*failures} if r.endswith("_delta_log/") or "_segments" in r]
 
 
 def test_transforms_follow_a_table_on_s3(define, sqlite, sandbox, commit, clock):
