@@ -82,6 +82,7 @@ class Project(Section):
     timezone: ZoneInfo = ZoneInfo("UTC")
     spread: int = Field(default=1, ge=1, le=100)
     parameters: Mapping[str, Scalar] = {}
+    mask_key: str | None = Field(default=None, repr=False)
     connections: Mapping[str, AnyConnection] = {}
     databases: Mapping[Name, Database] = {}
     tables: Mapping[Name, Table] = {}

@@ -13,7 +13,8 @@ from pydantic import (
     field_validator,
 )
 
-from seg_assets.core.settings import Section, Texts
+from seg_assets.config.columns import ColumnSettings
+from seg_assets.core.settings import Texts
 from seg_assets.core.table_kinds import FEEDS, TableKind
 from seg_assets.destinations.settings import Destination
 from seg_assets.modes.accounts import Accounts
@@ -54,7 +55,7 @@ def _fraction(value: Any) -> Any:
     return fraction
 
 
-class Table(Section):
+class Table(ColumnSettings):
     """The settings of a table: its source, how it is split, and where it is delivered."""
 
     source: TableSource
@@ -90,7 +91,7 @@ class Table(Section):
         return Files(chunksize="auto", active=mode.active)
 
 
-class Transform(TransformSettings):
+class Transform(TransformSettings, ColumnSettings):
     """The settings of a transform: a table that SQL makes from other tables of the project."""
 
     destination: Destination | None = None

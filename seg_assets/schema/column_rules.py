@@ -1,0 +1,130 @@
+"""Turn a source's columns into the published ones: leave some out, rename, and mask.
+
+The rules are plain data, so that a worker can apply them before any row is written anywhere.
+Names match in any letter case, as they do in a Delta table.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Literal, TypeVar
+
+import pyarrow as pa
+
+from seg_assets.core.errors import ConfigError, did_you_mean
+
+Mask = Literal["hash", "blank"]
+T = TypeVar("T")
+
+_WORD_BREAK = re.compile(r"(?<=[^\W_A-Z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+
+
+@dataclass(frozen=True)
+class ColumnRules:
+    """A table's `exclude_columns`, `rename`, `naming` and `mask`."""
+
+    exclude: tuple[str, ...] = ()
+    """Patterns for the source's names."""
+    rename: Mapping[str, str] = field(default_factory=dict)
+    """By the source's name."""
+    snake_case: bool = False
+    mask: Mapping[str, Mask] = field(default_factory=dict)
+    """By the published name."""
+    mask_key: str = field(default="", repr=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.exclude or self.rename or self.snake_case or self.mask)
+
+    def name_of(self, source_name: str) -> str | None:
+        """A column's published name, or None if it is left out."""
+        if any(_matches(pattern, source_name) for pattern in self.exclude):
+            return None
+        if (name := _looked_up(self.rename, source_name)) is not None:
+            return name
+        return snake_case(source_name) if self.snake_case else source_name
+
+    def mask_of(self, source_name: str) -> Mask | None:
+        name = self.name_of(source_name)
+        return None if name is None else _looked_up(self.mask, name)
+
+    def names_of(self, source_names: Iterable[str]) -> dict[str, str]:
+        """The published name of each column that stays. Refuses two that would have the same."""
+        names: dict[str, str] = {}
+        sources: dict[str, str] = {}
+        for source_name in source_names:
+            if (name := self.name_of(source_name)) is None:
+                continue
+            if (other := sources.setdefault(name.lower(), source_name)) != source_name:
+                raise ConfigError(
+                    f"the columns {other} and {source_name} would both be named {name}. Give one "
+                    "another name in `rename`, or add it to `exclude_columns`.",
+                    "rename",
+                )
+            names[source_name] = name
+        return names
+
+    def schema_of(self, source: pa.Schema) -> pa.Schema:
+        """The published columns. A masked one is text, whatever it was."""
+        return pa.schema(
+            (name, pa.string() if self.mask_of(column) else source.field(column).type)
+            for column, name in self.names_of(source.names).items()
+        )
+
+    def applied_to(self, table: pa.Table) -> pa.Table:
+        if not self:
+            return table
+        names = self.names_of(table.column_names)
+        kept = table.select(list(names))
+        for at, column in enumerate(names):
+            if mask := self.mask_of(column):
+                kept = kept.set_column(at, column, self._masked(kept.column(at), mask))
+        return kept.rename_columns(list(names.values()))
+
+    def check_all_match(self, source_names: Iterable[str]) -> None:
+        """Refuse a rule that matches no column, so that a renamed one cannot slip past it."""
+        columns = list(source_names)
+        published = list(self.names_of(columns).values())
+        for pattern in self.exclude:
+            if not any(_matches(pattern, column) for column in columns):
+                raise _unmatched("exclude_columns", pattern, columns)
+        for setting, rules, names in (
+            ("rename", self.rename, columns),
+            ("mask", self.mask, published),
+        ):
+            folded = {name.lower() for name in names}
+            if unmatched := [name for name in rules if name.lower() not in folded]:
+                raise _unmatched(setting, unmatched[0], names)
+        if not published:
+            raise ConfigError("`exclude_columns` leaves no column. Narrow it.", "exclude_columns")
+
+    def _masked(self, column: pa.ChunkedArray, mask: Mask) -> pa.ChunkedArray:
+        if mask == "blank":
+            return pa.chunked_array([pa.nulls(len(column), pa.string())])
+        from seg_assets.schema.keyed_hash import hashed  # late: most tables hash nothing
+
+        assert self.mask_key
+        return pa.chunked_array([hashed(c, self.mask_key) for c in column.chunks], pa.string())
+
+
+def snake_case(name: str) -> str:
+    """`CustomerID`, `customerId` and `Customer ID` are all `customer_id`."""
+    words = re.findall(r"\w+", _WORD_BREAK.sub(" ", name))
+    return "_".join(words).lower() or name
+
+
+def _matches(pattern: str, name: str) -> bool:
+    """With `*` and `?` as the only wildcards."""
+    return fnmatchcase(name.lower(), pattern.lower().replace("[", "[[]"))
+
+
+def _looked_up(rules: Mapping[str, T], name: str) -> T | None:
+    return next((value for key, value in rules.items() if key.lower() == name.lower()), None)
+
+
+def _unmatched(setting: str, rule: str, names: list[str]) -> ConfigError:
+    whose = "published" if setting == "mask" else "source's"
+    return ConfigError(
+        f"{rule} in `{setting}` matches none of the {whose} columns. {did_you_mean(rule, names)}",
+        setting,
+    )
