@@ -17,6 +17,8 @@ class ColumnSettings(Section):
     rename: Mapping[str, ColumnName] = {}
     naming: Literal["snake_case"] | None = None
     mask: Mapping[str, Literal["hash", "blank"]] = {}
+    preview: bool | None = None
+    """Whether Dagster shows values. By default, as the project says."""
 
     @field_validator("rename", "mask")
     @classmethod

@@ -83,6 +83,7 @@ class Project(Section):
     spread: int = Field(default=1, ge=1, le=100)
     parameters: Mapping[str, Scalar] = {}
     mask_key: str | None = Field(default=None, repr=False)
+    preview: bool = True
     connections: Mapping[str, AnyConnection] = {}
     databases: Mapping[Name, Database] = {}
     tables: Mapping[Name, Table] = {}
@@ -166,6 +167,12 @@ class Project(Section):
         """The name of the history of a table or transform, if it has one."""
         settings = self.tables.get(name) or self.transforms.get(name)
         return f"{name}_history" if settings and settings.history else None
+
+    def previews(self, name: str) -> bool:
+        """Whether Dagster may show a table's values. A history follows its table."""
+        name = self.histories[name].table if name in self.histories else name
+        own = (self.tables.get(name) or self.transforms[name]).preview
+        return self.preview if own is None else own
 
     @property
     def folder(self) -> Path:
