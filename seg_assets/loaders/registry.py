@@ -4,11 +4,15 @@ Each is imported on first use, so that a run loads only the libraries that its t
 """
 
 from seg_assets.core import table_kinds
+from seg_assets.core.quoting import hiding_values
+from seg_assets.pipeline.column_rules import rules_of
 from seg_assets.pipeline.contracts import Loader, TableContext
 
 
 def loader_for(context: TableContext) -> Loader:
     context.project.check_variables(context.name)
+    rules = rules_of(context.project, context.name)
+    context.resources.enter_context(hiding_values(rules.hides_values))
     match kind := context.project.kind(context.name):
         case table_kinds.DATABASE:
             from seg_assets.loaders.database.loader import DatabaseLoader

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from contextvars import copy_context
 from typing import Any, Self, TypeVar
 
 from seg_assets.runtime.control import RunControl, Stopped
@@ -48,7 +49,7 @@ class Pool:
 
     def submit(self, job: Runnable[T], *, here: bool, delay: float = 0) -> Future[T]:
         """`here` runs the job in this process, and `delay` is the wait before a retry."""
-        return self._threads.submit(self._run, job, here, delay)
+        return self._threads.submit(copy_context().run, self._run, job, here, delay)
 
     def run_here(self, job: Runnable[T], delay: float = 0) -> Future[T]:
         """Run a job in the caller's thread, which spares a thread if there is no other job."""

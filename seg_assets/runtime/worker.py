@@ -19,6 +19,7 @@ from typing import Any, Protocol, TypeVar
 from seg_assets.core import secrets
 from seg_assets.core.errors import LoadError, SegAssetsError, TransientError
 from seg_assets.core.imports import keep_pandas_out
+from seg_assets.core.quoting import hides_values, hiding_values
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -57,7 +58,7 @@ class Worker:
         process = self._process
         assert process.stdin and process.stdout
         try:
-            pickle.dump((job, secrets.known()), process.stdin)
+            pickle.dump((job, secrets.known(), hides_values()), process.stdin)
             process.stdin.flush()
             while isinstance(answer := pickle.load(process.stdout), int):
                 progress(answer)
@@ -105,11 +106,12 @@ def _serve() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
-        job, known = jobs.get()
+        job, known, hides = jobs.get()
         for secret in known - secrets.known():
             secrets.remember(secret)
         try:
-            answer(job.run(answer))
+            with hiding_values(hides):
+                answer(job.run(answer))
         except SegAssetsError as error:
             answer(error)
         except Exception as error:

@@ -36,6 +36,10 @@ class ColumnRules:
     def __bool__(self) -> bool:
         return bool(self.exclude or self.rename or self.snake_case or self.mask)
 
+    @property
+    def hides_values(self) -> bool:
+        return bool(self.exclude or self.mask)
+
     def name_of(self, source_name: str) -> str | None:
         """A column's published name, or None if it is left out."""
         if any(_matches(pattern, source_name) for pattern in self.exclude):

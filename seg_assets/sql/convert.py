@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyarrow.types import is_temporal
 
 from seg_assets.core.errors import UnfitValueError
+from seg_assets.core.quoting import shown
 from seg_assets.sql.types import INSTANT, TIMESTAMP, type_name
 
 DIGITS_OF_A_DOUBLE = 15
@@ -23,10 +24,9 @@ def types_setting(column: str, kind: str) -> str:
 
 def unfit(field: pa.Field, value: object) -> UnfitValueError:
     """The error for a value that a column's type cannot hold exactly."""
-    shown = repr(value) if len(repr(value)) <= 60 else f"{repr(value)[:60]}..."
     fallback = "binary" if isinstance(value, bytes) else "text"
     return UnfitValueError(
-        f"column {field.name} holds {shown}, which is not an exact {type_name(field.type)}. "
+        f"column {field.name} holds {shown(value)}, which is not an exact {type_name(field.type)}. "
         f"Load it as {fallback} with {types_setting(field.name, fallback)}{_OR_FILTER}."
     )
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seg_assets.core.errors import UnfitValueError
+from seg_assets.core.quoting import shown
 from seg_assets.loaders.files.evidence import notations_for
 from seg_assets.loaders.files.interpretation import Interpretation
 from seg_assets.loaders.files.key_styles import styles_of
@@ -23,7 +24,7 @@ from seg_assets.schema.notation import (
 )
 from seg_assets.schema.shapes import Shape, shape_of_array
 from seg_assets.sources.files.formats.chunk import UNNAMED, Chunk, column_key
-from seg_assets.sources.files.options import ReadOptions, bad_file, shown
+from seg_assets.sources.files.options import ReadOptions, bad_file
 from seg_assets.sql.convert import convert, unfit
 from seg_assets.sql.types import type_name
 

@@ -7,12 +7,13 @@ other files decide between them.
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+from seg_assets.core.quoting import shown
 from seg_assets.loaders.files.evidence import SHORT_YEAR_NOTATION, ColumnEvidence, FileEvidence
 from seg_assets.schema.evolve import ColumnShape
 from seg_assets.schema.notation import DATE_ORDERS, DECIMAL_MARKS
 from seg_assets.schema.shapes import TEXT
 from seg_assets.sources.files.formats.chunk import UNNAMED
-from seg_assets.sources.files.options import BadFileError, bad_file, shown
+from seg_assets.sources.files.options import BadFileError, bad_file
 from seg_assets.sql.convert import types_setting
 
 

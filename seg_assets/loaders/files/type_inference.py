@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from seg_assets.core.errors import LoadError
 from seg_assets.core.files import FILE_COLUMN
+from seg_assets.core.quoting import shown
 from seg_assets.lake.records import Columns, DataFile
 from seg_assets.loaders.files.bucket import Bucket
 from seg_assets.loaders.files.columns import ColumnShapes, TypeDecision, decide_types
@@ -20,7 +21,7 @@ from seg_assets.schema.notation import DECIMAL_MARKS, THOUSANDS_PLACES
 from seg_assets.schema.shapes import PLACES_OF_AMOUNTS, Shape
 from seg_assets.schema.stored_shapes import stored_shapes
 from seg_assets.sources.files.formats.chunk import Chunk, column_key
-from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file, shown
+from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file
 from seg_assets.sources.files.pieces import Piece
 from seg_assets.sql.convert import types_setting
 from seg_assets.sql.types import parse_types, type_name

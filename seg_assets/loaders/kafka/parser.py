@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seg_assets.core.errors import UnfitValueError
+from seg_assets.core.quoting import shown
 from seg_assets.loaders.kafka.fields import ADDED_COLUMNS, Fields
 from seg_assets.loaders.kafka.topic import Messages
 from seg_assets.loaders.kafka.typed_columns import typed_columns
@@ -203,7 +204,7 @@ def _decoded(value: bytes) -> dict[str, Any] | str:
         if _SURROGATE.search(value):
             to_json(document).encode()
     except RepeatedKeyError as error:
-        return f"an object has the key {error.key[:MAX_NAME]!r} twice"
+        return f"an object has the key {shown(error.key)} twice"
     except UnicodeError:
         return "the value is not UTF-8"
     except ValueError:

@@ -1,5 +1,6 @@
 """Run a transform's SQL, unchanged, in DuckDB, on views of all or some of each input's rows."""
 
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError
+from seg_assets.core.quoting import their_words
 from seg_assets.lake import duck
 from seg_assets.lake.records import Columns, DataFile
 from seg_assets.lake.router import Router
@@ -256,7 +258,8 @@ def translating_errors(sql: str = "") -> Iterator[None]:
         advice = ""
         if "Overflow in" in first and "DECIMAL" in first:
             advice = " Cast it to DOUBLE, here or in the table's `types`."
-        raise LoadError(f"the query failed: {error}{advice}") from None
+        cause = their_words(error, "".join(re.findall(r"^[A-Za-z ]+ Error(?=:)", first)))
+        raise LoadError(f"the query failed: {cause}{advice}") from None
 
 
 def _labels(granules: pa.Array, keys: pa.Array) -> Any:

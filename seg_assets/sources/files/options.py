@@ -63,9 +63,3 @@ class BadFileError(LoadError):
 def bad_file(name: str, line: int | None, problem: str) -> BadFileError:
     """An error that starts with the file's name and line, which `problem` must not repeat."""
     return BadFileError(f"{name}, line {line}: {problem}" if line else f"{name}: {problem}")
-
-
-def shown(value: object) -> str:
-    """A value as an error message quotes it, cut short if it is long."""
-    text = repr(value)
-    return text if len(text) <= 60 else f"{text[:60]}..."

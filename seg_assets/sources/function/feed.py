@@ -5,12 +5,14 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, wait
+from contextvars import copy_context
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from seg_assets.core.errors import ConfigError, LoadError, UnfitValueError
+from seg_assets.core.quoting import their_words
 from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.sources.arrow_types import unknown_type
 from seg_assets.sources.batch import of_arrow
@@ -49,7 +51,7 @@ class FunctionFeed:
                 done.set_exception(error)
 
         with self.context.slot(sink.pause):
-            threading.Thread(target=call, daemon=True).start()
+            threading.Thread(target=copy_context().run, args=[call], daemon=True).start()
             while not wait([done], _POLL_SECONDS).done:
                 sink.pause(0)
         done.result()
@@ -125,7 +127,7 @@ def _as_arrow(result: Any) -> pa.Table:
         if hasattr(result, "__arrow_c_stream__"):
             return pa.table(result)
     except (*ARROW_ERRORS, ValueError, OverflowError) as error:
-        causes = "; ".join(map(str, error.args))
+        causes = their_words("; ".join(map(str, error.args)), type(error).__name__)
         raise UnfitValueError(
             f"the function's table has no exact types: {causes}. Give each column one name and "
             "one type."

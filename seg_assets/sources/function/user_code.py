@@ -13,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 
 from seg_assets.core.errors import ConfigError, SegAssetsError, TransientError
 from seg_assets.core.imports import allow_pandas
+from seg_assets.core.quoting import their_words
 
 Function = Callable[..., Any]
 
@@ -60,5 +61,5 @@ def explained(function: Function, advice: str = "") -> Iterator[None]:
         last = next((frame for frame in reversed(frames) if frame.filename == its_file), frames[-1])
         raise TransientError(
             f"{Path(last.filename).name}:{last.lineno}: {last.name} raised "
-            f"{type(error).__name__}: {error}{advice}"
+            f"{type(error).__name__}: {their_words(error)}{advice}"
         ) from None

@@ -13,6 +13,7 @@ from itertools import count
 from typing import Any
 
 from seg_assets.core.errors import LoadError, TransientError
+from seg_assets.core.quoting import their_words
 from seg_assets.core.retrying import RetryPolicy
 from seg_assets.core.secrets import redact
 from seg_assets.net.http import (
@@ -75,7 +76,7 @@ class ApiReply:
 def excerpt(text: str) -> str:
     """The start of a server's text. It is redacted first, so that no half of a secret is left."""
     line = " ".join("".join(c if c.isprintable() else " " for c in redact(text)).split())
-    return line if len(line) <= 200 else f"{line[:200]}..."
+    return line and their_words(line if len(line) <= 200 else f"{line[:200]}...")
 
 
 class _RetryableReplyError(TransientError):

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from seg_assets.core.quoting import their_words
 from seg_assets.sources.files.formats import grid, totals
 from seg_assets.sources.files.formats.chunk import Chunk, Spelling
 from seg_assets.sources.files.formats.csv_head import CONTENT, Head, read_head, split_rows
@@ -132,7 +133,9 @@ def _explain(
     except UnicodeError as cause:
         return undecodable(file, int(batch.lines[0]), cause, options)
     if not refused:
-        return bad_file(file, int(batch.lines[0]), f"it cannot be read from here on: {error}")
+        return bad_file(
+            file, int(batch.lines[0]), f"it cannot be read from here on: {their_words(error)}"
+        )
     row = refused[0]
     has_extra_fields = row.actual_columns > row.expected_columns
     advice = "Put quotes around a value that has the separator in it"

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from seg_assets.core.quoting import shown
 from seg_assets.sources.files.folders.base import BLOCK_BYTES
 from seg_assets.sources.files.formats.chunk import Chunk
 from seg_assets.sources.files.formats.json_objects import (
@@ -18,7 +19,7 @@ from seg_assets.sources.files.formats.json_objects import (
     repeated_key,
 )
 from seg_assets.sources.files.formats.text import undecodable
-from seg_assets.sources.files.options import MAX_RECORD_BYTES, ReadOptions, bad_file, shown
+from seg_assets.sources.files.options import MAX_RECORD_BYTES, ReadOptions, bad_file
 from seg_assets.sources.json_text import RepeatedKeyError
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from seg_assets.core.quoting import shown
 from seg_assets.schema.notation import NO_VALUE
 from seg_assets.sources.files.formats.chunk import (
     UNNAMED,
@@ -16,7 +17,7 @@ from seg_assets.sources.files.formats.chunk import (
     column_key,
     column_names,
 )
-from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file, shown
+from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file
 from seg_assets.sources.json_text import Number, as_texts, unique_object
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from seg_assets.core.quoting import their_words
 from seg_assets.sources.arrow_types import for_delta, unknown_type
 from seg_assets.sources.files.formats.chunk import Chunk, Spelling, column_key, column_names
 from seg_assets.sources.files.options import ReadOptions, bad_file
@@ -38,7 +39,9 @@ def read_parquet(file: str, path: Path, options: ReadOptions) -> Iterator[Chunk]
                 yield Chunk(pa.Table.from_arrays(columns, names), numbers + 1, Spelling(typed=True))
         except (pa.ArrowException, OSError) as error:
             raise bad_file(
-                file, None, f"it is not a readable Parquet file ({error}). Write it again."
+                file,
+                None,
+                f"it is not a readable Parquet file ({their_words(error)}). Write it again.",
             ) from None
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from seg_assets.core.quoting import their_words
 from seg_assets.sources.files.folders.base import BLOCK_BYTES
 from seg_assets.sources.files.names import compression_of, is_data, value_matcher
 from seg_assets.sources.files.options import BadFileError, ReadOptions, bad_file
@@ -97,7 +98,9 @@ def expanded(name: str, raw: Any) -> Iterator[bytes]:
                     raise _too_large(name)
         except DAMAGED as error:
             raise bad_file(
-                name, line, f"it is cut short or damaged from here on ({error}). Send it again."
+                name,
+                line,
+                f"it is cut short or damaged from here on ({their_words(error)}). Send it again.",
             ) from None
     yield from held
 

@@ -16,10 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from seg_assets.core.quoting import shown
 from seg_assets.sources.files.formats import grid
 from seg_assets.sources.files.formats.chunk import UNNAMED, Chunk, column_key
 from seg_assets.sources.files.formats.grid import TOTAL, VALUE, Row
-from seg_assets.sources.files.options import ReadOptions, bad_file, shown
+from seg_assets.sources.files.options import ReadOptions, bad_file
 
 _TOTAL_WORD = r"(?i)\b((sub-?)?tota(l|ls|le|al)|(zwischen|gesamt)?(summe|ergebnis)|sum|gesamt)\b"
 _NUMBER = r"^-?\d{1,40}(\.\d{1,40})?$"

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from seg_assets.core.errors import ConfigError, did_you_mean
+from seg_assets.core.quoting import their_words
 from seg_assets.sources.files.formats import sheet_process
 from seg_assets.sources.files.formats.text import DAMAGED
 from seg_assets.sources.files.options import MAX_RECORD_BYTES, bad_file
@@ -46,7 +47,7 @@ def sheet_cells(file: str, path: Path, sheet: str | int | None) -> list[list[Any
             raise bad_file(file, details, problem)
         case "unreadable" if "Cell limit exceeded" not in details:
             problem = _other_format(start) or (
-                f"it is not a readable workbook ({details}). Save it again."
+                f"it is not a readable workbook ({their_words(details)}). Save it again."
             )
         case _:
             problem = (
