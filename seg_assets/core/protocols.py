@@ -132,6 +132,10 @@ class View(Keyed, Protocol):
     def schema(self) -> pa.Schema: ...
 
     @property
+    def source_columns(self) -> tuple[str, ...]:
+        """The source's names of the columns that it selects, before any column rule."""
+
+    @property
     def consistency(self) -> str:
         """A sentence on what a run sees while the source is written to."""
 

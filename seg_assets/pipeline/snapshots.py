@@ -2,25 +2,30 @@
 
 import threading
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from typing import Any, Self
 
 import pyarrow as pa
 
 from seg_assets.config.project import Project
+from seg_assets.config.table import Table
 from seg_assets.core.errors import ConfigError, LoadError, TransientError, blaming
 from seg_assets.core.protocols import View
 from seg_assets.lake.state import State
 from seg_assets.lake.table import schema_of
 from seg_assets.modes.registry import mode_names
+from seg_assets.pipeline.column_rules import rules_of
 from seg_assets.runtime.control import RunControl
+from seg_assets.schema.column_rules import ColumnRules
 from seg_assets.sources.database.connect import connection_spec, open_snapshot
 from seg_assets.sources.database.engines import engine_for
+from seg_assets.sources.database.ruled_view import with_rules
 from seg_assets.sources.database.session import Session
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import ConnectionSpec, Snapshot, TypeHints
 from seg_assets.sql.types import parse_types
+from seg_assets.sql.urls import POSTGRES_SCHEMES
 
 
 class Snapshots:
@@ -37,7 +42,7 @@ class Snapshots:
         self._sources: dict[str, DatabaseSource] = {}
         self._viewed_in: dict[str, Snapshot] = {}
         """By table, the snapshot of its latest view, which may since have been replaced."""
-        self._coming: dict[str, DatabaseSource] = {}
+        self._coming: dict[str, tuple[DatabaseSource, ColumnRules]] = {}
         """The tables that may be fetched in batches, in their order."""
         self._locks = {connection: threading.Lock() for connection in project.connections}
         self._not_opened: dict[str, tuple[str, TransientError]] = {}
@@ -58,8 +63,10 @@ class Snapshots:
             table = self.project.tables.get(name)
             if table and isinstance(table.source, DatabaseSource) and table.perimeter is None:
                 mode = table.segmentation
-                if mode.type == "auto" or not mode.active:
-                    self._coming[name] = self._source(name)
+                if (mode.type == "auto" or not mode.active) and not _json_columns(table):
+                    with suppress(ConfigError):  # the table reports it
+                        rules = rules_of(self.project, name)
+                        self._coming[name] = self._source(name), rules
 
     def done_with(self, name: str) -> None:
         """The table needs its source no more, so its locks can go."""
@@ -77,11 +84,12 @@ class Snapshots:
         """A table's source, and when its snapshot began."""
         table = self.project.tables[name]
         assert isinstance(table.source, DatabaseSource)
-        declared = parse_types(table.types)
+        rules, as_json = rules_of(self.project, name), _json_columns(table)
+        declared = parse_types({**table.types, **dict.fromkeys(as_json, "text")})
         schema = schema_of(state.manifest.columns) if state.manifest else pa.schema([])
         published = {field.name: field.type for field in schema}
         rows_stay = table.segmentation.accumulates or table.perimeter is not None
-        typing = TypeHints(declared, published, thorough, rows_stay)
+        typing = TypeHints(declared, published, thorough, rows_stay, rules, as_json)
         with blaming("source.connection"):
             snapshot = self._snapshot(connection := table.source.connection, name)
         engine, mode = engine_for(self.opening(connection).url.drivername), table.segmentation
@@ -90,11 +98,16 @@ class Snapshots:
                 f"{engine.name} cannot be split by `{mode.type}`. Use one of: {', '.join(taken)}.",
                 "segmentation.type",
             )
+        if as_json and engine.schemes != POSTGRES_SCHEMES:
+            raise ConfigError(
+                f"`json` is for PostgreSQL's arrays, and this is {engine.name}. Use `text`.",
+                f"types.{as_json[0]}",
+            )
         source = self._source(name)
         if (earlier := self._viewed_in.get(name)) is not snapshot:
             _let_go(source, earlier)
             self._viewed_in[name] = snapshot
-        return snapshot.view(source, typing), snapshot.opened_at
+        return with_rules(snapshot.view(source, typing), rules), snapshot.opened_at
 
     def opening(self, name: str) -> ConnectionSpec:
         project = self.project
@@ -142,9 +155,13 @@ class Snapshots:
             self._open[connection] = snapshot, stack
             stack.enter_context(self.control.interrupted_by(snapshot.interrupt))
             if isinstance(snapshot, Session):
-                coming = list(self._coming.values())
-                snapshot.expect([source for source in coming if source.connection == connection])
+                coming = [c for c in list(self._coming.values()) if c[0].connection == connection]
+                snapshot.expect([source for source, _ in coming], [rules for _, rules in coming])
             return snapshot
+
+
+def _json_columns(table: Table) -> tuple[str, ...]:
+    return tuple(name for name, kind in table.types.items() if kind.strip().lower() == "json")
 
 
 def _let_go(source: DatabaseSource, *snapshots: Snapshot | None) -> None:

@@ -5,7 +5,7 @@ Names match in any letter case, as they do in a Delta table.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Literal, TypeVar
@@ -51,6 +51,18 @@ class ColumnRules:
     def mask_of(self, source_name: str) -> Mask | None:
         name = self.name_of(source_name)
         return None if name is None else _looked_up(self.mask, name)
+
+    def reads(self, source_name: str) -> bool:
+        """Whether a column's values are needed: it is neither left out nor blanked."""
+        return self.name_of(source_name) is not None and self.mask_of(source_name) != "blank"
+
+    def shows(self, source_name: str) -> bool:
+        """Whether a column's values are published as they are."""
+        return self.name_of(source_name) is not None and self.mask_of(source_name) is None
+
+    def key_of(self, source_key: Sequence[str]) -> tuple[str, ...]:
+        """The published names of a source's own key. Without any part's values it is no key."""
+        return tuple(self.names_of(source_key).values()) if all(map(self.reads, source_key)) else ()
 
     def names_of(self, source_names: Iterable[str]) -> dict[str, str]:
         """The published name of each column that stays. Refuses two that would have the same."""

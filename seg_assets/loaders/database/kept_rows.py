@@ -21,6 +21,7 @@ from seg_assets.loaders.database.coverage import (
 from seg_assets.loaders.database.cut import CutTable, Narrowing
 from seg_assets.loaders.database.kept_ranges import KeptRanges, has_same_ranges
 from seg_assets.loaders.database.overlap import is_within
+from seg_assets.pipeline.column_rules import rules_of
 from seg_assets.sql.dialect import DUCKDB
 from seg_assets.sql.predicates import Predicates, flag
 
@@ -227,7 +228,8 @@ class _PublishedRows:
     def _retyped(self, paths: Iterable[str | None], old: Columns) -> DataFile:
         """Rewrite these files as one, in the source's current types."""
         new = self._current_columns(old)
-        declared = {name.lower() for name in self.table.settings.types}
+        rules = rules_of(self.table.project, self.table.name)
+        declared = {(rules.name_of(name) or "").lower() for name in self.table.settings.types}
         for (_, old_type), (name, kind) in zip(old, new, strict=True):
             zone_changed = "timestamptz" in (old_type, kind) and bool(
                 {old_type, kind} & {"timestamp", "date"}

@@ -66,6 +66,7 @@ def _next_columns(table: CutTable) -> Columns:
 def _skew_warning(table: CutTable, segments: tuple[SegmentPlan, ...]) -> str | None:
     counted = [segment for segment in segments if segment.rows or segment.key != NULL_SEGMENT]
     key, narrowing = table.cut.key, table.narrowing
+    key = table.view.in_lake(key) if key and narrowing else None
     is_on_key = narrowing and key and key.identity == narrowing.key.identity
     if narrowing and is_on_key and isinstance(narrowing.slice, KeyRange):
         # A range that the perimeter cuts short, or leaves out, says nothing about the balance.

@@ -48,9 +48,9 @@ class CassandraSnapshot:
             types = dict(client.describe(f"SELECT * FROM {table}"))
         with blaming("source.columns"):
             chosen = [match_name(name, list(types), "column") for name in source.columns]
-        names = list(dict.fromkeys(chosen or types))
-        with blaming("types"):
-            declared = {match_name(n, names, "column"): t for n, t in type_hints.declared.items()}
+        selected = tuple(dict.fromkeys(chosen or types))
+        names, type_hints = type_hints.asked_of(selected), type_hints.by_source_name(selected)
+        declared = type_hints.declared
         schema = pa.schema([(name, declared.get(name, types[name].arrow)) for name in names])
         view = CassandraView(
             client,
@@ -62,6 +62,8 @@ class CassandraSnapshot:
             partition_key + clustering,
             types,
             schema,
+            selected,
+            hides_partition_key=not all(map(type_hints.rules.shows, partition_key)),
         )
         unsized = [n for n in names if n not in declared and types[n].arrow == ANY_DECIMAL]
         return _with_decimal_scales(view, unsized, type_hints)

@@ -40,6 +40,9 @@ class CassandraView(PlainView):
     """The partition key, and then the clustering columns."""
     types: dict[str, CqlType]
     schema: pa.Schema
+    source_columns: tuple[str, ...]
+    hides_partition_key: bool
+    """Then no token may be an edge, since a token confirms a guess at its key."""
     assumed: bool = False
     perimeter: frozenset[bytes] | None = None
     _keys_by_cut: dict[int, tuple[Cut, list[list[bytes]]]] = field(default_factory=dict, init=False)
@@ -86,7 +89,14 @@ class CassandraView(PlainView):
     def range_columns(self) -> list[str]:
         return []
 
-    def sort_key(self, *, unique: bool) -> Key:
+    def sort_key(self, *, unique: bool) -> Key | None:
+        if self.hides_partition_key and unique:
+            raise ConfigError(
+                "`lines` stores tokens of the partition key, which is hidden. Use `auto`.",
+                "segmentation.type",
+            )
+        if self.hides_partition_key:
+            return None
         return Key(f"token({', '.join(self.partition_key)})", (self._token,), "integer", True)
 
     def count(self, key: Key | None, within: Slice) -> int:

@@ -59,15 +59,18 @@ class DatabaseKeys:
         table = self.relation.sole_table if unique else self.relation.table
         if table is None:
             return None
-        if table.row_id and not unique:
-            return table.row_id
+        # Edges are stored and shown, so they must not be values that the rules hide.
+        shows = self.relation.rules.shows
+        row_id = table.row_id if not table.row_id_column or shows(table.row_id_column) else None
+        if row_id and not unique:
+            return row_id
         granted = not table.selectable or set(table.unique_key) <= set(table.selectable)
         columns = [self.relation.column(name) for name in table.unique_key if granted]
-        if columns and all(column.sortable for column in columns):
+        if columns and all(column.sortable and shows(column.name) for column in columns):
             name, sql = ", ".join(table.unique_key), tuple(column.sql for column in columns)
             # Taken as the source gives them, without being read as dates or numbers.
             return Key(name, sql, "composite", indexed=True)
-        return table.row_id if table.row_id_unique else None
+        return row_id if table.row_id_unique else None
 
     def pages(self) -> int | None:
         return self.relation.table.pages if self.relation.table else None

@@ -33,6 +33,8 @@ class Statement:
     schema: pa.Schema
     labelled: bool
     """It reads several slices, so each row comes with the index of its slice."""
+    salt: str = field(default="", repr=False)
+    """The secret for proofs that are made from the values as they arrive."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from seg_assets.sources.database.generic.session import GenericSession
 from seg_assets.sources.database.relation import Relation
 from seg_assets.sources.database.session import Session
 from seg_assets.sources.database.settings import DatabaseSource
+from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sql.types import kind_of
 
 LARGE = 100_000
@@ -25,7 +26,7 @@ def segmentation_for(session: Session, source: SourceTable) -> dict[str, str] | 
 
 
 def _column_to_split(session: Session, table: str) -> str | None:
-    relation = Relation.of(DatabaseSource(connection="", table=table), session)
+    relation = Relation.of(DatabaseSource(connection="", table=table), session, TypeHints())
     facts = relation.table
     assert facts
     if not facts.is_stored:

@@ -6,12 +6,16 @@ A join that adds no column only filters. It is written with EXISTS, so it multip
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from typing import Self
 
 from seg_assets.core.errors import ConfigError, RejectedError, blaming, match_name
+from seg_assets.core.secrets import remember
+from seg_assets.schema.column_rules import ColumnRules
 from seg_assets.sources.database.session import Session, SqlColumn, TableFacts
 from seg_assets.sources.database.settings import DatabaseSource
+from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sql.clock import pin_clock
 from seg_assets.sql.predicates import ALWAYS, all_of, enclosed
 
@@ -32,7 +36,10 @@ class Relation:
     origin_columns: tuple[SqlColumn, ...]
     """All columns of `origin`."""
     columns: tuple[SqlColumn, ...] = ()
-    """The columns that are loaded."""
+    """The columns that are read."""
+    selected: tuple[str, ...] = ()
+    """The names of those, and of the ones that the column rules leave unread."""
+    rules: ColumnRules = field(default_factory=ColumnRules)
     where: str = ALWAYS
     partner: TableFacts | None = None
     partner_columns: tuple[SqlColumn, ...] = ()
@@ -41,7 +48,7 @@ class Relation:
     """There is a join, and no column of the partner is loaded."""
 
     @classmethod
-    def of(cls, source: DatabaseSource, session: Session) -> Self:
+    def of(cls, source: DatabaseSource, session: Session, hints: TypeHints) -> Self:
         """Look up the source's tables and columns, and have the server check its SQL."""
 
         def user_sql(sql: str) -> str:
@@ -76,24 +83,53 @@ class Relation:
                 relation.check(session, ALWAYS)
         session.check_unchanged(relation.pairs())
         with blaming("source.columns" if source.columns else "source"):
-            columns = tuple(map(relation.column, source.columns)) or relation._default_columns(
-                session
-            )
-            _check_distinct(columns)
+            if source.columns:
+                columns = tuple(map(relation.column, source.columns))
+                selected = tuple(column.name for column in columns)
+            else:
+                columns, selected = relation._default_columns(session, hints.rules)
+            _check_distinct(selected, hints.rules)
         only_filters = relation.partner is not None and set(columns) <= set(relation.origin_columns)
-        return replace(relation, columns=columns, only_filters=only_filters)
+        return replace(relation, only_filters=only_filters)._reading(columns, selected, hints)
 
     @classmethod
-    def whole(cls, table: TableFacts, columns: tuple[SqlColumn, ...]) -> Self:
+    def whole(cls, table: TableFacts, columns: tuple[SqlColumn, ...], hints: TypeHints) -> Self:
         """All of a table whose columns are known."""
+        selected = tuple(column.name for column in columns)
         with blaming("source"):
-            _check_distinct(columns)
-        return cls(table.name, table, columns, columns)
+            _check_distinct(selected, hints.rules)
+        return cls(table.name, table, columns)._reading(columns, selected, hints)
 
-    def _default_columns(self, session: Session) -> tuple[SqlColumn, ...]:
-        """The columns of SELECT *, which omits invisible ones and needs a grant on the rest."""
+    def _reading(
+        self, columns: tuple[SqlColumn, ...], selected: tuple[str, ...], hints: TypeHints
+    ) -> Self:
+        asked = set(hints.asked_of(selected))
+        columns = tuple(column for column in columns if column.name in asked)
+        return replace(self, columns=columns, selected=selected, rules=hints.rules)
+
+    @property
+    def salt(self) -> str:
+        """The secret for proofs that are made from values, if a column is hashed.
+
+        With a row's other columns at hand, a plain proof would confirm a guess at that one.
+        """
+        if not any(self.rules.mask_of(column.name) for column in self.columns):
+            return ""
+        remember(salt := sha256(f"proofs {self.rules.mask_key}".encode()).hexdigest()[:32])
+        return salt
+
+    def _default_columns(
+        self, session: Session, rules: ColumnRules
+    ) -> tuple[tuple[SqlColumn, ...], tuple[str, ...]]:
+        """The columns of SELECT *, which omits invisible ones, and their names.
+
+        One that is not read needs no grant, if the catalogue tells of it. Then it has only a name.
+        """
         if not (self.table and self.table.selectable):
-            return self.origin_columns
+            return self.origin_columns, tuple(column.name for column in self.origin_columns)
+        every = self.table.all_columns
+        if every and set(filter(rules.reads, every)) <= set(self.table.selectable):
+            return self.origin_columns, every
         try:
             described = session.describe(f"{self.table.alias}.*", self.table.name)
         except RejectedError as error:
@@ -101,7 +137,7 @@ class Relation:
                 f"{str(error).rstrip('.')}. Only some columns are granted, so list those to load "
                 f"in `columns`: {', '.join(self.table.selectable)}."
             ) from None
-        return qualified(session, self.table.alias, described)
+        return qualified(session, self.table.alias, described), tuple(c.name for c in described)
 
     @property
     def joined(self) -> str:
@@ -187,14 +223,14 @@ def qualified(session: Session, alias: str, described: list[SqlColumn]) -> tuple
     return tuple(c.at(f"{alias}.{session.dialect.quote(c.name)}") for c in described)
 
 
-def _check_distinct(columns: tuple[SqlColumn, ...]) -> None:
+def _check_distinct(names: tuple[str, ...], rules: ColumnRules) -> None:
     seen: set[str] = set()
-    for column in columns:
-        if column.name.lower() in seen:
+    for name in filter(lambda name: rules.name_of(name) is not None, names):
+        if name.lower() in seen:
             raise ConfigError(
-                f"two columns are named {column.name}, and a Delta table ignores letter case. "
+                f"two columns are named {name}, and a Delta table ignores letter case. "
                 "Pick one with `columns`, or rename one in a `query`."
             )
-        seen.add(column.name.lower())
-    if not columns:
+        seen.add(name.lower())
+    if not names:
         raise ConfigError("the source has no columns. Name another table.")

@@ -25,6 +25,7 @@ from seg_assets.core.errors import (
 )
 from seg_assets.core.plan import Key
 from seg_assets.core.protocols import Emit, Tally, View
+from seg_assets.schema.column_rules import ColumnRules
 from seg_assets.sources.database.link import Link, Statement, by_label
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import TypeHints
@@ -88,11 +89,15 @@ class TableFacts:
     """Columns that lead an index."""
     row_id: Key | None = None
     row_id_unique: bool = True
+    row_id_column: str | None = None
+    """The column whose values are the `row_id`, if there is one."""
     pages: int | None = None
     is_stored: bool = True
     """It is neither a view nor a part of another table, as far as the engine tells."""
     selectable: tuple[str, ...] = ()
     """The columns that a statement may name, where those may differ from the columns of *."""
+    all_columns: tuple[str, ...] = ()
+    """The columns of *, granted or not, if the catalogue tells."""
     handle: Any = None
     """Further facts, which only the engine's session reads."""
 
@@ -168,11 +173,12 @@ class Session(ABC):
 
     @abstractmethod
     def proof_rules(
-        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
+        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str, salt: str
     ) -> ProofRules:
         """The proof rules for these columns of `FROM body`.
 
-        `table` is the table that they all come from, if there is one.
+        `table` is the table that they all come from, if there is one. A proof that is made from
+        their values must be impossible to compute without the `salt`.
         """
 
     @cached_property
@@ -180,8 +186,13 @@ class Session(ABC):
         """The tables, as they were when the first was looked for."""
         return TableNames(self.tables())
 
-    def expect(self, sources: Sequence[DatabaseSource]) -> None:  # noqa: B027
-        """These sources will be viewed, in about this order, and cut by `auto` or not at all."""
+    def expect(  # noqa: B027
+        self, sources: Sequence[DatabaseSource], rules: Sequence[ColumnRules] = ()
+    ) -> None:
+        """These sources will be viewed, in about this order, and cut by `auto` or not at all.
+
+        `rules` has the column rules of each, if any has some.
+        """
 
     def done_with(self, source: DatabaseSource) -> None:  # noqa: B027
         """The source's view is used no more."""

@@ -1,16 +1,18 @@
 """The protocol of a snapshot: a connection for the length of a run, with or without SQL."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, Self
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
+from seg_assets.core.errors import ConfigError, blaming, match_name
 from seg_assets.core.protocols import View
 from seg_assets.net.waits import Waits
+from seg_assets.schema.column_rules import ColumnRules
 from seg_assets.sources.database.settings import DatabaseSource
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ class ConnectionSpec:
 
 @dataclass(frozen=True)
 class TypeHints:
-    """What is known of the columns' types before any value is seen."""
+    """What is known of the columns before any value is seen."""
 
     declared: Mapping[str, pa.DataType] = field(default_factory=dict)
     """The types that the user set in `types`."""
@@ -41,6 +43,33 @@ class TypeHints:
     """Whether to look at the values, even where the declared or published type is likely to do."""
     rows_stay: bool = False
     """Whether published rows outlast the run. They may need a wider type than the source does."""
+    rules: ColumnRules = field(default_factory=ColumnRules)
+    """An engine asks for no column that they do not read, and cuts on none that they hide."""
+    as_json: tuple[str, ...] = ()
+    """The columns that `types` makes `json`. Only PostgreSQL is given any."""
+
+    def asked_of(self, source_columns: Sequence[str]) -> list[str]:
+        """The columns to ask the source for. Refuses rules that do not fit these."""
+        if not self.rules:
+            return list(source_columns)
+        self.rules.check_all_match(source_columns)
+        if not (asked := list(filter(self.rules.reads, source_columns))):
+            raise ConfigError("every column is blanked or left out. Keep one.", "mask")
+        return asked
+
+    def by_source_name(self, source_columns: Sequence[str]) -> Self:
+        """These hints with the source's spelling. A masked column's text says nothing of it."""
+        with blaming("types"):
+            declared = {
+                match_name(name, source_columns, "column"): kind
+                for name, kind in self.declared.items()
+            }
+            as_json = tuple(match_name(name, source_columns, "column") for name in self.as_json)
+        published = self.published
+        if self.rules:
+            names = self.rules.names_of(filter(self.rules.shows, source_columns))
+            published = {old: published[new] for old, new in names.items() if new in published}
+        return replace(self, declared=declared, published=published, as_json=as_json)
 
 
 class Snapshot(Protocol):

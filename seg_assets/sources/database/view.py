@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
-from seg_assets.core.errors import ConfigError, blaming, match_name
+from seg_assets.core.errors import ConfigError
 from seg_assets.core.plan import Cut, Key
 from seg_assets.core.protocols import Emit, ProofReader, Rows, Scan, Tally
 from seg_assets.core.slices import Filter, Recent, Rest, RowRange, Slice, Whole
@@ -43,8 +43,12 @@ class DatabaseView(DatabaseKeys):
 
     @classmethod
     def of(cls, session: Session, source: DatabaseSource, hints: TypeHints) -> Self:
-        relation, schema = cls.typed(Relation.of(source, session), hints, session.resolve_types)
-        proof_rules = session.proof_rules(relation.columns, relation.sole_table, relation.body())
+        relation, schema = cls.typed(
+            Relation.of(source, session, hints), hints, session.resolve_types
+        )
+        proof_rules = session.proof_rules(
+            relation.columns, relation.sole_table, relation.body(), relation.salt
+        )
         return cls(session, source, relation, schema, proof_rules)
 
     @staticmethod
@@ -54,15 +58,16 @@ class DatabaseView(DatabaseKeys):
         resolve_types: Callable[[Sequence[SqlColumn], str, TypeHints], list[SqlColumn]],
     ) -> tuple[Relation, pa.Schema]:
         """The relation with its columns' exact types, and the schema that is loaded."""
-        names = [column.name for column in relation.columns]
-        with blaming("types"):
-            declared = {match_name(n, names, "column"): t for n, t in hints.declared.items()}
-        resolved = resolve_types(
-            relation.columns, relation.body(), replace(hints, declared=declared)
-        )
+        hints = hints.by_source_name(relation.selected)
+        resolved = resolve_types(relation.columns, relation.body(), hints)
+        declared = hints.declared
         columns = tuple(_with_wire_type(column, declared.get(column.name)) for column in resolved)
         schema = pa.schema([(c.name, declared.get(c.name, c.type)) for c in columns])
         return replace(relation, columns=columns), schema
+
+    @property
+    def source_columns(self) -> tuple[str, ...]:
+        return self.relation.selected
 
     @property
     def consistency(self) -> str:
@@ -297,7 +302,9 @@ class DatabaseView(DatabaseKeys):
         proof = self.proof_rules.row_proof
         select = self.session.select_list(columns, label if labelled else None, proof)
         wire = pa.schema([(column.name, column.wire or column.type) for column in columns])
-        rows = Statement(f"SELECT {select} FROM {body}", wire, self.schema, labelled)
+        rows = Statement(
+            f"SELECT {select} FROM {body}", wire, self.schema, labelled, self.relation.salt
+        )
         return ProofQuery(rows, label, body, proof or "")
 
     def _select(self, cut: Cut, indexes: Sequence[int], *, rough: bool) -> tuple[str, str]:

@@ -7,10 +7,11 @@ from typing import ClassVar, Self
 import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
-from seg_assets.core.errors import blaming, match_name
+from seg_assets.core.errors import ConfigError, blaming, match_name
 from seg_assets.core.plan import Cut, Key
 from seg_assets.core.protocols import Emit, Tally
 from seg_assets.core.slices import KeyRange, Rest, Slice, Whole
+from seg_assets.schema.column_rules import ColumnRules
 from seg_assets.sources.database.plain_view import PlainView
 from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sources.search.client import Json
@@ -30,6 +31,8 @@ class SearchView(Documents, PlainView):
     columns: tuple[SearchColumn, ...]
     schema: pa.Schema
     thorough: bool
+    source_columns: tuple[str, ...]
+    rules: ColumnRules
     _slice_queries: list[tuple[Cut, SliceQueries]] = field(default_factory=list, init=False)
 
     label: ClassVar = "a search index"
@@ -38,9 +41,10 @@ class SearchView(Documents, PlainView):
     def of(cls, documents: Documents, wanted: Sequence[str], type_hints: TypeHints) -> Self:
         known = [*HIT_FIELDS, *documents.fields]
         with blaming("source.columns"):
-            names = list(dict.fromkeys(match_name(name, known, "field") for name in wanted))
-        with blaming("types"):
-            declared = {match_name(n, names, "column"): t for n, t in type_hints.declared.items()}
+            selected = tuple(dict.fromkeys(match_name(name, known, "field") for name in wanted))
+        names, type_hints = type_hints.asked_of(selected), type_hints.by_source_name(selected)
+        declared, rules = type_hints.declared, type_hints.rules
+        _refuse_exposed(selected, rules)
         # No mapping says which fields hold lists. Those that did before are text already.
         texts = {name for name, kind in declared.items() if kind == pa.string()}
         if type_hints.rows_stay or not type_hints.thorough:
@@ -51,7 +55,22 @@ class SearchView(Documents, PlainView):
         columns = tuple(_column(documents, name, as_text=name in texts) for name in names)
         schema = pa.schema([(c.name, declared.get(c.name, c.natural)) for c in columns])
         columns = tuple(_with_declared_number(c, declared.get(c.name)) for c in columns)
-        return cls(**vars(documents), columns=columns, schema=schema, thorough=type_hints.thorough)
+        return cls(
+            **vars(documents),
+            columns=columns,
+            schema=schema,
+            thorough=type_hints.thorough,
+            source_columns=selected,
+            rules=rules,
+        )
+
+    def sort_key(self, *, unique: bool) -> Key | None:
+        if unique and not (self.rules.shows("_id") and self.rules.shows("_index")):
+            raise ConfigError(
+                "`lines` stores the ids of some documents, which are hidden. Use `auto`.",
+                "segmentation.type",
+            )
+        return super().sort_key(unique=unique)
 
     @property
     def consistency(self) -> str:
@@ -140,6 +159,21 @@ class SearchView(Documents, PlainView):
             queries = SliceQueries(self.key_field(key), cut.slices, overlapping=overlapping)
             self._slice_queries.append((cut, queries))
         return queries.query(index)
+
+
+def _refuse_exposed(names: Sequence[str], rules: ColumnRules) -> None:
+    """Refuse to publish a hidden field's values within another column, or a part of them."""
+    for hidden in (name for name in names if not rules.shows(name)):
+        for shown in filter(rules.shows, names):
+            holds = hidden.startswith(f"{shown}.") or (
+                shown == "_source" and hidden not in HIT_FIELDS
+            )
+            if holds or (rules.mask_of(hidden) and shown.startswith(f"{hidden}.")):
+                raise ConfigError(
+                    f"the column {shown} would show values of {hidden}, which the column rules "
+                    f"hide. Add {shown} to `exclude_columns`.",
+                    "mask" if rules.mask_of(hidden) else "exclude_columns",
+                )
 
 
 def _column(documents: Documents, name: str, *, as_text: bool) -> SearchColumn:

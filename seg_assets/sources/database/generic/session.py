@@ -191,7 +191,7 @@ class GenericSession(ProbingSession):
         return types, column.type != ANY_DECIMAL
 
     def proof_rules(
-        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
+        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str, salt: str
     ) -> ProofRules:
         return ProofRules(shareable=not reads_clock(body))
 

@@ -66,7 +66,7 @@ class MySQLLink(Link):
             cursor.execute(statement.sql)
             for lines in _chunks(cursor):
                 rows = decoder.decode(b"\n".join([*lines, b""]))
-                emit(replace(rows, proofs=_proofs(lines, statement.labelled)))
+                emit(replace(rows, proofs=_proofs(lines, statement)))
 
     def proof_reader(self, connection: Any, query: ProofQuery) -> ProofReader:
         return MySQLProofReader(self, connection, query)
@@ -92,8 +92,9 @@ def _chunks(cursor: Any) -> Iterator[list[bytes]]:
         yield lines
 
 
-def _proofs(lines: list[bytes], labelled: bool) -> NDArray[np.uint64]:
+def _proofs(lines: list[bytes], statement: Statement) -> NDArray[np.uint64]:
     """Each line's proof, the same as the server computes in a survey."""
-    rows = (line.rpartition(b",")[0] for line in lines) if labelled else lines
-    hashes = b"".join([sha256(row).digest() for row in rows])
+    rows = (line.rpartition(b",")[0] for line in lines) if statement.labelled else lines
+    salt = statement.salt.encode()
+    hashes = b"".join([sha256(salt + row).digest() for row in rows])
     return np.frombuffer(hashes, ">u8")[::4].astype(np.uint64)

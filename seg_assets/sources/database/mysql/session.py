@@ -20,6 +20,7 @@ from sqlalchemy.dialects.mysql.pymysql import MySQLDialect_pymysql
 from seg_assets.core.catalogue import SourceTable
 from seg_assets.core.errors import ConfigError, RejectedError, TimedOutError
 from seg_assets.core.protocols import View
+from seg_assets.schema.column_rules import ColumnRules
 from seg_assets.sources.database.decimals import ROOMY_SCALE, places_left, resolve_scales
 from seg_assets.sources.database.mysql.catalog import look_up
 from seg_assets.sources.database.mysql.link import BEGIN_SNAPSHOT, MySQLLink
@@ -97,7 +98,7 @@ class MySQLSession(Session):
             "WHERE table_schema = DATABASE() AND engine <> 'InnoDB' LIMIT 1"
         )
 
-    def expect(self, sources: Sequence[DatabaseSource]) -> None:
+    def expect(self, sources: Sequence[DatabaseSource], rules: Sequence[ColumnRules] = ()) -> None:
         for source in sources:
             if place := self.names.get(source.table or ""):
                 self._coming.setdefault(place[0], {})[place[1]] = None
@@ -191,9 +192,9 @@ class MySQLSession(Session):
         return resolve_scales(columns, hints, measure)
 
     def proof_rules(
-        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
+        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str, salt: str
     ) -> ProofRules:
-        return ProofRules(_proof(_fields(columns)))
+        return ProofRules(_proof(_fields(columns), salt))
 
     def select_list(
         self, columns: Sequence[SqlColumn], label: str | None, proof: str | None
@@ -221,14 +222,14 @@ def _fields(columns: Sequence[SqlColumn]) -> list[str]:
     return [f"IF(ISNULL({c.sql}), '', CAST({c.sent} AS BINARY))" for c in columns]
 
 
-def _line(fields: Sequence[str]) -> str:
+def _line(fields: Sequence[str], start: str = "") -> str:
     # CONCAT gives NULL if any part is too long, where CONCAT_WS would leave the part out.
     separated = ", ',', ".join(fields)
-    return f"CONCAT(_binary'', {separated})"
+    return f"CONCAT(_binary'{start}', {separated})"
 
 
-def _proof(fields: Sequence[str]) -> str:
-    return f"CAST(CONV(LEFT(SHA2({_line(fields)}, 256), 16), 16, 10) AS UNSIGNED)"
+def _proof(fields: Sequence[str], salt: str) -> str:
+    return f"CAST(CONV(LEFT(SHA2({_line(fields, salt)}, 256), 16), 16, 10) AS UNSIGNED)"
 
 
 def _column(field: ResultColumn) -> SqlColumn:

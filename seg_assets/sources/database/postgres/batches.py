@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from seg_assets.core.protocols import Tally
+from seg_assets.schema.column_rules import ColumnRules
 from seg_assets.sources.database.decimals import places_left
 from seg_assets.sources.database.postgres import catalog
 from seg_assets.sources.database.postgres.facts import Catalogued, look_up
@@ -39,7 +40,9 @@ class SmallTable:
     """A table that a batch has surveyed."""
 
     facts: TableFacts
+    all_columns: tuple[SqlColumn, ...]
     columns: tuple[SqlColumn, ...]
+    """Those that the column rules read."""
     rules: ProofRules
     pages: int
     tally: Tally
@@ -54,8 +57,14 @@ class SmallTable:
 class Batches:
     """The small tables among a snapshot's sources. Several threads may use it."""
 
-    def __init__(self, session: "PostgresSession", sources: Sequence[DatabaseSource]) -> None:
+    def __init__(
+        self,
+        session: "PostgresSession",
+        sources: Sequence[DatabaseSource],
+        rules: Sequence[ColumnRules] = (),
+    ) -> None:
         self._session, self._lock = session, threading.Lock()
+        self._rules = dict(zip(map(id, sources), rules, strict=False))
         self._coming = {
             id(source): source
             for source in sources
@@ -107,7 +116,7 @@ class Batches:
             key: table
             for key, place in places.items()
             if place in found and found[place].members[0].oid not in sharded
-            if (table := self._unsurveyed(run, found[place]))
+            if (table := self._unsurveyed(run, found[place], self._rules.get(key, ColumnRules())))
         }
         if not tables:
             return
@@ -122,7 +131,9 @@ class Batches:
             if all(scale <= room for scale, room in table.scales.values()):
                 self._surveyed[key] = table
 
-    def _unsurveyed(self, run: RunQuery, found: Catalogued) -> SmallTable | None:
+    def _unsurveyed(
+        self, run: RunQuery, found: Catalogued, column_rules: ColumnRules
+    ) -> SmallTable | None:
         """None if the table turns out to need more care than a batch takes."""
         session, pages = self._session, found.members[0].pages or 0
         if not (
@@ -138,7 +149,8 @@ class Batches:
         proof, epoch = found.proof_by_place(run, session.zone.key)
         rules = ProofRules(proof, epoch + session.encoding, shareable=not reads_clock(facts.name))
         columns = qualified(session, facts.alias, described)
-        return SmallTable(facts, columns, rules, pages, Tally(0), {})
+        read = tuple(column for column in columns if column_rules.reads(column.name))
+        return SmallTable(facts, columns, read, rules, pages, Tally(0), {})
 
     def _fetch_from(self, source: DatabaseSource, first: SmallTable) -> None:
         surveyed, batch, pages = dict(self._surveyed), [first], first.pages

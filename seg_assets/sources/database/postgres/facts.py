@@ -70,6 +70,7 @@ class Catalogued:
             pages=max(member.pages or 0 for member in members) if paged else None,
             is_stored=self.is_stored,
             selectable=() if len(granted) == len(self.attributes) else granted,
+            all_columns=tuple(attribute.name for attribute in self.attributes),
             handle=self,
         )
 

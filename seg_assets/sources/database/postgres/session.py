@@ -8,11 +8,13 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 import psycopg2
+import pyarrow as pa
 from psycopg2 import extensions
 
 from seg_assets.core.catalogue import SourceTable
-from seg_assets.core.errors import LoadError, RejectedError, StartOverError
+from seg_assets.core.errors import ConfigError, LoadError, RejectedError, StartOverError
 from seg_assets.core.protocols import Tally, View
+from seg_assets.schema.column_rules import ColumnRules
 from seg_assets.sources.database.decimals import places_left, resolve_scales
 from seg_assets.sources.database.postgres import catalog
 from seg_assets.sources.database.postgres.batches import Batches
@@ -100,8 +102,8 @@ class PostgresSession(Session):
             "localtimestamp": f"({instant}::timestamp)",
         }
 
-    def expect(self, sources: Sequence[DatabaseSource]) -> None:
-        self._batches = Batches(self, sources)
+    def expect(self, sources: Sequence[DatabaseSource], rules: Sequence[ColumnRules] = ()) -> None:
+        self._batches = Batches(self, sources, rules)
 
     def view(self, source: DatabaseSource, hints: TypeHints) -> View:
         self._unlock_unused(source)
@@ -207,10 +209,11 @@ class PostgresSession(Session):
     def resolve_types(
         self, columns: Sequence[SqlColumn], body: str, hints: TypeHints
     ) -> list[SqlColumn]:
+        columns = [self._as_json(c, body) if c.name in hints.as_json else c for c in columns]
         return resolve_scales(columns, hints, lambda c, least: self._scale(c, body, least))
 
     def proof_rules(
-        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
+        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str, salt: str
     ) -> ProofRules:
         earlier = self._locked_earlier
         used = used_by(self._ask, body, self.link.checked - earlier, earlier)
@@ -219,7 +222,7 @@ class PostgresSession(Session):
             proof, epoch = table.handle.proof_by_place(self._ask, self.zone.key)
         else:
             row = ", ".join(column.sent for column in columns)
-            proof, epoch = f'hashtextextended(ROW({row})::text COLLATE "C", 0)', ""
+            proof, epoch = _proof_by_value(f"ROW({row})::text", salt), ""
         return ProofRules(
             proof,
             epoch + self.encoding,
@@ -346,6 +349,26 @@ class PostgresSession(Session):
             return False
         return True
 
+    def _as_json(self, column: SqlColumn, body: str) -> SqlColumn:
+        if column.declared in ("json", "jsonb"):
+            return column
+        array = SqlColumn(
+            column.name,
+            column.sql,
+            pa.string(),
+            "array_to_json({})",
+            sortable=False,
+            declared="jsonb",
+        )
+        try:
+            self.rows(f"SELECT {array.sent} FROM {body} LIMIT 0")
+        except RejectedError:
+            raise ConfigError(
+                f"`json` is for arrays, and {column.name} is not one. Use `text`.",
+                f"types.{column.name}",
+            ) from None
+        return array
+
     def _scale(self, column: SqlColumn, body: str, least: int) -> int:
         """The scale that holds a numeric column's values: at least `least`, if that fits."""
         value = f"nullif({column.sent}, 'NaN')"
@@ -360,3 +383,10 @@ class PostgresSession(Session):
                 "or round it in a `query`."
             )
         return max(int(scale or 0), min(least, room))
+
+
+def _proof_by_value(row: str, salt: str) -> str:
+    if not salt:
+        return f'hashtextextended({row} COLLATE "C", 0)'
+    digest = f"sha256(convert_to('{salt}' || {row}, getdatabaseencoding()))"
+    return f"('x' || encode(substr({digest}, 1, 8), 'hex'))::bit(64)::int8"

@@ -77,7 +77,7 @@ def small_view(
         return max(scale, min(least, room))
 
     relation, schema = DatabaseView.typed(
-        Relation.whole(table.facts, table.columns),
+        Relation.whole(table.facts, table.all_columns, hints),
         hints,
         lambda columns, _, hints: resolve_scales(columns, hints, measure),
     )

@@ -67,7 +67,8 @@ class SQLiteLink(Link):
     def stream(self, connection: Any, statement: Statement, emit: Emit) -> None:
         with closing(connection.execute(statement.sql)) as cursor:
             for rows in chunks(cursor):
-                emit(replace(decode(rows, statement), proofs=proofs(rows, statement.labelled)))
+                hashes = proofs(rows, statement.labelled, statement.salt)
+                emit(replace(decode(rows, statement), proofs=hashes))
 
     def proof_reader(self, connection: Any, query: ProofQuery) -> ProofReader:
         return SQLiteProofReader(self, connection, query)

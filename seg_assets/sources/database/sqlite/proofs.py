@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from hashlib import blake2b
 from itertools import repeat
 from operator import itemgetter
 
@@ -22,11 +23,14 @@ from seg_assets.sources.database.object_rows import Row, chunks
 _VALUES_ONLY = 2  # later versions of marshal also record which objects are shared
 
 
-def proofs(rows: Sequence[Row], labelled: bool) -> NDArray[np.uint64]:
+def proofs(rows: Sequence[Row], labelled: bool, salt: str) -> NDArray[np.uint64]:
     """A hash of each row's values and their types."""
     values = map(itemgetter(slice(-1)), rows) if labelled else rows
-    hashes = map(xxh3_64_intdigest, map(marshal.dumps, values, repeat(_VALUES_ONLY)))
-    return np.fromiter(hashes, np.uint64, len(rows))
+    packed = map(marshal.dumps, values, repeat(_VALUES_ONLY))
+    if key := salt.encode():
+        digests = b"".join([blake2b(key + row, digest_size=8).digest() for row in packed])
+        return np.frombuffer(digests, ">u8").astype(np.uint64)
+    return np.fromiter(map(xxh3_64_intdigest, packed), np.uint64, len(rows))
 
 
 class SQLiteProofReader:
@@ -41,7 +45,7 @@ class SQLiteProofReader:
         prefixes, labels = [np.empty(0, kind)], [np.empty(0, np.int32)]
         with closing(self._connection.execute(statement.sql)) as cursor:
             for rows in chunks(cursor):
-                hashes = proofs(rows, statement.labelled)
+                hashes = proofs(rows, statement.labelled, statement.salt)
                 prefixes.append((hashes >> np.uint64(64 - bits)).astype(kind))
                 if statement.labelled:
                     labels.append(np.array([row[-1] for row in rows], np.int32))

@@ -37,7 +37,7 @@ from seg_assets.sql.clock import reads_clock
 from seg_assets.sql.dialect import SQLITE
 from seg_assets.sql.urls import sqlite_path
 
-_PROOF_IN_PYTHON = "the hash of each row"
+_PROOF_IN_PYTHON = "the hash of each row, with this salt: "
 _EXACT = "{} COLLATE BINARY"
 # The endings of the tables in which FTS and R-Tree keep a virtual table's data.
 _SHADOW_TABLES = (
@@ -150,6 +150,10 @@ class SQLiteSession(ProbingSession):
             with self.using() as connection, suppress(sqlite3.OperationalError):
                 connection.execute(f"SELECT rowid FROM {quoted} LIMIT 0")
                 row_id = Key("rowid", (f"{quoted}.rowid",), "integer", indexed=True)
+        # An INTEGER PRIMARY KEY is the rowid, so it alone among keys has no index.
+        is_row_id = len(primary) == 1 and not self.rows(
+            f"SELECT 1 FROM pragma_index_list({text}) WHERE origin = 'pk'"
+        )
         usable = not row_id and all(required for _, required in primary)
         return TableFacts(
             quoted,
@@ -158,6 +162,7 @@ class SQLiteSession(ProbingSession):
             nullable_key=() if usable else tuple(column for column, _ in primary),
             indexed=frozenset(column for column, *_ in [*leading, *primary[:1]]),
             row_id=row_id,
+            row_id_column=primary[0][0] if is_row_id else None,
             is_stored=kinds[table] == "table",
         )
 
@@ -187,13 +192,15 @@ class SQLiteSession(ProbingSession):
         return candidates(column.declared), predicts_values(column.declared)
 
     def proof_rules(
-        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
+        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str, salt: str
     ) -> ProofRules:
         views = self._views
         hidden = (
             [sql for _, sql in views] if any(n.lower() in body.lower() for n, _ in views) else []
         )
-        return ProofRules(_PROOF_IN_PYTHON, shareable=not any(map(reads_clock, [body, *hidden])))
+        return ProofRules(
+            _PROOF_IN_PYTHON + salt, shareable=not any(map(reads_clock, [body, *hidden]))
+        )
 
     def wants_proof(self, asked: bool) -> bool:
         return asked
@@ -209,7 +216,8 @@ class SQLiteSession(ProbingSession):
             with self.reading() as connection, closing(connection.execute(sql)) as cursor:
                 for rows in chunks(cursor):
                     labels = np.array([row[-1] for row in rows], np.int64)
-                    for index, count, total in sums_by_label(labels, proofs(rows, labelled=True)):
+                    hashes = proofs(rows, labelled=True, salt=proof.removeprefix(_PROOF_IN_PYTHON))
+                    for index, count, total in sums_by_label(labels, hashes):
                         totals[index] = totals.get(index, Tally(0, 0)).plus(count, total)
         return totals
 

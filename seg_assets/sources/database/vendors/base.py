@@ -132,11 +132,11 @@ class VendorSession(GenericSession):
         return replace(column, sent_as=text, listed_as=whole, unresolved=True, sortable=False)
 
     def proof_rules(
-        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str
+        self, columns: Sequence[SqlColumn], table: TableFacts | None, body: str, salt: str
     ) -> ProofRules:
         if self.in_one_transaction:
             return ProofRules(shareable=False)
-        return super().proof_rules(columns, table, body)
+        return super().proof_rules(columns, table, body, salt)
 
     def tally(
         self, parts: Sequence[tuple[str, str]], columns: Sequence[SqlColumn], proof: str | None
