@@ -4,8 +4,8 @@ from typing import Any, ClassVar, Self
 
 from pydantic import ValidationError, model_validator
 
+from seg_assets.config import checks, project, table
 from seg_assets.config import database as database_entry
-from seg_assets.config import project, table
 from seg_assets.config.error_messages import explain
 from seg_assets.core.errors import ConfigError
 from seg_assets.destinations import settings as destination
@@ -91,6 +91,12 @@ class Transform(_Explained, table.Transform):
     """A table that SQL makes from other tables of the project."""
 
     _place: ClassVar[tuple[str, ...]] = ("transforms",)
+
+
+class Check(_Explained, checks.Check):
+    """One of the `checks` that a table or a transform has to pass before it is published."""
+
+    _place: ClassVar[tuple[str, ...]] = ("tables", "checks")
 
 
 class Destination(_Explained, destination.Destination):

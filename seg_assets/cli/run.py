@@ -12,7 +12,7 @@ from seg_assets.cli.run_summary import RunSummary
 from seg_assets.cli.summary import is_brief
 from seg_assets.cli.text import count, note, note_nothing_to_do, say
 from seg_assets.pipeline.options import RunOptions
-from seg_assets.pipeline.reports import TableRun, describe_column_changes
+from seg_assets.pipeline.reports import TableRun, describe_checks, describe_column_changes
 
 
 @click.command(short_help="Read what changed, check it, and publish.")
@@ -72,4 +72,5 @@ def _summary(table: TableRun) -> str:
     segments = f"; segments: {', '.join(parts)}" if table.segments else ""
     left_out = f"; {count(table.left_out, 'row')} left out" if table.left_out else ""
     sent = "" if table.sent is None else f"; {count(table.sent, 'row')} sent to its destination"
-    return f"{table.name}: {state}{segments}{left_out}{sent} ({table.seconds:.1f} s)"
+    checks = f"; checks: {describe_checks(table.checks)}" if table.checks else ""
+    return f"{table.name}: {state}{segments}{left_out}{checks}{sent} ({table.seconds:.1f} s)"

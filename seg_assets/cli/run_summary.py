@@ -12,6 +12,7 @@ from seg_assets.pipeline.reports import (
     RowsRead,
     TablePlan,
     TableRun,
+    describe_checks,
     describe_column_changes,
 )
 
@@ -58,6 +59,8 @@ class RunSummary:
         states = tally(len(tables), parts | {"failed": len(failures)})
         rows = count(sum(table.rows for table in tables), "row")
         self._write(f"{states}; {rows} ({time.monotonic() - self._started:.1f} s)")
+        if checks := [result for table in tables for result in table.checks]:
+            self._write(f"  Checks: {describe_checks(checks)}.")
         changed = sorted((each for each in self._tables if each[0].changed), key=_most_changed)
         say_first(
             [line for _, line in changed],

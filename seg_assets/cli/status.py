@@ -17,7 +17,7 @@ from seg_assets.cli.text import (
     say_segments,
 )
 from seg_assets.commands.causes import CauseLog, keys_by_error
-from seg_assets.pipeline.reports import TableStatus
+from seg_assets.pipeline.reports import CheckResult, TableStatus, describe_checks
 
 CAUSES_LISTED = 10
 
@@ -83,11 +83,17 @@ def _say_summary(tables: Sequence[TableStatus], unreadable: int) -> None:
         "Not published yet": [t.name for t in tables if t.rows is None],
         "Segments wait": [t.name for t in tables if any(s.state == "waiting" for s in t.segments)],
         "Changed by another tool": [t.name for t in tables if t.foreign_changes],
+        "Checks fail": [t.name for t in tables if any(c.blocks for c in t.checks)],
+        "Checks warn": [t.name for t in tables if any(map(_warns, t.checks))],
         "Overdue": [t.name for t in tables if t.overdue],
     }
     for label, names in notable.items():
         if names:
             say(f"  {label}: {few(names)}.")
+
+
+def _warns(result: CheckResult) -> bool:
+    return result.warn and result.passed is False
 
 
 def _say_failures(tables: Sequence[TableStatus]) -> None:
@@ -118,6 +124,12 @@ def _say_status(table: TableStatus, show_all: bool) -> None:
     states = Counter(segment.state for segment in table.segments)
     if states:
         say(f"  Segments: {', '.join(f'{n:,} {state}' for state, n in sorted(states.items()))}.")
+    if table.checks:
+        say(f"  Checks: {describe_checks(table.checks)}.")
+    for result in table.checks:
+        is_in_error = any(result.summary in run.error for run in table.failed_runs)
+        if (show_all or not result.passed) and not is_in_error:
+            say(f"    {result.summary}")
     _say_errors(table, show_all)
     if states["failed"]:
         say(f"  Try the failed ones again with `seg-assets run {table.name} --failed`.")

@@ -26,6 +26,7 @@ from seg_assets.pipeline.contracts import (
 )
 from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.table_checks import passing_checks
 
 
 def drop_dates(
@@ -82,6 +83,7 @@ def _publish_without(request: DropRequest, context: TableContext) -> int:
     after = replace(before, records=tuple(loader_for(context).without(request)))
     if not context.options.allow_shrink:
         check_shrink(settings, before.rows, after.rows)
+    after, _ = passing_checks(context, after, only_removes=True)
     zone = context.project.timezone
     changes = count_changes(state.table, zone, before, after, context.control.check)
     with keeping_history(context, after):

@@ -16,6 +16,7 @@ from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.other_tools import check_foreign_rows
 from seg_assets.pipeline.reports import TablePlan
 from seg_assets.pipeline.run_failures import failed_runs
+from seg_assets.pipeline.table_checks import mistake_warning
 
 _DEFAULTS = RunOptions()
 
@@ -48,6 +49,7 @@ def _plan(context: TableContext) -> TablePlan:
         kept_rows_warning(project, state, table_plan),
         _other_tools_warning(context),
         stop_warning(context, table_plan.columns),
+        mistake_warning(context, table_plan),
     )
     return replace(
         table_plan,

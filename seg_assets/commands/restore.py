@@ -24,6 +24,7 @@ from seg_assets.pipeline.check import check_shrink
 from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.other_tools import check_foreign_rows
+from seg_assets.pipeline.table_checks import passing_checks
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def _publish_again(number: int, manifest: Manifest, context: TableContext) -> Re
         if name in project.tables:
             check_shrink(project.tables[name], current.rows, manifest.rows)
             check_rows_can_be_read_again(context, manifest, changes)
+    manifest, _ = passing_checks(context, manifest)
 
     staged = {record.key for entry in state.journal.values() for record in entry.records}
     is_same = (current.paths, current.columns) == (manifest.paths, manifest.columns)

@@ -32,6 +32,7 @@ from seg_assets.pipeline.run_failures import record_load_outcome, recording_deli
 from seg_assets.pipeline.session import RunSession
 from seg_assets.pipeline.sizes import is_large
 from seg_assets.pipeline.stage import Stage
+from seg_assets.pipeline.table_checks import passing_checks
 from seg_assets.runtime.control import RunControl, in_background
 from seg_assets.runtime.turns import Turn, Turns
 
@@ -86,13 +87,15 @@ def run_table(
             if context.stage_only:  # picked partitions and shares, which a later run publishes
                 return reporter.raise_if_failed()
 
-            # 4. Check that the table is whole, and that nothing is lost unasked.
+            # 4. Check that the table is whole, loses nothing unasked, and passes its `checks`.
             if reporter.failed_segments and not loader.publishes_around_failures():
                 stage.compact()
                 reporter.raise_if_failed()
             if (draft := loader.assemble()) is None:
                 return None  # its first files are still being written
             manifest = checked(context, draft)
+            manifest, check_results = passing_checks(context, manifest)
+            reporter.checked(check_results)
             prepare_history(context, manifest)
 
             # 5. Publish it in one commit, with the number of rows that changed.
@@ -166,7 +169,7 @@ def _report_of(
         # Nothing is written to a lake that could not be read, or to another tool's table.
         state = reporter.state
         if state and not (reporter.is_published or isinstance(error, NewerFormatError)):
-            record_load_outcome(project, state, reporter.error)
+            record_load_outcome(project, state, reporter.error, reporter.failed_checks)
     return reporter.report()
 
 

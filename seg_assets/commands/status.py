@@ -16,6 +16,7 @@ from seg_assets.pipeline.mode_context import context_of, layout_of
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.reports import SegmentStatus, TableStatus
 from seg_assets.pipeline.run_failures import failed_runs
+from seg_assets.pipeline.table_checks import recorded_results
 
 
 def status(project: Project, names: Sequence[str] = ()) -> list[TableStatus]:
@@ -82,4 +83,5 @@ def status_of(project: Project, name: str, state: State) -> TableStatus:
         segments=tuple(segments[key] for key in in_order),
         failed_runs=failed,
         foreign_changes=state.foreign_changes,
+        checks=recorded_results(project, state),
     )

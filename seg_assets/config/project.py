@@ -242,7 +242,13 @@ class Project(Section):
         path = (self.section(block), block, *setting.split("."))
         if database := self.database_of(block):
             own = ("databases", database, *path)
-            path = own if own[:5] in self._lines else ("databases", database, "defaults", *path[2:])
+            # Checks are merged by name, so one may be the table's own and the next a default.
+            depth = 6 if setting.startswith("checks.") else 5
+            path = (
+                own
+                if own[:depth] in self._lines
+                else ("databases", database, "defaults", *path[2:])
+            )
         line = line_of(self._lines, path)
         return f"{self._file}:{line}: {table}" if self._file else table
 

@@ -13,6 +13,7 @@ from pydantic import (
     field_validator,
 )
 
+from seg_assets.config.checks import CheckSettings
 from seg_assets.config.columns import ColumnSettings
 from seg_assets.core.settings import Texts
 from seg_assets.core.table_kinds import FEEDS, TableKind
@@ -55,7 +56,7 @@ def _fraction(value: Any) -> Any:
     return fraction
 
 
-class Table(ColumnSettings):
+class Table(CheckSettings, ColumnSettings):
     """The settings of a table: its source, how it is split, and where it is delivered."""
 
     source: TableSource
@@ -91,7 +92,7 @@ class Table(ColumnSettings):
         return Files(chunksize="auto", active=mode.active)
 
 
-class Transform(TransformSettings, ColumnSettings):
+class Transform(TransformSettings, CheckSettings, ColumnSettings):
     """The settings of a transform: a table that SQL makes from other tables of the project."""
 
     destination: Destination | None = None

@@ -15,6 +15,7 @@ from seg_assets.core.slices import Slice
 from seg_assets.core.stored import stored_name
 from seg_assets.lake.records import (
     Border,
+    CheckRecord,
     Columns,
     DataFile,
     Failure,
@@ -62,6 +63,7 @@ def dump_manifest(manifest: Manifest) -> bytes:
         reopened=manifest.reopened,
         row_key=manifest.row_key,
         kept_ranges=sorted(manifest.kept_ranges),
+        checks=list(map(asdict, manifest.checks)),
     )
 
 
@@ -81,6 +83,7 @@ def load_manifest(data: bytes) -> Manifest:
         tuple(stored.get("reopened", ())),
         tuple(stored.get("row_key", stored["primary_key"])),
         frozenset(stored.get("kept_ranges", ())),
+        checks=_checks(stored),
     )
 
 
@@ -102,9 +105,16 @@ def load_journal_entry(data: bytes) -> JournalEntry:
     )
     if run := stored.get("run"):
         at = datetime.fromisoformat(run["at"])
-        run = RunFailure(run["step"], run["error"], at, run["settings"])
+        run = RunFailure(run["step"], run["error"], at, run["settings"], _checks(run))
     return JournalEntry(
         stored["layout"], records, tuple(failures), stored["picked"], run, _keep_rules(stored)
+    )
+
+
+def _checks(stored: Any) -> tuple[CheckRecord, ...]:
+    return tuple(
+        CheckRecord(*(check[field.name] for field in fields(CheckRecord)))
+        for check in stored.get("checks", ())
     )
 
 

@@ -95,6 +95,16 @@ class HashBalance:
             found.add(np.delete(hashes, np.concatenate([pairs, pairs + 1])))
         return found
 
+    def repeated(self, most: int) -> Words | None:
+        """The hashes that one side has several times, or None if there are over `most`."""
+        found = np.empty(0, np.uint64)
+        for hashes, counts in self._ranges():
+            if counts is not None:
+                found = np.append(found, hashes[counts > 1])
+            if len(found) > most:
+                return None
+        return found
+
     def _take_held(self) -> tuple[Words, Counts | None]:
         hashes = np.concatenate([np.empty(0, np.uint64), *self._held])
         self._held, self._held_count = [], 0

@@ -141,6 +141,21 @@ class SegmentRecord:
         return self.segment.closes_at is not None and self.checked_at >= self.segment.closes_at
 
 
+@dataclass(frozen=True, slots=True)
+class CheckRecord:
+    """What one of a table's `checks` found. It holds no value of any row."""
+
+    name: str
+    rule: str
+    """A hash of what the check asks."""
+    rows: str
+    """A hash of the columns and the data files that it was run on."""
+    failures: int
+    by_file: Mapping[str, int]
+    """For a check of single rows, the failures of each data file that has any, by its version."""
+    is_volatile: bool
+
+
 Step = Literal["load", "delivery"]
 
 
@@ -153,6 +168,8 @@ class RunFailure:
     at: datetime
     settings: str
     """A hash of the table's settings or its SQL at that time."""
+    checks: tuple[CheckRecord, ...] = ()
+    """What the checks found, if one of them stopped the load."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,6 +232,7 @@ class Manifest:
     """The columns that identify a row: the `primary_key` setting, or else the source's own key."""
     kept_ranges: frozenset[str] = frozenset()
     """The segments of a full load, besides `(kept)`, that may have rows outside its perimeter."""
+    checks: tuple[CheckRecord, ...] = ()
 
     def is_kept(self, record: SegmentRecord) -> bool:
         """Whether the segment may have rows outside a full load's perimeter, or in no window."""

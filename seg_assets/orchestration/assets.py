@@ -75,7 +75,6 @@ class StepBuilder:
         by_key = {spec.key: spec for spec in specs.values()}
         deps = {output: {dep.asset_key for dep in spec.deps} for output, spec in specs.items()}
         above = sorted(set().union(*deps.values()) - by_key.keys())
-        checked = [table for table in tables if table in project.tables]
 
         def load(context: dg.AssetExecutionContext) -> Iterator[Result]:
             yield from execute(context, project, names, partial(self._options, context))
@@ -92,7 +91,7 @@ class StepBuilder:
                     for n, key in enumerate(above)
                 },
                 internal_asset_deps=deps,
-                check_specs=[s for t in checked for s in check_specs(names, t, project.tables[t])],
+                check_specs=check_specs(project, names, tables),
                 config_schema=SCHEMA,
                 can_subset=True,
                 backfill_policy=dg.BackfillPolicy.single_run(),

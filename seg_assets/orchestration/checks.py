@@ -1,16 +1,22 @@
-"""A table's asset checks: `completeness`, and `freshness` if it has `expect_every`."""
+"""A table's asset checks: `completeness`, `freshness` if it has `expect_every`, and its own."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
+from typing import Any
 
 import dagster as dg
 
 from seg_assets.commands.causes import keys_by_error
-from seg_assets.config.table import Table
+from seg_assets.commands.selection import placed
+from seg_assets.config.project import Project
+from seg_assets.core.errors import ConfigError, SegAssetsError
 from seg_assets.core.option_names import DAGSTER
 from seg_assets.core.secrets import redact
-from seg_assets.orchestration.names import Names
+from seg_assets.core.settings import code
+from seg_assets.orchestration.names import Names, identifier, key_text
+from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.pipeline.reports import (
+    CheckResult,
     SegmentRun,
     SegmentStatus,
     TableRun,
@@ -18,14 +24,38 @@ from seg_assets.pipeline.reports import (
     TableVerdict,
     some,
 )
+from seg_assets.pipeline.table_checks import check_published, checks_of
 
 MAX_PROBLEMS = 10
 VERIFIED = "segments_compared"
 """The metadata entry that only a comparison with the source has."""
+RUN_ALONE = "run_alone"
+"""The metadata entry of one of a table's `checks` that was run on the published table."""
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60}
 
 
-def check_specs(names: Names, name: str, table: Table) -> Iterator[dg.AssetCheckSpec]:
+def check_specs(project: Project, names: Names, tables: Sequence[str]) -> list[dg.AssetCheckSpec]:
+    """The checks of one step's tables and transforms."""
+    specs: dict[str, dg.AssetCheckSpec] = {}
+    for name in tables:
+        for spec in _specs_of(project, names, name):
+            output = f"{identifier(spec.asset_key)}_{spec.name}"
+            if (other := specs.setdefault(output, spec)) is not spec:
+                raise ConfigError(
+                    f"{project.place(name, f'checks.{spec.name}')}: Dagster would name both its "
+                    f"check {spec.name} and the check {other.name} of {key_text(other.asset_key)} "
+                    f"{output}. Rename one of them."
+                )
+    return list(specs.values())
+
+
+def _specs_of(project: Project, names: Names, name: str) -> Iterator[dg.AssetCheckSpec]:
+    for key, check in checks_of(project, name).items():
+        effect = "only warns" if check.warn else "keeps the table from being published"
+        description = redact(f"{code(check.rule)}. A failure {effect}.")
+        yield dg.AssetCheckSpec(key, asset=names.table(name), description=description)
+    if (table := project.tables.get(name)) is None:
+        return
     yield dg.AssetCheckSpec(
         names.completeness(name).name,
         asset=names.table(name),
@@ -118,6 +148,45 @@ def freshness(names: Names, status: TableStatus, limit: timedelta) -> dg.AssetCh
         severity=dg.AssetCheckSeverity.WARN,
         description=description,
     )
+
+
+def own_check(
+    names: Names, table: str, result: CheckResult, *, alone: bool = False
+) -> dg.AssetCheckResult:
+    """The result of one of a table's `checks`."""
+    entries: dict[str, Any] = {RUN_ALONE: True} if alone else {}
+    if result.failed_rows is not None:
+        entries["failed_rows"] = result.failed_rows
+    if result.sample:
+        entries["sample"] = dg.MetadataValue.json([dict(row) for row in result.sample])
+    return dg.AssetCheckResult(
+        asset_key=names.table(table),
+        check_name=result.name,
+        passed=bool(result.passed),
+        severity=_severity(warn=result.warn),
+        description=f"The {result.summary}.",
+        metadata=entries,
+    )
+
+
+def own_check_alone(project: Project, names: Names, table: str, name: str) -> dg.AssetCheckResult:
+    """Run one of a table's `checks` on what is published. One that cannot run has failed."""
+    try:
+        result = check_published(project, read_state(project, table), name)
+    except SegAssetsError as error:
+        return dg.AssetCheckResult(
+            asset_key=names.table(table),
+            check_name=name,
+            passed=False,
+            severity=_severity(warn=checks_of(project, table)[name].warn),
+            description=str(placed(project, table, error)),
+            metadata={RUN_ALONE: True},
+        )
+    return own_check(names, table, result, alone=True)
+
+
+def _severity(*, warn: bool) -> dg.AssetCheckSeverity:
+    return dg.AssetCheckSeverity.WARN if warn else dg.AssetCheckSeverity.ERROR
 
 
 def as_runless_event(result: dg.AssetCheckResult) -> dg.AssetCheckEvaluation:

@@ -26,6 +26,7 @@ from seg_assets.orchestration.sensors import sensor
 from seg_assets.orchestration.table_mirror import OutOfTimeError, TableMirror
 from seg_assets.pipeline.lake_tables import lake_table, read_state
 from seg_assets.pipeline.reports import some
+from seg_assets.pipeline.table_checks import checks_of
 
 MIRROR_SECONDS = 20
 BUDGET_SECONDS = 30
@@ -170,7 +171,8 @@ class _Tick:
 
     def _check_keys(self, name: str) -> list[dg.AssetCheckKey]:
         keys = [self.names.completeness(name), self.names.freshness(name)]
-        return keys if name in self.project.tables else []
+        own = [self.names.check(name, check) for check in checks_of(self.project, name)]
+        return [*keys, *own] if name in self.project.tables else own
 
     def _checks(self, tables: Sequence[str]) -> dict[dg.AssetCheckKey, LatestCheck]:
         keys = [key for name in tables for key in self._check_keys(name)]

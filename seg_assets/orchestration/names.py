@@ -87,6 +87,10 @@ class Names:
     def freshness(self, table: str) -> dg.AssetCheckKey:
         return dg.AssetCheckKey(self.table(table), "freshness")
 
+    def check(self, table: str, name: str) -> dg.AssetCheckKey:
+        """The key of one of a table's `checks`."""
+        return dg.AssetCheckKey(self.table(table), name)
+
     def partitions(self, table: str) -> str:
         """The name of a table's dynamic partitions."""
         return identifier(self.segments(table))

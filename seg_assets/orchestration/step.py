@@ -54,6 +54,7 @@ from seg_assets.pipeline.reports import (
     TableVerdict,
     describe_column_changes,
 )
+from seg_assets.pipeline.table_checks import checks_of
 from seg_assets.sources.files.settings import FileSource
 
 Result = (
@@ -131,6 +132,11 @@ class _Step:
                 yield checks.freshness(self._names, self._status(name), table.expect_every)
             if name not in self._merged and self._names.completeness(name) in self._checks:
                 yield checks.completeness_of_verdict(self._names, self._verdict(name, options))
+        for name in self._project.names:
+            if name not in self._merged and self._names.outputs(name):
+                for check in checks_of(self._project, name):
+                    if self._names.check(name, check) in self._checks:
+                        yield checks.own_check_alone(self._project, self._names, name, check)
 
     def _tables_to_load(self, listing: list[str], options: RunOptions) -> list[str]:
         """The selected tables, and those of the selected databases that have no asset yet."""
@@ -252,6 +258,9 @@ class _Step:
             return
         if table.published:
             yield from self._published(table, mirror)
+        for result in table.checks if name in self._merged else ():
+            if self._names.check(name, result.name) in self._checks:
+                yield checks.own_check(self._names, name, result)
         if self._names.completeness(name) in self._checks and not (
             table.refused or self._project.gone_at(name)
         ):

@@ -87,14 +87,15 @@ class TableMirror:
             self._report(self._materialisation(key, shown))
             shown = mirror_internals.latest_materialisation(self._instance, key)
         self._mirror_outcome(key, shown)
+        ran = (result for result in self._status.checks if result.passed is not None)
+        results = [checks.own_check(self._names, self._name, result) for result in ran]
         if table := self._project.tables.get(self._name):
-            results = []
             if shown or self._status.failed_runs or self._status.segments:
                 results.append(checks.completeness_of_status(self._names, self._status))
             if table.expect_every is not None:
                 results.append(checks.freshness(self._names, self._status, table.expect_every))
-            for result in results:
-                self._mirror_check(checks.as_runless_event(result), shown.at if shown else 0)
+        for result in results:
+            self._mirror_check(checks.as_runless_event(result), shown.at if shown else 0)
 
     def _with_partitions(
         self, asset: dg.AssetKey, partitions: dg.PartitionsDefinition, loaded: Mapping[str, str]
@@ -202,7 +203,8 @@ class TableMirror:
                 return
             # A run says more than the lake can, and a comparison with the source knows more.
             stands = shown.passed == result.passed or checks.VERIFIED in shown.metadata
-            if stands and key.name == "completeness" and latest.at >= self._last_load_at():
+            stands = (stands and key.name == "completeness") or checks.RUN_ALONE in shown.metadata
+            if stands and latest.at >= self._last_load_at():
                 return
         self._report(result)
 

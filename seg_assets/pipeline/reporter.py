@@ -4,11 +4,19 @@ from dataclasses import replace
 
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
 from seg_assets.lake.commits import ColumnChanges
-from seg_assets.lake.records import Manifest, RowChanges
+from seg_assets.lake.records import CheckRecord, Manifest, RowChanges
 from seg_assets.lake.state import State
 from seg_assets.pipeline.contracts import Draft, SegmentResult, TableContext
 from seg_assets.pipeline.drift import column_changes, dropped_warning
-from seg_assets.pipeline.reports import ColumnProfile, SegmentPlan, SegmentRun, TablePlan, TableRun
+from seg_assets.pipeline.reports import (
+    CheckResult,
+    ColumnProfile,
+    SegmentPlan,
+    SegmentRun,
+    TablePlan,
+    TableRun,
+)
+from seg_assets.pipeline.table_checks import FailedChecksError
 from seg_assets.sources.files.options import BadFileError
 
 _FAILURES_NAMED = 3
@@ -27,6 +35,9 @@ class TableReporter:
         self._source_rows: int | None = None
         self.state: State | None = None
         """As the last attempt read it from the lake."""
+        self.failed_checks: tuple[CheckRecord, ...] = ()
+        """What the checks found, if one of them stopped the run."""
+        self._failed_rows = ""
 
     def start(self, context: TableContext) -> None:
         self._context, self.state, self._source_rows = context, context.state, None
@@ -77,6 +88,7 @@ class TableReporter:
 
     @property
     def error(self) -> str | None:
+        """The error as the lake records it, which is without the rows that failed a check."""
         return self._run.error
 
     @property
@@ -103,10 +115,14 @@ class TableReporter:
             f"unchanged. {cause}"
         )
 
+    def checked(self, results: tuple[CheckResult, ...]) -> None:
+        warnings = tuple(r.summary + r.sample_text for r in results if r.warn and not r.passed)
+        self._run = replace(self._run, checks=results, warnings=warnings)
+
     def published(
         self, manifest: Manifest, draft: Draft, changes: RowChanges | None, *, changed: bool
     ) -> None:
-        warnings = draft.warnings
+        warnings = draft.warnings + self._run.warnings
         if undone := self._context.state.foreign_changes:
             warnings += (f"{undone}. That is undone.",)
         if dropped := dropped_warning(self._context, manifest):
@@ -140,6 +156,9 @@ class TableReporter:
 
     def failed(self, error: SegAssetsError, message: str) -> None:
         """`message` is the error with its place."""
+        if isinstance(error, FailedChecksError):
+            self.checked(error.results)
+            self.failed_checks, self._failed_rows = error.records, error.rows
         self._run = replace(
             self._run,
             error="\n".join(filter(None, (self._run.error, message))),
@@ -153,6 +172,7 @@ class TableReporter:
         loaded = sum(result.record.data_file.rows for result in results if result and result.record)
         return replace(
             self._run,
+            error=self.error and self.error + self._failed_rows,
             segments=tuple(self._segments[key] for key in order if key in self._segments),
             source_rows=loaded if self._source_rows is None else self._source_rows,
             loaded_rows=loaded,

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from seg_assets.lake.records import RowChanges
 
 Outcome = Literal["read", "unchanged", "failed"]
+Sample = tuple[Mapping[str, str | None], ...]
+"""A few rows, with their values as text."""
 
 _ERRORS_SHOWN = 5
 _NAMES_SHOWN = 20
@@ -35,6 +37,42 @@ class FailedRun:
     at: datetime
     settings_changed: bool
     """The table's settings or its SQL have changed since."""
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """The result of one of a table's `checks`."""
+
+    name: str
+    kind: str
+    rule: str
+    warn: bool
+    passed: bool | None
+    """None if it has not run yet."""
+    failed_rows: int | None = None
+    """How many rows of the whole table break it. A `table` check has no count."""
+    sample: Sample = ()
+    """Some of them, if this run has read them and the table may be previewed."""
+
+    @property
+    def blocks(self) -> bool:
+        return self.passed is False and not self.warn
+
+    @property
+    def summary(self) -> str:
+        outcome = {True: "passed", False: "failed", None: "has not run yet"}[self.passed]
+        if rows := self.failed_rows:
+            outcome += f" for {rows:,} row{'' if rows == 1 else 's'}"
+        return f"check {self.name} ({shortened(self.rule)}) {outcome}"
+
+    @property
+    def sample_text(self) -> str:
+        """The sample as lines to follow a message, each after a line break."""
+        rows = (
+            ", ".join(f"{name} = {'NULL' if v is None else repr(v)}" for name, v in row.items())
+            for row in self.sample
+        )
+        return "".join(f"\n  {self.name}: {row}" for row in rows)
 
 
 @dataclass(frozen=True)
@@ -70,6 +108,8 @@ class TablePlan:
     failed_runs: tuple[FailedRun, ...] = ()
     columns: "ColumnChanges | None" = None
     """The columns that a run would add, remove and retype. None if only reading would tell."""
+    next_columns: tuple[tuple[str, str], ...] | None = None
+    """The names and types of the columns that a run would publish, if they are known."""
 
 
 @dataclass(frozen=True)
@@ -143,6 +183,8 @@ class TableRun:
     the previous version's files could not be read."""
     columns: "ColumnChanges | None" = None
     """The columns that it added, removed and retyped. None if the table was not published."""
+    checks: tuple[CheckResult, ...] = ()
+    """The results of its `checks`, unless the run ended before them."""
 
     def count(self, outcome: Outcome) -> int:
         return sum(segment.outcome == outcome for segment in self.segments)
@@ -159,6 +201,7 @@ class TableRun:
             "failures": {s.key: s.error for s in self.segments if s.outcome == "failed"},
             "error": self.error,
             **({"columns": asdict(self.columns)} if self.columns else {}),
+            **({"checks": list(map(asdict, self.checks))} if self.checks else {}),
             **({"warnings": list(self.warnings)} if self.warnings else {}),
         } | ({} if self.sent is None else {"sent": self.sent})
 
@@ -204,6 +247,8 @@ class TableStatus:
     failed_runs: tuple[FailedRun, ...] = ()
     foreign_changes: str | None = None
     """What another tool has done to the Delta table since the last run."""
+    checks: tuple[CheckResult, ...] = ()
+    """As the last load found them if a check stopped it, and otherwise of the published table."""
 
 
 @dataclass(frozen=True)
@@ -252,6 +297,17 @@ def some(names: Sequence[str]) -> str:
     """The first names, and how many more there are."""
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def describe_checks(results: Sequence[CheckResult]) -> str:
+    """Such as "2 passed, 1 warned"."""
+    counts = {
+        "passed": sum(result.passed is True for result in results),
+        "warned": sum(result.passed is False and result.warn for result in results),
+        "failed": sum(result.blocks for result in results),
+        "not run yet": sum(result.passed is None for result in results),
+    }
+    return ", ".join(f"{number:,} {outcome}" for outcome, number in counts.items() if number)
 
 
 def describe_column_changes(changes: "ColumnChanges") -> str:

@@ -9,19 +9,28 @@ from xxhash import xxh3_64_hexdigest
 
 from seg_assets.config.project import Project
 from seg_assets.core.errors import LoadError, SegAssetsError
-from seg_assets.lake.records import RunFailure, Step
+from seg_assets.lake.records import CheckRecord, RunFailure, Step
 from seg_assets.lake.state import State, forget_failure, record_failure
 from seg_assets.lake.table import LakeTable
 from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.pipeline.reports import FailedRun
 
-_SETTINGS_THAT_DECIDE_ROWS = {"source", "segmentation", "perimeter", "types", "primary_key"}
+_SETTINGS_THAT_DECIDE_ROWS = {
+    "source",
+    "segmentation",
+    "perimeter",
+    "types",
+    "primary_key",
+    "checks",
+}
 
 
-def record_load_outcome(project: Project, state: State, error: str | None) -> None:
+def record_load_outcome(
+    project: Project, state: State, error: str | None, checks: tuple[CheckRecord, ...] = ()
+) -> None:
     """Record the error of a load or, if it was published with none, forget the last one."""
     if error:
-        _record(project, state.table, "load", error)
+        _record(project, state.table, "load", error, checks)
     elif "load" in state.failures:
         forget_failure(state.table, "load")
 
@@ -48,8 +57,10 @@ def failed_runs(project: Project, state: State) -> tuple[FailedRun, ...]:
     )
 
 
-def _record(project: Project, table: LakeTable, step: Step, error: str) -> None:
-    failure = RunFailure(step, error, datetime.now(UTC), _settings_of(project, table.name))
+def _record(
+    project: Project, table: LakeTable, step: Step, error: str, checks: tuple[CheckRecord, ...] = ()
+) -> None:
+    failure = RunFailure(step, error, datetime.now(UTC), _settings_of(project, table.name), checks)
     with suppress(LoadError):  # the lake itself may be what failed, and the run reports that
         record_failure(table, failure)
 
@@ -58,7 +69,8 @@ def _settings_of(project: Project, name: str) -> str:
     if name in project.histories:
         return ""
     if name in project.transforms:
-        return xxh3_64_hexdigest(project.query(name).sql.strip().encode())
+        checks = project.transforms[name].checks
+        return xxh3_64_hexdigest(f"{project.query(name).sql.strip()}{checks or ''}".encode())
     settings = project.tables[name].model_dump(
         include=_SETTINGS_THAT_DECIDE_ROWS, exclude_defaults=True, serialize_as_any=True
     )

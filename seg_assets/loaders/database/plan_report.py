@@ -52,6 +52,7 @@ def report_of(plan: ReadPlan) -> TablePlan:
         consistency=table.view.consistency,
         warnings=tuple(filter(None, warnings)),
         columns=column_changes(table.state.manifest, _next_columns(table)),
+        next_columns=_next_columns(table),
     )
 
 

@@ -157,6 +157,7 @@ class TransformPlan:
             warnings=(),
             reason=strategy.reason,
             columns=column_changes(self.context.state.manifest, columns_of(self.runner.schema)),
+            next_columns=columns_of(self.runner.schema),
         )
 
     def _is_forced(self, partition: TransformPartition) -> bool:
