@@ -16,6 +16,7 @@ from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.other_tools import check_foreign_rows
 from seg_assets.pipeline.reports import TablePlan
 from seg_assets.pipeline.run_failures import failed_runs
+from seg_assets.pipeline.stored_rows import rule_warnings, under_todays_rules
 from seg_assets.pipeline.table_checks import mistake_warning
 
 _DEFAULTS = RunOptions()
@@ -43,13 +44,14 @@ def pending_changes(project: Project, name: str, options: RunOptions = _DEFAULTS
 
 
 def _plan(context: TableContext) -> TablePlan:
-    project, state = context.project, context.state
-    table_plan = loader_for(context).plan()
+    project, state, ruled = context.project, context.state, under_todays_rules(context)
+    table_plan = loader_for(ruled).plan()
     warnings = (
+        *rule_warnings(context),
         kept_rows_warning(project, state, table_plan),
         _other_tools_warning(context),
-        stop_warning(context, table_plan.columns),
-        mistake_warning(context, table_plan),
+        stop_warning(ruled, table_plan.columns),
+        mistake_warning(ruled, table_plan),
     )
     return replace(
         table_plan,

@@ -20,10 +20,12 @@ from seg_assets.lake.commits import Origin
 from seg_assets.lake.records import Manifest, RowChanges
 from seg_assets.lake.retention import count_leases, lease
 from seg_assets.lake.table import is_intact
+from seg_assets.lake.writer import DATA
 from seg_assets.pipeline.check import check_shrink
 from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.other_tools import check_foreign_rows
+from seg_assets.pipeline.stored_rows import converted, pending_change
 from seg_assets.pipeline.table_checks import passing_checks
 
 
@@ -73,6 +75,7 @@ def _publish_again(number: int, manifest: Manifest, context: TableContext) -> Re
     assert current
     check_is_no_history(context)
     _check_files(number, manifest, context)
+    manifest = _under_todays_rules(number, manifest, context)
     changes = count_changes(table, project.timezone, current, manifest, context.control.check)
     if not context.options.allow_shrink:
         check_foreign_rows(project, state)
@@ -107,6 +110,26 @@ def _publish_again(number: int, manifest: Manifest, context: TableContext) -> Re
         return restored
     outcome = f"version {number} is restored in the lake. Repeat this command for the destination"
     return replace(restored, sent=deliver_now(context, outcome))
+
+
+def _under_todays_rules(number: int, manifest: Manifest, context: TableContext) -> Manifest:
+    """The version, with the column rules applied that the table has gained since."""
+    current, name = context.state.manifest, context.name
+    assert current
+    if pending_change(context, current):
+        raise ConfigError(f"its column rules have changed. Apply them first: seg-assets run {name}")
+    change = pending_change(context, manifest)
+    for column, cause in change.lost.items():
+        raise ConfigError(
+            f"version {number} cannot be restored, since its column {column} holds hashes, and "
+            f"{cause}. Choose a later version: seg-assets log {name}"
+        )
+    if not change:
+        return replace(manifest, rules=replace(current.rules, sources=change.sources))
+    after = converted(context, manifest, change)
+    context.state.files.update(context.state.table.store.list(DATA))
+    _check_files(number, after, context)
+    return after
 
 
 def _check_files(number: int, manifest: Manifest, context: TableContext) -> None:

@@ -32,6 +32,7 @@ from seg_assets.pipeline.run_failures import record_load_outcome, recording_deli
 from seg_assets.pipeline.session import RunSession
 from seg_assets.pipeline.sizes import is_large
 from seg_assets.pipeline.stage import Stage
+from seg_assets.pipeline.stored_rows import under_todays_rules, with_rules
 from seg_assets.pipeline.table_checks import passing_checks
 from seg_assets.runtime.control import RunControl, in_background
 from seg_assets.runtime.turns import Turn, Turns
@@ -71,6 +72,7 @@ def run_table(
             reporter.start(context)
             check_is_no_history(context)
             check_lake_is_trusted(context)
+            state, context = context.state, under_todays_rules(context)
             loader = loader_for(context)
 
             # 1. Plan: cut the table into segments, and decide which have to be read.
@@ -93,13 +95,14 @@ def run_table(
                 reporter.raise_if_failed()
             if (draft := loader.assemble()) is None:
                 return None  # its first files are still being written
+            draft = with_rules(context, state, draft)
             manifest = checked(context, draft)
             manifest, check_results = passing_checks(context, manifest)
             reporter.checked(check_results)
             prepare_history(context, manifest)
 
             # 5. Publish it in one commit, with the number of rows that changed.
-            state, zone, control = context.state, session.project.timezone, session.control
+            zone, control = session.project.timezone, session.control
             changes = draft.changes or count_changes(
                 state.table, zone, state.manifest, manifest, control.check
             )

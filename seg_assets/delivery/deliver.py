@@ -19,6 +19,7 @@ from seg_assets.delivery.opening import numbered_of, target_of, with_columns
 from seg_assets.delivery.pending_ranges import lost_windows, missed_perimeters
 from seg_assets.delivery.plan import DeliveryPlan, plan_changes
 from seg_assets.delivery.read_back import was_edited
+from seg_assets.delivery.rule_changes import change_since, follow_rules
 from seg_assets.delivery.shared_target import refuse_a_shared_target
 from seg_assets.delivery.upload import Upload, has_many_changes
 from seg_assets.delivery.versions import Versions, may_be_missed, store_before_merge, version_of
@@ -27,6 +28,7 @@ from seg_assets.destinations.keys import Keys
 from seg_assets.destinations.ledger import Ledger
 from seg_assets.destinations.merge import DriftError, Merge, check_rows
 from seg_assets.destinations.own_key import OutgrownKeyError, OwnKey
+from seg_assets.destinations.row_filters import ALL_ROWS
 from seg_assets.destinations.target import Target
 from seg_assets.lake.changes import LostRowsError
 from seg_assets.lake.records import Manifest
@@ -61,12 +63,15 @@ def deliver(
             refuse_a_source(project, name, target)
         before, earlier = versions.find(last_version), versions.delivered(last_version)
         last_delivered = earlier[0] if earlier else None
+        rule_change = change_since(last_delivered, published)
+        follow_rules(target, rule_change, published)
         target = with_columns(target, published, last_delivered)
         delivery = Delivery(
             project, state, options, control, stack, published, last_delivered, bool(before), warn
         )
         if not (options.allow_shrink or project.names[name].on_schema_change == "accept"):
-            refuse_lost_columns(lost_columns(project, name, target, published, last_delivered))
+            lost = lost_columns(project, name, target, published, last_delivered)
+            refuse_lost_columns([column for column in lost if not rule_change.touches(column)])
         # A run may have ended after its merge, but before it marked that version as delivered.
         undelivered = [
             manifest
@@ -75,7 +80,9 @@ def deliver(
         ]
         missed = missed_perimeters(delivery, undelivered) + lost_windows(delivery, target)
         sent = None
-        if before and not (options.full or missed):
+        if rule_change:
+            sent = _merge(delivery, target, DeliveryPlan(ALL_ROWS, published.records))
+        elif before and not (options.full or missed):
             sent = _merge_changes(delivery, target, before)
         if sent is None:
             # Columns are looked up again, since some engines have added them for good.

@@ -14,6 +14,7 @@ from seg_assets.core.plan import Key, Segment
 from seg_assets.core.slices import Slice
 from seg_assets.core.stored import stored_name
 from seg_assets.lake.records import (
+    AppliedRules,
     Border,
     CheckRecord,
     Columns,
@@ -64,6 +65,7 @@ def dump_manifest(manifest: Manifest) -> bytes:
         row_key=manifest.row_key,
         kept_ranges=sorted(manifest.kept_ranges),
         checks=list(map(asdict, manifest.checks)),
+        rules=_dump_rules(manifest.rules),
     )
 
 
@@ -84,6 +86,7 @@ def load_manifest(data: bytes) -> Manifest:
         tuple(stored.get("row_key", stored["primary_key"])),
         frozenset(stored.get("kept_ranges", ())),
         checks=_checks(stored),
+        rules=_load_rules(stored),
     )
 
 
@@ -95,6 +98,7 @@ def dump_journal_entry(entry: JournalEntry) -> bytes:
         picked=entry.picked,
         run=entry.run and asdict(entry.run) | {"at": entry.run.at.isoformat()},
         keep_rules=entry.keep_rules and asdict(entry.keep_rules),
+        rules=_dump_rules(entry.rules),
     )
 
 
@@ -107,7 +111,13 @@ def load_journal_entry(data: bytes) -> JournalEntry:
         at = datetime.fromisoformat(run["at"])
         run = RunFailure(run["step"], run["error"], at, run["settings"], _checks(run))
     return JournalEntry(
-        stored["layout"], records, tuple(failures), stored["picked"], run, _keep_rules(stored)
+        stored["layout"],
+        records,
+        tuple(failures),
+        stored["picked"],
+        run,
+        _keep_rules(stored),
+        _load_rules(stored),
     )
 
 
@@ -116,6 +126,17 @@ def _checks(stored: Any) -> tuple[CheckRecord, ...]:
         CheckRecord(*(check[field.name] for field in fields(CheckRecord)))
         for check in stored.get("checks", ())
     )
+
+
+def _dump_rules(rules: AppliedRules) -> dict[str, Any]:
+    return {name: value for name, value in vars(rules).items() if value}
+
+
+def _load_rules(stored: Any) -> AppliedRules:
+    given = stored.get("rules", {})
+    known = {f.name: given[f.name] for f in fields(AppliedRules) if f.name in given}
+    values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in known.items()}
+    return AppliedRules(**values)
 
 
 def _keep_rules(stored: Any) -> KeepRules | None:

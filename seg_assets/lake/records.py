@@ -188,6 +188,24 @@ class KeepRules:
         return bool(self.accumulation or self.perimeter)
 
 
+@dataclass(frozen=True)
+class AppliedRules:
+    """The column rules under which rows were written. Two are equal if their settings are."""
+
+    exclude: tuple[str, ...] = ()
+    rename: Mapping[str, str] = field(default_factory=dict)
+    snake_case: bool = False
+    mask: Mapping[str, Literal["hash", "blank"]] = field(default_factory=dict)
+    key_id: str = ""
+    """Tells which `mask_key` made the hashes, if there are any."""
+    selected: tuple[str, ...] = ()
+    """A database source's `columns`."""
+    sources: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The source's name of each column that is published under another."""
+    matched: tuple[str, ...] = field(default=(), compare=False)
+    """The rules from a database's `defaults` that matched a column, such as `mask email`."""
+
+
 @dataclass(frozen=True, slots=True)
 class Failure:
     """Why one segment could not be read."""
@@ -233,6 +251,7 @@ class Manifest:
     kept_ranges: frozenset[str] = frozenset()
     """The segments of a full load, besides `(kept)`, that may have rows outside its perimeter."""
     checks: tuple[CheckRecord, ...] = ()
+    rules: AppliedRules = field(default_factory=AppliedRules)
 
     def is_kept(self, record: SegmentRecord) -> bool:
         """Whether the segment may have rows outside a full load's perimeter, or in no window."""
@@ -288,3 +307,4 @@ class JournalEntry:
     run: RunFailure | None = None
     keep_rules: KeepRules | None = None
     """The settings under which the segments were read."""
+    rules: AppliedRules = field(default_factory=AppliedRules)

@@ -14,6 +14,7 @@ from seg_assets.lake import codec
 from seg_assets.lake.clock import without_future_reads
 from seg_assets.lake.records import (
     KEPT,
+    AppliedRules,
     DataFile,
     Failure,
     JournalEntry,
@@ -158,7 +159,7 @@ class State:
         self.journal[path] = entry
 
     def compact_journal(
-        self, layout: str, keys: Collection[str], keep_rules: KeepRules | None
+        self, layout: str, keys: Collection[str], keep_rules: KeepRules | None, rules: AppliedRules
     ) -> None:
         """Replace the entries that this state knows with the latest on each of these segments."""
         staged, old_paths = self.staged(layout), list(self.journal)
@@ -167,7 +168,8 @@ class State:
             records = tuple(r for key, r in staged.records.items() if key in chosen)
             failures = tuple(f for key, f in staged.failures.items() if key in chosen)
             if records or failures:
-                self.add_entry(JournalEntry(layout, records, failures, picked, None, keep_rules))
+                entry = JournalEntry(layout, records, failures, picked, None, keep_rules, rules)
+                self.add_entry(entry)
         self.remove_entries(old_paths)
 
     def remove_entries(self, paths: Iterable[str]) -> None:

@@ -25,24 +25,30 @@ PREVIEW_ROWS = 10
 Metadata = dict[str, Any]
 
 
-def of_segment(segment: SegmentRun) -> Metadata:
+def of_segment(segment: SegmentRun, *, previews: bool) -> Metadata:
     """A segment's metadata. It is kept small, since every changed segment logs it."""
     return {
         PARTITION_ROW_COUNT: segment.rows,
         "filter": redact(segment.filter),
         "bytes": segment.bytes,
-        **of_profile(segment.profile),
+        **of_profile(segment.profile, previews=previews),
     }
 
 
-def of_data_file(data_file: DataFile) -> Metadata:
+def of_data_file(data_file: DataFile, *, previews: bool) -> Metadata:
     profile = {name: ColumnProfile(*column) for name, column in data_file.profile.items()}
-    return {PARTITION_ROW_COUNT: data_file.rows, "bytes": data_file.size, **of_profile(profile)}
+    return {
+        PARTITION_ROW_COUNT: data_file.rows,
+        "bytes": data_file.size,
+        **of_profile(profile, previews=previews),
+    }
 
 
-def of_profile(profile: Mapping[str, ColumnProfile]) -> Metadata:
+def of_profile(profile: Mapping[str, ColumnProfile], *, previews: bool) -> Metadata:
+    """Without `previews` it has no bounds, which are values."""
     rows = [(name, f"{c.nulls:,}", c.min or "", c.max or "") for name, c in profile.items()]
-    text = markdown.table(("column", "nulls", "min", "max"), rows)
+    shown = slice(None if previews else 2)
+    text = markdown.table(("column", "nulls", "min", "max")[shown], [row[shown] for row in rows])
     return {"profile": dg.MetadataValue.md(text)} if rows else {}
 
 
@@ -63,7 +69,7 @@ def of_merge(project: Project, run: TableRun, status: TableStatus) -> Metadata:
         "segments_unchanged": run.count("unchanged"),
         "left_out": run.left_out,
         **({} if run.sent is None else {"rows_sent_to_destination": run.sent}),
-        "preview": _preview(project, run.name),
+        **({"preview": _preview(project, run.name)} if project.previews(run.name) else {}),
         "rows_per_segment": dg.MetadataValue.md(chart.rows_per_segment(sizes)),
     }
 

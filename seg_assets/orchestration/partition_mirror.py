@@ -22,9 +22,14 @@ class PartitionMirror:
     """Makes the partition events of one table's `X_segments` during one run."""
 
     def __init__(
-        self, context: dg.AssetExecutionContext, asset: dg.AssetKey, picked: Collection[str]
+        self,
+        context: dg.AssetExecutionContext,
+        asset: dg.AssetKey,
+        picked: Collection[str],
+        *,
+        previews: bool,
     ) -> None:
-        self._context = context
+        self._context, self._previews = context, previews
         self._instance = context.instance
         self._asset = asset
         self._picked = frozenset(picked)
@@ -46,7 +51,8 @@ class PartitionMirror:
 
     def log_segment(self, segment: SegmentRun) -> Iterator[dg.AssetMaterialization]:
         if segment.outcome != "failed" and self._needs_event(segment.key, segment.version):
-            yield self._event(segment.key, segment.version, metadata.of_segment(segment))
+            entries = metadata.of_segment(segment, previews=self._previews)
+            yield self._event(segment.key, segment.version, entries)
 
     def catch_up(self, status: TableStatus, state: State) -> Iterator[dg.AssetMaterialization]:
         """Log the segments outside the run's perimeter whose version Dagster does not have."""
@@ -55,7 +61,7 @@ class PartitionMirror:
             for s in status.segments
             if s.state != "failed" and self._needs_event(s.key, s.version)
         ]
-        for segment, entries in with_metadata(unlogged, state):
+        for segment, entries in with_metadata(unlogged, state, previews=self._previews):
             yield self._event(segment.key, segment.version, entries)
 
     def mark_failed(self, errors: Mapping[str, str], cause: str | None) -> None:
@@ -114,13 +120,13 @@ def event(
 
 
 def with_metadata(
-    segments: Sequence[SegmentStatus], state: State
+    segments: Sequence[SegmentStatus], state: State, *, previews: bool
 ) -> Iterator[tuple[SegmentStatus, metadata.Metadata]]:
     """Each segment with the metadata that the lake has of it, which lacks its filter."""
     data_files = {r.data_file.version: r.data_file for r in state.records} if segments else {}
     for segment in segments:
         if data_file := data_files.get(segment.version or ""):
-            yield segment, metadata.of_data_file(data_file)
+            yield segment, metadata.of_data_file(data_file, previews=previews)
         else:
             yield segment, {metadata.PARTITION_ROW_COUNT: segment.rows}
 

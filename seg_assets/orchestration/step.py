@@ -179,7 +179,12 @@ class _Step:
         check_sole_writer(context, (self._names.table(n) for n in names if self._names.outputs(n)))
         picked = {name: context.partition_keys for name in self._segmented if self._partitioned}
         self._mirrors = {
-            name: PartitionMirror(context, self._names.segments(name), picked.get(name, ()))
+            name: PartitionMirror(
+                context,
+                self._names.segments(name),
+                picked.get(name, ()),
+                previews=self._project.previews(name),
+            )
             for name in names
             if name in self._with_segments
         }
@@ -276,7 +281,9 @@ class _Step:
         if mirror:
             yield from mirror.catch_up(published, state)
         elif name in project.transforms:
-            entries |= metadata.of_profile(table.segments[0].profile)
+            entries |= metadata.of_profile(
+                table.segments[0].profile, previews=project.previews(name)
+            )
         key = self._names.table(name)
         tags = dagster_internals.data_version_tags(table.version)
         # A history follows its table, though it is not selected. A table that is published and

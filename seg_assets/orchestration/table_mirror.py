@@ -74,7 +74,10 @@ class TableMirror:
             and versions.get(key) != (segment.version or "")
             and not (key in red and self._failed_as_a_whole_after(segment))
         ]
-        for segment, entries in partition_events.with_metadata(outdated, self._state):
+        previews = self._project.previews(self._name)
+        for segment, entries in partition_events.with_metadata(
+            outdated, self._state, previews=previews
+        ):
             self._report(partition_events.event(asset, segment.key, segment.version, entries))
             _check_time(deadline)
         errors = {key: _worded(s.error or "") for key, s in segments.items() if s.state == "failed"}

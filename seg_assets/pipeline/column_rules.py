@@ -1,10 +1,14 @@
 """A table's column rules, from its settings and the project's `mask_key`."""
 
+from collections.abc import Sequence
+
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.secrets import remember
 from seg_assets.core.settings import expand
+from seg_assets.lake.records import AppliedRules
 from seg_assets.schema.column_rules import ColumnRules
+from seg_assets.sources.database.settings import DatabaseSource
 
 SHORTEST_KEY = 16
 
@@ -20,6 +24,24 @@ def rules_of(project: Project, name: str) -> ColumnRules:
         settings.mask,
         _mask_key(project) if "hash" in settings.mask.values() else "",
     )
+
+
+def applied_rules(project: Project, name: str) -> AppliedRules:
+    """The rules as the lake records them, which is without the key."""
+    rules, identity = rules_of(project, name), ""
+    if rules.mask_key:
+        from seg_assets.schema.keyed_hash import key_id  # late: most tables hash nothing
+
+        identity = key_id(rules.mask_key)
+    source = project.tables[name].source if name in project.tables else None
+    selected = tuple(sorted(source.columns)) if isinstance(source, DatabaseSource) else ()
+    return AppliedRules(
+        tuple(rules.exclude), rules.rename, rules.snake_case, rules.mask, identity, selected
+    )
+
+
+def matched_rules(rules: ColumnRules, source_names: Sequence[str]) -> tuple[str, ...]:
+    return ()
 
 
 def _mask_key(project: Project) -> str:

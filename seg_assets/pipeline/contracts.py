@@ -91,6 +91,8 @@ class Draft:
     """A published file may not stand in for a new one just because it has the same rows."""
     changes: RowChanges | None = None
     """How it differs from the published table, if the loader knows that without a comparison."""
+    source_names: Sequence[str] = ()
+    """The source's names of the columns that it has now, as far as the run has seen them."""
 
 
 class PendingChanges(NamedTuple):

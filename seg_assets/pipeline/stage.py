@@ -10,6 +10,7 @@ from typing import Self
 from seg_assets.core.errors import LoadError
 from seg_assets.lake.records import Failure, JournalEntry, Manifest, SegmentRecord
 from seg_assets.lake.state import Staged
+from seg_assets.pipeline.column_rules import applied_rules
 from seg_assets.pipeline.contracts import SegmentResult, TableContext
 from seg_assets.pipeline.kept_rows_guard import keep_rules_of
 from seg_assets.pipeline.reporter import TableReporter
@@ -29,6 +30,7 @@ class Stage:
         self._seconds = context.project.kind(context.name).journal_seconds
         is_table = context.name in context.project.tables
         self._keep_rules = keep_rules_of(context.project, context.name) if is_table else None
+        self._rules = applied_rules(context.project, context.name)
         self._records: list[SegmentRecord] = []
         self._failures: list[Failure] = []
         self._written_at = time.monotonic()
@@ -76,14 +78,20 @@ class Stage:
         self._records, self._failures, self._written_at = [], [], time.monotonic()
         if records or failures:
             entry = JournalEntry(
-                self._layout, records, failures, self._is_picked, None, self._keep_rules
+                self._layout,
+                records,
+                failures,
+                self._is_picked,
+                None,
+                self._keep_rules,
+                self._rules,
             )
             self._context.state.add_entry(entry)
 
     def compact(self) -> None:
         """After a failed run, leave in the journal only the latest entry on each segment."""
         self._context.state.compact_journal(
-            self._layout, self._reporter.plan.keys, self._keep_rules
+            self._layout, self._reporter.plan.keys, self._keep_rules, self._rules
         )
 
     def clear(self, published: Manifest) -> None:
@@ -93,7 +101,9 @@ class Stage:
         unsettled.update(segment.key for segment in self._reporter.failed_segments)
         unsettled.update(r.key for r in published.records if any(m.failed for m in r.members))
         with suppress(LoadError):  # an entry that is older than the manifest has no effect
-            self._context.state.compact_journal(self._layout, unsettled, self._keep_rules)
+            self._context.state.compact_journal(
+                self._layout, unsettled, self._keep_rules, self._rules
+            )
 
     def _is_new(self, result: SegmentResult) -> bool:
         if result.was_read or result.needs_staging:

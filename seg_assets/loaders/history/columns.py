@@ -90,6 +90,13 @@ def converts_exactly(values: pa.Array, kind: str) -> bool:
     return digest(pa.table({"value": back})) == digest(pa.table({"value": values}))
 
 
+def holds_old_values_of(name: str, column: tuple[str, str]) -> bool:
+    """Whether a column is named like one with the values that `name` had in an earlier type."""
+    suffix = re.fullmatch(rf"{re.escape(name)}__([a-z]+)(_[a-z0-9]+)*", column[0])
+    # A masked one is text, whatever its name says.
+    return suffix is not None and (column[1] == "text" or column[1].startswith(suffix[1]))
+
+
 def _name_for_old_values(name: str, kind: str, taken: Collection[str]) -> str:
     first = f"{name}__{'_'.join(re.findall('[a-z0-9]+', kind))}"
     candidates = (first if number == 1 else f"{first}_{number}" for number in count(1))

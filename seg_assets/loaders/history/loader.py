@@ -1,20 +1,23 @@
 """Bring a history up to date with its published table. It reads no source."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from seg_assets.core.errors import LoadError
 from seg_assets.core.table_kinds import HISTORIES
-from seg_assets.lake.records import DataFile, RowChanges, SegmentRecord
+from seg_assets.lake.records import AppliedRules, DataFile, RowChanges, SegmentRecord
 from seg_assets.lake.retention import lease
 from seg_assets.lake.state import State
 from seg_assets.loaders.history import repair
 from seg_assets.loaders.history.columns import reserved_column, reserved_column_problem
 from seg_assets.loaders.history.reading import DamagedFileError, FileReader
 from seg_assets.loaders.history.recording import Recording
+from seg_assets.loaders.history.rules import change_of, with_change
 from seg_assets.loaders.history.segments import HistorySegments, current_key
 from seg_assets.loaders.history.table_versions import TableVersion, UnrecordedVersions
 from seg_assets.loaders.history.verify import verify
+from seg_assets.pipeline.column_rules import applied_rules, rules_of
 from seg_assets.pipeline.contracts import (
     Draft,
     DropRequest,
@@ -49,6 +52,7 @@ class HistoryLoader:
                 "Move that folder away."
             )
         self._history = self._published = HistorySegments.of(manifest)
+        self._rules = manifest.rules if manifest else AppliedRules()
         self._changes: RowChanges | None = None
         self._warnings: list[str] = list(manifest.memo.get(UNREPORTED, ())) if manifest else []
         self._draft: Draft | None = None
@@ -95,9 +99,9 @@ class HistoryLoader:
         self._history = repair.with_compacted_rows(self._history, state)
         if lost := self._lost_files():
             self._give_up(lost)
-        if not self._history.is_up_to_date(published):
+        if not self._history.is_up_to_date(published) or self._rules != published.manifest.rules:
             self._record_versions()
-        manifest = self._history.as_manifest(published)
+        manifest = replace(self._history.as_manifest(published), rules=self._rules)
         self._draft = Draft(manifest, warnings=tuple(self._warnings), changes=self._changes)
         yield [SegmentResult(r.key, r, was_read=r.key in changed) for r in manifest.records]
 
@@ -157,13 +161,36 @@ class HistoryLoader:
                 "longer be read. Their changes are dated to the next version that can."
             )
 
+    def _follow_rules(self, rules: AppliedRules, own: FileReader) -> None:
+        context, name = self._context, self._table_name
+
+        def mask_key() -> str:
+            if applied_rules(context.project, name).key_id != rules.key_id:
+                raise LoadError(
+                    f"it has yet to apply the `mask` and the `mask_key` that {name} was published "
+                    f"with. Put them back, and run: seg-assets run {context.name}"
+                )
+            return rules_of(context.project, name).mask_key
+
+        change = change_of(self._history, self._rules, rules)
+        for column, cause in () if context.options.allow_shrink else change.lost.items():
+            raise LoadError(
+                f"its column {column} holds hashes, and {cause}. To go on with NULL there in its "
+                f"earlier rows: seg-assets run {context.name} --allow-shrink"
+            )
+        if change:
+            self._history = with_change(self._history, change, own, mask_key)
+        self._rules = replace(rules, sources={**change.sources, **rules.sources})
+
     def _record(self, version: TableVersion) -> None:
         if column := reserved_column(version.manifest.columns):
             raise UnrecordableVersionError(reserved_column_problem(self._table_name, column))
-        context, before = self._context, self._history
+        context = self._context
         own = FileReader(context.state.table.store, context.control.check)
         table = FileReader(self._table.table.store, context.control.check)
         try:
+            self._follow_rules(version.manifest.rules, own)
+            before = self._history
             recording = Recording(before, own, version, table)
             self._history = recording.write()
             self._warnings += recording.warnings
