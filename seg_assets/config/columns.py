@@ -1,11 +1,14 @@
 """The settings that decide which columns a table or a transform publishes, and how."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import StringConstraints, field_validator
 
 from seg_assets.core.settings import Section, Texts
+
+if TYPE_CHECKING:
+    from seg_assets.schema.column_rules import ColumnRules
 
 ColumnName = Annotated[str, StringConstraints(min_length=1, max_length=255)]
 
@@ -19,6 +22,19 @@ class ColumnSettings(Section):
     mask: Mapping[str, Literal["hash", "blank"]] = {}
     preview: bool | None = None
     """Whether Dagster shows values. By default, as the project says."""
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.exclude_columns or self.rename or self.naming or self.mask)
+
+    @property
+    def keyless_rules(self) -> "ColumnRules":
+        """The rules, for what hashes nothing."""
+        from seg_assets.schema.column_rules import ColumnRules  # late: settings need no Arrow
+
+        return ColumnRules(
+            self.exclude_columns, self.rename, self.naming == "snake_case", self.mask
+        )
 
     @field_validator("rename", "mask")
     @classmethod

@@ -3,13 +3,17 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
 from pydantic import Field, field_validator
 
+from seg_assets.config.table import Table
 from seg_assets.core.catalogue import ListedTable, SourceTable
+from seg_assets.core.errors import ConfigError
 from seg_assets.core.settings import Name, Section, Texts, expand
+from seg_assets.modes.auto import Auto
 
 LONGEST_NAME = 90
 """With room for `_segments` in the 100 characters that a name may have."""
@@ -80,6 +84,23 @@ class Database(Section):
         if isinstance(target, Mapping) and isinstance(table := target.get("table"), str):
             settings["destination"] = {**target, "table": _filled(table, source, name)}
         return facts | settings
+
+    def sets(self, name: str | None, key: str) -> bool:
+        """Whether the user has written this key for a table."""
+        return key in self.defaults or key in (self.tables.get(name or "") or {})
+
+    def following_rules(self, name: str | None, table: Table) -> Table:
+        """The table with what the listing gave it in line with its column rules."""
+        if not table.has_rules:
+            return table
+        rules, changes = table.keyless_rules, dict[str, Any]()
+        if not self.sets(name, "primary_key"):
+            with suppress(ConfigError):  # two of its columns have one name, which its run reports
+                changes["primary_key"] = rules.key_of(table.primary_key)
+        split_key = getattr(table.segmentation, "column", None)
+        if split_key and not self.sets(name, "segmentation") and not rules.shows(split_key):
+            changes["segmentation"] = Auto()
+        return table.model_copy(update=changes)
 
 
 def spelled(text: str) -> str:

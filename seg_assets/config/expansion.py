@@ -79,7 +79,9 @@ def _candidates(project: Project, listings: Mapping[str, Listing]) -> Iterator[_
                 name = entry.name_of(listed.source, project.environment)
                 settings = Table.model_validate(entry.settings_of(name, listed))
                 settings = filled(settings, project.environment, WRITTEN_FOR_A_DATABASE)
-                yield _Candidate(database, listed, name or "", settings)
+                yield _Candidate(
+                    database, listed, name or "", entry.following_rules(name, settings)
+                )
 
 
 def _admitted(

@@ -132,7 +132,11 @@ class Project(Section):
     def column_comments(self, name: str) -> Mapping[str, str]:
         """The source's comments on the columns of a table that a database has found."""
         member = self._found.members.get(name)
-        return member[1].source.column_comments if member else {}
+        comments = member[1].source.column_comments if member else {}
+        if not (comments and self.tables[name].has_rules):
+            return comments
+        name_of = self.tables[name].keyless_rules.name_of
+        return {new: text for old, text in comments.items() if (new := name_of(old))}
 
     def knows(self, name: str) -> bool:
         """Whether this is the name of a table, transform, history or database."""

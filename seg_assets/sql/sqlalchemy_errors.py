@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from seg_assets.core.errors import LoadError, RejectedError, TransientError
+from seg_assets.core.quoting import their_words
 
 # Packages that drivers are built on, and whose errors they do not wrap.
 _TRANSPORTS = ("thrift", "thriftpy2", "requests")
@@ -46,7 +47,7 @@ def explained(translate: Callable[[Any], LoadError] | None = None) -> Iterator[N
         package = type(error).__module__.partition(".")[0]
         if package in _TRANSPORTS + _CLIENTS:
             transient = package in _TRANSPORTS and not _BAD_LOGIN.search(str(error))
-            raise (TransientError if transient else LoadError)(str(error)) from None
+            raise (TransientError if transient else LoadError)(their_words(error)) from None
         raise
 
 

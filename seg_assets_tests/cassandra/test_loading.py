@@ -12,6 +12,7 @@ from cassandra import ConsistencyLevel
 from cassandra.marshal import vints_pack
 
 from seg_assets.core.errors import SegAssetsError
+from seg_assets.schema.keyed_hash import hashed
 from seg_assets_tests.cassandra.node import Node, cells, number, string, varint
 from seg_assets_tests.projects import Sandbox
 
@@ -272,3 +273,15 @@ def test_one_slot_is_enough_for_a_perimeter_and_workers(node, box):
     box.define(node, values(1, rest="load"), perimeter=values(1, 2), top=top).run(workers=2)
 
     assert box.rows() == ROWS[2:6]
+
+
+def test_column_rules_apply_and_no_token_of_a_hashed_key_is_stored(node, box):
+    rules = {"mask": {"key": "hash", 'a "b"': "blank"}, "rename": {"id": "key"}}
+    rules["top"] = {"mask_key": "k" * 16}
+    box.define(node, **rules).run()
+
+    keys = hashed(pa.array([key for key, _ in ROWS]), "k" * 16).to_pylist()
+    assert box.rows("key", 'a "b"') == sorted((key, None) for key in keys)
+    assert [segment.key for segment in box.plan().segments] == ["all"]
+    assert "stores tokens" in failure(box.define(node, {"type": "lines", "chunksize": 50}, **rules))
+    assert "has a `mask`" in failure(box.define(node, values(1), **rules))

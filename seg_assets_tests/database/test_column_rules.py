@@ -6,11 +6,13 @@ from urllib.parse import urlsplit
 import pyarrow as pa
 import pytest
 
+from seg_assets.commands.drop import drop_dates
+from seg_assets.commands.listing import listed
 from seg_assets.lake.proofs import read_proofs
 from seg_assets.lake.table import LakeTable
 from seg_assets.schema.keyed_hash import hashed
 from seg_assets.sources.database.postgres.link import PostgresLink
-from seg_assets_tests.database.scenes import DAYS, FIRST, KINDS, RANGES, fetched, only
+from seg_assets_tests.database.scenes import DAYS, FIRST, KINDS, RANGES, day, fetched, only
 from seg_assets_tests.database.test_batches import run_all
 from seg_assets_tests.projects import in_order
 
@@ -124,6 +126,8 @@ def test_rows_outside_the_days_stay_under_a_renamed_date(sqlite, sandbox, clock,
     assert (4, None, "a", hash_of("new@a.org")) in published(sandbox)
     assert manifest(sandbox).border.key.name == "On Day"
     assert sandbox.verify(**only(5)).ok
+    assert drop_dates(sandbox.project, "t", day(2), day(2)) == 4
+    assert len(published(sandbox)) == 36
 
 
 @pytest.mark.parametrize(
@@ -203,23 +207,25 @@ def test_a_databases_tables_keep_their_batch_key_and_comments(postgres, sandbox,
         databases={"shop": {"connection": "db", "defaults": RULES, "tables": own}},
     )
     statements, rows = [], PostgresLink.rows
-    monkeypatch.setattr(PostgresLink, "stream", None)
     monkeypatch.setattr(
         PostgresLink, "rows", lambda *given: statements.append(given[2]) or rows(*given)
     )
+    project = listed(sandbox.project, [], store=True)
     reports, _ = run_all(sandbox)
 
     assert [report.error for report in reports.values()] == [None] * 3
     assert published(sandbox) == published(sandbox, "u") == expected(postgres)
+    assert [sql for sql in statements if "AS lines" in sql and "email" in sql]
     assert not [sql for sql in statements if "zz_tax" in sql or "phone" in sql]
-    assert [sandbox.project.tables[name].primary_key for name in "tv"] == [("number",), ()]
-    assert sandbox.project.column_comments("t") == {"sort": "Its sort"}
+    assert [project.tables[name].primary_key for name in "tv"] == [("number",), ()]
+    assert project.column_comments("t") == {"sort": "Its sort"}
 
 
 def test_an_array_is_loaded_as_json(postgres, sandbox):
     postgres.execute(
         "create table t (id int, tags text[], grid int[], doc jsonb)",
-        """insert into t values (1, array['a "b"', null], '{{1,2},{3,4}}', '[1]'), (2, '{}', null, null)""",
+        """insert into t values (1, array['a "b"', null], '{{1,2},{3,4}}', '[1]')""",
+        "insert into t (id, tags) values (2, '{}')",
     )
     sandbox.define(postgres, types=dict.fromkeys(("TAGS", "grid", "doc"), "json")).run()
 
@@ -236,3 +242,44 @@ def test_json_is_refused_on_another_engine(sqlite, sandbox):
     assert (
         "for PostgreSQL's arrays" in sandbox.define(sqlite, types={"kind": "json"}).attempt().error
     )
+
+
+def test_kept_arrays_are_not_mixed_with_json(postgres, sandbox, on_the_tenth):
+    postgres.execute(
+        "create table t (day date, tags text[])",
+        "insert into t values ('2024-01-01', '{a}'), ('2024-01-10', '{b}')",
+    )
+    sandbox.define(postgres, DAYS).run()
+    sandbox.define(postgres, DAYS, types={"tags": "json"})
+
+    assert "spelled in the old way" in sandbox.attempt(**only(10)).error
+    sandbox.run(**only(1, 10))
+    assert sandbox.rows("tags") == [('["a"]',), ('["b"]',)]
+
+
+@pytest.mark.parametrize("workers", [None, 2])
+def test_the_servers_error_on_a_row_quotes_no_value(postgres, sandbox, workers):
+    fill(postgres)
+    source = {"query": "select *, email::int as n from t"}
+    report = define(sandbox, postgres, RANGES, source=source, retries=0).attempt(workers=workers)
+
+    assert "the source failed on a read" in repr(report)
+    assert "@a.org" not in repr(report)
+
+
+def test_a_destination_gets_a_renamed_tables_days_and_hashes_as_text(
+    postgres, sandbox, on_the_tenth
+):
+    postgres.execute(
+        "create table t (id uuid primary key, day date)",
+        "insert into t select gen_random_uuid(), '2024-01-01'::date + n "
+        "from generate_series(0, 9) n",
+    )
+    settings = {"rename": {"day": "on_day"}, "mask": {"id": "hash"}, "top": {"mask_key": KEY}}
+    target = {"connection": "db", "table": "copy"}
+    sandbox.define(postgres, DAYS, destination=target, **settings).run()
+    postgres.execute("update t set id = gen_random_uuid()")
+    sandbox.run(**only(5))
+
+    assert in_order(postgres.rows("select id, on_day from copy")) == sandbox.rows()
+    assert sandbox.verify(**only(5)).ok

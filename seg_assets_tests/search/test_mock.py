@@ -10,10 +10,12 @@ from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from zoneinfo import ZoneInfo
 
+import pyarrow as pa
 import pytest
 
 from seg_assets.commands.verify import verify
 from seg_assets.core.errors import LoadError
+from seg_assets.schema.keyed_hash import hashed
 from seg_assets.sources.database.connect import connection_spec, open_snapshot
 from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sources.search import snapshot
@@ -238,3 +240,15 @@ def test_a_time_series_index_with_sequence_numbers_is_not_read_again(mock, sandb
 
     pages = [body for _, body in mock.calls if "sort" in body]
     assert pages and all(body.get("_source") is False for body in pages)
+
+
+def test_column_rules_apply_and_no_other_column_shows_what_they_hide(mock, sandbox):
+    rules = {"mask": {"number": "hash"}, "rename": {"n": "number"}, "top": {"mask_key": "k" * 16}}
+    sandbox.define(mock, source={"columns": ["_id", "n"]}, **rules).run()
+
+    numbers = hashed(pa.array(range(7)), "k" * 16).to_pylist()
+    assert sandbox.rows("_id", "number") == [(str(n), text) for n, text in enumerate(numbers)]
+    sandbox.define(mock, source={"columns": ["n", "_source"]}, **rules)
+    assert "_source would show values of n" in sandbox.attempt().error
+    sandbox.define(mock, {"type": "lines", "chunksize": 3}, exclude_columns=["_id"])
+    assert "stores the ids" in sandbox.attempt(full=True).error

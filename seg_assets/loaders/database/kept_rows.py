@@ -22,7 +22,7 @@ from seg_assets.loaders.database.cut import CutTable, Narrowing
 from seg_assets.loaders.database.kept_ranges import KeptRanges, has_same_ranges
 from seg_assets.loaders.database.overlap import is_within
 from seg_assets.pipeline.column_rules import rules_of
-from seg_assets.sql.dialect import DUCKDB
+from seg_assets.sql.dialect import DUCKDB, POSTGRES
 from seg_assets.sql.predicates import Predicates, flag
 
 if TYPE_CHECKING:
@@ -55,7 +55,21 @@ def kept_records(
     in_use = {
         name for record in kept if record.data_file.rows for name, _ in record.data_file.columns
     }
+    _refuse_two_spellings(table, manifest, in_use)
     return kept, columns + tuple(c for c in rows.columns[len(columns) :] if c[0] in in_use)
+
+
+def _refuse_two_spellings(table: CutTable, manifest: Manifest, kept_columns: set[str]) -> None:
+    """An array is text in the lake with `json` and without, so its type does not tell which."""
+    before = manifest.memo.get("types", {}).get(POSTGRES.name, {})
+    now = table.view.source_types.get(POSTGRES.name, {})
+    for name in sorted(kept_columns & now.keys()):
+        old, new = before.get(name, ""), now[name]
+        if any(a == "jsonb" and b.endswith("[]") for a, b in ((old, new), (new, old))):
+            raise LoadError(
+                f"column {name} went from {old} to {new}, and rows outside the perimeter are "
+                "spelled in the old way. To read them again, run with --from and an early date."
+            )
 
 
 class _PublishedRows:

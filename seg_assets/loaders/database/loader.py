@@ -62,7 +62,7 @@ class DatabaseLoader:
 
     def assemble(self) -> Draft:
         fresh = [self._records[index] for index in self._plan.survey.scope]
-        return Draft(assemble(self._table, fresh))
+        return Draft(assemble(self._table, fresh), source_names=self._table.view.source_columns)
 
     def verify(self) -> TableVerdict:
         return verify(self._table)

@@ -137,6 +137,6 @@ def _primary_key_warning(table: CutTable) -> str | None:
     if not settings.primary_key or settings.segmentation.accumulates or table.narrowing:
         return None
     listed = table.project.found.members.get(table.name)
-    if listed and listed[1].source.primary_key == settings.primary_key:  # the user did not set it
+    if listed and not table.project.databases[listed[0]].sets(table.name, "primary_key"):
         return None
     return "`primary_key` removes no row from a full load, which holds what the source holds."

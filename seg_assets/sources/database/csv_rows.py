@@ -10,6 +10,7 @@ from pyarrow import csv
 
 from seg_assets.core.errors import LoadError
 from seg_assets.core.protocols import Rows
+from seg_assets.core.quoting import their_words
 from seg_assets.sources.database.link import Statement
 from seg_assets.sql.convert import DIGITS_OF_A_DOUBLE, conform, short_decimals
 
@@ -72,7 +73,9 @@ class CsvDecoder:
         try:
             return self._parse(chunk, types)
         except pa.ArrowInvalid as error:
-            raise LoadError(f"the source sent rows that cannot be parsed: {error}") from None
+            raise LoadError(
+                f"the source sent rows that cannot be parsed: {their_words(error)}"
+            ) from None
 
     def _parse(self, chunk: bytes | memoryview, types: list[pa.DataType]) -> pa.Table:
         columns = {str(at): kind for at, kind in enumerate(types + self._extra_types)}

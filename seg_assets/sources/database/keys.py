@@ -14,6 +14,7 @@ from seg_assets.core.date_format import DateFormat
 from seg_assets.core.errors import ConfigError, RejectedError, match_name
 from seg_assets.core.plan import NUMBER_KINDS, ROWS_PER_PAGE, TIME_KINDS, Key, KeyKind
 from seg_assets.core.protocols import FilterBounds
+from seg_assets.core.quoting import shown
 from seg_assets.core.slices import KeyRange, Slice, Value
 from seg_assets.core.values import as_text
 from seg_assets.sources.database.relation import Relation, pinned
@@ -207,10 +208,11 @@ class DatabaseKeys:
         if numeric and len(non_dates) == 2:
             return replace(key, null_values=())  # a plain number; the format is for another column
         if non_dates:
+            value = shown(as_text(non_dates[0]))
             raise ConfigError(
-                f"{key.name} holds {as_text(non_dates[0])!r}, which is not a date in the format "
+                f"{key.name} holds {value}, which is not a date in the format "
                 f"{self.source.date_format}. Correct `date_format`, or, if it stands for no date, "
-                f"give the source `null_values: [{as_text(non_dates[0])!r}]`."
+                f"give the source `null_values: [{value}]`."
             )
         return dated
 

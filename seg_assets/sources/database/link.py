@@ -10,11 +10,13 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
+from seg_assets.core.errors import LoadError, RejectedError
 from seg_assets.core.protocols import Emit, ProofReader
+from seg_assets.core.quoting import hides_values, their_words
 from seg_assets.net.slots import Slots
 from seg_assets.net.waits import Waits
 
@@ -57,6 +59,17 @@ def by_label(label: str, body: str, proof: str, aggregates: str) -> str:
     return f"SELECT label, {aggregates} FROM {rows} GROUP BY label"
 
 
+@contextmanager
+def quoting_no_value(errors: tuple[type[LoadError], ...]) -> Iterator[None]:
+    """For a statement that reads rows, where the server's words in these errors may quote one."""
+    try:
+        yield
+    except errors as error:
+        if not hides_values():
+            raise
+        raise type(error)(their_words(error, "the source failed on a read, with a cause")) from None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Link(ABC):
     """How to connect to one database and stream rows from it. It can be sent to a worker."""
@@ -65,6 +78,9 @@ class Link(ABC):
     max_parallel: int | None
     address: Any = field(repr=False)
     waits: Waits = field(default_factory=Waits)
+
+    errors_of_rows: ClassVar[tuple[type[LoadError], ...]] = (RejectedError,)
+    """The errors that a row's values may cause."""
 
     @abstractmethod
     def connect(self) -> Any:
@@ -112,7 +128,7 @@ class DatabaseScan:
     statement: Statement
 
     def run(self, emit: Emit) -> None:
-        with self.link.reading() as connection:
+        with quoting_no_value(self.link.errors_of_rows), self.link.reading() as connection:
             self.link.stream(connection, self.statement, emit)
 
 
@@ -121,5 +137,5 @@ def open_proof_reader(
     link: Link, reading: Callable[[], AbstractContextManager[Any]], query: ProofQuery
 ) -> Iterator[ProofReader]:
     """`reading` lends the connection, which is the session's or else a new one."""
-    with reading() as connection:
+    with quoting_no_value(link.errors_of_rows), reading() as connection:
         yield link.proof_reader(connection, query)

@@ -26,7 +26,7 @@ from seg_assets.core.errors import (
 from seg_assets.core.plan import Key
 from seg_assets.core.protocols import Emit, Tally, View
 from seg_assets.schema.column_rules import ColumnRules
-from seg_assets.sources.database.link import Link, Statement, by_label
+from seg_assets.sources.database.link import Link, Statement, by_label, quoting_no_value
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import TypeHints
 from seg_assets.sources.database.table_names import TableNames
@@ -303,7 +303,12 @@ class Session(ABC):
     @contextmanager
     def reading(self) -> Iterator[Any]:
         """Lend the connection for a scan, once a `max_parallel` slot is free."""
-        with self._locked(), self.link.slot(self.connection, self.pause), self._guarded():
+        with (
+            quoting_no_value(self.link.errors_of_rows),
+            self._locked(),
+            self.link.slot(self.connection, self.pause),
+            self._guarded(),
+        ):
             yield self.connection
 
     @contextmanager

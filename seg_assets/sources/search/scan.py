@@ -16,10 +16,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from seg_assets.core.errors import UnfitValueError
+from seg_assets.core.errors import RejectedError, UnfitValueError
 from seg_assets.core.protocols import Emit, Rows
 from seg_assets.core.stored import stored_as
 from seg_assets.net.slots import Slots
+from seg_assets.sources.database.link import quoting_no_value
 from seg_assets.sources.json_text import TEXTS, as_texts, to_json
 from seg_assets.sources.search.client import Json, SearchAddress, SearchClient
 from seg_assets.sources.search.point_in_time import PointInTime
@@ -108,7 +109,7 @@ class SearchScan:
         self, client: SearchClient, options: Json, pause: Callable[[float], None]
     ) -> Generator[list[Json], None, None]:
         options = {**options, "seq_no_primary_term": self.point.sequenced}
-        with self.slots.taken(pause):
+        with self.slots.taken(pause), quoting_no_value((RejectedError,)):
             yield from self.point.pages(client, self.query, options)
 
     def _proofs(self, hits: list[Json]) -> NDArray[np.uint64]:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
-from seg_assets.core.errors import RejectedError
+from seg_assets.core.errors import RejectedError, TransientError
 from seg_assets.core.protocols import Emit
 from seg_assets.sources.database.link import Link, Statement
 from seg_assets.sources.database.object_rows import chunks, decode
@@ -26,6 +26,7 @@ class GenericLink(Link):
     """A subquery, and the WITH clause that has to open each statement that has it."""
     max_statement_bytes: int | None = None
     max_fetch_rows: ClassVar[int] = 2**31
+    errors_of_rows = (RejectedError, TransientError)  # some drivers report bad data as an outage
 
     def connect(self) -> Any:
         engine = sa.create_engine(self.address, poolclass=sa.NullPool)

@@ -23,6 +23,7 @@ from seg_assets.core.catalogue import SourceTable
 from seg_assets.core.errors import ConfigError, StartOverError
 from seg_assets.core.plan import TIME_KINDS, Key, KeyKind
 from seg_assets.core.protocols import Tally
+from seg_assets.core.quoting import shown
 from seg_assets.core.sums import sums_by_label
 from seg_assets.sources.database.object_rows import chunks
 from seg_assets.sources.database.session import ProofRules, SqlColumn, TableFacts
@@ -243,9 +244,9 @@ class SQLiteSession(ProbingSession):
             return key
         if non_iso is not None:
             raise ConfigError(
-                f"{key.name} holds {non_iso!r}, which is not a date such as 2024-12-31 or a time "
-                "such as 2024-12-31 23:59:59. If it stands for no date, list it in the source's "
-                f"`null_values`. If times have offsets, split on datetime({key.name})."
+                f"{key.name} holds {shown(non_iso)}, which is not a date such as 2024-12-31 or a "
+                "time such as 2024-12-31 23:59:59. If it stands for no date, list it in the "
+                f"source's `null_values`. If times have offsets, split on datetime({key.name})."
             )
         kind: KeyKind = "date" if key.kind == "date" and (length or 0) <= 10 else "timestamp"
         return replace(key, kind="instant" if zoned else kind)
