@@ -243,6 +243,9 @@ def test_a_time_series_index_with_sequence_numbers_is_not_read_again(mock, sandb
 
 
 def test_column_rules_apply_and_no_other_column_shows_what_they_hide(mock, sandbox):
+    sandbox.define(mock, {"type": "lines", "chunksize": 3}, exclude_columns=["_id"])
+    assert "stores the ids" in sandbox.attempt().error
+
     rules = {"mask": {"number": "hash"}, "rename": {"n": "number"}, "top": {"mask_key": "k" * 16}}
     sandbox.define(mock, source={"columns": ["_id", "n"]}, **rules).run()
 
@@ -250,5 +253,3 @@ def test_column_rules_apply_and_no_other_column_shows_what_they_hide(mock, sandb
     assert sandbox.rows("_id", "number") == [(str(n), text) for n, text in enumerate(numbers)]
     sandbox.define(mock, source={"columns": ["n", "_source"]}, **rules)
     assert "_source would show values of n" in sandbox.attempt().error
-    sandbox.define(mock, {"type": "lines", "chunksize": 3}, exclude_columns=["_id"])
-    assert "stores the ids" in sandbox.attempt(full=True).error
