@@ -138,4 +138,6 @@ def _laid_over(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str,
     for key in (defaults.keys() & own.keys()).difference(_REPLACED_WHOLE):
         if isinstance(defaults[key], Mapping) and isinstance(own[key], Mapping):
             merged[key] = {**defaults[key], **own[key]}
+            if key in ("rename", "mask"):  # `null` takes one of the defaults' rules away
+                merged[key] = {name: rule for name, rule in merged[key].items() if rule is not None}
     return merged

@@ -31,6 +31,8 @@ class TableKind:
     """New segments come by themselves in every mode, so a sensor looks for them."""
     sensor_option: Literal["settled_only", "new_only"] | None = None
     """The run option with which a sensor's run loads only what is new."""
+    added_columns: tuple[str, ...] = ()
+    """Those that its loader may add to the source's."""
     journal_seconds: float = 2
     """How long finished segments are gathered into one journal entry."""
 
@@ -44,14 +46,29 @@ DATABASE = TableKind(
     can_be_spread=True,
     journal_seconds=0,  # its small segments already finish together, in shared scans
 )
-FILES = TableKind("files", can_be_spread=True, is_watched=True, sensor_option="settled_only")
+FILES = TableKind(
+    "files",
+    can_be_spread=True,
+    is_watched=True,
+    sensor_option="settled_only",
+    added_columns=("_file",),
+)
 FEEDS = TableKind(
     "feeds",
     takes_windows_by_account=True,
     keys_follow_from_settings=True,
     can_be_spread=True,
     sensor_option="new_only",
+    added_columns=("_file", "_account"),
 )
-KAFKA = TableKind("kafka", layout="offsets", is_watched=True)
+KAFKA = TableKind(
+    "kafka",
+    layout="offsets",
+    is_watched=True,
+    added_columns=(
+        *("_partition", "_offset", "_timestamp", "_key", "_key_bytes"),
+        *("_tombstone", "_error", "_raw"),
+    ),
+)
 TRANSFORMS = TableKind("transforms", layout="transform")
 HISTORIES = TableKind("histories", layout="history")

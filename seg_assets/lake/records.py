@@ -202,6 +202,8 @@ class AppliedRules:
     """A database source's `columns`."""
     sources: Mapping[str, str] = field(default_factory=dict, compare=False)
     """The source's name of each column that is published under another."""
+    added: tuple[str, ...] = field(default=(), compare=False)
+    """The columns that the loader may add, which no pattern excludes."""
     matched: tuple[str, ...] = field(default=(), compare=False)
     """The rules from a database's `defaults` that matched a column, such as `mask email`."""
 

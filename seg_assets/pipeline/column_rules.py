@@ -1,7 +1,5 @@
 """A table's column rules, from its settings and the project's `mask_key`."""
 
-from collections.abc import Sequence
-
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.secrets import remember
@@ -23,6 +21,7 @@ def rules_of(project: Project, name: str) -> ColumnRules:
         settings.naming == "snake_case",
         settings.mask,
         _mask_key(project) if "hash" in settings.mask.values() else "",
+        optional=_from_defaults(project, name),
     )
 
 
@@ -36,12 +35,29 @@ def applied_rules(project: Project, name: str) -> AppliedRules:
     source = project.tables[name].source if name in project.tables else None
     selected = tuple(sorted(source.columns)) if isinstance(source, DatabaseSource) else ()
     return AppliedRules(
-        tuple(rules.exclude), rules.rename, rules.snake_case, rules.mask, identity, selected
+        tuple(rules.exclude),
+        rules.rename,
+        rules.snake_case,
+        rules.mask,
+        identity,
+        selected,
+        added=project.kind(name).added_columns if rules or selected else (),
     )
 
 
-def matched_rules(rules: ColumnRules, source_names: Sequence[str]) -> tuple[str, ...]:
-    return ()
+def _from_defaults(project: Project, name: str) -> frozenset[str]:
+    """The rules that a table has only from its database's `defaults`."""
+    if (database := project.database_of(name)) is None:
+        return frozenset()
+    settings, own = project.tables[name], project.databases[database].tables.get(name) or {}
+    patterns = () if "exclude_columns" in own else settings.exclude_columns
+    return frozenset(
+        (
+            *(f"exclude_columns {pattern}" for pattern in patterns),
+            *(f"rename {key}" for key in settings.rename if key not in own.get("rename", ())),
+            *(f"mask {key}" for key in settings.mask if key not in own.get("mask", ())),
+        )
+    )
 
 
 def _mask_key(project: Project) -> str:

@@ -9,8 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seg_assets.core.errors import ConfigError
-from seg_assets.core.files import FILE_COLUMN
-from seg_assets.core.segment_info import ACCOUNT_COLUMN
 from seg_assets.lake.records import AppliedRules, Columns
 from seg_assets.lake.table import schema_of
 from seg_assets.schema.column_rules import ColumnRules, Mask
@@ -134,10 +132,15 @@ def _outcome(
     stored: str, sources: Mapping[str, str], old: AppliedRules, new: AppliedRules
 ) -> Outcome:
     source, rules = sources[stored], naming_of(new)
-    if old == new or (stored in _ADDED and stored not in (*new.rename, *new.mask, *new.exclude)):
+    if old == new:
         return Outcome(source, stored)
-    name = rules.name_of(source)
-    if name is None or (new.selected != old.selected and not _is_selected(source, new)):
+    if stored in new.added:
+        name = None if stored in _whole_values(new) - _whole_values(old) else stored
+    elif new.selected != old.selected and not _is_selected(source, new):
+        name = None
+    else:
+        name = rules.name_of(source)
+    if name is None:
         return Outcome(source, None)
     if successor := _successor(stored, sources, new):
         source, name = successor, stored
@@ -151,7 +154,10 @@ def _outcome(
     return Outcome(source, name, None if was in (now, "blank") else now)
 
 
-_ADDED = (FILE_COLUMN, ACCOUNT_COLUMN)
+def _whole_values(rules: AppliedRules) -> set[str]:
+    """A topic's columns of bytes that would repeat what these rules hide."""
+    hides = {"_raw": rules.exclude or rules.mask, "_key_bytes": _mask_on("_key", rules)}
+    return {name for name, is_hidden in hides.items() if is_hidden}
 
 
 def _successor(stored: str, sources: Mapping[str, str], new: AppliedRules) -> str | None:

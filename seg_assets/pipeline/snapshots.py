@@ -1,9 +1,10 @@
 """One `now` for a run, and one snapshot for each of its connections."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Self
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from seg_assets.lake.state import State
 from seg_assets.lake.table import schema_of
 from seg_assets.modes.registry import mode_names
 from seg_assets.pipeline.column_rules import rules_of
+from seg_assets.pipeline.shared_rules import SharedRules
 from seg_assets.runtime.control import RunControl
 from seg_assets.schema.column_rules import ColumnRules
 from seg_assets.sources.database.connect import connection_spec, open_snapshot
@@ -44,6 +46,7 @@ class Snapshots:
         """By table, the snapshot of its latest view, which may since have been replaced."""
         self._coming: dict[str, tuple[DatabaseSource, ColumnRules]] = {}
         """The tables that may be fetched in batches, in their order."""
+        self._shared_rules = SharedRules(project)
         self._locks = {connection: threading.Lock() for connection in project.connections}
         self._not_opened: dict[str, tuple[str, TransientError]] = {}
         """By table, the connection that its last attempt could not open, and why."""
@@ -107,7 +110,22 @@ class Snapshots:
         if (earlier := self._viewed_in.get(name)) is not snapshot:
             _let_go(source, earlier)
             self._viewed_in[name] = snapshot
-        return with_rules(snapshot.view(source, typing), rules), snapshot.opened_at
+        view = snapshot.view(source, typing)
+        if rules.optional:
+            columns_of = partial(self._columns_of, snapshot)
+            self._shared_rules.check(name, view.source_columns, state.manifest, columns_of)
+        return with_rules(view, rules), snapshot.opened_at
+
+    def _columns_of(self, snapshot: Snapshot, name: str) -> Sequence[str]:
+        """Look a table up beside its own run, which may be going on."""
+        source = self.project.tables[name].source.model_copy()
+        assert isinstance(source, DatabaseSource)
+        try:
+            declared = dict.fromkeys(self.project.tables[name].types, pa.string())
+            hints = TypeHints(declared, rules=rules_of(self.project, name))
+            return snapshot.view(source, hints).source_columns
+        finally:
+            _let_go(source, snapshot)
 
     def opening(self, name: str) -> ConnectionSpec:
         project = self.project

@@ -12,7 +12,7 @@ from seg_assets.lake.records import AppliedRules, Columns, DataFile, Manifest, S
 from seg_assets.lake.state import State
 from seg_assets.lake.table import schema_of
 from seg_assets.lake.writer import write_segment
-from seg_assets.pipeline.column_rules import applied_rules, matched_rules, rules_of
+from seg_assets.pipeline.column_rules import applied_rules, rules_of
 from seg_assets.pipeline.contracts import Draft, TableContext
 from seg_assets.pipeline.kept_rows_guard import keep_rules_of
 from seg_assets.pipeline.reports import some
@@ -122,7 +122,7 @@ def with_rules(context: TableContext, stored: State, draft: Draft) -> Draft:
     applied = replace(
         applied_rules(project, name),
         sources=sources,
-        matched=matched_rules(rules, draft.source_names),
+        matched=tuple(sorted(rules.optional & rules.matching(draft.source_names))),
     )
     draft = replace(draft, manifest=replace(draft.manifest, rules=applied))
     if not (before and change):

@@ -6,7 +6,7 @@ Names match in any letter case, as they do in a Delta table.
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Literal, TypeVar
 
@@ -32,6 +32,8 @@ class ColumnRules:
     mask: Mapping[str, Mask] = field(default_factory=dict)
     """By the published name."""
     mask_key: str = field(default="", repr=False)
+    optional: frozenset[str] = field(default=frozenset(), repr=False)
+    """The rules that need not match this table, each as its setting and its key: `mask email`."""
 
     def __bool__(self) -> bool:
         return bool(self.exclude or self.rename or self.snake_case or self.mask)
@@ -113,6 +115,27 @@ class ColumnRules:
                 raise _unmatched(setting, unmatched[0], names)
         if not published:
             raise ConfigError("`exclude_columns` leaves no column. Narrow it.", "exclude_columns")
+
+    def matching(self, source_names: Sequence[str]) -> set[str]:
+        """The rules that match one of these columns, spelled as in `optional`."""
+        sources = {name.lower() for name in source_names}
+        published = {new.lower() for name in source_names if (new := self.name_of(name))}
+        patterns = (p for p in self.exclude if any(_matches(p, name) for name in sources))
+        return {
+            *(f"exclude_columns {pattern}" for pattern in patterns),
+            *(f"rename {name}" for name in self.rename if name.lower() in sources),
+            *(f"mask {name}" for name in self.mask if name.lower() in published),
+        }
+
+    def fitted_to(self, source_names: Sequence[str]) -> "ColumnRules":
+        """These rules, less the optional ones that match none of the columns."""
+        idle = self.optional and self.optional - self.matching(source_names)
+        return replace(
+            self,
+            exclude=tuple(p for p in self.exclude if f"exclude_columns {p}" not in idle),
+            rename={old: new for old, new in self.rename.items() if f"rename {old}" not in idle},
+            mask={name: mask for name, mask in self.mask.items() if f"mask {name}" not in idle},
+        )
 
     def _masked(self, column: pa.ChunkedArray, mask: Mask) -> pa.ChunkedArray:
         if mask == "blank":

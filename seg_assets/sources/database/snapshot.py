@@ -52,7 +52,7 @@ class TypeHints:
         """The columns to ask the source for. Refuses rules that do not fit these."""
         if not self.rules:
             return list(source_columns)
-        self.rules.check_all_match(source_columns)
+        self.rules.fitted_to(source_columns).check_all_match(source_columns)
         if not (asked := list(filter(self.rules.reads, source_columns))):
             raise ConfigError("every column is blanked or left out. Keep one.", "mask")
         return asked
