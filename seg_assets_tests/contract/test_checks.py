@@ -1,6 +1,7 @@
 """`checks` stop a bad table before its commit, and every interface says so."""
 
 import json
+import sys
 
 import dagster as dg
 import pytest
@@ -154,3 +155,31 @@ def test_each_is_an_asset_check(kind, sandbox, tmp_path_factory):
         sandbox.attempt()
         tick(definitions, "seg_assets_mirror", instance)
         assert not shown().passed and shown().metadata["failed_rows"].value == 2
+
+
+@pytest.mark.parametrize("kind", ["files"], indirect=True)
+def test_a_file_that_failed_a_check_can_be_taken_away(loaded, sandbox):
+    loaded.define(checks=CHECKS)
+    loaded.add(3, ["bad"])
+    assert counts(sandbox.attempt().checks) == {"fine": 1}
+    loaded.rows.pop()
+    (loaded.inbox / "2024-01-04.parquet").unlink()
+
+    sandbox.run()
+
+    assert loaded.is_current()
+
+
+@pytest.mark.parametrize("kind", ["feed"], indirect=True)
+def test_a_window_that_failed_a_check_can_be_read_again(kind, sandbox):
+    sys.modules["contract_feed"].read = lambda segment: kind.stored[0]
+    mode = {"type": "workflow_dates", "column": "day", "start": "2024-01-01"}
+    table = {"source": {"function": "contract_feed:read"}, "segmentation": mode, "checks": CHECKS}
+    perimeter = {"dateMin": "2024-01-01", "dateMax": "2024-01-01"}
+    sandbox.write(tables={"t": table | {"perimeter": perimeter}})
+    kind.add(0, ["bad"])
+    assert counts(sandbox.attempt().checks) == {"fine": 1}
+    kind.rows.pop()
+    kind.store([], 0)
+
+    assert sandbox.run().rows == len(kind.of_day(0))
