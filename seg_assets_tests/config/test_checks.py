@@ -5,6 +5,7 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
+import seg_assets
 from seg_assets import models
 from seg_assets.commands.listing import listed
 from seg_assets.config.schema import schema_text
@@ -104,3 +105,30 @@ def test_the_models_explain_a_wrong_check():
         models.Check(uniqe="id")
     with pytest.raises(ConfigError, match="built-in"):
         models.Transform(sql="select 1", checks={"freshness": models.Check(unique="id")})
+
+
+def test_a_file_that_lacks_a_column_has_null_there(sandbox):
+    checks = {"full": {"not_null": "copies"}, "one": {"unique": "key"}, "low": {"rows": "key < 2"}}
+    table = {
+        "source": {"path": "in/", "settle_seconds": 0},
+        "segmentation": {"type": "files"},
+        "checks": {name: check | {"warn": True} for name, check in checks.items()},
+    }
+    sandbox.write(tables={"t": table})
+    (inbox := sandbox.folder / "in").mkdir()
+    (inbox / "a.csv").write_text("key,name\n1,a\n2,b\n")
+    assert "no column copies" in sandbox.attempt().error
+    (inbox / "b.csv").write_text("key,name,copies\n1.0,c,7\n2.5,d,7\n")
+
+    assert [result.failed_rows for result in sandbox.run().checks] == [2, 2, 2]
+
+
+def test_two_checks_that_dagster_would_name_alike_are_refused(sandbox, sqlite):
+    def table(check):
+        return {"source": {"connection": "db", "table": "t"}, "checks": {check: {"unique": "id"}}}
+
+    tables = {"order": table("lines_unique"), "order_lines": table("unique")}
+    sandbox.write(connections={"db": {"url": sqlite.url}}, tables=tables)
+
+    with pytest.raises(ConfigError, match="Rename one of them"):
+        seg_assets.load_definitions(sandbox.file)

@@ -4,10 +4,12 @@ import json
 import sys
 
 import dagster as dg
+import pyarrow as pa
 import pytest
 
 import seg_assets
 from seg_assets.commands.status import status
+from seg_assets.core.errors import LoadError
 from seg_assets.pipeline.check_queries import CheckQueries
 from seg_assets_tests.adopting.conftest import launch, tick
 from seg_assets_tests.contract.conftest import over
@@ -129,7 +131,9 @@ def test_drop_and_restore_are_checked_too(kind, sandbox, cli):
     assert len(kind.published()) == 17
 
 
-@pytest.mark.parametrize("kind", ["database", "transform"], indirect=True)
+@pytest.mark.parametrize(
+    "kind", ["database", pytest.param("transform", marks=pytest.mark.slow)], indirect=True
+)
 def test_each_is_an_asset_check(kind, sandbox, tmp_path_factory):
     kind.define(checks=CHECKS)
     definitions = seg_assets.load_definitions(sandbox.file)
@@ -183,3 +187,42 @@ def test_a_window_that_failed_a_check_can_be_read_again(kind, sandbox):
     kind.store([], 0)
 
     assert sandbox.run().rows == len(kind.of_day(0))
+
+
+@pytest.mark.parametrize("kind", ["feed"], indirect=True)
+def test_an_account_that_failed_a_check_can_be_removed(loaded, sandbox):
+    loaded.define(checks=CHECKS, on_delete="remove")
+    loaded.add(3, ["bad"])
+    assert counts(sandbox.attempt().checks) == {"fine": 1}
+    del loaded.stored[3], loaded.rows[-1]
+
+    sandbox.run()
+
+    assert loaded.is_current()
+
+
+def test_a_failure_holds_back_a_small_tables_transform_and_destination(sandbox, sqlite):
+    sqlite.execute("create table t (id integer primary key)", "insert into t values (1)")
+    top = {"transforms": {"below": "select count(*) as n from t"}}
+    destination = {"connection": "db", "table": "copy"}
+    sandbox.define(sqlite, top=top, destination=destination, checks={"low": {"rows": "id < 2"}})
+    seg_assets.run(config=sandbox.file)
+    sqlite.execute("insert into t values (2)")
+
+    with pytest.raises(LoadError, match="id = '2'"):
+        seg_assets.run(config=sandbox.file)
+
+    assert sandbox.rows(name="below") == sqlite.rows("select id from copy") == [(1,)]
+    assert [s.state for s in status(sandbox.project, ["t"])[0].segments] == ["waiting"]
+
+
+def test_a_segmented_asset_takes_checks(tmp_path):
+    @seg_assets.segmented_asset(lake=str(tmp_path), checks={"one": {"unique": "id", "warn": True}})
+    def twice(segment):
+        return pa.table({"id": [1, 1]})
+
+    results = dg.materialize([twice]).get_asset_check_evaluations()
+
+    [one] = [result for result in results if result.check_name == "one"]
+    assert (one.passed, one.severity) == (False, dg.AssetCheckSeverity.WARN)
+    assert twice.read().num_rows == 2
