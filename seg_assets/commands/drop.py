@@ -26,6 +26,7 @@ from seg_assets.pipeline.contracts import (
 )
 from seg_assets.pipeline.lake_tables import lake_table
 from seg_assets.pipeline.options import RunOptions
+from seg_assets.pipeline.other_tools import check_is_as_published
 from seg_assets.pipeline.table_checks import passing_checks
 
 
@@ -63,7 +64,7 @@ def _drop(project: Project, name: str, request: DropRequest, *, allow_shrink: bo
     if history := project.histories.get(name):
         raise ConfigError(
             f"{name} is a history, which keeps every row. Drop the rows from {history.table}, and "
-            "they end in its history."
+            "they end in its history. To erase them from it, use --where."
         )
     delivered_files(project, name)
     options = RunOptions(allow_shrink=allow_shrink)
@@ -72,14 +73,10 @@ def _drop(project: Project, name: str, request: DropRequest, *, allow_shrink: bo
 
 
 def _publish_without(request: DropRequest, context: TableContext) -> int:
-    name, state, settings = context.name, context.state, context.project.tables[context.name]
+    state, settings = context.state, context.project.tables[context.name]
     if (before := state.manifest) is None:
         raise LoadError("it is not published yet, so there is nothing to drop.")
-    if state.foreign_changes or not all(map(state.holds, state.records)):
-        raise LoadError(
-            "another tool has changed it, or removed its files. Have a run put them back "
-            f"first: seg-assets run {name}"
-        )
+    check_is_as_published(state)
     after = replace(before, records=tuple(loader_for(context).without(request)))
     if not context.options.allow_shrink:
         check_shrink(settings, before.rows, after.rows)

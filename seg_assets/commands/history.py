@@ -12,6 +12,7 @@ from dataclasses import replace
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
 from seg_assets.core.table_kinds import HISTORIES
+from seg_assets.lake.manifests import MANIFESTS
 from seg_assets.lake.records import Manifest
 from seg_assets.loaders.registry import loader_for
 from seg_assets.pipeline.check import check_lake_is_trusted
@@ -27,6 +28,15 @@ def with_histories(project: Project, names: Sequence[str], options: RunOptions) 
     published = (name for name in names if name not in options.stage_only)
     histories = [history for name in published if (history := project.history_of(name))]
     return project.select([*names, *histories]) if histories else list(names)
+
+
+def stored_history(project: Project, name: str) -> str | None:
+    """The name of a table's history, also of one that is switched off and still in the lake."""
+    if history := project.history_of(name):
+        return history
+    table = lake_table(project, history := f"{name}_history")
+    published = table.published() if table.store.list(MANIFESTS) else None
+    return history if published and published.manifest.layout == HISTORIES.layout else None
 
 
 def check_is_no_history(context: TableContext) -> None:

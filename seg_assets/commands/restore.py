@@ -11,7 +11,7 @@ from seg_assets.commands.delivering import deliver_now
 from seg_assets.commands.history import check_is_no_history, keeping_history
 from seg_assets.commands.inspection import for_each_table
 from seg_assets.commands.restore_losses import check_rows_can_be_read_again
-from seg_assets.commands.selection import delivered_files
+from seg_assets.commands.selection import delivered_files, transforms_below
 from seg_assets.commands.versions import own_manifest, versions_of
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError
@@ -104,7 +104,7 @@ def _publish_again(number: int, manifest: Manifest, context: TableContext) -> Re
         undid_other_tool=bool(state.foreign_changes),
         unstaged=len(staged),
         busy=count_leases(table) > 1,
-        transforms=_transforms_below(project, name),
+        transforms=transforms_below(project, name),
     )
     if not project.names[name].destination:
         return restored
@@ -140,12 +140,3 @@ def _check_files(number: int, manifest: Manifest, context: TableContext) -> None
                 f"version {number} cannot be restored, since {record.data_file.path} is missing or "
                 f"damaged. Put it back, or choose another version: seg-assets log {context.name}"
             )
-
-
-def _transforms_below(project: Project, name: str) -> tuple[str, ...]:
-    """The transforms that read the table, directly or through other transforms and histories."""
-    below: list[str] = []
-    for other in project.select():
-        if other not in project.tables and {name, *below}.intersection(project.upstream(other)):
-            below.append(other)
-    return tuple(other for other in below if other in project.transforms)

@@ -69,6 +69,15 @@ def select(project: Project, names: Sequence[str], options: RunOptions) -> list[
     return chosen
 
 
+def transforms_below(project: Project, name: str) -> tuple[str, ...]:
+    """The transforms that read the table, directly or through other transforms and histories."""
+    below: list[str] = []
+    for other in project.select():
+        if other not in project.tables and {name, *below}.intersection(project.upstream(other)):
+            below.append(other)
+    return tuple(other for other in below if other in project.transforms)
+
+
 def gone_warning(project: Project, name: str) -> str:
     return (
         f"the source has not had it since {project.gone_at(name):%Y-%m-%d}. Its rows stay until "

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from seg_assets.core.stored import stored_as
 
 FILE_COLUMN = "_file"
+THINNED = "thinned"
+"""The stamp of a file that has lost rows to `drop --where`, and so is no version of it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,9 +13,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 from seg_assets.core.errors import LoadError
 from seg_assets.lake import codec
 from seg_assets.lake.records import Manifest
-from seg_assets.lake.table import LakeTable
-
-_FOLDER = "_segments/delivered"
+from seg_assets.lake.table import DELIVERED, LakeTable
 
 DestinationName = tuple[str, str]
 """The connection and the table."""
@@ -35,7 +33,7 @@ def may_be_missed(manifest: Manifest) -> bool:
 def store_before_merge(table: LakeTable, manifest: Manifest, destination: DestinationName) -> None:
     """Store a copy of the manifest that is about to be merged."""
     ending = _ending(destination if may_be_missed(manifest) else None)
-    table.store.write(f"{_FOLDER}/{version_of(manifest)}.{ending}", codec.dump_manifest(manifest))
+    table.store.write(f"{DELIVERED}/{version_of(manifest)}.{ending}", codec.dump_manifest(manifest))
 
 
 class Versions:
@@ -43,7 +41,7 @@ class Versions:
 
     def __init__(self, table: LakeTable) -> None:
         self._store = table.store
-        listed = table.store.list(_FOLDER)
+        listed = table.store.list(DELIVERED)
         manifests = {}
         self._paths = sorted(listed, key=lambda path: listed[path].modified)
         for path in self._paths:
@@ -54,7 +52,7 @@ class Versions:
     def find(self, version: str | None) -> Manifest | None:
         """The manifest of this version, even if a run ended before it took the mark off."""
         copies = (
-            m for path, m in self._manifests.items() if path.startswith(f"{_FOLDER}/{version}.")
+            m for path, m in self._manifests.items() if path.startswith(f"{DELIVERED}/{version}.")
         )
         return next(copies, None)
 
@@ -83,7 +81,7 @@ class Versions:
 
     def keep_only(self, merged: Manifest) -> None:
         """Mark a manifest as delivered, and delete the other copies."""
-        merged_path = f"{_FOLDER}/{version_of(merged)}.{_ending(None)}"
+        merged_path = f"{DELIVERED}/{version_of(merged)}.{_ending(None)}"
         with suppress(LoadError):  # the next merge makes up for it
             if may_be_missed(merged):
                 self._store.write(merged_path, codec.dump_manifest(merged))

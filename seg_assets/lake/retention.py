@@ -90,6 +90,22 @@ def lease(table: LakeTable) -> Iterator[None]:
             table.store.delete(path)
 
 
+@contextmanager
+def sole_lease(table: LakeTable) -> Iterator[None]:
+    """Hold a lease on a table, unless a run has one."""
+    with lease(table):
+        check_sole_lease(table)
+        yield
+
+
+def check_sole_lease(table: LakeTable, own: int = 1) -> None:
+    if count_leases(table) > own:
+        raise LoadError(
+            f"a run is using {table.name}. Try again when it has ended, or five minutes after it "
+            "was killed."
+        )
+
+
 def is_leased(table: LakeTable) -> bool:
     """Whether a load is running, or was killed only just now."""
     return count_leases(table) > 0
@@ -147,7 +163,7 @@ def remove_expired(
         needed |= {published.manifest_path, *published.manifest.all_paths, *published.live.paths}
     if old.keys() - needed:
         # A file's age counts from when it left the table.
-        read_retired = partial(store.each, partial(_retired, store))
+        read_retired = partial(store.each, partial(retired_paths, store))
         recently_retired = read_retired(store.list(RETIRED).keys() - old.keys()).values()
         if (
             None in recently_retired
@@ -175,7 +191,7 @@ def _log_before(store: Store, horizon: float) -> dict[str, FileInfo]:
     return {name[0]: log[name[0]] for name in names if name[1] < first_kept}
 
 
-def _retired(store: Store, marker: str) -> list[str] | None:
+def retired_paths(store: Store, marker: str) -> list[str] | None:
     """The paths that one commit took out of the table, or None if their list is damaged."""
     try:
         return codec.load_retired(store.read(marker) or b"") if marker.endswith(".json") else []

@@ -37,6 +37,7 @@ from seg_assets.lake.store import FileInfo, LocalStore, Store
 from seg_assets.lake.writer import DATA, new_path
 from seg_assets.sql.types import TIMESTAMP, parse_type
 
+DELIVERED = "_segments/delivered"
 RETIRED = "_segments/retired"
 LEASES = "_segments/runs"
 LEASE_SECONDS = 300
@@ -224,6 +225,11 @@ class LakeTable:
                 if time.time() - entry.modified >= LEASE_SECONDS:
                     self.store.delete(path)
         return manifest, not unchanged
+
+    def write_checkpoint(self, published: Published) -> None:
+        """Let readers open this version without the commits before it."""
+        with self._explained():
+            self._delta_for_commit(published).create_checkpoint()
 
     def _if_last(self, version: int) -> FileInfo | None:
         """The file of a version's commit, if that commit is the last."""

@@ -18,7 +18,7 @@ from seg_assets.core.errors import LoadError
 from seg_assets.lake import codec
 from seg_assets.lake.commits import LOG
 from seg_assets.lake.manifests import MANIFESTS
-from seg_assets.lake.retention import count_leases, lease
+from seg_assets.lake.retention import check_sole_lease, count_leases, lease
 from seg_assets.lake.state import JOURNAL, UPKEEP
 from seg_assets.lake.store import FileInfo, Store
 from seg_assets.lake.table import LEASES, LakeTable, store_at
@@ -99,11 +99,7 @@ class Lake:
         for name in request.folders:
             if (other := self.unfinished(name)) and other.tables != request.tables:
                 raise LoadError(f"`{other.command}` has not finished. Run that again first.")
-            if count_leases(self.table(name)) > own_leases:
-                raise LoadError(
-                    f"a run is using {name}. Try again when it has ended, or five minutes after it "
-                    "was killed."
-                )
+            check_sole_lease(self.table(name), own_leases)
         for new in request.renamed.values() if request.phase == "marking" else ():
             if self.own_files(new) or self.other_files(new):
                 way_out = f"`seg-assets remove {new}`" if self.has(new) else "moving it away"

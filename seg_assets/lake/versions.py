@@ -75,6 +75,11 @@ class TableVersions:
         if not 0 <= number <= self.latest:
             raise ConfigError(f"{name} has no version {number}. {self._choices()}")
         if number < self._oldest:
+            horizon = time.time() - self._retention_days * _DAY
+            if self._oldest == min(self._log) and self._log[self._oldest].modified > horizon:
+                raise ConfigError(
+                    f"`clean` has removed version {number} of {name}. {self._choices()}"
+                )
             days = f"{self._retention_days:g} day{'' if self._retention_days == 1 else 's'}"
             raise ConfigError(
                 f"version {number} of {name} is past its retention of {days}. {self._choices()}"

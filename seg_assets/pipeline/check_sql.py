@@ -18,6 +18,7 @@ from seg_assets.lake.records import Columns
 from seg_assets.query_analysis.empty_database import empty_database_cursor
 from seg_assets.query_analysis.functions import calls_in
 from seg_assets.sql.dialect import DUCKDB
+from seg_assets.sql.duckdb_queries import nodes_in
 
 _OWN_TABLE_ONLY = "a check reads only its own table. To compare tables, check a transform of them."
 _REFUSED = {
@@ -91,7 +92,7 @@ def _names_in(sql: str) -> set[str]:
     """The names that an expression refers to, case folded. Refuses any other SQL."""
     # Only an expression parses both with brackets around it and without.
     bare, bracketed = _parsed(f"SELECT {sql}\n"), _parsed(f"SELECT ({sql}\n)")
-    nodes = list(_nodes(bracketed))
+    nodes = list(nodes_in(bracketed))
     for node in nodes:
         if cause := _REFUSED.get(node.get("class", "")):
             raise ConfigError(cause)
@@ -110,16 +111,6 @@ def _parsed(sql: str) -> Any:
         return json.loads(tree)
     except RecursionError:
         raise ConfigError("it is nested too deeply. Split it into several checks.") from None
-
-
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    waiting = [tree]
-    while waiting:
-        if isinstance(node := waiting.pop(), dict):
-            yield node
-            waiting += node.values()
-        elif isinstance(node, list):
-            waiting += node
 
 
 def _explained(error: duckdb.Error) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
+from seg_assets.core.files import THINNED
 from seg_assets.lake.records import DataFile, SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.lake.table import schema_of
@@ -46,8 +47,8 @@ def _problem(state: State, published: SegmentRecord, source: SegmentRecord) -> s
         return DAMAGED
     if is_equal:
         return None
-    was_dropped = any(file.dropped for file in published.files) and stored.rows < read.rows
-    if published.as_read and not was_dropped:
+    was_dropped = any(file.dropped or file.stamp == THINNED for file in published.files)
+    if published.as_read and not (was_dropped and stored.rows < read.rows):
         if published.files:
             contents = [[file.content for file in r.files] for r in (published, source)]
             return None if contents[0] == contents[1] else "a file changed"

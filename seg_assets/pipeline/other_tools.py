@@ -11,6 +11,16 @@ from seg_assets.lake.table import schema_of
 from seg_assets.lake.writer import digest_of_files
 
 
+def check_is_as_published(state: State) -> None:
+    """For a command that reads no source, and so cannot undo a change or replace a lost file."""
+    if state.foreign_changes or not all(map(state.holds, state.records)):
+        name = state.table.name
+        raise LoadError(
+            f"another tool has changed {name}, or removed its files. Have a run put them back "
+            f"first: seg-assets run {name}"
+        )
+
+
 def check_foreign_rows(project: Project, state: State) -> None:
     published = state.published
     if published is None or not (published.foreign_paths or state.compacted_files):

@@ -1,6 +1,8 @@
 """Check that a user's SQL is a single DuckDB query, and explain DuckDB's errors."""
 
 import re
+from collections.abc import Iterator
+from typing import Any
 
 import duckdb
 
@@ -44,3 +46,14 @@ def is_one_query(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:
     except duckdb.ParserException:
         return False
     return True
+
+
+def nodes_in(tree: Any) -> Iterator[dict[str, Any]]:
+    """Every object in a syntax tree from DuckDB's `json_serialize_sql`."""
+    waiting = [tree]
+    while waiting:
+        if isinstance(node := waiting.pop(), dict):
+            yield node
+            waiting += node.values()
+        elif isinstance(node, list):
+            waiting += node

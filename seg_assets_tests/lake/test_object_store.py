@@ -18,6 +18,8 @@ import pytest
 from deltalake import DeltaTable
 from moto.server import ThreadedMotoServer
 
+from seg_assets.commands.clean import clean_now
+from seg_assets.commands.drop_where import drop_where
 from seg_assets.core.errors import LoadError, TransientError
 from seg_assets.core.s3 import S3Access, build_s3_access
 from seg_assets.lake import duck
@@ -26,6 +28,7 @@ from seg_assets.lake.table import LakeTable
 from seg_assets.net.object_store import ObjectStore
 from seg_assets.net.s3_options import Credentials, S3Options, bucket_region
 from seg_assets.sources.files.folders.s3 import S3Folder
+from seg_assets_tests.contract.test_erasure import VALUE, has_value
 from seg_assets_tests.database.scenes import RANGES, fill
 from seg_assets_tests.servers import HOST
 
@@ -181,6 +184,28 @@ def test_a_file_of_several_parts_is_written_and_queried(environment, bucket):
     assert connection.sql(f"select sum(n), max({duck.FILE}) from t").fetchall() == [
         (sum(range(len(rows))), table.store.locate("a.parquet"))
     ]
+
+
+@pytest.mark.slow
+def test_an_erased_value_is_in_no_object(environment, bucket, client, sqlite, sandbox, monkeypatch):
+    monkeypatch.setattr("seg_assets.config.project.Project.environment", environment)
+    sqlite.execute("create table t (id integer primary key, note text)")
+    sqlite.insert("t", [(1, "a"), (2, VALUE)])
+    sandbox.define(sqlite, history=True, top={"lake": f"s3://{bucket}"}).run()
+
+    def traces():
+        keys = (entry["Key"] for entry in client.list_objects_v2(Bucket=bucket)["Contents"])
+        bodies = {key: client.get_object(Bucket=bucket, Key=key)["Body"].read() for key in keys}
+        return [key for key, body in bodies.items() if has_value(key, body)]
+
+    assert drop_where(sandbox.project, "t", "id = 2").history == 1
+    assert traces()
+    clean_now(sandbox.project)
+
+    assert not traces()
+    sqlite.execute("update t set note = 'b'")
+    assert sandbox.run().rows == 2
+    assert LakeTable(f"s3://{bucket}", "t", environment).published().delta.version() == 2
 
 
 def test_a_commit_uses_keys_that_were_renewed_during_the_run(
