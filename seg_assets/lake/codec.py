@@ -173,6 +173,7 @@ def _dump(records: tuple[SegmentRecord, ...], **entries: Any) -> bytes:
             "as_read": r.as_read,
             "files": list(map(_FILE_FIELDS, r.files)),
             "members": list(map(_MEMBER_FIELDS, r.members)),
+            **({"headers": r.headers} if r.headers else {}),
         }
         for r in records
     ]
@@ -217,6 +218,7 @@ def _load(data: bytes) -> tuple[Any, tuple[SegmentRecord, ...]]:
             s["as_read"],
             tuple(FileRecord(*file) for file in s["files"]),
             tuple(Member(*member) for member in s.get("members", ())),
+            tuple(map(tuple, s.get("headers", ()))),
         )
         for s in stored["segments"]
     )

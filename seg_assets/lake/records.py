@@ -123,6 +123,8 @@ class SegmentRecord:
     """The data file's version before `primary_key` took outdated rows out of it."""
     files: tuple[FileRecord, ...] = ()
     members: tuple[Member, ...] = ()
+    headers: tuple[tuple[str, ...], ...] = ()
+    """Under column rules, the source's columns in each file or batch, until it is published."""
 
     @property
     def key(self) -> str:

@@ -20,6 +20,7 @@ from seg_assets.pipeline.kept_rows_guard import (
 )
 from seg_assets.pipeline.options import RunOptions
 from seg_assets.pipeline.other_tools import check_foreign_rows
+from seg_assets.pipeline.source_columns import with_source_columns
 
 
 def check_lake_is_trusted(context: TableContext) -> None:
@@ -41,7 +42,8 @@ def check_lake_is_trusted(context: TableContext) -> None:
 def checked(context: TableContext, draft: Draft) -> Manifest:
     """The manifest to publish: with each primary key once, and no rows lost unasked."""
     project, state, options = context.project, context.state, context.options
-    manifest = _with_row_key(context, _deduplicated(context, draft.manifest))
+    manifest = with_source_columns(context, draft.manifest)
+    manifest = _with_row_key(context, _deduplicated(context, manifest))
     check_columns(context, manifest)
     if not draft.row_order_matters:
         manifest = replace(manifest, records=with_published_files(manifest.records, state, options))

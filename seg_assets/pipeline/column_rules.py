@@ -1,5 +1,7 @@
 """A table's column rules, from its settings and the project's `mask_key`."""
 
+from dataclasses import replace
+
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.secrets import remember
@@ -12,7 +14,12 @@ SHORTEST_KEY = 16
 
 
 def rules_of(project: Project, name: str) -> ColumnRules:
-    """A history has none, since it copies the published columns."""
+    rules = keyless_rules_of(project, name)
+    return replace(rules, mask_key=_mask_key(project)) if "hash" in rules.mask.values() else rules
+
+
+def keyless_rules_of(project: Project, name: str) -> ColumnRules:
+    """The rules, for what hashes nothing. A history has none: it copies the published columns."""
     if (settings := project.tables.get(name) or project.transforms.get(name)) is None:
         return ColumnRules()
     return ColumnRules(
@@ -20,7 +27,6 @@ def rules_of(project: Project, name: str) -> ColumnRules:
         settings.rename,
         settings.naming == "snake_case",
         settings.mask,
-        _mask_key(project) if "hash" in settings.mask.values() else "",
         optional=_from_defaults(project, name),
     )
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,9 +14,12 @@ from seg_assets.core.errors import blaming
 from seg_assets.core.files import FileRecord, ListedFile
 from seg_assets.lake.state import State
 from seg_assets.modes.files import Files
+from seg_assets.pipeline.column_rules import rules_of
 from seg_assets.pipeline.contracts import TableContext
 from seg_assets.runtime.control import RunControl
+from seg_assets.schema.column_rules import ColumnRules
 from seg_assets.sources.files.location import Location, locate
+from seg_assets.sources.files.options import ReadOptions
 from seg_assets.sources.files.partition_folders import partition_values
 from seg_assets.sources.files.settings import FileSource
 
@@ -31,6 +34,7 @@ class Listing:
     source: FileSource
     state: State
     location: Location
+    rules: ColumnRules
     files: dict[str, ListedFile] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
     """Files whose format is not known."""
@@ -43,9 +47,13 @@ class Listing:
         return {file.name: file for record in self.state.records for file in record.files}
 
     @cached_property
+    def options(self) -> ReadOptions:
+        return replace(self.source.options, rules=self.rules)
+
+    @cached_property
     def _settings_hash(self) -> str:
         table = self.table
-        options, types = self.source.options.identity, sorted(table.types.items())
+        options, types = self.options.identity, sorted(table.types.items())
         return xxh3_64_hexdigest(f"({options}, {types!r}, {table.primary_key!r})".encode())[:8]
 
     def stamp(self, file: ListedFile) -> str:
@@ -108,6 +116,6 @@ def listing_of(context: TableContext) -> Iterator[Listing]:
             source, connection, project.folder, project.lake_uri, options.s3, project.environment
         )
     with closing(location.folder):
-        listing = Listing(table, source, context.state, location)
+        listing = Listing(table, source, context.state, location, rules_of(project, context.name))
         listing.refresh()
         yield listing

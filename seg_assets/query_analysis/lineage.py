@@ -1,6 +1,6 @@
 """Column lineage: the input columns from which each of a transform's columns is computed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import sqlglot
 from sqlglot import exp
@@ -12,7 +12,10 @@ from seg_assets.query_analysis.query import DIALECT, TransformQuery
 
 
 def column_lineage(
-    query: TransformQuery, inputs: Mapping[str, Sequence[str]], outputs: Sequence[str]
+    query: TransformQuery,
+    inputs: Mapping[str, Sequence[str]],
+    outputs: Sequence[str],
+    is_output: Callable[[str], bool] = lambda _: True,
 ) -> dict[str, list[tuple[str, str]]]:
     """The (table, column) pairs behind each output. Empty if sqlglot cannot follow the SQL."""
     if query.tree is None:
@@ -25,7 +28,7 @@ def column_lineage(
     try:
         tree = qualify(query.tree.copy(), DIALECT, schema=schema, validate_qualify_columns=False)
         names, scope = getattr(tree, "named_selects", []), build_scope(tree)
-        for output, name in zip(outputs, names, strict=True):
+        for output, name in zip(outputs, filter(is_output, names), strict=True):
             root = lineage(
                 exp.column(name, quoted=True), tree, schema, dialect=DIALECT, scope=scope
             )

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from typing import Literal, TypeVar
 
 import pyarrow as pa
+from xxhash import xxh3_64_hexdigest
 
 from seg_assets.core.errors import ConfigError, did_you_mean
 
@@ -41,6 +42,17 @@ class ColumnRules:
     @property
     def hides_values(self) -> bool:
         return bool(self.exclude or self.mask)
+
+    @property
+    def identity(self) -> str:
+        """A hash that changes with the rules and their key, or nothing if there are none."""
+        if not self:
+            return ""
+        from seg_assets.schema.keyed_hash import key_id  # late: most tables have no rules
+
+        rules = sorted(self.exclude), sorted(self.rename.items()), sorted(self.mask.items())
+        key = self.mask_key and key_id(self.mask_key)
+        return xxh3_64_hexdigest(repr((rules, self.snake_case, key)).encode())
 
     def name_of(self, source_name: str) -> str | None:
         """A column's published name, or None if it is left out."""
@@ -99,10 +111,41 @@ class ColumnRules:
                 kept = kept.set_column(at, column, self._masked(kept.column(at), mask))
         return kept.rename_columns(list(names.values()))
 
-    def check_all_match(self, source_names: Iterable[str]) -> None:
-        """Refuse a rule that matches no column, so that a renamed one cannot slip past it."""
+    def types_of(self, declared: Mapping[str, T]) -> dict[str, T]:
+        """`types` by the published names, less the columns that are left out or masked."""
+        return {str(self.name_of(c)): kind for c, kind in declared.items() if self.shows(c)}
+
+    def check_added(self, added: Iterable[str]) -> None:
+        """Refuse a rule that names one of the columns that a loader adds and needs."""
+        folded = {name.lower() for name in added}
+        for setting, names in (
+            ("exclude_columns", self.exclude),
+            ("rename", (*self.rename, *self.rename.values())),
+            ("mask", self.mask),
+        ):
+            if name := next((name for name in names if name.lower() in folded), None):
+                raise ConfigError(
+                    f"{name} is a column that we add and need as it is. Remove it from "
+                    f"`{setting}`.",
+                    setting,
+                )
+
+    def check_split_key(self, source_name: str) -> None:
+        if self.mask_of(source_name):
+            raise ConfigError(
+                f"{source_name} cannot be masked, since the table is split on it, and segments are "
+                "named by its values. Split on another column, or remove it from `mask`.",
+                "mask",
+            )
+
+    def check_all_match(self, source_names: Iterable[str], *, together: bool = True) -> None:
+        """Refuse a rule that matches no column, so that a renamed one cannot slip past it.
+
+        Unless the columns come `together`, several may be one, each as some file names it.
+        """
         columns = list(source_names)
-        published = list(self.names_of(columns).values())
+        names_of = self.names_of(columns).values() if together else map(self.name_of, columns)
+        published = list(filter(None, names_of))
         for pattern in self.exclude:
             if not any(_matches(pattern, column) for column in columns):
                 raise _unmatched("exclude_columns", pattern, columns)

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seg_assets.core.errors import UnfitValueError
+from seg_assets.schema.column_rules import ColumnRules
+from seg_assets.schema.headers import refuse_lookalikes
 from seg_assets.schema.notation import ISO, all_match, respell, shape_of
 from seg_assets.schema.shapes import (
     EMPTY,
@@ -76,6 +78,20 @@ def of_pages(pages: Iterable[Sequence[Mapping[str, Any]]]) -> Iterator[Batch]:
             pending = []
     if pending:
         yield of_json(pending)
+
+
+def with_rules(batch: Batch, rules: ColumnRules) -> Batch:
+    """The batch with the published columns. A masked one is text."""
+    if not rules:
+        return batch
+    header = batch.table.column_names
+    refuse_lookalikes(rules, header)
+    shapes = tuple(
+        TEXT if rules.mask_of(name) else shape
+        for name, shape in zip(header, batch.shapes, strict=True)
+        if rules.name_of(name) is not None
+    )
+    return Batch(rules.applied_to(batch.table), shapes, batch.spelled)
 
 
 def _check_names(names: Sequence[str]) -> None:

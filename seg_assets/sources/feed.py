@@ -14,6 +14,7 @@ from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.lake.digest import Words
 from seg_assets.lake.member_proofs import MemberRows
 from seg_assets.net.slots import Slots
+from seg_assets.schema.column_rules import ColumnRules
 from seg_assets.sources.batch import Batch
 from seg_assets.sources.connection import Connection
 
@@ -37,6 +38,8 @@ class FeedContext:
     """How many processes read the table at the same time, and divide its limits."""
     retries: int = 3
     declared: Mapping[str, pa.DataType] = field(default_factory=dict)
+    rules: ColumnRules = field(default_factory=ColumnRules)
+    """Only the feed of accounts' databases applies them itself."""
     resources: Mapping[str, Any] = field(default_factory=dict)
 
     def slot(self, pause: Callable[[float], None]) -> AbstractContextManager[None]:

@@ -6,7 +6,7 @@ The types of a segment are known only when all of it is read, so its rows go to 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,9 +22,11 @@ from seg_assets.lake.store import Store
 from seg_assets.lake.writer import write_segment
 from seg_assets.loaders.feeds.stray_rows import refuse_stray_rows
 from seg_assets.schema.carry import carried_rows
+from seg_assets.schema.column_rules import ColumnRules
 from seg_assets.schema.evolve import conformed, typed
+from seg_assets.schema.headers import Header
 from seg_assets.schema.shapes import Shape
-from seg_assets.sources.batch import Batch
+from seg_assets.sources.batch import Batch, with_rules
 from seg_assets.sources.feed import Feed, Patching, Sink
 
 if TYPE_CHECKING:
@@ -44,6 +46,8 @@ class Spool:
     """Each column's name with each shape that its values had, as an ordered set."""
     spelled: bool = False
     """Whether each value is still the text that the source sent."""
+    headers: set[Header] = field(default_factory=set)
+    """Under column rules, the source's columns in each batch."""
     fingerprint: str | None = None
     proofs: str | None = None
     """The path in the lake of its rows' proofs."""
@@ -70,6 +74,7 @@ class ReadJob:
     store: Store | None
     """Where the proofs of its rows go, if they are to be kept."""
     stored: MemberRows | None
+    rules: ColumnRules
 
     def run(self, progress: Callable[[int], None]) -> Spool:
         spool = Spool(self.path)
@@ -81,6 +86,10 @@ class ReadJob:
         def write(batch: Batch) -> None:
             table = self._as_declared(batch.table)
             refuse_stray_rows(self.segment, table, batch.shapes)
+            if self.rules and table.num_columns:
+                spool.headers.add(tuple(table.column_names))
+            batch = with_rules(replace(batch, table=table), self.rules)
+            table = batch.table
             try:
                 with (
                     self.path.open("ab" if spool.batches else "wb") as file,
@@ -114,14 +123,15 @@ class ReadJob:
                 spool.proofs = proof_sink.path
 
             patching = Patching(self.stored, write, progress, keep_proofs) if proof_sink else None
-            sink = Sink(emit, pause, self.fingerprint, patching)
-            spool.fingerprint = self.feed.read(segment, sink)
+            spool.fingerprint = self.feed.read(
+                segment, Sink(emit, pause, self.fingerprint, patching)
+            )
         return spool
 
     def _as_declared(self, table: pa.Table) -> pa.Table:
         """Apply `types` while reading, so that a value that does not fit fails only its member."""
         for index, name in enumerate(table.column_names if self.declared else ()):
-            if kind := self.declared.get(name.lower()):
+            if (kind := self.declared.get(name.lower())) and self.rules.name_of(name):
                 values = typed(table[index].combine_chunks(), pa.field(name, kind))
                 table = table.set_column(index, name, values)
         return table

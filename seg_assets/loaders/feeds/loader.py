@@ -60,8 +60,8 @@ class FeedLoader:
             )
         accumulates = table.settings.segmentation.accumulates
         key, border = table.split_key, None
-        if key and accumulates:
-            border = border_on(key, columns, table.feed_context.zone.key)
+        if key and accumulates and (name := table.feed_context.rules.name_of(key.name)):
+            border = border_on(replace(key, name=name), columns, table.feed_context.zone.key)
         manifest = Manifest(
             columns,
             self._records,

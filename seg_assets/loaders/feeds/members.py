@@ -112,7 +112,8 @@ def open_members(context: TableContext, feed_context: FeedContext) -> Iterator[M
                 files, connection, project.folder, project.lake_uri, options.s3, project.environment
             )
         with closing(location.folder):
-            listing = Listing(table, files, context.state, replace(location, any_name=True))
+            rules = feed_context.rules
+            listing = Listing(table, files, context.state, replace(location, any_name=True), rules)
             listing.refresh()
             listing.settle(control, patient=not options.new_only)
             code = code_version(resolve(source.function, project.folder))

@@ -22,6 +22,7 @@ from seg_assets.loaders.feeds.table import FeedTable
 from seg_assets.pipeline.check import without_duplicate_file
 from seg_assets.pipeline.reports import Retrying
 from seg_assets.runtime.pool import Pool
+from seg_assets.schema.column_rules import ColumnRules
 
 _WRITERS = 2
 
@@ -46,7 +47,10 @@ class FeedReader:
     def __init__(self, table: FeedTable, *, stores_rows: bool) -> None:
         """Without `stores_rows`, the rows are only counted and hashed."""
         self._table, self._context, self._stores_rows = table, table.context, stores_rows
-        self._declared = {name.lower(): kind for name, kind in table.feed_context.declared.items()}
+        self._rules, declared = table.feed_context.rules, table.feed_context.declared
+        if table.has_database_per_member:  # whose rows come with the rules applied
+            self._rules, declared = ColumnRules(), self._rules.types_of(declared)
+        self._declared = {name.lower(): kind for name, kind in declared.items()}
         self._running: dict[Future[Any], Callable[[Future[Any]], None]] = {}
         """Each job in a pool, and the function that takes its result."""
         self._finished: list[FeedRead] = []
@@ -137,6 +141,7 @@ class FeedReader:
             path,
             store if self._stores_rows else None,
             rows,
+            self._rules,
         )
         future = self._readers.submit(job, here=not table.feed.portable, delay=delay)
         self._submit(future, partial(self._after_read, read, name, job, attempt))
@@ -221,8 +226,15 @@ class FeedReader:
         kept = (stored for name, stored in planned.members.items() if name not in read.spools)
         as_read = next((r.as_read for stored in kept for r in stored.records if r.as_read), None)
         checked_at = reused.checked_at if reused and not planned.to_read else self._table.started
+        headers = {header for spool in read.spools.values() for header in spool.headers}
+        headers.update(h for s in planned.members.values() for r in s.records for h in r.headers)
         read.record = SegmentRecord(
-            planned.segment, data_file, checked_at, as_read=as_read, members=members
+            planned.segment,
+            data_file,
+            checked_at,
+            as_read=as_read,
+            members=members,
+            headers=tuple(sorted(headers)),
         )
         if self._stores_rows and not reused:
             read.record = without_duplicate_file(read.record, state, self._context.options)

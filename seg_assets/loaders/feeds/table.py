@@ -16,6 +16,7 @@ from seg_assets.loaders.feeds.plan import FeedPlanner
 from seg_assets.loaders.feeds.segment import FeedSegment
 from seg_assets.modes.accounts import Accounts
 from seg_assets.modes.files import Files
+from seg_assets.pipeline.column_rules import rules_of
 from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.mode_context import context_of
 from seg_assets.runtime.pool import DEFAULT_WORKERS, allowed_workers
@@ -77,6 +78,8 @@ def open_feed_table(context: TableContext) -> Iterator[FeedTable]:
         closing(open_feed(settings.source, feed_context)) as feed,
         open_members(context, feed_context) as members,
     ):
+        rules = feed_context.rules
+        rules.check_added(filter(None, [members.column]))
         planner = FeedPlanner(context, members)
         split_key, left_out = None, 0
         if isinstance(mode, Accounts | Files):
@@ -85,12 +88,14 @@ def open_feed_table(context: TableContext) -> Iterator[FeedTable]:
         else:
             cut = cut_feed(context, mode_context, members.count_rows)
             split_key, left_out = cut.cut.key, cut.left_out
+            if split_key:
+                rules.check_split_key(split_key.name)
             plan = planner.plan_windows if mode.accumulates else planner.plan_full_load
             segments = plan(cut)
 
         # The columns must also fit the rows that are kept or staged.
         added_columns = pa.schema([(members.column, pa.string())] if members.column else [])
-        schema = EvolvingSchema(feed_context.declared, added_columns)
+        schema = EvolvingSchema(rules.types_of(feed_context.declared), added_columns)
         if state.manifest and planner.can_keep_rows and (mode.accumulates or members.column):
             schema.hold(state.manifest.columns, [record.data_file for record in state.records])
         stored_members = (stored for segment in segments for stored in segment.members.values())
@@ -128,5 +133,6 @@ def _feed_context(context: TableContext) -> FeedContext:
         shares=options.share.count if options.share else 1,
         retries=settings.retries,
         declared=parse_types(settings.types),
+        rules=rules_of(project, name),
         resources=options.resources if settings.source.sign == "function" else {},
     )

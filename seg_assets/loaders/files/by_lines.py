@@ -71,7 +71,7 @@ class LinesPlanner:
             target_bytes = 1 << (wanted.bit_length() - 1)
             return chunksize or max(rows * target_bytes // length, 1)
 
-        folder, options = listing.location.folder, listing.source.options
+        folder, options = listing.location.folder, listing.options
         pieces = split(
             file, folder, options, self._scratch, size, partial(self._check_count, chunksize)
         )

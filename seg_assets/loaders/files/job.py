@@ -17,6 +17,7 @@ from seg_assets.loaders.files.evidence import FileEvidence, examine
 from seg_assets.loaders.files.interpretation import Interpretation
 from seg_assets.schema.carry import carried_rows
 from seg_assets.schema.evolve import conformed
+from seg_assets.schema.headers import Header
 from seg_assets.schema.notation import cleaned
 from seg_assets.sources.files.folders.base import Folder
 from seg_assets.sources.files.formats.chunk import Chunk, column_key
@@ -42,6 +43,7 @@ class FileResult:
     evidence: dict[str, FileEvidence] = field(default_factory=dict)
     """For the files that did not fit the types."""
     errors: dict[str, str] = field(default_factory=dict)
+    headers: set[Header] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,7 @@ class FileJob:
                 with piece.opened(self.folder, self.caster.options) as (chunks, content):
                     named_chunks += [(name, chunk) for chunk in chunks()]
                 result.contents[name] = content
+            result.headers.update(chunk.header for _, chunk in named_chunks)
             if len({(*c.table.column_names, c.spelling) for _, c in named_chunks}) != 1:
                 return False
             table = pa.concat_tables(chunk.table for _, chunk in named_chunks).combine_chunks()
@@ -143,6 +146,7 @@ class FileJob:
                 if self.only_examines:
                     raise MisfitError
                 for chunk in chunks():
+                    result.headers.add(chunk.header)
                     write(
                         [(name, len(chunk.table))], self.caster.typed(name, chunk, interpretation)
                     )

@@ -125,7 +125,12 @@ class FilesLoader:
     def _record(self, finished: FinishedBucket) -> SegmentRecord:
         bucket, at = finished.bucket, self._table.listed_at
         return SegmentRecord(
-            bucket.segment, finished.data_file, at, as_read=bucket.as_read, files=finished.files
+            bucket.segment,
+            finished.data_file,
+            at,
+            as_read=bucket.as_read,
+            files=finished.files,
+            headers=finished.headers,
         )
 
     def _result(self, bucket: Bucket) -> SegmentResult:
@@ -147,7 +152,7 @@ class FilesLoader:
             )
         if not any(record.data_file.rows for record in records):
             return
-        for name in listing.table.types:
+        for name in listing.rules.types_of(listing.table.types):
             if column_key(name) not in map(column_key, names):
                 raise ConfigError(
                     f"no file has {name}. {did_you_mean(name, names)}", f"types.{name}"

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from seg_assets.core.errors import LoadError
+from seg_assets.core.files import FILE_COLUMN
 from seg_assets.core.secrets import redact
 from seg_assets.core.slices import RowRange
 from seg_assets.loaders.files.bucket import Bucket, BucketPlanner
@@ -59,6 +60,7 @@ def open_file_table(context: TableContext, *, settle: bool) -> Iterator[FileTabl
         tempfile.TemporaryDirectory(prefix="seg-assets-") as scratch,
     ):
         mode = listing.table.segmentation
+        listing.rules.check_added([FILE_COLUMN])
         if settle:
             listing.settle(context.control, patient=not context.options.settled_only)
         if not listing.files and not (isinstance(mode, Files) and context.state.manifest):

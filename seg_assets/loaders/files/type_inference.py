@@ -87,7 +87,7 @@ class TypeInference:
         if decision.provisional or (several and self._may_hide_doubts(staged, memo)):
             examine_chosen()
             decision = decided()
-        folder, options = self._listing.location.folder, self._listing.source.options
+        folder, options = self._listing.location.folder, self._listing.options
         for name, key in decision.conflicts.items():
             with replace(first_pieces[name], where=None).opened(folder, options) as (chunks, _):
                 error = _conflict_error(name, chunks(), self._published[key], options)
@@ -96,7 +96,9 @@ class TypeInference:
 
     @cached_property
     def _declared(self) -> dict[str, pa.DataType]:
-        types = parse_types(self._listing.table.types)
+        rules = self._listing.rules
+        types = rules.types_of(parse_types(self._listing.table.types))
+        types |= dict.fromkeys(rules.mask, pa.string())
         return {column_key(name): data_type for name, data_type in types.items()}
 
     @cached_property
@@ -116,7 +118,7 @@ class TypeInference:
 
     def _sample(self, first_pieces: Mapping[str, Piece]) -> None:
         """Examine the first rows of the first few files, until one of them has columns."""
-        folder, options = self._listing.location.folder, self._listing.source.options
+        folder, options = self._listing.location.folder, self._listing.options
         unknown = [
             p for name, p in reversed(list(first_pieces.items())) if name not in self._evidence
         ]

@@ -27,6 +27,7 @@ from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.file_listing import Listing
 from seg_assets.runtime.pool import Pool, allowed_workers
 from seg_assets.schema.evolve import fits_columns
+from seg_assets.schema.headers import Header
 
 _WORTH_A_PROCESS_BYTES = 24 * 2**20
 _BYTES_A_FILE_COSTS = 150_000
@@ -39,6 +40,7 @@ class FinishedBucket:
     bucket: Bucket
     data_file: DataFile
     files: tuple[FileRecord, ...]
+    headers: tuple[Header, ...] = ()
     was_read: bool = False
 
 
@@ -144,7 +146,7 @@ class TypePasses:
         # The run that staged it may have taken for a fraction what other files show is not.
         misread = any("," in n.values() for n in _borrowed_notations(interpretations).values())
         if staged and fits_columns(staged.data_file, self.columns) and not misread:
-            return FinishedBucket(bucket, staged.data_file, staged.files)
+            return FinishedBucket(bucket, staged.data_file, staged.files, staged.headers)
         if unchanged and fits_columns(unchanged, self.columns):
             return FinishedBucket(bucket, unchanged, bucket.files)
         return None
@@ -181,7 +183,7 @@ class TypePasses:
         return FileJob(
             listing.location.folder,
             listing.state.table.store,
-            Caster(decision.columns, listing.source.options, keys, has_commas),
+            Caster(decision.columns, listing.options, keys, has_commas),
             adds_file_column=self.by_files,
             stores_rows=self.stores_rows,
         )
@@ -212,7 +214,8 @@ class TypePasses:
             arrived = before.arrived if content and before.content == content else now
             stamp = self._listing.stamp(file)
             files[name] = FileRecord(name, stamp, file.size, file.modified, content, arrived, rows)
-        return FinishedBucket(bucket, result.data_file, tuple(files.values()), was_read=True)
+        headers = tuple(sorted(filter(None, result.headers)))
+        return FinishedBucket(bucket, result.data_file, (*files.values(),), headers, was_read=True)
 
     def _staged_record(self, bucket: Bucket) -> SegmentRecord | None:
         """What an earlier run staged for the bucket, if it read just these file versions."""

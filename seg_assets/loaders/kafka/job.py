@@ -16,10 +16,14 @@ from seg_assets.loaders.kafka.fields import Fields
 from seg_assets.loaders.kafka.parser import Parser
 from seg_assets.loaders.kafka.topic import Topic
 from seg_assets.schema.carry import carried_rows
+from seg_assets.schema.column_rules import ColumnRules
 from seg_assets.schema.evolve import conformed
+from seg_assets.schema.headers import Header
 from seg_assets.sql.convert import cause_of
 
 Progress = Callable[[int], None]
+Written = tuple[DataFile, str | None, tuple[Header, ...]]
+"""A segment's data file, the stamp of the last message read, and the headers of its batches."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class TopicJob:
     topic: Topic
     store: Store
     fields: Fields
+    rules: ColumnRules
     partition: int
     offsets: range
     carry: tuple[DataFile, ...] = ()
@@ -36,10 +41,10 @@ class TopicJob:
     overlaps: bool = False
     """The carried rows may come again. Those that do not are kept."""
 
-    def run(self, progress: Progress) -> tuple[DataFile, str | None]:
-        """Write the segment. Returns its data file, and the stamp of the last message read."""
-        offsets_read = _OffsetsRead()
-        return self._written(self._tables(offsets_read, progress)), offsets_read.stamp
+    def run(self, progress: Progress) -> Written:
+        offsets_read, parser = _OffsetsRead(), Parser(self.fields, self.rules)
+        data_file = self._written(self._tables(parser, offsets_read, progress))
+        return data_file, offsets_read.stamp, tuple(sorted(parser.headers))
 
     def _written(self, batches: Iterable[pa.Table]) -> DataFile:
         """Write one data file. Each widening starts a draft, and the drafts are then joined."""
@@ -59,7 +64,7 @@ class TopicJob:
     def compare(self, progress: Progress) -> tuple[int, bool]:
         """How many messages the topic still has, and whether the carried rows equal them."""
         schema, offsets_read = self.fields.schema, _OffsetsRead()
-        read = self._read(Parser(self.fields), offsets_read, progress)
+        read = self._read(Parser(self.fields, self.rules), offsets_read, progress)
         try:
             in_topic = write_segment(None, schema, (conformed(table, schema) for table in read))
         except UnfitValueError:
@@ -68,8 +73,9 @@ class TopicJob:
         in_lake = write_segment(None, schema, offsets_read.filter(stored, was_read=True))
         return in_topic.rows, in_topic.version == in_lake.version
 
-    def _tables(self, offsets_read: "_OffsetsRead", progress: Progress) -> Iterator[pa.Table]:
-        parser = Parser(self.fields)
+    def _tables(
+        self, parser: Parser, offsets_read: "_OffsetsRead", progress: Progress
+    ) -> Iterator[pa.Table]:
         if self.overlaps:
             yield from self._read(parser, offsets_read, progress)
             stored = carried(self.store, self.carry, parser.fields.schema)

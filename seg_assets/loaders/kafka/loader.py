@@ -86,7 +86,13 @@ class KafkaLoader:
             if state.is_sound(data_file):
                 offsets, store = plan.available(segment), state.table.store
                 job = TopicJob(
-                    plan.topic, store, plan.fields, segment.partition, offsets, segment.carry
+                    plan.topic,
+                    store,
+                    plan.fields,
+                    plan.rules,
+                    segment.partition,
+                    offsets,
+                    segment.carry,
                 )
                 rows, is_equal = job.compare(lambda _: context.control.check())
                 problem = "" if is_equal else "values differ"

@@ -14,14 +14,17 @@ import pyarrow.compute as pc
 
 from seg_assets.core.errors import UnfitValueError
 from seg_assets.core.quoting import shown
+from seg_assets.loaders.kafka.added_rules import KEY, key_rules, refuse_telling_keys
 from seg_assets.loaders.kafka.fields import ADDED_COLUMNS, Fields
 from seg_assets.loaders.kafka.topic import Messages
 from seg_assets.loaders.kafka.typed_columns import typed_columns
 from seg_assets.loaders.kafka.wire_format import split_prefix, without_prefixes
+from seg_assets.schema.column_rules import ColumnRules
 from seg_assets.schema.evolve import conformed, typed
+from seg_assets.schema.headers import Header
 from seg_assets.schema.notation import ISO
 from seg_assets.schema.shapes import EMPTY, TEXT, Shape, whole_digits
-from seg_assets.sources.batch import of_json
+from seg_assets.sources.batch import of_json, with_rules
 from seg_assets.sources.json_text import Number, RepeatedKeyError, loads_unique, to_json
 from seg_assets.sql.types import INSTANT
 
@@ -31,6 +34,7 @@ _LAST_MILLISECOND = 253_402_300_799_999
 _RESERVED_NAMES = frozenset(ADDED_COLUMNS.names)
 _ISO = re.compile(ISO, re.ASCII)
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_NO_RULES = ColumnRules()
 
 Errors = dict[int, str]
 """Why messages do not fit, by their position in the batch."""
@@ -39,17 +43,22 @@ Errors = dict[int, str]
 class Parser:
     """Parses batches of JSON messages, and widens the table's columns as their values need."""
 
-    def __init__(self, fields: Fields) -> None:
-        self.fields = fields
+    def __init__(self, fields: Fields, rules: ColumnRules = _NO_RULES) -> None:
+        self.fields, self._rules = fields, rules
+        self.headers: set[Header] = set()
+        """Under column rules, the fields of each batch."""
         self._names: dict[str, str] = {}
         """The column of each field that has been seen."""
 
     def rows(self, partition: int, messages: Messages) -> pa.Table:
         """Turn a batch into rows, with the table's columns as they are after it."""
         values, count = pa.array(messages.values, pa.binary()), len(messages.values)
-        if count > _SAMPLE and not self.fields.inferred:
-            self._type_from_sample(messages.values[:_SAMPLE])
-        columns, errors = self.parse_flat(values) or self.parse_each(messages.values)
+        if self._rules:  # the fast path knows a field only by its column's name
+            columns, errors = self.parse_each(messages.values, messages.keys)
+        else:
+            if count > _SAMPLE and not self.fields.inferred:
+                self._type_from_sample(messages.values[:_SAMPLE])
+            columns, errors = self.parse_flat(values) or self.parse_each(messages.values)
         times = pa.array(messages.times, pa.int64())
         has_time = pc.and_(pc.greater_equal(times, 0), pc.less_equal(times, _LAST_MILLISECOND))
         columns |= {
@@ -57,10 +66,11 @@ class Parser:
             "_offset": pa.array(messages.offsets, pa.int64()),
             "_timestamp": pc.multiply(pc.if_else(has_time, times, None), 1000).cast(INSTANT),
             "_tombstone": values.is_null(),
-            **_keys(messages.keys),
+            **_keys(messages.keys, key_rules(self._rules)),
         }
         if errors:
             columns["_error"] = pa.array(map(errors.get, range(count)), pa.string())
+        if errors and not self._rules.hides_values:
             columns["_raw"] = pc.if_else(columns["_error"].is_valid(), values, None)
         return conformed(pa.table(columns), self.fields.schema)
 
@@ -98,7 +108,9 @@ class Parser:
         is_float = pa.types.is_floating(shape.type)
         return (shape.is_open or is_float) and name.lower() not in self.fields.declared
 
-    def parse_each(self, values: Sequence[bytes | None]) -> tuple[dict[str, pa.Array], Errors]:
+    def parse_each(
+        self, values: Sequence[bytes | None], keys: Sequence[bytes | None] = ()
+    ) -> tuple[dict[str, pa.Array], Errors]:
         """Parse the messages one by one, which handles any value."""
         errors: Errors = {}
         objects: list[dict[str, Any]] = []
@@ -112,10 +124,15 @@ class Parser:
         if not any(objects):
             return {}, errors
         batch, columns, needs = of_json(objects), {}, {}
+        sources = {new: old for old, new in self._rules.names_of(batch.table.column_names).items()}
+        if self._rules:
+            refuse_telling_keys(self._rules, keys, objects)
+            self.headers.add(tuple(sorted(batch.table.column_names)))
+            batch = with_rules(batch, self._rules)
         for name, shape in zip(batch.table.column_names, batch.shapes, strict=True):
             text = batch.table[name].combine_chunks()
             if (array := self._fitted(name, text, self.fields.shape(name), shape)) is None:
-                field_values = [message.get(name) for message in objects]
+                field_values = [message.get(sources[name]) for message in objects]
                 shape, misfits = self._find_misfits(name, field_values)
                 for position in misfits:
                     cause = f"field {name} does not fit its column"
@@ -135,6 +152,8 @@ class Parser:
             if not all(n.strip() and n.isprintable() and len(n) <= MAX_NAME for n in new):
                 return "a field's name cannot be that of a column"
             known = {column.name.lower(): column.name for column in self.fields.schema}
+            if self._rules:  # which go by the field's own spelling
+                known = {key: key for key in known if key in _RESERVED_NAMES}
             known |= {name.lower(): name for name in names.values()}
             columns = {
                 name: f"{name}_" if name.lower() in _RESERVED_NAMES else name for name in new
@@ -232,8 +251,10 @@ def _kind(value: Any) -> str:
     return "text"
 
 
-def _keys(keys: list[bytes | None]) -> dict[str, pa.Array]:
+def _keys(keys: list[bytes | None], rules: ColumnRules) -> dict[str, pa.Array]:
     array = pa.array(keys, pa.binary())
+    if rules:
+        return {KEY: rules.applied_to(pa.table({KEY: array}))[KEY]}
     with suppress(pa.ArrowInvalid):
         return {"_key": array.cast(pa.string())}
     is_text = pa.array(k is None or k.decode(errors="ignore").encode() == k for k in keys)

@@ -17,12 +17,15 @@ from seg_assets.core.plan import MAX_SEGMENTS
 from seg_assets.lake.records import DataFile, SegmentRecord
 from seg_assets.lake.table import is_intact
 from seg_assets.loaders.kafka.access import topic_of
+from seg_assets.loaders.kafka.added_rules import check_added_columns
 from seg_assets.loaders.kafka.fields import ADDED_COLUMNS, Fields
 from seg_assets.loaders.kafka.segments import MOST_OFFSETS, TopicSegment, extended, segment_of
+from seg_assets.pipeline.column_rules import rules_of
 from seg_assets.pipeline.compare import DAMAGED
 from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan
 from seg_assets.runtime.pool import allowed_workers
+from seg_assets.schema.headers import Header
 from seg_assets.sources.kafka.settings import KafkaSource
 from seg_assets.sql.types import parse_types
 
@@ -45,6 +48,11 @@ class TopicPlan:
         self.settings = project.tables[name]
         self._source = cast(KafkaSource, self.settings.source)
         self._max_workers = allowed_workers(options.workers, project.max_parallel(name))
+        self.rules = rules_of(project, name)
+        check_added_columns(self.rules)
+        self._rules_identity = self.rules.identity
+        self.headers: dict[str, set[Header]] = {}
+        """By segment key, the fields of the batches that were read and are not published yet."""
         self.fields = Fields(self._declared())
         self.topic = topic_of(self._source, project.connection(name), project.environment)
         self.extent = self.topic.extent()
@@ -61,6 +69,7 @@ class TopicPlan:
             "topic": self.topic.name,
             "generation": self.generation,
             "offsets": {str(number): offset for number, offset in self.offsets.items()},
+            **({"rules": self._rules_identity} if self.rules else {}),
         }
 
     @property
@@ -69,7 +78,7 @@ class TopicPlan:
         manifest = self.state.manifest
         base = (manifest.version, manifest.memo) if manifest else self._source.start
         basis = base, self.topic.name, self.generation, dict(self.settings.types)
-        return xxh3_64_hexdigest(repr(basis).encode())
+        return xxh3_64_hexdigest(f"{basis!r}{self._rules_identity}".encode())
 
     def cut(self) -> list[TopicSegment]:
         """List every segment that the run will leave, and move `offsets` to where they end."""
@@ -100,7 +109,8 @@ class TopicPlan:
         self, segment: TopicSegment, data_file: DataFile, stamp: str | None = None
     ) -> SegmentRecord:
         stamp = stamp or segment.stamp
-        return SegmentRecord(segment.segment, data_file, self.planned_at, self.fingerprint, stamp)
+        record = SegmentRecord(segment.segment, data_file, self.planned_at, self.fingerprint, stamp)
+        return replace(record, headers=tuple(sorted(self.headers.get(segment.key, ()))))
 
     def available(self, segment: TopicSegment) -> range:
         """Those of a segment's offsets that the topic still has."""
@@ -143,7 +153,7 @@ class TopicPlan:
                 "and pick the latest row of each key in a transform.",
                 "primary_key",
             )
-        types = parse_types(self.settings.types)
+        types = self.rules.types_of(parse_types(self.settings.types))
         for name in types:
             if name.lower() in ADDED_COLUMNS.names:
                 raise ConfigError(f"the type of {name} is fixed. Remove it.", f"types.{name}")
@@ -244,6 +254,7 @@ class TopicPlan:
                 continue
             if follows and current and self.widen_for(record.data_file):
                 self.offsets[new.partition] = max(offset, new.stop)
+                self.headers[new.key] = set(record.headers)
                 self.stored = [segment for segment in self.stored if segment not in replaced] + [
                     new
                 ]
@@ -274,4 +285,6 @@ class TopicPlan:
             return replace(segment, carry=(), read=read, reason=DAMAGED, lost_rows=data_file.rows)
         if full and read:
             return replace(segment, read=read, overlaps=True, reason="a full run")
+        if read and state.manifest and state.manifest.memo.get("rules", "") != self._rules_identity:
+            return replace(segment, read=read, overlaps=True, reason="the column rules changed")
         return segment

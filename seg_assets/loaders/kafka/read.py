@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from seg_assets.core.errors import LoadError, SegAssetsError
 from seg_assets.lake.records import DataFile
 from seg_assets.loaders.kafka.compacted import recover_segment
-from seg_assets.loaders.kafka.job import TopicJob
+from seg_assets.loaders.kafka.job import TopicJob, Written
 from seg_assets.loaders.kafka.plan import TopicPlan
 from seg_assets.loaders.kafka.segments import TopicSegment
 from seg_assets.pipeline.compare import DAMAGED
@@ -18,7 +18,7 @@ WORTH_PROCESSES = 200_000
 """Fewer messages than this are read in less time than a worker process takes to start."""
 
 _Queue = deque[TopicSegment]
-_Read = Future[tuple[DataFile, str | None]]
+_Read = Future[Written]
 
 
 def read_segments(
@@ -46,13 +46,14 @@ def read_segments(
             queue, job, future = running.popleft()
             segment = queue[0]
             try:
-                data_file, stamp = future.result()
+                data_file, stamp, headers = future.result()
                 _check_nothing_lost(plan, segment, data_file)
             except SegAssetsError as error:
                 yield SegmentResult(segment.key, error=str(error))
                 raise
             # If another reader has typed a column otherwise meanwhile, it is read again.
             if plan.widen_for(data_file):
+                plan.headers.setdefault(segment.key, set()).update(headers)
                 record = plan.record(queue.popleft(), data_file, stamp)
                 yield SegmentResult(segment.key, record, was_read=True)
             elif job.fields == plan.fields:
@@ -69,6 +70,7 @@ def _job(plan: TopicPlan, segment: TopicSegment) -> TopicJob:
         plan.topic,
         plan.state.table.store,
         plan.fields,
+        plan.rules,
         segment.partition,
         segment.read,
         segment.carry,

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextvars import copy_context
 
 from seg_assets.core.errors import LoadError
 from seg_assets.lake.records import DataFile
@@ -40,7 +41,7 @@ def compute(
 
     threads, out_of_memory = ThreadPoolExecutor(plan.workers), []
     try:
-        futures = {threads.submit(compute_one, partition): partition for partition in partitions}
+        futures = {threads.submit(copy_context().run, compute_one, p): p for p in partitions}
         for future in as_completed(futures):
             if isinstance(result := future.result(), OutOfMemoryError):
                 out_of_memory.append(futures[future])

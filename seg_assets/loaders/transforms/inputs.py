@@ -1,7 +1,7 @@
 """A transform's inputs: their published state, their versions, and the strategy they allow."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import date
 
@@ -9,16 +9,18 @@ from xxhash import xxh3_64_hexdigest
 
 from seg_assets.config.project import Project
 from seg_assets.config.table import Table
-from seg_assets.core.errors import LoadError
+from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.lake.records import Manifest
 from seg_assets.lake.state import State
 from seg_assets.modes.bounds import Parameter
 from seg_assets.modes.dates import WorkflowDates
 from seg_assets.modes.ranges import Range, TimeFilter
+from seg_assets.pipeline.column_rules import keyless_rules_of, rules_of
 from seg_assets.pipeline.lake_tables import read_state
 from seg_assets.query_analysis.flow import Input
 from seg_assets.query_analysis.granules import TIME_TYPES
 from seg_assets.query_analysis.strategy import Strategy, infer
+from seg_assets.schema.column_rules import ColumnRules
 
 Times = dict[str, str | None]
 """The time columns that an input is cut on, each with its granularity if that is known."""
@@ -72,8 +74,22 @@ def strategy_of(
 
 
 def code_version(project: Project, name: str) -> str:
-    """A hash of a transform's SQL and of the time zone that it runs in."""
-    return xxh3_64_hexdigest(repr((project.query(name).sql.strip(), project.timezone.key)).encode())
+    """A hash of a transform's SQL, of the time zone that it runs in, and of its column rules."""
+    try:
+        rules = rules_of(project, name)
+    except ConfigError:  # the key is missing, which its run reports
+        rules = keyless_rules_of(project, name)
+    code = project.query(name).sql.strip(), project.timezone.key
+    return xxh3_64_hexdigest(f"{code!r}{rules.identity}".encode())
+
+
+def published_times(
+    times: Mapping[str, str | None], rules: ColumnRules, spelled: Iterable[str] = ()
+) -> Times:
+    """Time columns by their published names. `spelled` has names in their own letter case."""
+    spelling = {name.lower(): name for name in spelled}
+    sources = {spelling.get(column, column): unit for column, unit in times.items()}
+    return {name.lower(): unit for name, unit in rules.types_of(sources).items()}
 
 
 def version_of(manifest: Manifest) -> str:
@@ -84,20 +100,23 @@ def version_of(manifest: Manifest) -> str:
 def _input(project: Project, name: str, manifest: Manifest | None, *, assume_time: bool) -> Input:
     """Describe an input for the analysis. `assume_time` takes a key of unknown type for a time."""
     types = {column.lower(): kind for column, kind in manifest.columns} if manifest else None
-    has_chosen_mode = False
+    has_chosen_mode, rules = False, keyless_rules_of(project, name)
     if table := project.tables.get(name):
         has_chosen_mode = table.segmentation.type != "auto" and table.segmentation.active
-        times = (
-            _published_times(table, manifest)
-            if manifest
-            else _times_from_settings(project, table, assume_time)
-        )
+        if manifest:
+            times = _times_in_manifest(table, manifest, rules)
+        else:
+            split_key = _unquoted(getattr(table.segmentation, "column", None) or "")
+            times = _times_from_settings(project, table, assume_time)
+            times = published_times(times, rules, [split_key])
     elif manifest:
         times = manifest.memo.get("times", {})
     elif name in project.histories:
         times = {}
     else:
-        times = dict(strategy_of(project, name, None if assume_time else {}).times)
+        times = published_times(
+            strategy_of(project, name, None if assume_time else {}).times, rules
+        )
     weight = (len(manifest.records) > 1, manifest.rows) if manifest else (has_chosen_mode,)
     return Input(types, weight, times)
 
@@ -108,7 +127,7 @@ def _times_from_settings(project: Project, table: Table, assume_time: bool) -> T
     if not mode.active:
         return {}
     if isinstance(mode, WorkflowDates):
-        return {_unquoted(mode.column): mode.granularity}
+        return {_unquoted(mode.column).lower(): mode.granularity}
     if isinstance(mode, TimeFilter) and assume_time:
         where = getattr(table.source, "where", None) or ""
         return dict.fromkeys(re.findall(r"\w+", where.lower()), "quarter")
@@ -122,15 +141,20 @@ def _times_from_settings(project: Project, table: Table, assume_time: bool) -> T
         isinstance(bound, date) or re.match(r"now|\d{4}-\d\d-", str(bound)) for bound in bounds
     )
     numbers = any(re.fullmatch(r"-?[\d.]+", str(bound)) for bound in bounds)
-    return {_unquoted(mode.column): "quarter"} if dated or (assume_time and not numbers) else {}
+    return (
+        {_unquoted(mode.column).lower(): "quarter"}
+        if dated or (assume_time and not numbers)
+        else {}
+    )
 
 
-def _published_times(table: Table, manifest: Manifest) -> Times:
+def _times_in_manifest(table: Table, manifest: Manifest, rules: ColumnRules) -> Times:
     mode = table.segmentation
     if not (isinstance(mode, WorkflowDates | Range | TimeFilter) and mode.active):
         return {}
     key, _, kind = manifest.key.rpartition(" ")
     column = _unquoted(key if isinstance(mode, TimeFilter) else mode.column)
+    column = (rules.name_of(key if key.lower() == column.lower() else column) or "").lower()
     if any(
         name.lower() == column and sql_type in TIME_TYPES for name, sql_type in manifest.columns
     ):
@@ -139,4 +163,4 @@ def _published_times(table: Table, manifest: Manifest) -> Times:
 
 
 def _unquoted(column: str) -> str:
-    return column.strip('"`').lower()
+    return column.strip('"`')

@@ -3,6 +3,7 @@
 from seg_assets.config.project import Project
 from seg_assets.lake.state import State
 from seg_assets.loaders.transforms.inputs import published_inputs
+from seg_assets.pipeline.column_rules import keyless_rules_of
 from seg_assets.query_analysis.lineage import column_lineage
 
 
@@ -14,4 +15,5 @@ def lineage_of(project: Project, name: str, state: State) -> dict[str, list[tupl
         if input_state.manifest
     }
     outputs = [column for column, _ in state.manifest.columns] if state.manifest else []
-    return column_lineage(project.query(name), inputs, outputs)
+    rules = keyless_rules_of(project, name)
+    return column_lineage(project.query(name), inputs, outputs, lambda c: bool(rules.name_of(c)))

@@ -16,6 +16,7 @@ from seg_assets.loaders.transforms.changes import reached_partitions
 from seg_assets.loaders.transforms.days import granules_in_days
 from seg_assets.loaders.transforms.inputs import (
     code_version,
+    published_times,
     strategy_of,
     usable_manifest,
     version_of,
@@ -30,6 +31,7 @@ from seg_assets.loaders.transforms.query_runner import QueryRunner, open_runner,
 from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.drift import column_changes
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan
+from seg_assets.query_analysis.strategy import Strategy
 
 CONSISTENCY = "each input is one published version."
 
@@ -118,7 +120,7 @@ class TransformPlan:
             "code": self.code,
             "inputs": versions,
             "tallies": cut.tallies,
-            "times": dict(cut.strategy.times),
+            "times": published_times(cut.strategy.times, self.runner.rules, self.runner.names),
             "baseline": Baseline(self._shape, self.runner.inputs).dump(),
         }
 
@@ -200,6 +202,17 @@ def open_plan(context: TableContext, inputs: Mapping[str, State]) -> Iterator[Tr
     sql, before = project.query(name).sql, context.state.manifest
     with open_runner(context, inputs) as runner:
         runner.bind(with_rows=strategy.kind == "full_reduction" and "pivot" in sql.lower())
+        _check_granule_is_unmasked(runner, strategy)
         memo = before.memo if before and not context.options.full else {}
         partitioning = cut_transform(runner, strategy, code, memo)
         yield TransformPlan(context, runner, partitioning, code, started)
+
+
+def _check_granule_is_unmasked(runner: QueryRunner, strategy: Strategy) -> None:
+    columns = [granule.column for granule in strategy.granules.values()]
+    if strategy.output:
+        output = strategy.output[0]
+        columns.append(runner.names[output] if isinstance(output, int) else output)
+    for name in runner.names:
+        if name.lower() in map(str.lower, columns):
+            runner.rules.check_split_key(name)

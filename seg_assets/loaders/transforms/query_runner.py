@@ -20,6 +20,7 @@ from seg_assets.lake.router import Router
 from seg_assets.lake.state import State
 from seg_assets.lake.store import Store
 from seg_assets.lake.table import is_intact, schema_of
+from seg_assets.pipeline.column_rules import rules_of
 from seg_assets.pipeline.contracts import TableContext
 from seg_assets.query_analysis.granules import TRUNC_MACRO, uses_trunc_on_dates
 from seg_assets.query_analysis.used_columns import used_columns
@@ -88,6 +89,7 @@ class QueryRunner:
         self.project, self._states = project, states
         self.inputs = {table: state.manifest for table, state in states.items() if state.manifest}
         self.query = project.query(name)
+        self.rules = rules_of(project, name)
         self._sql = self.query.sql
         self._connection = connection
         self._local = threading.local()
@@ -196,9 +198,20 @@ class QueryRunner:
                     f"two columns are named {name}. Give one another name with AS.", "sql"
                 )
             seen.add(name.lower())
+        if self.rules:
+            self.rules.check_all_match(self.names)
 
     @cached_property
     def schema(self) -> pa.Schema:
+        """The published columns."""
+        return self.rules.schema_of(self._query_schema)
+
+    def published(self, rows: pa.Table) -> pa.Table:
+        """Rows of `result` in the published columns."""
+        return self.rules.applied_to(conform(rows, self._query_schema))
+
+    @cached_property
+    def _query_schema(self) -> pa.Schema:
         kinds = (parse_type(kind) for _, kind in self._casts)
         return pa.schema(zip(self.names, kinds, strict=True))
 
@@ -224,7 +237,7 @@ class QueryRunner:
             for batch in result.to_arrow_reader(_BATCH_ROWS):
                 progress(len(batch))
                 labels = None if keys is None else _labels(batch.columns[-1], keys)
-                router.add(conform(pa.Table.from_batches([batch]), self.schema), labels)
+                router.add(self.published(pa.Table.from_batches([batch])), labels)
             return list(router.finish().values())
 
 

@@ -62,7 +62,10 @@ def _differs_by_rounding(plan: TransformPlan) -> bool:
     names = [f"c{n}" for n in range(len(runner.schema))]
     paths = [record.data_file.path for record in state.records if record.data_file.path]
     duck.attach(runner.cursor, "as published", state.table, runner.schema, paths)
-    runner.result().create_view("as computed")
+    if runner.rules:
+        runner.cursor.register("as computed", runner.published(runner.result().to_arrow_table()))
+    else:
+        runner.result().create_view("as computed")
     # Six digits first, so that rounding does not decide which rows are paired.
     coarse = [f"printf('%.5e', {name})" for name in floats]
     order = ", ".join([*(name for name in names if name not in floats), *coarse, *floats])

@@ -17,6 +17,7 @@ from seg_assets.lake.proofs import MOST_PROVED_ROWS
 from seg_assets.sources.batch import Batch, of_arrow
 from seg_assets.sources.database.connect import open_snapshot
 from seg_assets.sources.database.edits import edit_of_table
+from seg_assets.sources.database.ruled_view import with_rules
 from seg_assets.sources.database.settings import DatabaseSource
 from seg_assets.sources.database.snapshot import ConnectionSpec, TypeHints
 from seg_assets.sources.feed import FeedContext, Sink
@@ -55,8 +56,8 @@ class AccountDatabases:
             closing(open_snapshot(spec)) as session,
         ):
             session.pause = sink.pause
-            hints = TypeHints(context.declared, thorough=True)
-            view = session.view(self.source, hints)
+            hints = TypeHints(context.declared, thorough=True, rules=context.rules)
+            view = with_rules(session.view(self.source, hints), context.rules)
             tally = view.survey(_WHOLE, [0], prove=True)[0]
             proof = tally.proof if tally.rows else 0
             fingerprint = None if proof is None else f"{view.basis}:{tally.rows}:{proof:x}"

@@ -1,9 +1,10 @@
 """The options for reading a source's files, and the error for a file that cannot be read."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
 from seg_assets.core.errors import LoadError
+from seg_assets.schema.column_rules import ColumnRules
 
 Format = Literal["csv", "tsv", "parquet", "jsonl", "excel"]
 
@@ -39,6 +40,8 @@ class ReadOptions:
     backslash_escapes: bool | None = None
     skip_rows: tuple[tuple[str, str], ...] = ()
     """Pairs of a column and a pattern of its values."""
+    rules: ColumnRules = field(default_factory=ColumnRules, compare=False)
+    """The table's, which come after all the other options."""
 
     @property
     def identity(self) -> str:
@@ -49,11 +52,12 @@ class ReadOptions:
         optional = [
             option.name
             for option in fields(self)
-            if option.name not in _ALWAYS_IN_IDENTITY
+            if option.name not in (*_ALWAYS_IN_IDENTITY, "rules")
             and getattr(self, option.name) != option.default
         ]
         names = (*_ALWAYS_IN_IDENTITY, *sorted(optional))
-        return f"ReadOptions({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+        settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        return f"ReadOptions({settings}){self.rules.identity}"
 
 
 class BadFileError(LoadError):

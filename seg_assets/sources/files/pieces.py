@@ -12,6 +12,7 @@ import numpy as np
 from xxhash import xxh3_128
 
 from seg_assets.core.files import ListedFile
+from seg_assets.sources.files.chunk_rules import with_rules
 from seg_assets.sources.files.folders.base import BLOCK_BYTES, Folder
 from seg_assets.sources.files.formats.chunk import Chunk
 from seg_assets.sources.files.formats.csv_file import Blocks, open_csv, parse, read_csv
@@ -64,19 +65,19 @@ class Piece:
         """Yield a function that reads the piece's chunks, and the content hash of a whole file."""
         name = self.file.name
 
-        def with_folder_columns(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-            return (with_partition_columns(name, chunk) for chunk in chunks)
+        def finished(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            return (_finished(name, chunk, options) for chunk in chunks)
 
         with _one_version(folder, self.file):
             match self.where:
                 case ByteRange() as where:
-                    yield lambda: with_folder_columns(self._range(where, folder, options)), ""
+                    yield lambda: finished(self._range(where, folder, options)), ""
                 case Spooled() as spooled:
-                    yield lambda: with_folder_columns(self._spooled(spooled)), ""
+                    yield lambda: self._spooled(spooled), ""
                 case None:
                     with folder.fetched(self.file) as path:
                         content = content_of(path)
-                        yield lambda: with_folder_columns(read_file(name, path, options)), content
+                        yield lambda: finished(read_file(name, path, options)), content
 
     def first_chunk(self, folder: Folder, options: ReadOptions) -> Chunk | None:
         """The piece's first rows. Of a plain CSV file, only the start is fetched."""
@@ -86,7 +87,7 @@ class Piece:
             if plain and (blocks := _plain_blocks(self.file, folder, options, stack)):
                 tabs = format_for(name, options) == "tsv"
                 chunk = next(read_csv(name, blocks, options, tabs=tabs), None)
-                return chunk and with_partition_columns(name, chunk)
+                return chunk and _finished(name, chunk, options)
         with self.opened(folder, options) as (chunks, _):
             return next(chunks(), None)
 
@@ -202,7 +203,7 @@ def split(
                 for chunk in read_file(file.name, local, options):
                     starts = piece_starts(len(chunk.table), chunk.table.nbytes)
                     pieces += [Piece(file, Spooled(path, spool.tell(), skip)) for skip in starts]
-                    pickle.dump(chunk, spool, protocol=5)
+                    pickle.dump(_finished(file.name, chunk, options), spool, protocol=5)
                 if spool.tell() and not pieces:
                     pieces = [Piece(file, Spooled(path, 0, 0))]
     return [
@@ -213,6 +214,11 @@ def split(
 
 def is_plain_csv(name: str, options: ReadOptions) -> bool:
     return format_for(name, options) in ("csv", "tsv") and is_plain(name, options)
+
+
+def _finished(name: str, chunk: Chunk, options: ReadOptions) -> Chunk:
+    """The chunk with its folders' columns, and then with the column rules applied."""
+    return with_rules(name, with_partition_columns(name, chunk), options.rules)
 
 
 def _is_json_document(file: ListedFile, folder: Folder, options: ReadOptions) -> bool:

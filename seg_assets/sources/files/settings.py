@@ -87,7 +87,7 @@ class FileSource(Source):
 
     @property
     def options(self) -> ReadOptions:
-        given = {f.name: getattr(self, f.name) for f in fields(ReadOptions)}
+        given = {f.name: getattr(self, f.name) for f in fields(ReadOptions) if f.name != "rules"}
         if isinstance(self.encoding, dict):
             given["encoding"] = tuple(self.encoding.items())
         given["rename_keys"] = tuple(sorted(self.rename_keys.items()))

@@ -1,6 +1,5 @@
 """The interface of every place that holds source files."""
 
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from seg_assets.core.errors import StartOverError
 from seg_assets.core.files import ListedFile
+from seg_assets.sources.files.copies import temporary_copy
 
 BLOCK_BYTES = 4 * 2**20
 
@@ -43,10 +43,8 @@ class Folder(ABC):
     @contextmanager
     def fetched(self, file: ListedFile) -> Iterator[Path]:
         """Yield a local path with the file's content, downloading it if necessary."""
-        with tempfile.NamedTemporaryFile(prefix="seg-assets-") as copy:
-            copy.writelines(self.blocks(file))
-            copy.flush()
-            yield Path(copy.name)
+        with temporary_copy(self.blocks(file)) as copy:
+            yield copy
 
     def check(self, file: ListedFile) -> None:
         """Raise if the file has changed since it was listed."""

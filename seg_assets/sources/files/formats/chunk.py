@@ -24,6 +24,8 @@ class Chunk:
     spelling: "Spelling"
     textual: frozenset[str] = frozenset()
     """Columns that the format itself marks as text, so "12" is no number."""
+    header: tuple[str, ...] = ()
+    """The file's own names of its columns, once column rules have been applied."""
 
     def slice(self, start: int, stop: int) -> "Chunk":
         return replace(self, table=self.table[start:stop], lines=self.lines[start:stop])

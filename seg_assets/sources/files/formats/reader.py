@@ -1,6 +1,5 @@
 """Read a whole file in whichever format it has."""
 
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -8,6 +7,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from seg_assets.sources.files.copies import temporary_copy
 from seg_assets.sources.files.formats.chunk import Chunk
 from seg_assets.sources.files.formats.csv_file import read_csv
 from seg_assets.sources.files.formats.excel import read_excel
@@ -60,7 +60,5 @@ def _only_member(name: str, path: Path) -> str | None:
 @contextmanager
 def _unzipped(name: str, path: Path) -> Iterator[Path]:
     """Unpack an archive's file to disk, for the formats that need to seek."""
-    with path.open("rb") as raw, tempfile.NamedTemporaryFile(prefix="seg-assets-") as copy:
-        copy.writelines(expanded(name, raw))
-        copy.flush()
-        yield Path(copy.name)
+    with path.open("rb") as raw, temporary_copy(expanded(name, raw)) as copy:
+        yield copy
