@@ -117,7 +117,9 @@ def with_rules(context: TableContext, stored: State, draft: Draft) -> Draft:
     )
     sources = {new: old for old, new in rules.rename.items()}
     sources |= change.sources
-    sources |= {new: old for old in draft.source_names if (new := rules.name_of(old))}
+    headers = {header for record in draft.manifest.records for header in record.headers}
+    seen = [*sorted(set[str]().union(*headers)), *draft.source_names]
+    sources |= {new: old for old in seen if (new := rules.name_of(old))}
     sources = {n: sources[n] for n, _ in draft.manifest.columns if sources.get(n, n) != n}
     applied = replace(
         applied_rules(project, name),

@@ -33,6 +33,7 @@ def folder(tmp_path, monkeypatch, sqlite):
         "create table CDHDR (CHANGENR integer, UDATE text)",
         "create table CDPOS (CHANGENR integer)",
         "create table sales (sold_at datetime)",
+        "create table KNA1 (KUNNR integer, STCD1 text, ZZ_NOTE text, Email text, Phone text)",
         "create table stores (id integer)",
         "create table orders (CPUDT date, day date, created_at datetime, "
         "country text, store_id integer, year integer)",
@@ -42,6 +43,7 @@ def folder(tmp_path, monkeypatch, sqlite):
     sqlite.insert("CDHDR", [(1, "20260115"), (2, "00000000")])
     sqlite.insert("CDPOS", [[1], [1], [2]])
     sqlite.insert("sales", [[noon]] * 3)
+    sqlite.insert("KNA1", [(n, "tax", "note", f"{n}@example.com", "555") for n in range(3)])
     sqlite.insert("stores", [[1], [2]])
     rest = [("FR", 1, 2019), ("IT", 2, 2020), (None, 2, None)]
     sqlite.insert("orders", [(YESTERDAY, YESTERDAY, noon, *row) for row in rest])
@@ -56,6 +58,7 @@ def folder(tmp_path, monkeypatch, sqlite):
     os.utime(tmp_path / "inbox/orders_1.csv", (0, 0))  # so that no run waits for it to settle
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MASK_KEY", "0f" * 32)
     monkeypatch.delenv("SEG_ASSETS_CONFIG", raising=False)
     for name in ("ERP_URL", "SHOP_URL"):
         monkeypatch.setenv(name, sqlite.url)

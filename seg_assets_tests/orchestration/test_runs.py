@@ -73,6 +73,17 @@ def test_the_merge_shows_schema_rows_preview_and_segment_sizes(shop):
     assert check.metadata["source_rows"].value == check.metadata["loaded_rows"].value == 6
 
 
+def test_without_previews_no_value_is_logged(shop):
+    shop.database.execute("update orders set country = 'planted'")
+    shop.define({"preview": False}, orders={"history": True})
+
+    events = shop.load().get_asset_materialization_events()
+
+    shown = [event.step_materialization_data.materialization.metadata for event in events]
+    assert any("profile" in entries for entries in shown)
+    assert "planted" not in str(shown)
+
+
 def test_only_partitions_that_changed_are_logged(shop):
     shop.define(orders={"segmentation": BY_COUNTRY})
     first = logged(shop.load(), "orders")[None]

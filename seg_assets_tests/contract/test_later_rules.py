@@ -1,0 +1,198 @@
+"""A column rule that is added or changed later holds for the rows that were stored before it."""
+
+import sqlite3
+from contextlib import closing
+
+import pyarrow as pa
+import pytest
+
+from seg_assets.commands.listing import listed
+from seg_assets.commands.restore import restore
+from seg_assets.core.errors import ConfigError
+from seg_assets.lake.table import LakeTable
+from seg_assets.schema.keyed_hash import hashed
+from seg_assets_tests.contract.conftest import over
+from seg_assets_tests.projects import in_order
+
+KEY, OTHER_KEY = "k" * 32, "o" * 32
+HASHED = {"rename": {"note": "remark"}, "mask": {"remark": "hash"}}
+TARGET = {"destination": {"connection": "wh"}}
+
+
+@pytest.fixture
+def ruled(kind, monkeypatch):
+    """The kind, in a project with a `mask_key` and the connection `wh`."""
+    write, url = kind.sandbox.write, f"sqlite:///{kind.sandbox.folder}/wh.db"
+
+    def with_key(connections, **project):
+        connections = {**connections, "wh": {"url": url}}
+        return write(connections=connections, mask_key="${MASK_KEY}", **project)
+
+    monkeypatch.setenv("MASK_KEY", KEY)
+    monkeypatch.setattr(kind.sandbox, "write", with_key)
+    return kind
+
+
+def purge(kind):
+    """From now on only the lake has the first day, where the kind allows that."""
+    if kind.keeps_rows and kind.can_change_rows:
+        define, kind.define = kind.define, lambda: None
+        kind.purge()
+        kind.define = define
+
+
+def with_hashes(rows, key=KEY):
+    notes = hashed(pa.array([row[-1] for row in rows], pa.string()), key).to_pylist()
+    return in_order((row[0], note) for row, note in zip(rows, notes, strict=True))
+
+
+def delivered(kind, columns):
+    with closing(sqlite3.connect(kind.sandbox.folder / "wh.db")) as target:
+        return in_order(target.execute(f"select {columns} from t"))
+
+
+@over()
+def test_later_rules_reach_kept_rows_the_history_and_the_destination(ruled):
+    sandbox, always = ruled.sandbox, {"history": True, **TARGET}
+    ruled.define(**always)
+    sandbox.run()
+    earlier = list(ruled.rows)
+    if ruled.can_change_rows:
+        ruled.change(2)
+        sandbox.run()
+    purge(ruled)
+    validity = sandbox.rows("id", "_valid_from", "_valid_to", name="t_history")
+
+    ruled.define(**HASHED, **always)
+    assert any("note is masked" in warning for warning in sandbox.plan().warnings)
+    assert any("clean t --now" in warning for warning in sandbox.run().warnings)
+
+    assert sandbox.rows("id", "remark") == delivered(ruled, "id, remark") == with_hashes(ruled.rows)
+    assert sandbox.rows("id", "remark", name="t_history") == with_hashes([*{*earlier, *ruled.rows}])
+    assert "note" not in sandbox.table().column_names + sandbox.table("t_history").column_names
+    assert not sandbox.run().changed
+
+    ruled.define(rename={"note": "text"}, mask={"text": "hash"}, **always)
+    sandbox.run()
+    assert sandbox.rows("id", "text") == delivered(ruled, "id, text") == with_hashes(ruled.rows)
+
+    ruled.define(exclude_columns=["note"], **always)
+    sandbox.run()
+    assert "text" not in sandbox.table().column_names + sandbox.table("t_history").column_names
+    assert delivered(ruled, "distinct text") == [(None,)]
+    assert sandbox.rows("id", "_valid_from", "_valid_to", name="t_history") == validity
+
+
+@over()
+def test_hashes_never_mix_with_raw_values_or_those_of_another_key(ruled, monkeypatch):
+    sandbox = ruled.sandbox
+    ruled.define(**HASHED)
+    sandbox.run()
+    ruled.define(rename=HASHED["rename"])
+    assert "its `mask` was removed" in sandbox.attempt().error
+
+    ruled.define(**HASHED)
+    monkeypatch.setenv("MASK_KEY", OTHER_KEY)
+    with pytest.raises(ConfigError, match=r"`mask_key` is not the key.*run t --full"):
+        sandbox.plan()
+    assert "`mask_key` is not the key" in sandbox.attempt().error
+    assert sandbox.rows("id", "remark") == with_hashes(ruled.rows)
+
+    sandbox.run(full=True, allow_shrink=True)
+    assert sandbox.rows("id", "remark") == with_hashes(ruled.rows, OTHER_KEY)
+
+
+only_windows = pytest.mark.parametrize("kind", ["windows"], indirect=True)
+
+
+@only_windows
+def test_a_failed_commit_changes_nothing_and_hashes_nothing_twice(ruled, monkeypatch):
+    sandbox = ruled.sandbox
+    sandbox.run()
+    purge(ruled)
+    ruled.define(**HASHED)
+    with monkeypatch.context() as patch:
+        patch.setattr(LakeTable, "_commit", lambda *_, **__: 1 / 0)
+        assert "ZeroDivisionError" in sandbox.attempt().error
+    assert ruled.is_current()
+
+    sandbox.run()
+    assert sandbox.rows("id", "remark") == with_hashes(ruled.rows)
+
+
+@only_windows
+def test_a_rule_that_matches_nothing_leaves_the_stored_rows_alone(ruled):
+    ruled.sandbox.run()
+    ruled.define(exclude_columns=["note", "nothing"])
+
+    assert "matches none" in ruled.sandbox.attempt().error
+    assert ruled.is_current()
+
+
+@only_windows
+def test_a_column_that_leaves_columns_leaves_old_windows(ruled):
+    ruled.sandbox.run()
+    purge(ruled)
+    ruled.define(source={"connection": "db", "table": "t", "columns": ["ID", "t.day"]})
+    ruled.sandbox.run()
+
+    assert ruled.sandbox.rows() == in_order(row[:2] for row in ruled.rows)
+
+
+@only_windows
+def test_rows_staged_under_other_rules_are_not_published(ruled):
+    sandbox = ruled.sandbox
+    sandbox.run(stage_only=frozenset("t"), picked={"t": sandbox.plan().keys})
+    ruled.first_day = 1
+    ruled.define(**HASHED)
+    sandbox.run()
+
+    assert sandbox.rows("id", "remark") == with_hashes(ruled.of_day(1) + ruled.of_day(2))
+
+
+@only_windows
+def test_a_restored_version_gets_todays_rules(ruled):
+    sandbox, earlier = ruled.sandbox, list(ruled.rows)
+    sandbox.run()
+    ruled.change(2)
+    ruled.define(**HASHED)
+    with pytest.raises(ConfigError, match="Apply them first"):
+        restore(sandbox.project, "t", 0)
+    sandbox.run()
+
+    restore(sandbox.project, "t", 0, allow_shrink=True)
+    assert sandbox.rows("id", "remark") == with_hashes(earlier)
+    sandbox.run()
+    assert sandbox.rows("id", "remark") == with_hashes(ruled.rows)
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "postgres", "mariadb"])
+def test_a_rule_in_defaults_has_to_match_some_table_and_go_on_matching(sandbox, request, engine):
+    database = request.getfixturevalue(engine)
+    database.execute(
+        *(f"drop table if exists rule_{name}" for name in "ab"),
+        "create table rule_a (id int primary key, code int)",
+        "create table rule_b (id int primary key, email text)",
+        "insert into rule_a values (1, 5)",
+        "insert into rule_b values (1, 'ann@example.com')",
+    )
+
+    def define(column, **own):
+        shop = {"connection": "db", "include": "rule_*", "tables": own}
+        shop["defaults"] = {"mask": {column: "blank"}, "retries": 0}
+        sandbox.write(connections={"db": {"url": database.url}}, databases={"shop": shop})
+
+    define("emial")
+    listed(sandbox.project, ["shop"], store=True)
+    assert "matches no column of any table of shop" in sandbox.attempt("rule_a").error
+
+    define("email")
+    sandbox.run("rule_a")
+    sandbox.run("rule_b")
+    assert (sandbox.rows(name="rule_a"), sandbox.rows(name="rule_b")) == ([(1, 5)], [(1, None)])
+
+    database.execute("alter table rule_b rename column email to mail")
+    assert "no longer matches" in sandbox.attempt("rule_b").error
+    define("email", rule_b={"mask": {"email": None, "mail": "blank"}})
+    sandbox.run("rule_b")
+    assert sandbox.rows("id", "mail", name="rule_b") == [(1, None)]
