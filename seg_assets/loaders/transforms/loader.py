@@ -106,7 +106,7 @@ class TransformLoader:
             order_changed = memo["order"] != order
         columns = columns_of(plan.runner.schema)
         manifest = Manifest(columns, records, plan.started, context.layout, memo=memo)
-        return Draft(manifest, row_order_matters=order_changed)
+        return Draft(manifest, row_order_matters=order_changed, source_names=plan.runner.names)
 
     def verify(self) -> TableVerdict:
         if problem := self._foreign_change_problem():
