@@ -2,8 +2,10 @@ import sqlite3
 from contextlib import closing
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 
+from seg_assets.schema.keyed_hash import hashed
 from seg_assets_tests.database.scenes import fetched
 
 
@@ -99,3 +101,26 @@ def test_only_an_accounts_changed_rows_are_fetched(sandbox, postgres, mariadb, s
         path.write_bytes(path.read_bytes()[:-16])
     sqlite.execute("delete from t where id = 9")
     assert fetched(sandbox) == 1198
+
+
+def test_an_accounts_rows_are_patched_only_under_the_same_column_rules(sandbox, postgres):
+    postgres.execute("create table t (id integer, email text, phone text)")
+    postgres.insert("t", [(n, f"u{n}@a.org", str(n)) for n in range(1200)])
+
+    def with_masks(**mask):
+        source = {"connection": "shops", "table": "t"}
+        table = {"source": source, "segmentation": {"type": "accounts"}, "mask": mask}
+        connections = {"shops": {"accounts": {"fr": {"url": postgres.url}}}}
+        return sandbox.write(mask_key="k" * 16, connections=connections, tables={"t": table})
+
+    with_masks(email="hash", phone="blank").run()
+    postgres.execute("update t set email = 'new@a.org' where id = 7")
+
+    assert fetched(sandbox) == 1
+    emails = pa.array([email for (email,) in postgres.rows("select email from t order by id")])
+    hashes = hashed(emails, "k" * 16).to_pylist()
+    assert sandbox.rows("id", "email", "phone") == [(n, hashes[n], None) for n in range(1200)]
+
+    with_masks(email="hash").run()
+
+    assert sandbox.rows("id", "email", "phone") == [(n, hashes[n], str(n)) for n in range(1200)]

@@ -120,7 +120,8 @@ def _read(view: View, tally: Tally, sink: Sink) -> int:
             patching.keep_proofs(rows.table, rows.proofs)
 
     sink.emit(of_arrow(view.schema.empty_table()))
-    if patching and (stored := patching.stored):
+    is_comparable = (sink.fingerprint or "").startswith(view.basis)
+    if patching and is_comparable and (stored := patching.stored):
         open_reader = view.proof_reader(_WHOLE, [0], on_session=True)
         with edit_of_table(
             open_reader, stored.proofs(view.schema), tally, patching.progress
