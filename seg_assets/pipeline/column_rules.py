@@ -22,13 +22,7 @@ def keyless_rules_of(project: Project, name: str) -> ColumnRules:
     """The rules, for what hashes nothing. A history has none: it copies the published columns."""
     if (settings := project.tables.get(name) or project.transforms.get(name)) is None:
         return ColumnRules()
-    return ColumnRules(
-        settings.exclude_columns,
-        settings.rename,
-        settings.naming == "snake_case",
-        settings.mask,
-        optional=_from_defaults(project, name),
-    )
+    return replace(settings.keyless_rules, optional=_from_defaults(project, name))
 
 
 def applied_rules(project: Project, name: str) -> AppliedRules:

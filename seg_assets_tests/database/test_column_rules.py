@@ -72,6 +72,7 @@ def test_rules_apply_to_reads_and_patches(database, sandbox, segmentation):
     assert sandbox.verify().ok
 
 
+@pytest.mark.slow
 def test_workers_apply_the_rules(postgres, sandbox):
     fill(postgres)
     define(sandbox, postgres, RANGES).run(workers=2)
@@ -257,7 +258,7 @@ def test_kept_arrays_are_not_mixed_with_json(postgres, sandbox, on_the_tenth):
     assert sandbox.rows("tags") == [('["a"]',), ('["b"]',)]
 
 
-@pytest.mark.parametrize("workers", [None, 2])
+@pytest.mark.parametrize("workers", [None, pytest.param(2, marks=pytest.mark.slow)])
 def test_the_servers_error_on_a_row_quotes_no_value(postgres, sandbox, workers):
     fill(postgres)
     source = {"query": "select *, email::int as n from t"}
