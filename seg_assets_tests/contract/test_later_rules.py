@@ -83,6 +83,7 @@ def test_later_rules_reach_kept_rows_the_history_and_the_destination(ruled):
     assert sandbox.rows("id", "_valid_from", "_valid_to", name="t_history") == validity
 
 
+@pytest.mark.slow
 @over()
 def test_hashes_never_mix_with_raw_values_or_those_of_another_key(ruled, monkeypatch):
     sandbox = ruled.sandbox
@@ -118,6 +119,15 @@ def test_a_failed_commit_changes_nothing_and_hashes_nothing_twice(ruled, monkeyp
 
     sandbox.run()
     assert sandbox.rows("id", "remark") == with_hashes(ruled.rows)
+
+
+@only_windows
+def test_a_missing_key_is_an_error(ruled, monkeypatch):
+    ruled.define(**HASHED)
+    ruled.sandbox.run()
+    monkeypatch.delenv("MASK_KEY")
+
+    assert "MASK_KEY" in ruled.sandbox.attempt().error
 
 
 @only_windows
@@ -196,3 +206,49 @@ def test_a_rule_in_defaults_has_to_match_some_table_and_go_on_matching(sandbox, 
     define("email", rule_b={"mask": {"email": None, "mail": "blank"}})
     sandbox.run("rule_b")
     assert sandbox.rows("id", "mail", name="rule_b") == [(1, None)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["postgres", "mariadb"])
+def test_a_target_follows_a_renamed_key_and_a_masked_number(sandbox, sqlite, request, engine):
+    target = request.getfixturevalue(engine)
+    target.execute("drop table if exists ruled")
+    sqlite.execute("create table t (id int primary key, pin int)", "insert into t values (1, 42)")
+    top = {"connections": {"db": {"url": sqlite.url}, "wh": {"url": target.url}}, "mask_key": KEY}
+    settings = {"top": top, "destination": {"connection": "wh", "table": "ruled"}}
+    sandbox.define(sqlite, **settings).run()
+
+    sandbox.define(sqlite, rename={"id": "nr"}, mask={"pin": "hash"}, **settings).run()
+
+    assert in_order(target.rows("select * from ruled")) == with_hashes([(1, "42")])
+
+
+def test_a_history_knows_its_columns_by_the_sources_names_and_in_earlier_types(sandbox, sqlite):
+    sqlite.execute(
+        "create table t (id int primary key, TaxID text, ZipCode text)",
+        "insert into t values (1, 'secret', '007')",
+    )
+    settings = {"naming": "snake_case", "history": True}
+    sandbox.define(sqlite, **settings).run()
+    sqlite.execute("update t set ZipCode = '8'")
+    settings["types"] = {"ZipCode": "bigint"}
+    sandbox.define(sqlite, **settings).run()
+    assert "zip_code__text" in sandbox.table("t_history").column_names
+
+    sandbox.define(
+        sqlite, exclude_columns=["*xID", "ZipC*"], naming="snake_case", history=True
+    ).run()
+
+    assert sandbox.table("t_history").column_names == ["id", "_valid_from", "_valid_to"]
+
+
+@pytest.mark.slow
+@over(where=lambda kind: kind.can_change_rows)
+def test_a_column_comes_back_when_it_is_no_longer_hidden(kind):
+    for rules in ({"exclude_columns": ["note"]}, {"mask": {"note": "blank"}}):
+        kind.define(**rules)
+        kind.sandbox.run()
+        kind.define()
+        kind.sandbox.run()
+
+        assert kind.is_current()
