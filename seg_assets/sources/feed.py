@@ -39,7 +39,7 @@ class FeedContext:
     retries: int = 3
     declared: Mapping[str, pa.DataType] = field(default_factory=dict)
     rules: ColumnRules = field(default_factory=ColumnRules)
-    """Only the feed of accounts' databases applies them itself."""
+    """The loader applies them, except to accounts' databases, whose feed does."""
     resources: Mapping[str, Any] = field(default_factory=dict)
 
     def slot(self, pause: Callable[[float], None]) -> AbstractContextManager[None]:

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seg_assets.core.errors import LoadError
+from seg_assets.core.quoting import HIDDEN_VALUE, hides_values
 from seg_assets.core.segment_info import SegmentInfo
 from seg_assets.schema.shapes import Shape
 
@@ -36,8 +37,9 @@ def refuse_stray_rows(segment: SegmentInfo, table: pa.Table, shapes: Sequence[Sh
     else:
         strays = [end for end in _extremes(column) if not _is_within(end, segment)]
     if strays:
+        stray = "NULL" if strays[0] is None else HIDDEN_VALUE if hides_values() else strays[0]
         raise LoadError(
-            f"it gave a row with {segment.column} = {'NULL' if strays[0] is None else strays[0]}, "
+            f"it gave a row with {segment.column} = {stray}, "
             f"which would also come in another segment. Ask only for these rows: {segment.filter}"
         )
 

@@ -65,11 +65,17 @@ class FunctionFeed:
             several = isinstance(result, Iterator | list | tuple | pa.RecordBatchReader)
             items: Iterable[Any] = result if several else [result]
             if isinstance(result, pa.RecordBatchReader):
-                _check_types(result.schema)
-                yield result.schema.empty_table()
-            for table in map(_as_arrow, items):
-                _check_types(table.schema)
-                yield table
+                yield self._loadable(pa.Table.from_batches([], result.schema))
+            yield from map(self._loadable, map(_as_arrow, items))
+
+    def _loadable(self, table: pa.Table) -> pa.Table:
+        """Refuse a column whose type cannot be loaded, unless the rules drop its values anyway."""
+        for at, field in enumerate(table.schema):
+            if kind := unknown_type(field):
+                if self.context.rules.reads(field.name):
+                    raise _unloadable_type(field.name, kind)
+                table = table.set_column(at, field.name, pa.nulls(len(table)))
+        return table
 
     def _arguments(self, function: Function) -> dict[str, Any]:
         """The resources that the function takes after the segment, by name."""
@@ -136,12 +142,6 @@ def _as_arrow(result: Any) -> pa.Table:
         f"the function gave {type(result).__name__}. Return or yield a pandas, Polars or Arrow "
         "table, and an empty list for no rows."
     )
-
-
-def _check_types(schema: pa.Schema) -> None:
-    for field in schema:
-        if kind := unknown_type(field):
-            raise _unloadable_type(field.name, kind)
 
 
 def _unloadable_type(column: str, kind: str) -> LoadError:

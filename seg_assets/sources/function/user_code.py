@@ -13,9 +13,11 @@ from xxhash import xxh3_64_hexdigest
 
 from seg_assets.core.errors import ConfigError, SegAssetsError, TransientError
 from seg_assets.core.imports import allow_pandas
-from seg_assets.core.quoting import their_words
+from seg_assets.core.quoting import hides_values, their_words
 
 Function = Callable[..., Any]
+
+_PACKAGE = Path(__file__).parents[2]
 
 
 def resolve(function: str | Function, folder: Path) -> Function:
@@ -53,7 +55,10 @@ def explained(function: Function, advice: str = "") -> Iterator[None]:
     """
     try:
         yield
-    except SegAssetsError:
+    except SegAssetsError as error:
+        raiser = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
+        if hides_values() and not raiser.is_relative_to(_PACKAGE):
+            raise type(error)(their_words(error, f"{raiser.name} raised an error")) from None
         raise
     except (Exception, SystemExit) as error:
         its_file = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", None)
