@@ -16,6 +16,7 @@ from seg_assets.pipeline.reports import (
     TablePlan,
     TableRun,
 )
+from seg_assets.pipeline.source_columns import reportable_profile
 from seg_assets.pipeline.table_checks import FailedChecksError
 from seg_assets.sources.files.options import BadFileError
 
@@ -72,6 +73,7 @@ class TableReporter:
         )
         if result.record and not result.error:
             data_file = result.record.data_file
+            profile = reportable_profile(self._context, result.record)
             was_read = result.was_read or (key, data_file.version) in self._read_by_shares
             run = replace(
                 run,
@@ -79,9 +81,7 @@ class TableReporter:
                 rows=data_file.rows,
                 bytes=data_file.size,
                 version=data_file.version,
-                profile={
-                    name: ColumnProfile(*column) for name, column in data_file.profile.items()
-                },
+                profile={name: ColumnProfile(*column) for name, column in profile.items()},
             )
         self._segments[key], self._results[key] = run, result
         self._context.control.emit(run)

@@ -7,7 +7,7 @@ so far. So the rules are matched with the whole table, whichever runs have read 
 from dataclasses import replace
 
 from seg_assets.core.errors import ConfigError
-from seg_assets.lake.records import Manifest
+from seg_assets.lake.records import Manifest, Profile, SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.pipeline.column_rules import rules_of
 from seg_assets.pipeline.contracts import TableContext
@@ -39,6 +39,20 @@ def with_source_columns(context: TableContext, manifest: Manifest) -> Manifest:
         raise
     records = tuple(replace(record, headers=()) for record in manifest.records)
     return replace(manifest, records=records, memo={**manifest.memo, _MEMO: seen})
+
+
+def reportable_profile(context: TableContext, record: SegmentRecord) -> Profile:
+    """A segment's profile, less the new columns that `with_source_columns` may yet refuse."""
+    profile = record.data_file.profile
+    if not record.headers or not (rules := rules_of(context.project, context.name)).hides_values:
+        return profile
+    manifest, added = context.state.manifest, context.project.kind(context.name).added_columns
+    safe = {*added, *(dict(manifest.columns) if manifest else ())}
+    hiding = {*(f"exclude_columns {p}" for p in rules.exclude), *(f"mask {n}" for n in rules.mask)}
+    for header in record.headers:
+        if hiding <= rules.matching([*header, *added]):
+            safe.update(filter(None, map(rules.name_of, header)))
+    return {name: column for name, column in profile.items() if name in safe}
 
 
 def _discard_reads(state: State, draft: Manifest) -> None:

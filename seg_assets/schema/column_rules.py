@@ -7,6 +7,7 @@ Names match in any letter case, as they do in a Delta table.
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Literal, TypeVar
 
@@ -146,16 +147,17 @@ class ColumnRules:
         columns = list(source_names)
         names_of = self.names_of(columns).values() if together else map(self.name_of, columns)
         published = list(filter(None, names_of))
+        lists = together or not self.hides_values  # a file with no header has values for names
         for pattern in self.exclude:
             if not any(_matches(pattern, column) for column in columns):
-                raise _unmatched("exclude_columns", pattern, columns)
+                raise _unmatched("exclude_columns", pattern, columns, lists=lists)
         for setting, rules, names in (
             ("rename", self.rename, columns),
             ("mask", self.mask, published),
         ):
             folded = {name.lower() for name in names}
             if unmatched := [name for name in rules if name.lower() not in folded]:
-                raise _unmatched(setting, unmatched[0], names)
+                raise _unmatched(setting, unmatched[0], names, lists=lists)
         if not published:
             raise ConfigError("`exclude_columns` leaves no column. Narrow it.", "exclude_columns")
 
@@ -204,9 +206,11 @@ def _looked_up(rules: Mapping[str, T], name: str) -> T | None:
     return next((value for key, value in rules.items() if key.lower() == name.lower()), None)
 
 
-def _unmatched(setting: str, rule: str, names: list[str]) -> ConfigError:
+def _unmatched(setting: str, rule: str, names: list[str], *, lists: bool) -> ConfigError:
+    can_help = lists or get_close_matches(rule.casefold(), [name.casefold() for name in names])
+    advice = did_you_mean(rule, names) if can_help else "Check it against the source's header."
     whose = "published" if setting == "mask" else "source's"
     return ConfigError(
-        f"{rule} in `{setting}` matches none of the {whose} columns. {did_you_mean(rule, names)}",
+        f"{rule} in `{setting}` matches none of the {whose} columns. {advice}",
         setting,
     )

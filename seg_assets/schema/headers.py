@@ -40,12 +40,19 @@ def refuse_stand_ins(
         names = {(rules.name_of(column) or "").lower() for column in header}
         for hidden in companions.keys() & {_hidden_as(rules, column) for column in header}:
             companions[hidden] |= names
-    for column in sorted(set[str]().union(*headers)):
-        name = (rules.name_of(column) or "").lower()
-        if name not in published and _is_unsettled(rules, column):
-            for hidden in sorted(companions):
-                if name not in companions[hidden]:
-                    raise _may_be_hidden(rules, column, f"is new, and comes without {hidden}")
+    known = published.union(*companions.values())
+    for header in sorted(headers):
+        by_name = {(rules.name_of(column) or "").lower(): column for column in header}
+        for hidden, beside in sorted(companions.items()):
+            new = [c for name, c in by_name.items() if name not in published and name not in beside]
+            for column in (column for column in new if _is_unsettled(rules, column)):
+                if known.isdisjoint(by_name):  # its names may be a row's values
+                    raise ConfigError(
+                        f"a file or a batch has none of the columns that come with {hidden}. Check "
+                        "that it has a header, or load it into a table of its own.",
+                        "source",
+                    )
+                raise _may_be_hidden(rules, column, f"is new, and comes without {hidden}")
 
 
 def _hidden_as(rules: ColumnRules, column: str) -> str:

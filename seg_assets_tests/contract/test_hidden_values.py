@@ -10,11 +10,13 @@ import tempfile
 import zipfile
 
 import dagster as dg
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import seg_assets
+from seg_assets.core.errors import LoadError
 from seg_assets_tests.adopting.conftest import launch
 from seg_assets_tests.contract.conftest import over
 from seg_assets_tests.contract.kinds import Feed, Files, Kafka, Transform
@@ -72,11 +74,11 @@ def fail_on_the_value(kind, settings):
     source = {"connection": "db", "table": "t"}
     if kind.engine == "postgres":
         define(kind, **settings, source=source | {"where": "note < 'zz' or note::integer > 0"})
-        return "22P02"
+        return "not shown"
     if kind.engine == "mariadb":
         where = "note < 'zz' or extractvalue('', concat('~', note))"
         define(kind, **settings, source=source | {"where": where})
-        return "1105"
+        return "not shown"
     kind.database.execute("alter table t add n", "update t set n = note where note like 'zz%'")
     define(kind, **settings, types={"n": "bigint"})
     return "column n holds [a hidden value]"
@@ -114,6 +116,7 @@ def test_no_kind_of_table_stores_or_reports_it(kind, sandbox, scratch, tmp_path_
     [
         ("a.csv", f"id,note\n1,a\n{PLANTED},b\n", "line 3: id holds"),
         ("a.csv", f"id,note\n1,a\n2,{PLANTED},c\n3,d\n", "line 3: it has 3 fields"),
+        ("a.csv", f"id,{PLANTED}\n2,b\n", "matches none"),
         ("a.jsonl", f'{{"id": 1, "note": "a"}}\n{PLANTED}\n', "line 2: this is not a JSON"),
         ("a.jsonl", f'{{"note": {{"{PLANTED}": 1, "{PLANTED}": 2}}}}\n', "twice"),
     ],
@@ -124,6 +127,42 @@ def test_a_bad_line_is_named_and_not_quoted(sandbox, scratch, rule, name, text, 
     (sandbox.folder / name).write_text(text)
 
     assert cause in failure(sandbox, scratch, workers=2 if "id holds" in cause else None)
+
+
+def test_a_file_that_lacks_its_header_is_refused_and_not_quoted(sandbox, scratch):
+    source = {"path": "*.csv", "settle_seconds": 0}
+    table = {"source": source, "segmentation": {"type": "files"}, **MASK}
+    sandbox.write(mask_key=KEY, tables={"t": table})
+    (sandbox.folder / "a.csv").write_text("id,note\nx,a\n")
+    (sandbox.folder / "b.csv").write_text(f"{PLANTED},zzz\ny,b\n")
+
+    assert "Check that it has a header" in failure(sandbox, scratch)
+
+
+def test_a_zipped_workbook_is_read_from_its_unlisted_copy(sandbox, scratch):
+    table = {"source": {"path": "a.xlsx.zip", "settle_seconds": 0}, **MASK}
+    sandbox.write(mask_key=KEY, tables={"t": table})
+    book = openpyxl.Workbook()
+    for row in (["id", "note"], [1, PLANTED]):
+        book.active.append(row)
+    book.save(sandbox.folder / "a.xlsx")
+    with zipfile.ZipFile(sandbox.folder / "a.xlsx.zip", "w") as archive:
+        archive.write(sandbox.folder / "a.xlsx", "a.xlsx")
+
+    sandbox.run()
+
+    assert sandbox.rows() == [(1, hash_of(PLANTED))]
+
+
+@pytest.mark.parametrize("kind", ["feed"], indirect=True)
+def test_a_function_s_own_load_error_is_not_quoted(kind, sandbox, scratch):
+    def refuse(value):
+        raise LoadError(value)
+
+    define(kind, **MASK)
+    kind.stored[1] = map(refuse, [PLANTED])
+
+    assert "test_hidden_values.py raised an error" in failure(sandbox, scratch)
 
 
 def test_an_api_s_answer_is_not_quoted(sandbox, scratch):

@@ -30,7 +30,7 @@ def ruled(rows):
 
 
 @over()
-@pytest.mark.parametrize("later", [False, True])
+@pytest.mark.parametrize("later", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_columns_are_renamed_and_hashed_in_every_run(kind, sandbox, later):
     if later:
         sandbox.run()
@@ -90,7 +90,8 @@ def test_a_masked_column_under_another_name_is_refused(kind, sandbox, spelling):
         kind.as_arrow = lambda _: pa.Table.from_pylist([row])
         kind.store([], 1)
 
-    assert f"the column {spelling} is" in sandbox.attempt().error
+    report = sandbox.attempt()
+    assert f"the column {spelling} is" in report.error and "secret" not in repr(report)
     stored = (path for path in (sandbox.folder / "lake").rglob("*") if path.is_file())
     assert not any(b"secret" in path.read_bytes() for path in stored)
 
@@ -125,6 +126,13 @@ def test_a_split_key_is_not_masked(make, sandbox):
 
     for name in ("t", "feed"):
         assert "since the table is split on it" in sandbox.attempt(name).error
+
+
+@pytest.mark.parametrize("kind", ["transform"], indirect=True)
+def test_a_transform_does_not_mask_the_values_that_name_its_input_s_segments(kind, sandbox):
+    define(kind, mask={"day": "hash"})
+
+    assert "since the table is split on it" in sandbox.attempt().error
 
 
 def test_a_transform_is_cut_by_the_published_name_of_its_input_s_split_key(make, sandbox):

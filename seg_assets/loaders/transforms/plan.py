@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+from seg_assets.core.slices import ValueSet
 from seg_assets.lake.records import SegmentRecord
 from seg_assets.lake.state import State
 from seg_assets.lake.writer import columns_of
@@ -28,6 +29,7 @@ from seg_assets.loaders.transforms.partitions import (
     shape_of,
 )
 from seg_assets.loaders.transforms.query_runner import QueryRunner, open_runner, translating_errors
+from seg_assets.pipeline.column_rules import keyless_rules_of
 from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.drift import column_changes
 from seg_assets.pipeline.reports import SegmentPlan, TablePlan
@@ -202,17 +204,23 @@ def open_plan(context: TableContext, inputs: Mapping[str, State]) -> Iterator[Tr
     sql, before = project.query(name).sql, context.state.manifest
     with open_runner(context, inputs) as runner:
         runner.bind(with_rows=strategy.kind == "full_reduction" and "pivot" in sql.lower())
-        _check_granule_is_unmasked(runner, strategy)
+        _check_split_keys(runner, strategy)
         memo = before.memo if before and not context.options.full else {}
         partitioning = cut_transform(runner, strategy, code, memo)
         yield TransformPlan(context, runner, partitioning, code, started)
 
 
-def _check_granule_is_unmasked(runner: QueryRunner, strategy: Strategy) -> None:
+def _check_split_keys(runner: QueryRunner, strategy: Strategy) -> None:
+    """Refuse a mask on a column whose values name the partitions."""
     columns = [granule.column for granule in strategy.granules.values()]
     if strategy.output:
         output = strategy.output[0]
         columns.append(runner.names[output] if isinstance(output, int) else output)
+    for table in strategy.drivers if strategy.kind == "mapping" else ():
+        manifest = runner.inputs[table]
+        if any(isinstance(record.segment.slice, ValueSet) for record in manifest.records):
+            split_key = manifest.key.rpartition(" ")[0]
+            columns.append(keyless_rules_of(runner.project, table).name_of(split_key) or "")
     for name in runner.names:
         if name.lower() in map(str.lower, columns):
             runner.rules.check_split_key(name)
