@@ -75,11 +75,7 @@ def fail_on_the_value(kind, settings):
     if kind.engine == "postgres":
         define(kind, **settings, source=source | {"where": "note < 'zz' or note::integer > 0"})
         return "not shown"
-    if kind.engine == "mariadb":
-        where = "note < 'zz' or extractvalue('', concat('~', note))"
-        define(kind, **settings, source=source | {"where": where})
-        return "not shown"
-    kind.database.execute("alter table t add n", "update t set n = note where note like 'zz%'")
+    kind.database.execute("alter table t add n text", "update t set n = note where note like 'zz%'")
     define(kind, **settings, types={"n": "bigint"})
     return "column n holds [a hidden value]"
 
