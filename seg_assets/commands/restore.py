@@ -121,8 +121,8 @@ def _under_todays_rules(number: int, manifest: Manifest, context: TableContext) 
     change = pending_change(context, manifest)
     for column, cause in change.lost.items():
         raise ConfigError(
-            f"version {number} cannot be restored, since its column {column} holds hashes, and "
-            f"{cause}. Choose a later version: seg-assets log {name}"
+            f"version {number} cannot be restored, since its column {column} {cause}. "
+            f"Choose a later version: seg-assets log {name}"
         )
     if not change:
         return replace(manifest, rules=replace(current.rules, sources=change.sources))

@@ -140,4 +140,15 @@ def _laid_over(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str,
             merged[key] = {**defaults[key], **own[key]}
             if key in ("rename", "mask"):  # `null` takes one of the defaults' rules away
                 merged[key] = {name: rule for name, rule in merged[key].items() if rule is not None}
+    if "exclude_columns" in own:  # or a table's own list would let in what the defaults keep out
+        inherited, added = (patterns_in(settings) for settings in (defaults, own))
+        undone = [pattern for pattern in inherited if f"!{pattern}" in added]
+        undone += [f"!{pattern}" for pattern in undone]
+        merged["exclude_columns"] = [p for p in (*inherited, *added) if p not in undone]
     return merged
+
+
+def patterns_in(settings: Mapping[str, Any]) -> list[Any]:
+    """The `exclude_columns` of settings as they were written, where one may stand for a list."""
+    given = settings.get("exclude_columns") or []
+    return list(given) if isinstance(given, list | tuple) else [given]

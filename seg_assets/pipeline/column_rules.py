@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from seg_assets.config.database import patterns_in
 from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError
 from seg_assets.core.secrets import remember
@@ -50,7 +51,7 @@ def _from_defaults(project: Project, name: str) -> frozenset[str]:
     if (database := project.database_of(name)) is None:
         return frozenset()
     settings, own = project.tables[name], project.databases[database].tables.get(name) or {}
-    patterns = () if "exclude_columns" in own else settings.exclude_columns
+    patterns = set(settings.exclude_columns).difference(map(str, patterns_in(own)))
     return frozenset(
         (
             *(f"exclude_columns {pattern}" for pattern in patterns),

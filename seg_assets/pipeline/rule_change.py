@@ -9,9 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seg_assets.core.errors import ConfigError
+from seg_assets.core.table_kinds import FILES
 from seg_assets.lake.records import AppliedRules, Columns
 from seg_assets.lake.table import schema_of
 from seg_assets.schema.column_rules import ColumnRules, Mask
+from seg_assets.sql.types import kind_of, parse_type
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Outcome:
     mask: Mask | None = None
     """The mask that its stored values still have to get."""
     lost_because: str | None = None
-    """Why its stored hashes cannot stay, though the column does."""
+    """Why its stored values cannot stay though the column does, to follow the column's name."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,15 @@ class RuleChange:
     @classmethod
     def between(cls, old: AppliedRules, new: AppliedRules, columns: Columns) -> Self:
         sources = {name: _source_name(name, old, new) for name, _ in columns}
-        return cls({name: _outcome(name, sources, old, new) for name in sources})
+        outcomes = {name: _outcome(name, sources, old, new) for name in sources}
+        for name, kind in columns if new.added == FILES.added_columns else ():
+            if outcomes[name].mask == "hash" and kind_of(parse_type(kind)) not in (
+                "text",
+                "integer",
+            ):
+                cause = f"is stored as {kind}, without the spelling by which files are hashed"
+                outcomes[name] = Outcome(sources[name], None, lost_because=cause)
+        return cls(outcomes)
 
     def __bool__(self) -> bool:
         return any(map(self.touches, self.outcomes))
@@ -57,7 +67,7 @@ class RuleChange:
 
     @property
     def lost(self) -> dict[str, str]:
-        """The columns whose hashes cannot be brought under the new rules, and why."""
+        """The columns whose values cannot be brought under the new rules, and why."""
         return {name: o.lost_because for name, o in self.outcomes.items() if o.lost_because}
 
     @property
@@ -146,9 +156,11 @@ def _outcome(
         source, name = successor, stored
     was, now = _mask_on(stored, old), _mask_on(name, new)
     if was == "hash" and now is None:
-        return Outcome(source, None, lost_because="its `mask` was removed")
+        return Outcome(source, None, lost_because="holds hashes, and its `mask` was removed")
     if was == now == "hash" and old.key_id != new.key_id:
-        return Outcome(source, None, lost_because="`mask_key` is not the key that made them")
+        return Outcome(
+            source, None, lost_because="holds hashes, and `mask_key` is not the key that made them"
+        )
     if was == "blank" and now is None:  # it has no values, and its type is the source's again
         return Outcome(source, None)
     return Outcome(source, name, None if was in (now, "blank") else now)

@@ -68,7 +68,7 @@ class SharedRules:
 def _no_longer_matches(rule: str, table: str) -> ConfigError:
     setting, _, column = rule.partition(" ")
     own = (
-        f"`{setting}` without it"
+        f'`{setting}: ["!{column}"]`'
         if setting == "exclude_columns"
         else f"`{setting}: {{{column}: null}}`"
     )

@@ -170,7 +170,7 @@ def _check_hashes_can_go(context: TableContext, manifest: Manifest, change: Rule
         name in project.tables and keep_rules_of(project, name).keeps_rows
     )
     cause = next(iter(lost.values()))
-    problem = f"column {some(list(lost))} holds hashes, and {cause}. Put that back"
+    problem = f"column {some(list(lost))} {cause}. Put the settings back"
     key = {column.lower() for column in manifest.primary_key}
     if keeps_rows and not key.isdisjoint(map(str.lower, lost)):
         raise ConfigError(

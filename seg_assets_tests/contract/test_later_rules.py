@@ -208,6 +208,49 @@ def test_a_rule_in_defaults_has_to_match_some_table_and_go_on_matching(sandbox, 
     assert sandbox.rows("id", "mail", name="rule_b") == [(1, None)]
 
 
+def test_a_tables_own_exclusions_add_to_its_databases(sandbox, sqlite):
+    sqlite.execute("create table t (id int, ssn int, note int)", "insert into t values (1, 2, 3)")
+
+    def columns(own):
+        shop = {"connection": "db", "defaults": {"exclude_columns": "ssn"}}
+        shop["tables"] = {"t": {"exclude_columns": own}}
+        sandbox.write(connections={"db": {"url": sqlite.url}}, databases={"shop": shop})
+        listed(sandbox.project, ["shop"], store=True)
+        sandbox.run()
+        return sandbox.table().column_names
+
+    assert columns(["note"]) == ["id"]
+    assert columns(["!ssn", "note"]) == ["id", "ssn"]
+
+
+def test_a_later_hash_does_not_guess_how_a_deleted_file_spelled_a_value(sandbox):
+    def define(**rules):
+        table = {"source": {"path": "inbox/", "settle_seconds": 0}, **rules}
+        sandbox.write(mask_key=KEY, tables={"t": table})
+
+    (inbox := sandbox.folder / "inbox").mkdir(parents=True)
+    for number in (1, 2):
+        (inbox / f"{number}.csv").write_text(f"id,born\n{number},31/01/2024\n")
+    define()
+    sandbox.run()
+    (inbox / "1.csv").unlink()
+
+    define(mask={"born": "hash"})
+
+    assert "without the spelling" in sandbox.attempt().error
+    sandbox.run(full=True, allow_shrink=True)
+    assert sandbox.rows("id", "born") == with_hashes([(1, None), (2, "31/01/2024")])
+
+
+def test_a_hidden_error_of_the_server_keeps_its_code(sandbox, postgres):
+    postgres.execute("create table t as select 1 as id, 'secret' as email")
+    source = {"query": "select id, email, email::integer as n from t"}
+
+    error = sandbox.define(postgres, source=source, mask={"email": "blank"}).attempt().error
+
+    assert "22P02" in error and "secret" not in error
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ["postgres", "mariadb"])
 def test_a_target_follows_a_renamed_key_and_a_masked_number(sandbox, sqlite, request, engine):

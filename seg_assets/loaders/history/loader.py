@@ -175,7 +175,7 @@ class HistoryLoader:
         change = change_of(self._history, self._rules, rules)
         for column, cause in () if context.options.allow_shrink else change.lost.items():
             raise LoadError(
-                f"its column {column} holds hashes, and {cause}. To go on with NULL there in its "
+                f"its column {column} {cause}. To go on with NULL there in its "
                 f"earlier rows: seg-assets run {context.name} --allow-shrink"
             )
         if change:

@@ -67,7 +67,17 @@ def quoting_no_value(errors: tuple[type[LoadError], ...]) -> Iterator[None]:
     except errors as error:
         if not hides_values():
             raise
-        raise type(error)(their_words(error, "the source failed on a read, with a cause")) from None
+        code = _code_of(error.__context__)
+        cause = f"the source failed on a read, with {f'the error {code}' if code else 'a cause'}"
+        raise type(error)(their_words(error, cause)) from None
+
+
+def _code_of(error: BaseException | None) -> object:
+    """The code that the driver of PostgreSQL, SQLite or MySQL gives an error."""
+    number = (
+        next((part for part in error.args[:1] if isinstance(part, int)), None) if error else None
+    )
+    return getattr(error, "pgcode", None) or getattr(error, "sqlite_errorname", None) or number
 
 
 @dataclass(frozen=True, kw_only=True)
