@@ -58,7 +58,10 @@ class _AsWritten(GenerateJsonSchema):
     ) -> JsonSchemaValue:
         """A field with a before-validator also takes a short form: a word, a number or a list."""
         result = super().function_before_schema(schema)
-        if schema["schema"]["type"] in ("model", "model-fields", "tagged-union"):
+        inner: Any = schema
+        while inner["type"] == "function-before":
+            inner = inner["schema"]
+        if inner["type"] in ("model", "model-fields", "tagged-union"):
             return result
         if schema["schema"]["type"] in ("timedelta", "float"):
             return {"type": ["string", "number"]}

@@ -19,7 +19,7 @@ from seg_assets.delivery.opening import numbered_of, target_of, with_columns
 from seg_assets.delivery.pending_ranges import lost_windows, missed_perimeters
 from seg_assets.delivery.plan import DeliveryPlan, plan_changes
 from seg_assets.delivery.read_back import was_edited
-from seg_assets.delivery.rule_changes import change_since, follow_rules
+from seg_assets.delivery.rule_changes import change_to_follow, follow_rules
 from seg_assets.delivery.shared_target import refuse_a_shared_target
 from seg_assets.delivery.upload import Upload, has_many_changes
 from seg_assets.delivery.versions import Versions, may_be_missed, store_before_merge, version_of
@@ -63,12 +63,12 @@ def deliver(
             refuse_a_source(project, name, target)
         before, earlier = versions.find(last_version), versions.delivered(last_version)
         last_delivered = earlier[0] if earlier else None
-        rule_change = change_since(last_delivered, published)
-        follow_rules(target, rule_change, published)
-        target = with_columns(target, published, last_delivered)
         delivery = Delivery(
             project, state, options, control, stack, published, last_delivered, bool(before), warn
         )
+        rule_change = change_to_follow(delivery, target)
+        follow_rules(target, rule_change, published)
+        target = with_columns(target, published, last_delivered)
         if not (options.allow_shrink or project.names[name].on_schema_change == "accept"):
             lost = lost_columns(project, name, target, published, last_delivered)
             refuse_lost_columns([column for column in lost if not rule_change.touches(column)])

@@ -5,14 +5,32 @@ can be repeated, so a merge that fails after it leaves nothing to undo.
 """
 
 from seg_assets.core.errors import LoadError, RejectedError
+from seg_assets.delivery.context import Delivery
+from seg_assets.destinations.row_filters import ALL_ROWS
 from seg_assets.destinations.target import Target
 from seg_assets.lake.records import Manifest
+from seg_assets.pipeline.reports import some
 from seg_assets.pipeline.rule_change import RuleChange
 
 
-def change_since(last_delivered: Manifest | None, published: Manifest) -> RuleChange:
-    before = last_delivered or published
-    return RuleChange.between(before.rules, published.rules, before.columns)
+def change_to_follow(delivery: Delivery, target: Target) -> RuleChange:
+    """The change since the last delivery. Others' rows outside the perimeter never give way."""
+    published = delivery.published
+    before = delivery.last_delivered or published
+    change = RuleChange.between(before.rules, published.rules, before.columns)
+    is_shared = change and target.exists and delivery.perimeter != ALL_ROWS
+    if not (is_shared and target.count(ALL_ROWS) > before.rows):
+        return change
+    if any(change.name_of(name) for name in change.outcomes if change.touches(name)):
+        raise LoadError(
+            f"new column rules need all rows of {target.name} replaced, and some of those are not "
+            "this table's. Move them, or name another `table`."
+        )
+    delivery.warn(
+        f"{target.name} has others' rows too, so outside the perimeter it keeps its values of "
+        f"{some(change.hidden)}. Empty those there."
+    )
+    return RuleChange({})
 
 
 def follow_rules(target: Target, change: RuleChange, published: Manifest) -> None:

@@ -183,9 +183,10 @@ def _check_hashes_can_go(context: TableContext, manifest: Manifest, change: Rule
         return
     way_out = f"{problem}, or read every row again: seg-assets run {name} --full"
     if may_lose:
-        way_out += (
-            " --allow-shrink. Rows that this does not read, and a history's earlier rows, then "
-            "have NULL in that column."
+        way_out = (
+            f"{problem}, or read every row again: seg-assets run {name} --full --allow-shrink. "
+            "Rows that this does not read, and a history's earlier rows, then have NULL in that "
+            "column."
         )
     raise ConfigError(way_out, "mask")
 

@@ -73,6 +73,14 @@ def test_a_kept_row_is_found_after_a_change_of_columns(pipe, change):
     assert found == [(key, day) for key, day, *_ in (*pipe.expected(), THEIRS)]
 
 
+def test_new_column_rules_never_replace_others_rows(pipe):
+    start(pipe, COLUMNS)
+
+    error = attempt(pipe, 3, allow_shrink=True, mask={"n": "blank"}).error
+
+    assert "not this table's" in error and THEIRS in pipe.rows()
+
+
 def test_a_kept_row_goes_and_its_twin_stays(pipe):
     pipe.target.execute(f"create table bkpf ({COLUMNS})")
     pipe.source.execute("insert into t select * from t where id = 3")
