@@ -58,7 +58,7 @@ def drop_files(
 
 
 def _drop(project: Project, name: str, request: DropRequest, *, allow_shrink: bool) -> int:
-    project.select([name])
+    project.check_is_table(name)
     if name in project.transforms:
         raise ConfigError(f"{name} is a transform. Drop the rows from its input, and run it.")
     if history := project.histories.get(name):

@@ -50,7 +50,7 @@ class Dropped:
 
 def drop_where(project: Project, name: str, sql: str, *, allow_shrink: bool = False) -> Dropped:
     """Drop the matching rows. A transform or a history can only lose rows that have ended."""
-    project.select([name])
+    project.check_is_table(name)
     delivered_files(project, name)
     with row_condition(sql, project.timezone) as condition, ExitStack() as leases:
         for table in filter(None, (name, stored_history(project, name))):

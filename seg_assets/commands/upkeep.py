@@ -60,7 +60,8 @@ def prepare(project: Project, name: str, new_name: str | None = None) -> Upkeep:
     states = {name: State.read(lake.table(name))}  # which refuses another tool's table
     if not (lake.has(name) or (project.gone_at(name) and not new_name)):
         advice = did_you_mean(name, lake.tables_besides(set()))
-        raise ConfigError(f"the lake has no table {name}. {advice}")
+        missing = ConfigError(f"the lake has no table {name}. {advice}")
+        raise project.not_one_table(name) or missing
     if lake.has(history := f"{name}_history"):
         state = State.read(lake.table(history))
         layout = state.manifest.layout if state.manifest else None

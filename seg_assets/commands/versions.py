@@ -23,7 +23,7 @@ _NUMBER = re.compile(r"-?[0-9]{1,30}")
 
 
 def versions_of(project: Project, name: str) -> TableVersions:
-    project.select([name])
+    project.check_is_table(name)
     return TableVersions(lake_table(project, name), project.names[name].retention_days)
 
 

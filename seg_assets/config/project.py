@@ -327,7 +327,30 @@ class Project(Section):
         order = TopologicalSorter(upstream)
         return [name for name in order.static_order() if not names or name in chosen]
 
+    def check_is_table(self, name: str) -> None:
+        """Refuse all but the name of one table, transform or history."""
+        if name not in self.names:
+            raise self.no_such_table(name)
+
     def no_such_table(self, name: str) -> ConfigError:
+        return self.not_one_table(name) or self._unknown_table(name)
+
+    def not_one_table(self, name: str) -> ConfigError | None:
+        """The error for a database's name or a selector, where one table is needed."""
+        [plain] = bare([name])
+        if plain in self.databases:
+            tables = self.tables_of(plain)
+            advice = f"List its tables first: seg-assets run {plain}"
+            if tables:
+                advice = f"Name one of its tables, such as {tables[0]}."
+            return ConfigError(f"{plain} is a database, and this takes one table. {advice}")
+        if plain != name and plain in self.names:
+            return ConfigError(
+                f"{name} is a selector, and this takes one table. Write {plain}, with no plus sign."
+            )
+        return None
+
+    def _unknown_table(self, name: str) -> ConfigError:
         unlisted = self.unlisted()
         problems = (p.message for p in self._found.problems if p.name in (name, *unlisted))
         advice = did_you_mean(name, self.names)
