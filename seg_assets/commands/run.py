@@ -9,6 +9,7 @@ from seg_assets.commands.history import check_is_no_history, prepare_history, wi
 from seg_assets.commands.refusals import refuses_option
 from seg_assets.commands.run_order import delivers_to_sqlite, tasks_of
 from seg_assets.commands.selection import (
+    all_below,
     delivered_files,
     gone_warning,
     has_failed_segments,
@@ -123,7 +124,10 @@ def _run_in_order(
 ) -> None:
     """A table that fails holds back those that read it, and no others."""
     deliverable = (name for name in names if options.failed and name not in project.histories)
-    only_undelivered = {name for name in deliverable if not has_failures(project, name)}
+    taken_up = {name for name in names if options.failed and has_failures(project, name)}
+    # What depends on those is run as usual, since any part of its input may change.
+    following = all_below(project, taken_up)
+    only_undelivered = set(deliverable) - taken_up - following
     failed: dict[str, TableRun] = {}
 
     def work(name: str, turn: Turn) -> TableRun:
@@ -134,7 +138,8 @@ def _run_in_order(
         elif project.gone_at(name):
             report = _report_of_gone(project, name)
         else:
-            report = _report_of(session, name, options, turn, loads=name not in only_undelivered)
+            own = replace(options, failed=False) if name in following else options
+            report = _report_of(session, name, own, turn, loads=name not in only_undelivered)
         session.done_with(name)
         if report.error and not report.published:
             failed[name] = report

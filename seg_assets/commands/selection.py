@@ -1,6 +1,6 @@
 """Choose the tables that a command works on, and name the table in its errors."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from seg_assets.commands.refusals import check_days, check_days_fit
 from seg_assets.config.project import Project
@@ -65,8 +65,19 @@ def select(project: Project, names: Sequence[str], options: RunOptions) -> list[
                 dated[name] = None
         chosen = [name for name in chosen if name in dated]
     if options.failed:
-        chosen = [name for name in chosen if has_failures(project, name) or _lags(project, name)]
+        failed = {name for name in chosen if has_failures(project, name)}
+        loaded = failed | all_below(project, failed)
+        chosen = [name for name in chosen if name in loaded or _lags(project, name)]
     return chosen
+
+
+def all_below(project: Project, names: Collection[str]) -> set[str]:
+    """All that depends on one of these tables, directly or through others."""
+    below: set[str] = set()
+    for other in project.select() if names else ():
+        if any(each in names or each in below for each in project.upstream(other)):
+            below.add(other)
+    return below
 
 
 def transforms_below(project: Project, name: str) -> tuple[str, ...]:
