@@ -58,6 +58,8 @@ class RunSummary:
         parts = {"published": published, "up to date": len(tables) - published - len(failures)}
         states = tally(len(tables), parts | {"failed": len(failures)})
         rows = count(sum(table.rows for table in tables), "row")
+        if sent := [table.sent for table in tables if table.sent]:
+            rows += f"; {count(sum(sent), 'row')} sent to {count(len(sent), 'destination')}"
         self._write(f"{states}; {rows} ({time.monotonic() - self._started:.1f} s)")
         if checks := [result for table in tables for result in table.checks]:
             self._write(f"  Checks: {describe_checks(checks)}.")

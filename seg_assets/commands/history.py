@@ -13,7 +13,7 @@ from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError, SegAssetsError
 from seg_assets.core.table_kinds import HISTORIES
 from seg_assets.lake.manifests import MANIFESTS
-from seg_assets.lake.records import Manifest
+from seg_assets.lake.records import Manifest, RowChanges
 from seg_assets.loaders.registry import loader_for
 from seg_assets.pipeline.check import check_lake_is_trusted
 from seg_assets.pipeline.contracts import TableContext
@@ -65,10 +65,13 @@ def keeping_history(context: TableContext, manifest: Manifest) -> Iterator[None]
             ) from None
 
 
-def prepare_history(context: TableContext, manifest: Manifest) -> None:
-    """Before `manifest` is published, have the history record the version that it replaces."""
+def prepare_history(context: TableContext, manifest: Manifest) -> RowChanges | None:
+    """Before `manifest` is published, have the history record the version that it replaces.
+
+    Returns the history's changes, if that changed it.
+    """
     if (history := context.project.history_of(context.name)) is None:
-        return
+        return None
     # Late: most tables have no history.
     from seg_assets.loaders.history.columns import reserved_column, reserved_column_problem
     from seg_assets.loaders.history.loader import UnrecordableVersionError
@@ -76,12 +79,12 @@ def prepare_history(context: TableContext, manifest: Manifest) -> None:
     if column := reserved_column(manifest.columns):
         raise ConfigError(reserved_column_problem("it", column), "history")
     if (replaced := context.state.published) is None:
-        return
+        return None
     recorded = None
     try:
         recorded = lake_table(context.project, history).published()
         if recorded is None or recorded.manifest.memo.get("number") != replaced.number:
-            _update(context, history)
+            return _update(context, history)
     except UnrecordableVersionError as error:
         # A history that has not begun can begin with the new version.
         if recorded and not context.options.allow_shrink:
@@ -94,13 +97,14 @@ def prepare_history(context: TableContext, manifest: Manifest) -> None:
             f"it is unchanged, since {history} has to record its current version first, and that "
             f"failed: {error}"
         ) from None
+    return None
 
 
-def _update(table: TableContext, history: str) -> None:
+def _update(table: TableContext, history: str) -> RowChanges | None:
     """Run a history within a command on its table. Its next own run reports the warnings."""
     from seg_assets.loaders.history.loader import UNREPORTED  # late: most tables have no history
 
-    project = table.project
+    project, changes = table.project, None
     with RunSession(project, [history], table.control, read_state) as session:
         for attempt in session.attempts(history):
             with attempt, session.open(history, table.options) as context:
@@ -111,5 +115,7 @@ def _update(table: TableContext, history: str) -> None:
                 if draft := loader.assemble():
                     state, memo = context.state, {**draft.manifest.memo, UNREPORTED: draft.warnings}
                     manifest = replace(draft.manifest, memo=memo)
-                    state.table.publish(manifest, state.published, draft.changes)
+                    _, changed = state.table.publish(manifest, state.published, draft.changes)
+                    changes = draft.changes if changed else None
                     record_load_outcome(project, state, None)
+    return changes

@@ -100,7 +100,9 @@ def run_table(
             manifest = checked(context, draft)
             manifest, check_results = passing_checks(context, manifest)
             reporter.checked(check_results)
-            prepare_history(context, manifest)
+            recorded = prepare_history(context, manifest)
+            if recorded is not None and (history := session.project.history_of(name)):
+                session.caught_up[history] = recorded
 
             # 5. Publish it in one commit, with the number of rows that changed.
             zone, control = session.project.timezone, session.control
@@ -140,6 +142,8 @@ def _run_in_order(
         else:
             own = replace(options, failed=False) if name in following else options
             report = _report_of(session, name, own, turn, loads=name not in only_undelivered)
+        if name in session.caught_up and report.published and not report.changed:
+            report = replace(report, changed=True, changes=session.caught_up[name])
         session.done_with(name)
         if report.error and not report.published:
             failed[name] = report

@@ -16,6 +16,7 @@ from typing import Self
 from seg_assets.config.project import Project
 from seg_assets.core.errors import SegAssetsError, TransientError, UnfitValueError
 from seg_assets.core.retrying import RetryPolicy
+from seg_assets.lake.records import RowChanges
 from seg_assets.lake.retention import lease
 from seg_assets.lake.state import State
 from seg_assets.pipeline.contracts import TableContext
@@ -60,6 +61,8 @@ class RunSession:
         self.project, self.control = project, control
         self.delivering = threading.Lock()
         """Held for each delivery, since they share a ledger, and each has workers of its own."""
+        self.caught_up: dict[str, RowChanges] = {}
+        """The changes of the histories that were written before their own turn."""
         self._read_state = read_state
         self._snapshots = Snapshots(project, control)
         self._snapshots.expect(names)

@@ -99,3 +99,48 @@ def test_a_listed_name_is_never_a_variable(cli, shop, sqlite, monkeypatch):
     shop({"include": "*WHICH*"})
 
     assert cli("run", "--json").table["rows"] == 0
+
+
+def test_what_takes_one_table_refuses_a_database_and_a_selector(cli, shop):
+    shop({"include": ["a"]})
+    assert "List its tables first" in cli("log", "shop").err
+    cli("run")
+    commands = ["log", "changes", "restore --version 0", "drop --where id=1", "drop --file f"]
+
+    for name, message in {"shop": "shop is a database", "a+": "is a selector"}.items():
+        for command, *rest in map(str.split, [*commands, "export out.csv"]):
+            ended = cli(command, name, *rest)
+            assert ended.status == 2 and message in ended.err, command
+        for read in (seg_assets.read_table, seg_assets.read_changes):
+            with pytest.raises(seg_assets.ConfigError, match=message):
+                read(name)
+    assert "shop is a database" in cli("remove", "shop", "--yes").err
+
+
+def test_failed_takes_up_what_was_held_back(cli, shop, sqlite):
+    checked = {"a": {"checks": {"small": {"rows": "id < 5"}}}}
+    shop({"include": ["a", "b"], "tables": checked}, transforms={"m": "from a", "n": "from m"})
+    assert cli("run").status == 0
+    sqlite.execute("insert into a values (2), (9)")
+    assert cli("run").status == 1
+    sqlite.execute("delete from a where id = 9")
+
+    assert cli("plan", "a", "--failed", "--json").table["name"] == "a"
+    planned, ran = cli("plan", "--failed", "--json"), cli("run", "--failed", "--json")
+
+    assert planned.status == 0 and [t["name"] for t in planned.json["tables"]] == ["a", "m", "n"]
+    assert {t["name"]: t["rows"] for t in ran.json["tables"]} == {"a": 2, "m": 2, "n": 2}
+
+
+def test_the_summary_counts_a_new_history_and_the_rows_sent(cli, shop, monkeypatch):
+    monkeypatch.setattr(summary, "FEW_TABLES", 1)
+    shop({"include": ["a", "b"]})
+    cli("run")
+    added = {"history": True, "destination": {"connection": "db", "table": "copy"}}
+    shop({"include": ["a", "b"], "tables": {"a": added}})
+
+    first, second = cli("run").out, cli("run").out
+
+    assert first.startswith("3 tables: 1 published, 2 up to date; 3 rows; 1 row sent to 1 dest")
+    assert "a_history: published, 1 row (1 added" in first
+    assert second.startswith("3 tables: 3 up to date; 3 rows (")
