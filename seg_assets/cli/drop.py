@@ -76,6 +76,17 @@ def _say_dropped(result: "Dropped", *, has_source: bool) -> None:
     others = {"from staged segments": result.staged, "from its history": result.history}
     counts = [count(result.dropped, "row"), *(f"{n:,} {at}" for at, n in others.items() if n)]
     say(f"{result.name}: dropped {', '.join(counts)}")
+    if hashed := ", ".join(result.hashed_columns):
+        say(f"  A condition on a hashed column needs the hash, not the raw value: {hashed}")
+    if missed := result.missed:
+        causes = []
+        if missed.null_rows:
+            causes.append(f"{count(missed.null_rows, 'row')} with NULL in the condition's columns")
+        if missed.former_columns:
+            causes.append(f"the former columns {', '.join(missed.former_columns)}")
+        say(f"  The condition may miss rows of {missed.history}. It has {', and '.join(causes)}.")
+        on = "the former" if missed.former_columns else "other"
+        say(f"  Choose those by {on} columns: seg-assets drop {missed.history} --where SQL")
     if has_source:
         say("  Rows that the source still has come back with a run, unless you delete them there.")
     if result.transforms:

@@ -22,8 +22,9 @@ from seg_assets.lake.records import AppliedRules, Columns, RowChanges
 from seg_assets.lake.retention import sole_lease
 from seg_assets.lake.state import State
 from seg_assets.lake.table import schema_of
-from seg_assets.loaders.history.columns import holds_old_values_of
+from seg_assets.loaders.history.columns import holds_old_values_of, value_columns
 from seg_assets.loaders.history.segments import HistorySegments
+from seg_assets.loaders.transforms.lineage import hashed_columns
 from seg_assets.pipeline.check import check_shrink
 from seg_assets.pipeline.contracts import TableContext
 from seg_assets.pipeline.lake_tables import lake_table
@@ -32,6 +33,16 @@ from seg_assets.pipeline.other_tools import check_is_as_published
 from seg_assets.pipeline.table_checks import passing_checks
 
 _BY_DROP = Origin("drop")
+
+
+@dataclass(frozen=True)
+class Missed:
+    """What a history still has that a condition on today's columns cannot tell."""
+
+    history: str
+    former_columns: tuple[str, ...]
+    null_rows: int
+    """Those that are NULL in a column which the condition uses."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,9 @@ class Dropped:
     """Those that are computed from the table, in the order in which they run."""
     transforms_with_history: tuple[str, ...]
     """Those of them that need a `drop` of their own, once they have run."""
+    missed: Missed | None
+    hashed_columns: tuple[str, ...]
+    """The columns that hold hashes, if no row matched."""
 
 
 def drop_where(project: Project, name: str, sql: str, *, allow_shrink: bool = False) -> Dropped:
@@ -86,7 +100,35 @@ def _drop(condition: RowCondition, context: TableContext) -> Dropped:
             deliver_now(context, outcome)
     below = transforms_below(project, name)
     with_history = tuple(other for other in below if stored_history(project, other))
-    return Dropped(name, rows, staged, in_history, below, with_history)
+    hashed = () if rows or staged or in_history else tuple(hashed_columns(project, name, state))
+    missed = _missed(context, condition)
+    return Dropped(name, rows, staged, in_history, below, with_history, missed, hashed)
+
+
+def _missed(context: TableContext, condition: RowCondition) -> Missed | None:
+    table = context.state.manifest
+    if table is None or (name := stored_history(context.project, context.name)) is None:
+        return None
+    state = State.read(lake_table(context.project, name))
+    if (manifest := state.manifest) is None:
+        return None
+    retyped, current = _retyped(manifest.columns, table.columns), dict(table.columns)
+    known = {column.lower() for column in (*current, *retyped)}
+    former = tuple(c for c, _ in value_columns(manifest.columns) if c.lower() not in known)
+    columns = (*table.columns, *manifest.columns)
+    nulls = condition.with_former(retyped).on_nulls(current)
+    rows = Thinner(state.table.store, columns, nulls, context.control.check).count(manifest.records)
+    return Missed(name, former, rows) if former or rows else None
+
+
+def _retyped(history: Columns, table: Columns) -> dict[str, str]:
+    """The history's columns that hold a column's values in an earlier type, with that column."""
+    return {
+        old[0]: column
+        for old in set(history) - set(table)
+        for column, _ in table
+        if holds_old_values_of(column, old)
+    }
 
 
 def _columns(state: State) -> Columns:
@@ -153,12 +195,7 @@ def _thin_history(
             f"{name} lacks the table's column rules, so the condition would miss rows there. Set "
             f"`history: true` and run the table, or: seg-assets remove {name}"
         )
-    former = {
-        old[0]: column
-        for old in set(manifest.columns) - set(table.columns)
-        for column, _ in table.columns
-        if holds_old_values_of(column, old)
-    }
+    former = _retyped(manifest.columns, table.columns)
     # One that is switched off lacks the columns that its table has gained since.
     columns = (*table.columns, *manifest.columns)
     thinner = Thinner(

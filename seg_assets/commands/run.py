@@ -33,7 +33,7 @@ from seg_assets.pipeline.run_failures import record_load_outcome, recording_deli
 from seg_assets.pipeline.session import RunSession
 from seg_assets.pipeline.sizes import is_large
 from seg_assets.pipeline.stage import Stage
-from seg_assets.pipeline.stored_rows import under_todays_rules, with_rules
+from seg_assets.pipeline.stored_rows import check_gone_table_obeys, under_todays_rules, with_rules
 from seg_assets.pipeline.table_checks import passing_checks
 from seg_assets.runtime.control import RunControl, in_background
 from seg_assets.runtime.turns import Turn, Turns
@@ -186,10 +186,11 @@ def _report_of(
 
 
 def _report_of_gone(project: Project, name: str) -> TableRun:
-    """A table that its database no longer has is left as it is."""
+    """A table that its database no longer has is left as it is, unless that breaks a rule."""
     reporter = TableReporter(name)
     try:
         if manifest := read_state(project, name).manifest:
+            check_gone_table_obeys(project, name, manifest)
             reporter.is_current(manifest)
     except SegAssetsError as error:
         reporter.failed(error, str(placed(project, name, error)))

@@ -5,7 +5,7 @@ lose the same rows. It is kept in memory only.
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from copy import copy
 from typing import Any, Self
@@ -34,6 +34,8 @@ class RowCondition:
         if any(tree["error"] or len(tree["statements"]) != 1 for tree in trees):
             raise ConfigError(f"--where is not one SQL expression. Write one, {_EXAMPLE}")
         nodes = list(nodes_in(trees[0]))
+        references = (node["column_names"] for node in nodes if node.get("class") == "COLUMN_REF")
+        self._names = {name.lower() for parts in references for name in parts}
         if any(node.get("class") == "SUBQUERY" for node in nodes):
             raise ConfigError(
                 "--where sees one row at a time, so it takes no subquery. List the values, as in "
@@ -55,6 +57,13 @@ class RowCondition:
         """The condition for rows in which each key holds what another column had in an old type."""
         other = copy(self)
         other._former = former
+        return other
+
+    def on_nulls(self, columns: Iterable[str]) -> Self:
+        """A condition for the rows that are NULL in one of these columns which this one uses."""
+        tests = (f"{DUCKDB.quote(c)} IS NULL" for c in columns if c.lower() in self._names)
+        other = copy(self)
+        other._sql = " OR ".join(tests) or "false"
         return other
 
     def check(self, schema: pa.Schema) -> None:

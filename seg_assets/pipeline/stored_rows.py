@@ -6,6 +6,7 @@ is committed here, so the rules take effect with the run's own commit, or not at
 
 from dataclasses import replace
 
+from seg_assets.config.project import Project
 from seg_assets.core.errors import ConfigError, LoadError
 from seg_assets.lake.reader import tables_in
 from seg_assets.lake.records import AppliedRules, Columns, DataFile, Manifest, SegmentRecord
@@ -58,6 +59,19 @@ def pending_change(context: TableContext, manifest: Manifest) -> RuleChange:
     """What today's rules would do to the rows of this version."""
     rules = applied_rules(context.project, context.name)
     return RuleChange.between(manifest.rules, rules, manifest.columns)
+
+
+def check_gone_table_obeys(project: Project, name: str, manifest: Manifest) -> None:
+    """No run rewrites a table that its source no longer has, so refuse a rule that needs that."""
+    change = RuleChange.between(manifest.rules, applied_rules(project, name), manifest.columns)
+    blank = {column.lower() for column, mask in manifest.rules.mask.items() if mask == "blank"}
+    if hidden := [column for column in change.hidden if column.lower() not in blank]:
+        target = " Then drop its table in the destination." * bool(project.tables[name].destination)
+        raise ConfigError(
+            f"the source no longer has it, so the new column rules cannot be applied to "
+            f"{some(hidden)}, whose stored values are unchanged. Give it its earlier rules under "
+            f"the database's `tables`, or delete its rows with `seg-assets remove {name}`.{target}"
+        )
 
 
 def converted(
@@ -129,7 +143,7 @@ def with_rules(context: TableContext, stored: State, draft: Draft) -> Draft:
     draft = replace(draft, manifest=replace(draft.manifest, rules=applied))
     if not (before and change):
         return draft
-    warnings = (*draft.warnings, *_earlier_versions_warning(before.rules, change, name))
+    warnings = (*draft.warnings, *_raw_copies_warnings(context, before.rules, change))
     return replace(draft, warnings=warnings, changes=None)
 
 
@@ -147,17 +161,24 @@ def rule_warnings(context: TableContext) -> list[str]:
     ]
     return [
         f"a run applies new column rules to the {manifest.rows:,} stored rows: {some(steps)}.",
-        *_earlier_versions_warning(manifest.rules, change, context.name),
+        *_raw_copies_warnings(context, manifest.rules, change),
     ]
 
 
-def _earlier_versions_warning(old: AppliedRules, change: RuleChange, name: str) -> list[str]:
+def _raw_copies_warnings(context: TableContext, old: AppliedRules, change: RuleChange) -> list[str]:
+    project, name = context.project, context.name
     masked = set(map(str.lower, old.mask))
     if not (raw := [column for column in change.hidden if column.lower() not in masked]):
         return []
+    below = (n for n in project.select([f"{name}+"]) if n != name and n in project.transforms)
     return [
         f"earlier versions hold the raw values of {some(raw)} until you run: "
-        f"seg-assets clean {name} --now"
+        f"seg-assets clean {name} --now",
+        *(
+            f"{history} keeps any raw values that it has of {some(raw)}. Take those rows out with "
+            f"`seg-assets drop {history} --where SQL`, or all with `seg-assets remove {history}`."
+            for history in filter(None, map(project.history_of, below))
+        ),
     ]
 
 

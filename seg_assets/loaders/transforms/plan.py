@@ -22,6 +22,7 @@ from seg_assets.loaders.transforms.inputs import (
     usable_manifest,
     version_of,
 )
+from seg_assets.loaders.transforms.lineage import check_hashes_once
 from seg_assets.loaders.transforms.partitions import (
     Partitioning,
     TransformPartition,
@@ -205,6 +206,7 @@ def open_plan(context: TableContext, inputs: Mapping[str, State]) -> Iterator[Tr
     with open_runner(context, inputs) as runner:
         runner.bind(with_rows=strategy.kind == "full_reduction" and "pivot" in sql.lower())
         _check_split_keys(runner, strategy)
+        check_hashes_once(context.project, context.name, inputs, runner.names)
         memo = before.memo if before and not context.options.full else {}
         partitioning = cut_transform(runner, strategy, code, memo)
         yield TransformPlan(context, runner, partitioning, code, started)
