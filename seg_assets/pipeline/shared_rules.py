@@ -72,7 +72,7 @@ def _no_longer_matches(rule: str, table: str) -> ConfigError:
             f"{column} in `mask` no longer matches a column of this table. If the source has "
             f"renamed it, give {table} its own `rename: {{NEW_NAME: {column}}}`, under the "
             f"database's `tables`. Only if the column is gone, give it `mask: {{{column}: null}}` "
-            "there, and run it with --full.",
+            "there, and run with --full.",
             setting,
         )
     own = (

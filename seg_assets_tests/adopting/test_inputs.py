@@ -93,6 +93,7 @@ def test_a_partition_is_what_was_last_read_for_it(assets, sqlite, instance):
     assert seg_assets.read_table("orders").num_rows == 6
 
 
+@pytest.mark.slow
 def test_the_default_executor_runs_a_users_assets_below_the_tables_that_loaded(
     config, folder, instance
 ):
