@@ -4,7 +4,6 @@ It gives the same answer for a row wherever and whenever that is met, so a table
 lose the same rows. It is kept in memory only.
 """
 
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from copy import copy
@@ -17,7 +16,7 @@ import pyarrow as pa
 from seg_assets.core.errors import ConfigError
 from seg_assets.lake import duck
 from seg_assets.sql.dialect import DUCKDB
-from seg_assets.sql.duckdb_queries import nodes_in, refusal
+from seg_assets.sql.duckdb_queries import nodes_in, refusal, syntax_tree
 from seg_assets.sql.types import type_name
 
 _EXAMPLE = """such as --where "email = 'ann@example.com'"."""
@@ -86,9 +85,8 @@ class RowCondition:
             return self._connection.sql(sql).to_arrow_table().column(0)
 
     def _parsed(self, query: str) -> Any:
-        [(tree,)] = self._connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
         try:
-            return json.loads(tree)
+            return syntax_tree(self._connection, query)
         except RecursionError:
             raise ConfigError("--where is nested too deeply. Drop the rows in parts.") from None
 

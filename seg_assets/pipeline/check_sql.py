@@ -4,7 +4,6 @@ A check's own SQL is one expression with no subquery, so it can name no file and
 Nothing here reads a row.
 """
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from seg_assets.lake.records import Columns
 from seg_assets.query_analysis.empty_database import empty_database_cursor
 from seg_assets.query_analysis.functions import calls_in
 from seg_assets.sql.dialect import DUCKDB
-from seg_assets.sql.duckdb_queries import nodes_in
+from seg_assets.sql.duckdb_queries import nodes_in, syntax_tree
 
 _OWN_TABLE_ONLY = "a check reads only its own table. To compare tables, check a transform of them."
 _REFUSED = {
@@ -105,10 +104,9 @@ def _names_in(sql: str) -> set[str]:
 
 
 def _parsed(sql: str) -> Any:
-    with closing(empty_database_cursor()) as connection:
-        [(tree,)] = connection.execute("SELECT json_serialize_sql(?::text)", [sql]).fetchall()
     try:
-        return json.loads(tree)
+        with closing(empty_database_cursor()) as connection:
+            return syntax_tree(connection, sql)
     except RecursionError:
         raise ConfigError("it is nested too deeply. Split it into several checks.") from None
 

@@ -1,5 +1,6 @@
 """Check that a user's SQL is a single DuckDB query, and explain DuckDB's errors."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -46,6 +47,12 @@ def is_one_query(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:
     except duckdb.ParserException:
         return False
     return True
+
+
+def syntax_tree(connection: duckdb.DuckDBPyConnection, sql: str) -> Any:
+    """DuckDB's parse of some SQL, which has `error` set if that failed."""
+    [(tree,)] = connection.execute("SELECT json_serialize_sql(?::text)", [sql]).fetchall()
+    return json.loads(tree)
 
 
 def nodes_in(tree: Any) -> Iterator[dict[str, Any]]:
